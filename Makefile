@@ -1,0 +1,63 @@
+IMAGE ?= planeguard:latest
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+# Passed to go test, for example TEST_FLAGS='-run Rollout -v'.
+TEST_FLAGS ?=
+
+export PLANEGUARD_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/planeguard
+export TOOLS := $(CURDIR)/_output/tools
+# One setting everywhere, so that all builds share their compiled packages.
+export CGO_ENABLED := 0
+# The race detector needs a C compiler.
+RACE := $(if $(shell command -v gcc || command -v clang),CGO_ENABLED=1 go test -race,go test)
+LINTED := . test hack/image
+MODULES := $(LINTED) hack/etcd hack/kube hack/lint hack/tools
+GENERATED := pkg/apis pkg/generated bindata/crds deploy
+
+.PHONY: build image test test-unit test-integration demo e2e bench generate verify lint clean
+
+build:
+	go build -ldflags '-s -w -X github.com/planeguard/planeguard/internal/version.stamped=$(VERSION)' -o bin/ ./cmd/...
+
+image: build
+	go -C hack/image run . --tag '$(IMAGE)' --output $(CURDIR)/_output/planeguard.tar $(CURDIR)/bin/planeguard $(CURDIR)/bin/pause
+
+test: test-unit test-integration
+
+test-unit:
+	$(RACE) $(TEST_FLAGS) ./...
+
+test-integration: build
+	@hack/binaries.sh >/dev/null
+	go -C test test -count=1 -timeout=20m -parallel=8 $(TEST_FLAGS) ./integration
+
+demo: build
+	@hack/binaries.sh >/dev/null
+	go -C test build -o $(TOOLS)/demo ./demo
+	@$(TOOLS)/demo $(if $(KEEP),--keep)
+
+e2e: build
+	@hack/binaries.sh >/dev/null
+	go -C test test -count=1 -timeout=40m -v $(TEST_FLAGS) ./e2e
+
+# BENCH picks benchmarks by name. The one that runs the local control plane needs no root.
+BENCH ?= .
+bench: build
+	@hack/binaries.sh >/dev/null
+	go -C test test -p=1 -timeout=120m -run='^$$' -bench='$(BENCH)' -benchtime=1x $(TEST_FLAGS) ./bench/...
+
+generate:
+	go -C hack/tools build -o $(TOOLS)/ tool
+	hack/generate.sh
+
+lint:
+	go -C hack/lint build -o $(TOOLS)/ tool
+	for module in $(LINTED); do (cd $$module && go vet ./... && $(TOOLS)/golangci-lint run --config $(CURDIR)/.golangci.yaml ./...) || exit 1; done
+
+verify: lint
+	for module in $(MODULES); do go -C $$module mod tidy -diff || exit 1; done
+	rm -rf _output/before && mkdir -p _output/before && cp -R --parents $(GENERATED) _output/before
+	$(MAKE) generate
+	@for path in $(GENERATED); do diff -ru _output/before/$$path $$path || { echo "$$path was stale, and is now regenerated"; exit 1; }; done
+
+clean:
+	rm -rf bin _output

@@ -1,0 +1,1000 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+  name: planeguards.planeguard.dev
+spec:
+  group: planeguard.dev
+  names:
+    kind: PlaneGuard
+    listKind: PlaneGuardList
+    plural: planeguards
+    singular: planeguard
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Protected")].status
+      name: Protected
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="DrainAllowed")].status
+      name: Drain-Allowed
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Progressing")].status
+      name: Progressing
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Degraded")].status
+      name: Degraded
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.version
+      name: Version
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          PlaneGuard configures the planeguard operator and reports what it sees. There is one, named cluster.
+          Deleting it removes no guard; set managementState to Removed for that.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            default: {}
+            description: spec says what to guard.
+            properties:
+              guards:
+                description: |-
+                  guards each keep a pod on every member node, under a budget that lets one member be drained at a time.
+                  Removing an entry removes its pods and budget, once any guard added in the same edit is Ready.
+                items:
+                  description: Guard is a pod on every member node and one budget
+                    for them.
+                  properties:
+                    activeProbe:
+                      description: |-
+                        activeProbe makes the operator probe the operands itself, so that it notices a death that the member's
+                        kubelet cannot report.
+                      type: boolean
+                    command:
+                      description: command replaces the image's own.
+                      items:
+                        maxLength: 4096
+                        type: string
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    degradedAfterSeconds:
+                      description: |-
+                        degradedAfterSeconds is how long a fault that may pass by itself is borne before it sets Degraded.
+                        The default is 60. An operand that is down gets ten times as long.
+                      format: int32
+                      maximum: 86400
+                      minimum: 1
+                      type: integer
+                    expectedMembers:
+                      description: expectedMembers keeps the budget at expectedMembers-1
+                        or above, so that it does not shrink with a lost Node.
+                      format: int32
+                      maximum: 1000
+                      minimum: 1
+                      type: integer
+                    hostNetwork:
+                      description: hostNetwork lets the guards start while the pod
+                        network is broken.
+                      type: boolean
+                    image:
+                      description: |-
+                        image runs in each guard container, as user 65532, and only has to wait for SIGTERM.
+                        The default is the operator's own.
+                      maxLength: 1024
+                      type: string
+                    imagePullSecrets:
+                      description: imagePullSecrets names Secrets in the guard's namespace.
+                      items:
+                        description: |-
+                          LocalObjectReference contains enough information to let you locate the
+                          referenced object inside the same namespace.
+                        properties:
+                          name:
+                            default: ""
+                            description: |-
+                              Name of the referent.
+                              This field is effectively required, but due to backwards compatibility is
+                              allowed to be empty. Instances of this type with an empty value here are
+                              almost certainly wrong.
+                              More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                            type: string
+                        type: object
+                        x-kubernetes-map-type: atomic
+                      maxItems: 8
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    minReadySeconds:
+                      description: minReadySeconds is how long every guard must have
+                        been Ready before a rollout goes on. The default is 10.
+                      format: int32
+                      maximum: 86400
+                      minimum: 1
+                      type: integer
+                    name:
+                      description: name gives the pods <name>-guard-<node> and the
+                        budget <name>-guard-pdb.
+                      maxLength: 40
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    namespace:
+                      description: namespace holds the operands and the guard's own
+                        objects. With the Kubeadm preset it defaults to kube-system.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    nodeSelectors:
+                      description: |-
+                        nodeSelectors picks the members: nodes that match any one. The default is nodes labelled
+                        node-role.kubernetes.io/control-plane or node-role.kubernetes.io/master.
+                      items:
+                        description: |-
+                          A label selector is a label query over a set of resources. The result of matchLabels and
+                          matchExpressions are ANDed. An empty label selector matches all objects. A null
+                          label selector matches no objects.
+                        properties:
+                          matchExpressions:
+                            description: matchExpressions is a list of label selector
+                              requirements. The requirements are ANDed.
+                            items:
+                              description: |-
+                                A label selector requirement is a selector that contains values, a key, and an operator that
+                                relates the key and values.
+                              properties:
+                                key:
+                                  description: key is the label key that the selector
+                                    applies to.
+                                  type: string
+                                operator:
+                                  description: |-
+                                    operator represents a key's relationship to a set of values.
+                                    Valid operators are In, NotIn, Exists and DoesNotExist.
+                                  type: string
+                                values:
+                                  description: |-
+                                    values is an array of string values. If the operator is In or NotIn,
+                                    the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                    the values array must be empty. This array is replaced during a strategic
+                                    merge patch.
+                                  items:
+                                    type: string
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: |-
+                              matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                              map is equivalent to an element of matchExpressions, whose key field is "key", the
+                              operator is "In", and the values array contains only "value". The requirements are ANDed.
+                            type: object
+                        type: object
+                        x-kubernetes-map-type: atomic
+                      maxItems: 8
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    operands:
+                      description: operands are the programs to cover. A member is
+                        healthy when all of them are.
+                      items:
+                        description: Operand is one program that runs on every member.
+                        properties:
+                          name:
+                            description: name names the guard container that probes
+                              this operand.
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          probe:
+                            description: probe tells whether the operand is healthy.
+                            properties:
+                              failureThreshold:
+                                description: failureThreshold defaults to 2.
+                                format: int32
+                                minimum: 1
+                                type: integer
+                              host:
+                                description: host is PodIP (the default), NodeIP or
+                                  Loopback.
+                                enum:
+                                - PodIP
+                                - NodeIP
+                                - Loopback
+                                type: string
+                              path:
+                                description: path defaults to /healthz.
+                                maxLength: 1024
+                                type: string
+                              periodSeconds:
+                                description: periodSeconds defaults to 1.
+                                format: int32
+                                minimum: 1
+                                type: integer
+                              port:
+                                description: port is where the operand listens.
+                                format: int32
+                                maximum: 65535
+                                minimum: 1
+                                type: integer
+                              scheme:
+                                description: scheme defaults to HTTPS. The certificate
+                                  is not checked.
+                                enum:
+                                - HTTP
+                                - HTTPS
+                                type: string
+                              successThreshold:
+                                description: successThreshold defaults to 1.
+                                format: int32
+                                minimum: 1
+                                type: integer
+                              timeoutSeconds:
+                                description: timeoutSeconds defaults to 3.
+                                format: int32
+                                minimum: 1
+                                type: integer
+                            required:
+                            - port
+                            type: object
+                          selector:
+                            description: selector finds the operand's pods. A program
+                              that runs outside Kubernetes needs none.
+                            properties:
+                              matchExpressions:
+                                description: matchExpressions is a list of label selector
+                                  requirements. The requirements are ANDed.
+                                items:
+                                  description: |-
+                                    A label selector requirement is a selector that contains values, a key, and an operator that
+                                    relates the key and values.
+                                  properties:
+                                    key:
+                                      description: key is the label key that the selector
+                                        applies to.
+                                      type: string
+                                    operator:
+                                      description: |-
+                                        operator represents a key's relationship to a set of values.
+                                        Valid operators are In, NotIn, Exists and DoesNotExist.
+                                      type: string
+                                    values:
+                                      description: |-
+                                        values is an array of string values. If the operator is In or NotIn,
+                                        the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                        the values array must be empty. This array is replaced during a strategic
+                                        merge patch.
+                                      items:
+                                        type: string
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                  required:
+                                  - key
+                                  - operator
+                                  type: object
+                                type: array
+                                x-kubernetes-list-type: atomic
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                description: |-
+                                  matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                  map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                  operator is "In", and the values array contains only "value". The requirements are ANDed.
+                                type: object
+                            type: object
+                            x-kubernetes-map-type: atomic
+                        required:
+                        - name
+                        - probe
+                        type: object
+                        x-kubernetes-validations:
+                        - message: selector is required unless probe.host is NodeIP
+                            or Loopback
+                          rule: has(self.selector) || !has(self.probe) || (has(self.probe.host)
+                            && self.probe.host != 'PodIP')
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                    ownedByNode:
+                      description: |-
+                        ownedByNode makes each Node the controller of its guard, so that kubectl drain needs no --force.
+                        Some drain tools take such a pod for a static one and skip it.
+                      type: boolean
+                    preset:
+                      description: |-
+                        preset Kubeadm covers kube-apiserver, kube-controller-manager, kube-scheduler and, unless it is external,
+                        etcd, with the probes of their mirror pods. It turns on activeProbe and hostNetwork. Without
+                        expectedMembers it keeps a majority of the largest odd member count it has seen.
+                      enum:
+                      - Kubeadm
+                      type: string
+                    unhealthyPodEvictionPolicy:
+                      description: |-
+                        unhealthyPodEvictionPolicy defaults to IfHealthyBudget: an unhealthy member can be drained only while all
+                        the others are healthy. AlwaysAllow lets any unhealthy member be drained, which does not suit a quorum.
+                      enum:
+                      - IfHealthyBudget
+                      - AlwaysAllow
+                      type: string
+                    userNamespace:
+                      description: 'userNamespace sets hostUsers: false on the guards.
+                        The runtime must support it, and it excludes hostNetwork.'
+                      type: boolean
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set either preset or operands
+                    rule: has(self.preset) != has(self.operands)
+                  - message: namespace is required without a preset
+                    rule: has(self.preset) || has(self.__namespace__)
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              logLevel:
+                default: Normal
+                description: |-
+                  logLevel is an intent based logging for an overall component.  It does not give fine grained control, but it is a
+                  simple way to manage coarse grained logging choices that operators have to interpret for their operands.
+
+                  Valid values are: "Normal", "Debug", "Trace", "TraceAll".
+                  Defaults to "Normal".
+                enum:
+                - ""
+                - Normal
+                - Debug
+                - Trace
+                - TraceAll
+                type: string
+              managementState:
+                description: managementState indicates whether and how the operator
+                  should manage the component
+                pattern: ^(Managed|Unmanaged|Force|Removed)$
+                type: string
+              observedConfig:
+                description: |-
+                  observedConfig holds a sparse config that controller has observed from the cluster state.  It exists in spec because
+                  it is an input to the level for the operator
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              operatorLogLevel:
+                default: Normal
+                description: |-
+                  operatorLogLevel is an intent based logging for the operator itself.  It does not give fine grained control, but it is a
+                  simple way to manage coarse grained logging choices that operators have to interpret for themselves.
+
+                  Valid values are: "Normal", "Debug", "Trace", "TraceAll".
+                  Defaults to "Normal".
+                enum:
+                - ""
+                - Normal
+                - Debug
+                - Trace
+                - TraceAll
+                type: string
+              unsupportedConfigOverrides:
+                description: |-
+                  unsupportedConfigOverrides overrides the final configuration that was computed by the operator.
+                  Red Hat does not support the use of this field.
+                  Misuse of this field could lead to unexpected behavior or conflict with other configuration options.
+                  Seek guidance from the Red Hat support before using this field.
+                  Use of this property blocks cluster upgrades, it must be removed before upgrading your cluster.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+          status:
+            description: |-
+              status is what the operator last saw. The conditions Available, Degraded, Progressing, Upgradeable,
+              Protected and DrainAllowed sum up those whose types end in the same word.
+            properties:
+              conditions:
+                description: conditions is a list of conditions and their status
+                items:
+                  description: OperatorCondition is just the standard condition fields.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              generations:
+                description: generations are used to determine when an item needs
+                  to be reconciled or has changed in a way that needs a reaction.
+                items:
+                  description: GenerationStatus keeps track of the generation for
+                    a given resource so that decisions about forced updates can be
+                    made.
+                  properties:
+                    group:
+                      description: group is the group of the thing you're tracking
+                      type: string
+                    hash:
+                      description: hash is an optional field set for resources without
+                        generation that are content sensitive like secrets and configmaps
+                      type: string
+                    lastGeneration:
+                      description: lastGeneration is the last generation of the workload
+                        controller involved
+                      format: int64
+                      type: integer
+                    name:
+                      description: name is the name of the thing you're tracking
+                      type: string
+                    namespace:
+                      description: namespace is where the thing you're tracking is
+                      type: string
+                    resource:
+                      description: resource is the resource type of the thing you're
+                        tracking
+                      type: string
+                  required:
+                  - group
+                  - name
+                  - namespace
+                  - resource
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - group
+                - resource
+                - namespace
+                - name
+                x-kubernetes-list-type: map
+              guards:
+                description: guards are those of the spec, and those that have left
+                  it and are still to be removed.
+                items:
+                  description: GuardStatus is the state of one guard.
+                  properties:
+                    members:
+                      description: members are the nodes that the guard covers.
+                      items:
+                        description: MemberStatus is the state of one member.
+                        properties:
+                          cordoned:
+                            description: cordoned is whether the node is unschedulable.
+                            type: boolean
+                          guarded:
+                            description: guarded is whether a drain of the node has
+                              to ask the budget.
+                            type: boolean
+                          healthy:
+                            description: healthy is whether the member counts towards
+                              the budget.
+                            type: boolean
+                          mayDisrupt:
+                            description: mayDisrupt is whether the other members can
+                              do without this one now.
+                            type: boolean
+                          message:
+                            description: message says why the member is not healthy.
+                            type: string
+                          node:
+                            description: node is the member's name.
+                            type: string
+                        required:
+                        - node
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    minAvailable:
+                      description: minAvailable is the budget's minimum.
+                      format: int32
+                      type: integer
+                    name:
+                      description: name is the guard's name.
+                      type: string
+                    namespace:
+                      description: namespace holds the guard's objects.
+                      type: string
+                    successors:
+                      description: successors is set on a guard that has left the
+                        spec. It is removed when these guards are Ready.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              latestAvailableRevision:
+                description: latestAvailableRevision is the deploymentID of the most
+                  recent deployment
+                format: int32
+                type: integer
+                x-kubernetes-validations:
+                - message: must only increase
+                  rule: self >= oldSelf
+              observedGeneration:
+                description: observedGeneration is the last generation change you've
+                  dealt with
+                format: int64
+                type: integer
+              readyReplicas:
+                description: readyReplicas indicates how many replicas are ready and
+                  at the desired state
+                format: int32
+                type: integer
+              version:
+                description: version is the level this availability applies to
+                type: string
+            type: object
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be cluster
+          rule: self.metadata.name == 'cluster'
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-system
+spec: {}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard
+  namespace: planeguard-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard
+rules:
+- apiGroups:
+  - planeguard.dev
+  resources:
+  - planeguards
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - planeguard.dev
+  resources:
+  - planeguards/status
+  verbs:
+  - patch
+- apiGroups:
+  - config.openshift.io
+  resources:
+  - infrastructures
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - config.openshift.io
+  resources:
+  - clusteroperators
+  verbs:
+  - list
+  - watch
+  - create
+- apiGroups:
+  - config.openshift.io
+  resourceNames:
+  - planeguard
+  resources:
+  - clusteroperators
+  verbs:
+  - delete
+- apiGroups:
+  - config.openshift.io
+  resourceNames:
+  - planeguard
+  resources:
+  - clusteroperators/status
+  verbs:
+  - update
+- apiGroups:
+  - authentication.k8s.io
+  resources:
+  - tokenreviews
+  verbs:
+  - create
+- apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
+- apiGroups:
+  - planeguard.dev
+  resources:
+  - planeguards
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+- apiGroups:
+  - planeguard.dev
+  resources:
+  - planeguards/status
+  verbs:
+  - update
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: planeguard
+subjects:
+- kind: ServiceAccount
+  name: planeguard
+  namespace: planeguard-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard
+  namespace: planeguard-system
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - planeguard-lock
+  resources:
+  - leases
+  verbs:
+  - get
+  - update
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - get
+- apiGroups:
+  - apps
+  resources:
+  - replicasets
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard
+  namespace: planeguard-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: planeguard
+subjects:
+- kind: ServiceAccount
+  name: planeguard
+  namespace: planeguard-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-endpoints
+  namespace: default
+rules:
+- apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-endpoints
+  namespace: default
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: planeguard-endpoints
+subjects:
+- kind: ServiceAccount
+  name: planeguard
+  namespace: planeguard-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-authentication
+  namespace: kube-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: extension-apiserver-authentication-reader
+subjects:
+- kind: ServiceAccount
+  name: planeguard
+  namespace: planeguard-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-guards
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - pods/eviction
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resources:
+  - pods/status
+  verbs:
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - serviceaccounts
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets/status
+  verbs:
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-guards
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: planeguard-guards
+subjects:
+- kind: ServiceAccount
+  name: planeguard
+  namespace: planeguard-system
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard
+  namespace: planeguard-system
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: operator
+      app.kubernetes.io/name: planeguard
+  strategy: {}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: operator
+        app.kubernetes.io/name: planeguard
+    spec:
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: node-role.kubernetes.io/control-plane
+                operator: Exists
+            - matchExpressions:
+              - key: node-role.kubernetes.io/master
+                operator: Exists
+      containers:
+      - command:
+        - /usr/bin/planeguard
+        - operator
+        env:
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: TMPDIR
+          value: /dev/shm
+        - name: OPENSHIFT_ON_PANIC
+          value: crash
+        image: planeguard
+        imagePullPolicy: IfNotPresent
+        livenessProbe:
+          failureThreshold: 6
+          httpGet:
+            path: /healthz
+            port: https
+            scheme: HTTPS
+          timeoutSeconds: 5
+        name: operator
+        ports:
+        - containerPort: 8443
+          name: https
+          protocol: TCP
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: https
+            scheme: HTTPS
+          periodSeconds: 2
+          timeoutSeconds: 3
+        resources:
+          requests:
+            cpu: 50m
+            memory: 64Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        terminationMessagePolicy: FallbackToLogsOnError
+      priorityClassName: system-cluster-critical
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      serviceAccountName: planeguard
+      terminationGracePeriodSeconds: 10
+      tolerations:
+      - key: node-role.kubernetes.io/control-plane
+        operator: Exists
+      - key: node-role.kubernetes.io/master
+        operator: Exists
+      topologySpreadConstraints:
+      - labelSelector:
+          matchLabels:
+            app.kubernetes.io/component: operator
+            app.kubernetes.io/name: planeguard
+        matchLabelKeys:
+        - pod-template-hash
+        maxSkew: 1
+        nodeTaintsPolicy: Honor
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: DoNotSchedule

@@ -1,0 +1,174 @@
+// Package apifailover keeps a client connected to an API server that works.
+//
+// Through the kubernetes Service or a load balancer, a connection may lead to the very member that has just
+// died. client-go needs 45 s to notice a silent server, and never notices one whose etcd has gone. So the
+// Dialer connects straight to one of the Service's endpoints, watches its /readyz, and moves when that fails.
+// Only the address dialled changes: the certificate is still checked against the configured name.
+package apifailover
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/connrotation"
+	"k8s.io/klog/v2"
+)
+
+const (
+	checkPeriod = 300 * time.Millisecond
+	// checkTimeout is shorter than the guard's probe timeout, so that a hold finds a working connection.
+	// Moving for no reason costs only a reconnection.
+	checkTimeout = time.Second
+	// giveUpAfter is how long no endpoint may answer before the configured address is used again, and then
+	// how long until they are tried again.
+	giveUpAfter = 10 * time.Second
+	dialTimeout = 3 * time.Second
+)
+
+// Dialer dials the API server in use.
+type Dialer struct {
+	configured  string // host:port
+	readyz      string
+	tlsConfig   *tls.Config
+	connections *connrotation.Dialer
+	// current is the endpoint in use, or nil for the configured address.
+	current atomic.Pointer[endpoint]
+}
+
+// endpoint is one API server, with a connection of its own for checks.
+type endpoint struct {
+	address string
+	client  *http.Client
+}
+
+// New returns a Dialer for the server of config. It dials the configured address until Run finds better.
+func New(config *rest.Config) (*Dialer, error) {
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	tlsConfig, err := rest.TLSConfigFor(rest.AnonymousClientConfig(config))
+	if err != nil {
+		return nil, err
+	}
+	d := &Dialer{
+		configured: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")),
+		readyz:     (&url.URL{Scheme: "https", Host: server.Host, Path: "/readyz"}).String(),
+		tlsConfig:  tlsConfig,
+	}
+	d.connections = connrotation.NewDialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+		// Any other address is a proxy's.
+		if current := d.current.Load(); current != nil && address == d.configured {
+			address = current.address
+		}
+		return dial(ctx, network, address)
+	})
+	return d, nil
+}
+
+var dial = (&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).DialContext
+
+// DialContext is for the Dial field of a rest.Config.
+func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	return d.connections.DialContext(ctx, network, address)
+}
+
+// Run keeps the Dialer on a working one of the addresses until the context ends.
+func (d *Dialer) Run(ctx context.Context, addresses func() []string) {
+	lastAnswer := time.Now()
+	for {
+		pause := checkPeriod
+		current, candidates := d.current.Load(), addresses()
+		switch {
+		case current == nil && len(candidates) < 2: // There is nowhere to move to.
+			lastAnswer = time.Now()
+		case current != nil && d.ready(ctx, current), d.move(ctx, current, candidates):
+			lastAnswer = time.Now()
+		case time.Since(lastAnswer) > giveUpAfter:
+			d.use(ctx, nil)
+			pause = giveUpAfter
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+// move switches to whichever other address answers first, and reports whether any did.
+func (d *Dialer) move(ctx context.Context, from *endpoint, addresses []string) bool {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	addresses = slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return from != nil && address == from.address })
+	answers := make(chan string, len(addresses))
+	for _, address := range addresses {
+		go func() {
+			candidate := d.endpoint(address)
+			defer candidate.client.CloseIdleConnections()
+			if d.ready(ctx, candidate) {
+				answers <- address
+			} else {
+				answers <- ""
+			}
+		}()
+	}
+	for range addresses {
+		if address := <-answers; address != "" {
+			d.use(ctx, d.endpoint(address))
+			return true
+		}
+	}
+	return false
+}
+
+// use closes every connection, so that watches and requests start again on the next endpoint.
+func (d *Dialer) use(ctx context.Context, next *endpoint) {
+	previous := d.current.Swap(next)
+	if previous == next {
+		return
+	}
+	if previous != nil {
+		previous.client.CloseIdleConnections()
+	}
+	d.connections.CloseAll()
+	address := d.configured
+	if next != nil {
+		address = next.address
+	}
+	klog.FromContext(ctx).Info("Using API server", "address", address)
+}
+
+func (d *Dialer) endpoint(address string) *endpoint {
+	return &endpoint{address: address, client: &http.Client{
+		Timeout: checkTimeout,
+		Transport: &http.Transport{
+			TLSClientConfig: d.tlsConfig,
+			DialContext:     func(ctx context.Context, network, _ string) (net.Conn, error) { return dial(ctx, network, address) },
+		},
+	}}
+}
+
+// ready sends no credentials, so a server that refuses anonymous requests passes by answering at all.
+func (d *Dialer) ready(ctx context.Context, server *endpoint) bool {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, d.readyz, nil)
+	if err != nil {
+		return false
+	}
+	response, err := server.client.Do(request)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	_, err = io.Copy(io.Discard, response.Body)
+	return err == nil && response.StatusCode < http.StatusInternalServerError
+}

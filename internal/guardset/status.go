@@ -1,0 +1,148 @@
+package guardset
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	operatorv1 "github.com/openshift/api/operator/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/planeguard/planeguard/internal/conditions"
+	"github.com/planeguard/planeguard/internal/message"
+	"github.com/planeguard/planeguard/internal/stopwatch"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/pkg/operator/guard"
+)
+
+// saveStatus writes everything but the conditions. It is an update, so a roster from a stale cache is refused.
+func (c *controller) saveStatus(ctx context.Context, planeGuard *v1alpha1.PlaneGuard, w world) (*v1alpha1.PlaneGuard, error) {
+	updated := planeGuard.DeepCopy()
+	updated.Status.ObservedGeneration = planeGuard.Generation
+	updated.Status.Guards = nil
+	for _, entry := range w.roster {
+		updated.Status.Guards = append(updated.Status.Guards, withMembers(entry, c.statusOf(identityOf(entry))))
+	}
+	rollingOut := slices.ContainsFunc(w.wanted, func(id identity) bool {
+		status := c.statusOf(id)
+		return status == nil || !status.UpToDate
+	})
+	if !rollingOut && w.management != operatorv1.Unmanaged {
+		updated.Status.Version = c.deps.Version
+	}
+	if equality.Semantic.DeepEqual(updated.Status, planeGuard.Status) {
+		return planeGuard, nil
+	}
+	return c.deps.Client.PlaneguardV1alpha1().PlaneGuards().UpdateStatus(ctx, updated, metav1.UpdateOptions{})
+}
+
+func withMembers(entry v1alpha1.GuardStatus, status *guard.Status) v1alpha1.GuardStatus {
+	if status != nil && status.Active {
+		entry.MinAvailable = new(status.MinAvailable)
+		for _, member := range status.Members {
+			entry.Members = append(entry.Members, v1alpha1.MemberStatus(member))
+		}
+	}
+	return entry
+}
+
+const (
+	// startLimit is how long a guard's caches may take to sync.
+	startLimit = 20 * time.Second
+	// settleTime outlasts the lag between two caches, in which a removed guard looks unclaimed.
+	settleTime = 2 * time.Second
+)
+
+// notes gathers the lines of one condition. The first gives the reason.
+type notes struct {
+	reason string
+	lines  []string
+}
+
+func (n *notes) add(reason, line string) {
+	if n.reason == "" {
+		n.reason = reason
+	}
+	n.lines = append(n.lines, message.Clip(line))
+}
+
+func (n *notes) condition(suffix string, healthy bool, allIsWell string) operatorv1.OperatorCondition {
+	if n.reason == "" {
+		return conditions.New(controllerName+suffix, healthy, conditions.AsExpected, allIsWell)
+	}
+	return conditions.New(controllerName+suffix, !healthy, n.reason, message.Lines(n.lines))
+}
+
+// conditions reports what no single guard can.
+func (c *controller) conditions(w world, clock *stopwatch.Pass) []operatorv1.OperatorCondition {
+	var degraded, progressing, unprotected notes
+	for _, fault := range w.invalid {
+		degraded.add("InvalidGuard", fault.Error())
+	}
+	for _, id := range w.unclaimed {
+		if clock.Lasted("unclaimed/"+id.String(), settleTime) {
+			degraded.add("UnclaimedGuard", fmt.Sprintf("Guard %s is left from a deleted PlaneGuard and still limits drains; "+
+				"add it to spec.guards again, and then remove the entry if it is not wanted", id))
+		}
+	}
+	statuses := map[string]guard.Status{}
+	for _, id := range w.wanted {
+		if status := c.statusOf(id); status != nil {
+			statuses[id.name] = *status
+			continue
+		}
+		unprotected.add("GuardNotRunning", fmt.Sprintf("Guard %s is not running", id))
+		if runner := c.runners[id.name]; runner != nil && runner.identity() == id {
+			progressing.add("GuardStarting", fmt.Sprintf("Guard %s is starting", id))
+			if clock.Lasted("starting/"+id.String(), startLimit) {
+				degraded.add("GuardNotStarting", fmt.Sprintf("Guard %s cannot read its namespace; check that the operator has rights there", id))
+			}
+		}
+	}
+	if len(w.wanted) == 0 && w.management == operatorv1.Removed {
+		unprotected.add("Removed", "managementState is Removed")
+	} else if len(w.wanted) == 0 {
+		unprotected.add("NoGuards", "spec.guards is empty")
+	}
+	for _, entry := range w.roster[len(w.wanted):] {
+		id := identityOf(entry)
+		if err := w.removalErrors[id]; err != nil && clock.Lasted("removing/"+id.String(), startLimit) {
+			degraded.add("RemovalFailing", fmt.Sprintf("Guard %s cannot be removed: %v", id, err))
+		} else if len(entry.Successors) > 0 {
+			progressing.add("AwaitingSuccessor", fmt.Sprintf("Guard %s stays until %s is Ready", id, message.List(entry.Successors)))
+		}
+	}
+	if nodes := deadlocked(statuses); len(nodes) > 0 && clock.Lasted("deadlock", settleTime) {
+		degraded.add("DrainsDeadlocked", fmt.Sprintf("The drains of %s each hold a budget that the other needs; uncordon all but one", message.List(nodes)))
+	}
+	return []operatorv1.OperatorCondition{
+		conditions.New(controllerName+"Available", true, conditions.AsExpected, "The operator is running"),
+		degraded.condition("Degraded", false, "spec.guards is in force"),
+		progressing.condition("Progressing", false, "No guard is starting or leaving"),
+		unprotected.condition("Protected", true, "Every guard is running"),
+		degraded.condition("Upgradeable", true, "spec.guards is in force"),
+	}
+}
+
+// deadlocked returns the cordoned nodes that wait for each other, each having won a different guard's budget.
+func deadlocked(statuses map[string]guard.Status) []string {
+	waitsFor := map[[2]string]bool{}
+	for _, status := range statuses {
+		for _, waiting := range status.Members {
+			for _, drained := range status.Members {
+				if waiting.Cordoned && waiting.Guarded && !waiting.MayDisrupt && drained.Cordoned && !drained.Guarded {
+					waitsFor[[2]string{waiting.Node, drained.Node}] = true
+				}
+			}
+		}
+	}
+	var nodes []string
+	for pair := range waitsFor {
+		if waitsFor[[2]string{pair[1], pair[0]}] {
+			nodes = append(nodes, pair[0])
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(nodes)))
+}

@@ -1,0 +1,79 @@
+package operator
+
+import (
+	"context"
+	"time"
+
+	configv1 "github.com/openshift/api/config/v1"
+	libraryelection "github.com/openshift/library-go/pkg/config/leaderelection"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/klog/v2"
+)
+
+const leaseName = name + "-lock"
+
+// Nobody watches for a dead member while there is no leader, so a standby takes over within 15 s where
+// library-go's defaults allow 163 s. A brief overlap of two leaders is safe: every write has a precondition.
+const (
+	leaseDuration  = 10 * time.Second
+	renewDeadline  = 7 * time.Second
+	retryPeriod    = time.Second
+	requestTimeout = 3 * time.Second
+)
+
+// whileLeading runs lead whenever this process holds the Lease, until the context ends or lead fails.
+// Losing the Lease does not end the process: with so short a deadline, every outage of the API would leave
+// the operator in a crash loop's back-off just when it is needed.
+func whileLeading(ctx context.Context, config *rest.Config, namespace string, lead func(context.Context) error) error {
+	config = rest.CopyConfig(config)
+	config.Timeout = requestTimeout
+	election, err := libraryelection.ToLeaderElectionWithLease(config, configv1.LeaderElection{
+		Namespace:     namespace,
+		Name:          leaseName,
+		LeaseDuration: metav1.Duration{Duration: leaseDuration},
+		RenewDeadline: metav1.Duration{Duration: renewDeadline},
+		RetryPeriod:   metav1.Duration{Duration: retryPeriod},
+	}, name, "")
+	if err != nil {
+		return err
+	}
+	for ctx.Err() == nil {
+		if err := serveTerm(ctx, election, lead); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// serveTerm waits for the Lease, leads until it is lost, and returns when the controllers have stopped.
+func serveTerm(ctx context.Context, election leaderelection.LeaderElectionConfig, lead func(context.Context) error) error {
+	elected := make(chan context.Context, 1)
+	election.Callbacks = leaderelection.LeaderCallbacks{
+		OnStartedLeading: func(term context.Context) { elected <- term },
+		OnStoppedLeading: func() { klog.FromContext(ctx).Info("Not leading") },
+	}
+	elector, err := leaderelection.NewLeaderElector(election)
+	if err != nil {
+		return err
+	}
+	ctx, resign := context.WithCancel(ctx)
+	defer resign()
+	over := make(chan struct{})
+	go func() {
+		defer close(over)
+		elector.Run(ctx)
+	}()
+	select {
+	case <-over:
+		return nil
+	case term := <-elected:
+		if err = lead(term); term.Err() != nil {
+			err = nil
+		}
+		resign()
+		<-over
+		return err
+	}
+}

@@ -1,0 +1,82 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/openshift/library-go/pkg/controller/factory"
+	"github.com/openshift/library-go/pkg/operator/events"
+	"github.com/openshift/library-go/pkg/operator/loglevel"
+	"github.com/openshift/library-go/pkg/operator/status"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/planeguard/planeguard/internal/guardset"
+	"github.com/planeguard/planeguard/internal/version"
+	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
+	"github.com/planeguard/planeguard/pkg/generated/informers/externalversions"
+)
+
+// leader is what the elected replica needs to run the controllers.
+type leader struct {
+	config    *rest.Config
+	kube      kubernetes.Interface
+	recorder  events.Recorder
+	namespace string
+	image     string
+}
+
+// run builds the controllers afresh and runs them for one term.
+func (l leader) run(ctx context.Context) error {
+	client, err := versioned.NewForConfig(l.config)
+	if err != nil {
+		return err
+	}
+	informers := externalversions.NewSharedInformerFactory(client, 0)
+	planeGuards := informers.Planeguard().V1alpha1().PlaneGuards()
+	operatorClient, operatorInformers, err := newOperatorClient(l.config)
+	if err != nil {
+		return err
+	}
+	openShift, err := discoverOpenShift(ctx, l.config)
+	if err != nil {
+		return fmt.Errorf("looking for OpenShift's APIs: %w", err)
+	}
+
+	controllers := []factory.Controller{
+		guardset.New(guardset.Dependencies{
+			Kube:         l.kube,
+			Client:       client,
+			PlaneGuards:  planeGuards,
+			Operator:     operatorClient,
+			Recorder:     l.recorder,
+			Topology:     openShift.topology(),
+			DefaultImage: l.image,
+			// OpenShift's release tooling names the version through the environment.
+			Version: cmp.Or(status.VersionForOperatorFromEnv(), version.String()),
+		}),
+		newSummaryController(operatorClient, l.recorder),
+		loglevel.NewClusterOperatorLoggingController(operatorClient, l.recorder),
+	}
+	if openShift.hasClusterOperators {
+		controllers = append(controllers, openShift.statusController(l.namespace, operatorClient, planeGuards.Lister(), l.recorder))
+	}
+
+	informers.Start(ctx.Done())
+	operatorInformers.Start(ctx.Done())
+	openShift.informers.Start(ctx.Done())
+	var running sync.WaitGroup
+	for _, controller := range controllers {
+		running.Go(func() { controller.Run(ctx, 1) })
+	}
+	running.Wait()
+	return nil
+}
+
+// sharedRecorder gives every controller the same recorder. library-go's starts a broadcaster for each and
+// never stops it, and our controllers are rebuilt with every edit and every term.
+type sharedRecorder struct{ events.Recorder }
+
+func (r sharedRecorder) WithComponentSuffix(string) events.Recorder { return r }

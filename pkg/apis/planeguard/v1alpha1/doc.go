@@ -1,0 +1,6 @@
+// Package v1alpha1 holds the resources of the planeguard.dev/v1alpha1 API.
+//
+// +kubebuilder:object:generate=true
+// +kubebuilder:validation:Optional
+// +groupName=planeguard.dev
+package v1alpha1

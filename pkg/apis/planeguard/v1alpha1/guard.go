@@ -1,0 +1,203 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Preset names a ready-made set of operands.
+//
+// +kubebuilder:validation:Enum=Kubeadm
+type Preset string
+
+// PresetKubeadm covers the static pods of a kubeadm control plane.
+const PresetKubeadm Preset = "Kubeadm"
+
+// Guard is a pod on every member node and one budget for them.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.preset) != has(self.operands)",message="set either preset or operands"
+// +kubebuilder:validation:XValidation:rule="has(self.preset) || has(self.__namespace__)",message="namespace is required without a preset"
+type Guard struct {
+	// name gives the pods <name>-guard-<node> and the budget <name>-guard-pdb.
+	// +required
+	// +kubebuilder:validation:MaxLength=40
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+
+	// preset Kubeadm covers kube-apiserver, kube-controller-manager, kube-scheduler and, unless it is external,
+	// etcd, with the probes of their mirror pods. It turns on activeProbe and hostNetwork. Without
+	// expectedMembers it keeps a majority of the largest odd member count it has seen.
+	Preset Preset `json:"preset,omitempty"`
+
+	// namespace holds the operands and the guard's own objects. With the Kubeadm preset it defaults to kube-system.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Namespace string `json:"namespace,omitempty"`
+
+	// operands are the programs to cover. A member is healthy when all of them are.
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=16
+	Operands []Operand `json:"operands,omitempty"`
+
+	// nodeSelectors picks the members: nodes that match any one. The default is nodes labelled
+	// node-role.kubernetes.io/control-plane or node-role.kubernetes.io/master.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=8
+	NodeSelectors []metav1.LabelSelector `json:"nodeSelectors,omitempty"`
+
+	// expectedMembers keeps the budget at expectedMembers-1 or above, so that it does not shrink with a lost Node.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000
+	ExpectedMembers int32 `json:"expectedMembers,omitempty"`
+
+	// unhealthyPodEvictionPolicy defaults to IfHealthyBudget: an unhealthy member can be drained only while all
+	// the others are healthy. AlwaysAllow lets any unhealthy member be drained, which does not suit a quorum.
+	// +kubebuilder:validation:Enum=IfHealthyBudget;AlwaysAllow
+	UnhealthyPodEvictionPolicy policyv1.UnhealthyPodEvictionPolicyType `json:"unhealthyPodEvictionPolicy,omitempty"`
+
+	// activeProbe makes the operator probe the operands itself, so that it notices a death that the member's
+	// kubelet cannot report.
+	ActiveProbe *bool `json:"activeProbe,omitempty"`
+
+	// image runs in each guard container, as user 65532, and only has to wait for SIGTERM.
+	// The default is the operator's own.
+	// +kubebuilder:validation:MaxLength=1024
+	Image string `json:"image,omitempty"`
+
+	// command replaces the image's own.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=4096
+	Command []string `json:"command,omitempty"`
+
+	// imagePullSecrets names Secrets in the guard's namespace.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=8
+	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
+
+	// hostNetwork lets the guards start while the pod network is broken.
+	HostNetwork *bool `json:"hostNetwork,omitempty"`
+
+	// userNamespace sets hostUsers: false on the guards. The runtime must support it, and it excludes hostNetwork.
+	UserNamespace bool `json:"userNamespace,omitempty"`
+
+	// ownedByNode makes each Node the controller of its guard, so that kubectl drain needs no --force.
+	// Some drain tools take such a pod for a static one and skip it.
+	OwnedByNode bool `json:"ownedByNode,omitempty"`
+
+	// minReadySeconds is how long every guard must have been Ready before a rollout goes on. The default is 10.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=86400
+	MinReadySeconds int32 `json:"minReadySeconds,omitempty"`
+
+	// degradedAfterSeconds is how long a fault that may pass by itself is borne before it sets Degraded.
+	// The default is 60. An operand that is down gets ten times as long.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=86400
+	DegradedAfterSeconds int32 `json:"degradedAfterSeconds,omitempty"`
+}
+
+// Operand is one program that runs on every member.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.selector) || !has(self.probe) || (has(self.probe.host) && self.probe.host != 'PodIP')",message="selector is required unless probe.host is NodeIP or Loopback"
+type Operand struct {
+	// name names the guard container that probes this operand.
+	// +required
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+
+	// selector finds the operand's pods. A program that runs outside Kubernetes needs none.
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+
+	// probe tells whether the operand is healthy.
+	// +required
+	Probe Probe `json:"probe"`
+}
+
+// ProbeHost says which address of a member a probe goes to.
+//
+// +kubebuilder:validation:Enum=PodIP;NodeIP;Loopback
+type ProbeHost string
+
+// Probe is an HTTP GET that the member's kubelet sends. It passes on a status from 200 to 399.
+type Probe struct {
+	// scheme defaults to HTTPS. The certificate is not checked.
+	// +kubebuilder:validation:Enum=HTTP;HTTPS
+	Scheme corev1.URIScheme `json:"scheme,omitempty"`
+
+	// host is PodIP (the default), NodeIP or Loopback.
+	Host ProbeHost `json:"host,omitempty"`
+
+	// port is where the operand listens.
+	// +required
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	Port int32 `json:"port"`
+
+	// path defaults to /healthz.
+	// +kubebuilder:validation:MaxLength=1024
+	Path string `json:"path,omitempty"`
+
+	// periodSeconds defaults to 1.
+	// +kubebuilder:validation:Minimum=1
+	PeriodSeconds int32 `json:"periodSeconds,omitempty"`
+
+	// timeoutSeconds defaults to 3.
+	// +kubebuilder:validation:Minimum=1
+	TimeoutSeconds int32 `json:"timeoutSeconds,omitempty"`
+
+	// failureThreshold defaults to 2.
+	// +kubebuilder:validation:Minimum=1
+	FailureThreshold int32 `json:"failureThreshold,omitempty"`
+
+	// successThreshold defaults to 1.
+	// +kubebuilder:validation:Minimum=1
+	SuccessThreshold int32 `json:"successThreshold,omitempty"`
+}
+
+// GuardStatus is the state of one guard.
+type GuardStatus struct {
+	// name is the guard's name.
+	// +required
+	Name string `json:"name"`
+
+	// namespace holds the guard's objects.
+	Namespace string `json:"namespace,omitempty"`
+
+	// successors is set on a guard that has left the spec. It is removed when these guards are Ready.
+	// +listType=atomic
+	Successors []string `json:"successors,omitempty"`
+
+	// minAvailable is the budget's minimum.
+	MinAvailable *int32 `json:"minAvailable,omitempty"`
+
+	// members are the nodes that the guard covers.
+	// +listType=atomic
+	Members []MemberStatus `json:"members,omitempty"`
+}
+
+// MemberStatus is the state of one member.
+type MemberStatus struct {
+	// node is the member's name.
+	// +required
+	Node string `json:"node"`
+
+	// guarded is whether a drain of the node has to ask the budget.
+	Guarded bool `json:"guarded"`
+
+	// healthy is whether the member counts towards the budget.
+	Healthy bool `json:"healthy"`
+
+	// cordoned is whether the node is unschedulable.
+	Cordoned bool `json:"cordoned,omitempty"`
+
+	// mayDisrupt is whether the other members can do without this one now.
+	MayDisrupt bool `json:"mayDisrupt"`
+
+	// message says why the member is not healthy.
+	Message string `json:"message,omitempty"`
+}

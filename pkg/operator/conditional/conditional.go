@@ -1,0 +1,85 @@
+package conditional
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/openshift/library-go/pkg/controller/factory"
+)
+
+// Func answers one of a controller's two questions. It runs on every sync, so it should read only caches.
+type Func = func() (bool, error)
+
+// Pair decides whether a controller's objects should exist. The zero Pair always says that they should.
+type Pair struct {
+	// Create says that the objects should exist. Nil means "unless Delete says otherwise".
+	Create Func
+	// Delete says that the objects should be removed. Nil means never.
+	Delete Func
+	// Informers wake the controller when an answer may have changed. It does not wait for them to sync.
+	Informers []factory.Informer
+}
+
+// Decision is the joint answer of a Pair.
+type Decision int
+
+const (
+	// Leave means that nothing is created, changed or removed.
+	Leave Decision = iota
+	// Create means that the objects are created and kept up to date.
+	Create
+	// Delete means that the objects are removed.
+	Delete
+)
+
+// Decide asks both questions. If either fails or both say yes, it returns Leave and an error.
+func (p Pair) Decide() (Decision, error) {
+	remove, err := ask(p.Delete, false)
+	if err != nil {
+		return Leave, fmt.Errorf("the delete conditional failed: %w", err)
+	}
+	create, err := ask(p.Create, !remove)
+	switch {
+	case err != nil:
+		return Leave, fmt.Errorf("the create conditional failed: %w", err)
+	case create && remove:
+		return Leave, errors.New("the create and delete conditionals are both true")
+	case create:
+		return Create, nil
+	case remove:
+		return Delete, nil
+	}
+	return Leave, nil
+}
+
+func ask(question Func, ifNil bool) (bool, error) {
+	if question == nil {
+		return ifNil, nil
+	}
+	return question()
+}
+
+// FromLibraryGo adapts the conditional of library-go's guard. As there, a decided "do not create" deletes.
+// If yours gives that answer during an upgrade, make it undecided instead.
+func FromLibraryGo(shouldCreate func() (create, decided bool, err error), informers ...factory.Informer) Pair {
+	return fromDecision(func() (Decision, error) {
+		create, decided, err := shouldCreate()
+		switch {
+		case err != nil || !decided:
+			return Leave, err
+		case create:
+			return Create, nil
+		}
+		return Delete, nil
+	}, informers...)
+}
+
+func fromDecision(decide func() (Decision, error), informers ...factory.Informer) Pair {
+	is := func(wanted Decision) Func {
+		return func() (bool, error) {
+			decision, err := decide()
+			return err == nil && decision == wanted, err
+		}
+	}
+	return Pair{Create: is(Create), Delete: is(Delete), Informers: informers}
+}

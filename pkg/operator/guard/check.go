@@ -1,0 +1,54 @@
+package guard
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/planeguard/planeguard/internal/message"
+)
+
+// Verdict answers whether a member may be disrupted.
+type Verdict struct {
+	// Allowed is true if the others can do without the member.
+	Allowed bool
+	// Reason says why or why not, for people.
+	Reason string
+}
+
+// MayDisrupt asks the API server whether the guard's member on the node may be restarted now: whether every
+// other member is healthy and the budget is satisfied without this one. Without a budget the answer is no.
+//
+// It reserves nothing, so a drain can start right after a yes. Of the Config it reads Name, Namespace and
+// NodeSelectors.
+func MayDisrupt(ctx context.Context, client kubernetes.Interface, config Config, node string) (Verdict, error) {
+	config = config.withDefaults()
+	if errs := append(config.validateIdentity(nil), config.validateMembership(nil)...); len(errs) > 0 {
+		return Verdict{}, errs.ToAggregate()
+	}
+	state, err := snapshot{}.refreshed(ctx, client, config)
+	if err != nil {
+		return Verdict{}, err
+	}
+	members, _ := findMembers(config, state)
+	index := slices.IndexFunc(members, func(m *member) bool { return m.name == node })
+	switch {
+	case index < 0:
+		return Verdict{}, fmt.Errorf("node %q is not a member of guard %s", node, config.Name)
+	case minAvailableOf(state.budget) < 0 || !selectsGuards(config, state.budget):
+		return Verdict{Reason: fmt.Sprintf("budget %s is missing or has been edited", config.budgetName())}, nil
+	}
+	return judge(members, members[index], minAvailableOf(state.budget)), nil
+}
+
+func judge(members []*member, m *member, minAvailable int32) Verdict {
+	if sick := namesOf(members, func(other *member) bool { return other != m && !other.healthy() }); len(sick) > 0 {
+		return Verdict{Reason: "other members are unhealthy or drained: " + message.List(sick)}
+	}
+	if others := int32(len(members)) - 1; others < minAvailable {
+		return Verdict{Reason: fmt.Sprintf("the budget needs %d healthy members and there are %d others", minAvailable, others)}
+	}
+	return Verdict{Allowed: true, Reason: "every other member is healthy"}
+}

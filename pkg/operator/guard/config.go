@@ -1,0 +1,165 @@
+package guard
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+)
+
+// Config describes one guard: a pod on each member node, and one budget.
+type Config struct {
+	// Name is a DNS label of at most 40 characters. The pods are <Name>-guard-<node>, the budget is
+	// <Name>-guard-pdb. Guards that report to one operator resource need different names.
+	Name string
+	// Namespace holds the operands, and the guard's own objects.
+	Namespace string
+	// Image runs in each guard container, as user 65532. It only has to wait for SIGTERM, and needs no shell.
+	Image string
+	// Command replaces the image's own.
+	Command []string
+	// ImagePullSecrets names Secrets in Namespace.
+	ImagePullSecrets []string
+	// Labels are added to every object the guard makes.
+	Labels map[string]string
+
+	// Operands are what the guard covers, at most 16. A member is healthy when all of them are.
+	Operands []Operand
+	// NodeSelectors picks the members: nodes that match any one. The default is [ControlPlaneNodes].
+	NodeSelectors []labels.Selector
+
+	// ExpectedMembers keeps minAvailable at ExpectedMembers-1 or above, however many Nodes exist.
+	ExpectedMembers int32
+	// RememberMembers keeps minAvailable at a majority of the largest odd member count seen, or above.
+	// ExpectedMembers overrides and resets that memory.
+	RememberMembers bool
+	// UnhealthyPodEvictionPolicy defaults to IfHealthyBudget. AlwaysAllow lets any number of unready members
+	// be drained, which does not suit a quorum.
+	UnhealthyPodEvictionPolicy policyv1.UnhealthyPodEvictionPolicyType
+
+	// ActiveProbe makes the controller probe the operands itself, so that it notices a death that the
+	// member's kubelet cannot report. Operands that listen only on loopback are left to the kubelet.
+	ActiveProbe bool
+
+	// HostNetwork lets guards start while the pod network is broken.
+	HostNetwork bool
+	// UserNamespace sets hostUsers: false. The runtime must support it, and it excludes HostNetwork.
+	UserNamespace bool
+	// OwnedByNode makes each Node the controller of its guard, so that kubectl drain needs no --force.
+	// Some drain tools take such a pod for a static one and skip it.
+	OwnedByNode bool
+
+	// MinReady is how long every guard must have been Ready before a rollout takes its next step.
+	// The default of 10s outlasts the false Ready that follows a kubelet restart.
+	MinReady time.Duration
+	// DegradedAfter is how long a fault that may pass by itself is borne before it sets Degraded.
+	// The default is 1m. An operand that is down gets ten times as long.
+	DegradedAfter time.Duration
+}
+
+// Operand is one program that runs on every member.
+type Operand struct {
+	// Name is a DNS label, and names the guard container that probes this operand.
+	Name string
+	// Selector finds the operand's pods. It may be nil if nothing is read from them: the probe's Host is
+	// NodeIP or Loopback, and neither FromOperand nor Optional is set.
+	Selector labels.Selector
+	// Optional leaves the operand out while no member runs it, as with external etcd.
+	Optional bool
+	// Probe tells whether the operand is healthy.
+	Probe Probe
+}
+
+// Host says which address of a member a probe goes to.
+type Host string
+
+const (
+	// PodIP is the operand pod's address. The node's stands in until there is such a pod.
+	PodIP Host = "PodIP"
+	// NodeIP is the node's first internal address.
+	NodeIP Host = "NodeIP"
+	// Loopback is 127.0.0.1 on the node, or ::1 if the node's address is IPv6.
+	Loopback Host = "Loopback"
+)
+
+// Probe is an HTTP GET that the member's kubelet sends. It passes on a status from 200 to 399.
+type Probe struct {
+	// Scheme defaults to HTTPS. The certificate is not checked.
+	Scheme corev1.URIScheme
+	// Host defaults to PodIP.
+	Host Host
+	// Port is required.
+	Port int32
+	// Path defaults to /healthz.
+	Path string
+	// FromOperand copies scheme, host, port and path from the operand pod's own readiness or liveness probe.
+	// The four fields above then apply only while no member has such a pod.
+	FromOperand bool
+
+	// PeriodSeconds defaults to 1.
+	PeriodSeconds int32
+	// TimeoutSeconds defaults to 3.
+	TimeoutSeconds int32
+	// FailureThreshold defaults to 2.
+	FailureThreshold int32
+	// SuccessThreshold defaults to 1.
+	SuccessThreshold int32
+}
+
+// ControlPlaneNodes returns a selector for each of the two role labels that mark a control-plane node.
+func ControlPlaneNodes() []labels.Selector {
+	return []labels.Selector{hasLabel("node-role.kubernetes.io/control-plane"), hasLabel("node-role.kubernetes.io/master")}
+}
+
+func hasLabel(key string) labels.Selector {
+	requirement, err := labels.NewRequirement(key, selection.Exists, nil)
+	if err != nil {
+		panic(err) // The keys are constants.
+	}
+	return labels.NewSelector().Add(*requirement)
+}
+
+// MemberSelectors returns NodeSelectors, or its default. Node informers may be narrowed to these.
+func (c Config) MemberSelectors() []labels.Selector {
+	if len(c.NodeSelectors) == 0 {
+		return ControlPlaneNodes()
+	}
+	return slices.Clone(c.NodeSelectors)
+}
+
+// PodSelectors matches every pod that the controller needs to see. Pod informers may be narrowed to these.
+func (c Config) PodSelectors() []labels.Selector {
+	selectors := c.ownPodSelectors()
+	for _, operand := range c.Operands {
+		if operand.Selector != nil {
+			selectors = append(selectors, operand.Selector)
+		}
+	}
+	return selectors
+}
+
+// withDefaults returns a filled-in copy that later changes by the caller cannot reach.
+func (c Config) withDefaults() Config {
+	c.Command, c.ImagePullSecrets, c.Labels = slices.Clone(c.Command), slices.Clone(c.ImagePullSecrets), maps.Clone(c.Labels)
+	c.NodeSelectors = c.MemberSelectors()
+	c.UnhealthyPodEvictionPolicy = cmp.Or(c.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget)
+	c.MinReady = cmp.Or(c.MinReady, 10*time.Second)
+	c.DegradedAfter = cmp.Or(c.DegradedAfter, time.Minute)
+	c.Operands = slices.Clone(c.Operands)
+	for i := range c.Operands {
+		probe := &c.Operands[i].Probe
+		probe.Scheme = cmp.Or(probe.Scheme, corev1.URISchemeHTTPS)
+		probe.Host = cmp.Or(probe.Host, PodIP)
+		probe.Path = rooted(cmp.Or(probe.Path, "/healthz"))
+		probe.PeriodSeconds = cmp.Or(probe.PeriodSeconds, 1)
+		probe.TimeoutSeconds = cmp.Or(probe.TimeoutSeconds, 3)
+		probe.FailureThreshold = cmp.Or(probe.FailureThreshold, 2)
+		probe.SuccessThreshold = cmp.Or(probe.SuccessThreshold, 1)
+	}
+	return c
+}

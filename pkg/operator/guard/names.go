@@ -1,0 +1,94 @@
+package guard
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+	"unicode"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+const (
+	// NameLabel is on every object that a guard makes. Its value is the guard's name.
+	NameLabel = "planeguard.dev/guard"
+	// ReleaseAnnotation on a Node removes its guard whatever the budget says, so that it can be drained.
+	// The value is "true", or the names of the guards to remove, separated by commas.
+	ReleaseAnnotation = "planeguard.dev/release"
+	// MembersAnnotation on the budget and the service account is the member count that
+	// [Config.RememberMembers] remembers.
+	MembersAnnotation = "planeguard.dev/members"
+)
+
+const (
+	// budgetLabel is what the budget selects. A new guard gets it only when its node is seen to be uncordoned
+	// after the guard exists; a guard that a drain has missed must never refill the budget.
+	budgetLabel = "planeguard.dev/budget"
+
+	// Admission may rewrite any part of a pod, so drift is judged from what these annotations say we asked for.
+	specAnnotation   = "planeguard.dev/spec"
+	imageAnnotation  = "planeguard.dev/image"
+	probesAnnotation = "planeguard.dev/probes"
+	// admittedAnnotation is a digest of the images as admission left them, which shows up an edit by hand.
+	admittedAnnotation = "planeguard.dev/admitted-images"
+	// restartsAnnotation holds each container's restart count at the last change of image.
+	restartsAnnotation = "planeguard.dev/restarts"
+)
+
+func (c Config) podName(node string) string {
+	name := c.Name + "-guard-" + node
+	if len(name) <= validation.DNS1123SubdomainMaxLength {
+		return name
+	}
+	suffix := "-" + digest(node)
+	return strings.TrimRight(name[:validation.DNS1123SubdomainMaxLength-len(suffix)], ".-") + suffix
+}
+
+func (c Config) budgetName() string  { return c.Name + "-guard-pdb" }
+func (c Config) accountName() string { return c.Name + "-guard" }
+
+// controllerName prefixes the condition types. Different guard names give different results.
+func (c Config) controllerName() string {
+	var name strings.Builder
+	for i, word := range strings.Split(c.Name, "-") {
+		if word != "" && unicode.IsLetter(rune(word[0])) {
+			word = strings.ToUpper(word[:1]) + word[1:]
+		} else if i > 0 {
+			name.WriteByte('_')
+		}
+		name.WriteString(word)
+	}
+	return name.String() + "Guard"
+}
+
+func (c Config) ownLabels() labels.Set {
+	return labels.Merge(c.Labels, labels.Set{NameLabel: c.Name})
+}
+
+func (c Config) budgetLabels() labels.Set {
+	return labels.Set{budgetLabel: c.Name}
+}
+
+// countedLabels are the labels of a guard pod that its budget counts.
+func (c Config) countedLabels() labels.Set {
+	return labels.Merge(c.ownLabels(), c.budgetLabels())
+}
+
+func (c Config) ownPodSelectors() []labels.Selector {
+	return []labels.Selector{labels.Set{NameLabel: c.Name}.AsSelector(), c.budgetLabels().AsSelector()}
+}
+
+func (c Config) owns(object metav1.Object) bool {
+	return object.GetLabels()[NameLabel] == c.Name || c.counts(object)
+}
+
+func (c Config) counts(pod metav1.Object) bool {
+	return pod.GetLabels()[budgetLabel] == c.Name
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:8])
+}

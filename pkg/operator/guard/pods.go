@@ -1,0 +1,82 @@
+package guard
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func podCondition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1.PodCondition {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == conditionType {
+			return condition
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+// podReady is the disruption controller's idea of a healthy pod.
+func podReady(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && podCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+}
+
+// kubeletSaysReady sees through a Ready condition that the node controller or we have overwritten.
+func kubeletSaysReady(pod *corev1.Pod) bool {
+	return podReady(pod) || podCondition(pod, corev1.ContainersReady).Status == corev1.ConditionTrue ||
+		podCondition(pod, corev1.PodReady).Reason == reasonMemberDown
+}
+
+func finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+}
+
+// stoppedContainer says why a container of the pod is not running, and whether its image is the cause.
+// It returns "" if none is known to be stopped.
+func stoppedContainer(pod *corev1.Pod) (why string, badImage bool) {
+	for _, status := range pod.Status.ContainerStatuses {
+		waiting := status.State.Waiting
+		switch {
+		case waiting != nil && slices.Contains(imageFaults, waiting.Reason):
+			// The kubelet alternates between these reasons; one text keeps the condition still.
+			return fmt.Sprintf("image %q cannot be pulled", pod.Spec.Containers[0].Image), true
+		case status.State.Terminated != nil, waiting != nil && waiting.Reason == "CrashLoopBackOff":
+			why = fmt.Sprintf("container %s has exited", status.Name)
+		case waiting != nil && why == "":
+			why = fmt.Sprintf("container %s is waiting (%s)", status.Name, waiting.Reason)
+		}
+	}
+	return why, false
+}
+
+var imageFaults = []string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError"}
+
+func restartCounts(pod *corev1.Pod) map[string]int32 {
+	counts := map[string]int32{}
+	for _, status := range pod.Status.ContainerStatuses {
+		counts[status.Name] = status.RestartCount
+	}
+	return counts
+}
+
+// awaitsRestart reports whether the guard's image was changed and its kubelet has not yet acted on that.
+// The image in a container's status can be another tag of the same content, so a restart counts too.
+func awaitsRestart(guard *corev1.Pod) bool {
+	var before map[string]int32
+	if json.Unmarshal([]byte(guard.Annotations[restartsAnnotation]), &before) != nil {
+		return false
+	}
+	return slices.ContainsFunc(guard.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+		count, changed := before[status.Name]
+		return changed && status.RestartCount == count && status.Image != guard.Spec.Containers[0].Image
+	})
+}
+
+func imagesDigest(pod *corev1.Pod) string {
+	var images []string
+	for _, container := range pod.Spec.Containers {
+		images = append(images, container.Image)
+	}
+	return digest(toJSON(images))
+}

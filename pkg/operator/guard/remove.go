@@ -1,0 +1,41 @@
+package guard
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/openshift/library-go/pkg/operator/events"
+	"github.com/openshift/library-go/pkg/operator/v1helpers"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/planeguard/planeguard/internal/conditions"
+)
+
+// Remove deletes the pods, service account and budget of a guard whose controller no longer runs.
+// It can be called again after a failure. While the controller runs, use its delete conditional instead.
+func Remove(ctx context.Context, client kubernetes.Interface, recorder events.Recorder, namespace, name string) error {
+	config := Config{Name: name, Namespace: namespace}
+	if errs := config.validateIdentity(nil); len(errs) > 0 {
+		return errs.ToAggregate()
+	}
+	state, err := snapshot{}.refreshed(ctx, client, config)
+	if err != nil {
+		return err
+	}
+	state.account, err = nilIfAbsent(client.CoreV1().ServiceAccounts(namespace).Get(ctx, config.accountName(), metav1.GetOptions{}))
+	if err != nil {
+		return fmt.Errorf("reading the service account: %w", err)
+	}
+	for _, a := range decideRemoval(config, state, "the guard was removed") {
+		if err := (writer{config: config, client: client, recorder: recorder}).apply(ctx, a); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// RemoveConditions takes the conditions of a guard whose controller no longer runs off the operator's resource.
+func RemoveConditions(ctx context.Context, operator v1helpers.OperatorClient, name string) error {
+	return conditions.Apply(ctx, operator, Config{Name: name}.fieldManager(), nil)
+}

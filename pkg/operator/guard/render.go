@@ -1,0 +1,121 @@
+package guard
+
+import (
+	"encoding/json"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/planeguard/planeguard/bindata"
+)
+
+var (
+	podTemplate     = bindata.MustDecode[corev1.Pod]("guard/pod.yaml")
+	budgetTemplate  = bindata.MustDecode[policyv1.PodDisruptionBudget]("guard/budget.yaml")
+	accountTemplate = bindata.MustDecode[corev1.ServiceAccount]("guard/serviceaccount.yaml")
+)
+
+// renderPod returns the guard for a node, with a container for each operand in targets. It lacks budgetLabel.
+func renderPod(config Config, node *corev1.Node, targets map[string]target) *corev1.Pod {
+	pod := podTemplate.DeepCopy()
+	pod.Name, pod.Namespace, pod.Labels = config.podName(node.Name), config.Namespace, config.ownLabels()
+	if config.OwnedByNode {
+		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID, Controller: new(true)}}
+	}
+	spec := &pod.Spec
+	spec.NodeName, spec.ServiceAccountName, spec.HostNetwork = node.Name, config.accountName(), config.HostNetwork
+	if !config.HostNetwork {
+		// The kubelet would cut a long pod name to a hostname that is no longer unique.
+		spec.Hostname = "guard-" + digest(pod.Namespace+"/"+pod.Name)
+	}
+	if config.UserNamespace {
+		spec.HostUsers = new(false)
+	}
+	for _, secret := range config.ImagePullSecrets {
+		spec.ImagePullSecrets = append(spec.ImagePullSecrets, corev1.LocalObjectReference{Name: secret})
+	}
+	spec.Containers = nil
+	for _, operand := range config.Operands {
+		if target, covered := targets[operand.Name]; covered {
+			spec.Containers = append(spec.Containers, renderContainer(config, operand, target))
+		}
+	}
+
+	// Image and hosts stay out of the digest: the first can change in place, the second is no config change.
+	pod.Annotations[specAnnotation] = digest(toJSON(pod.OwnerReferences) + toJSON(spec))
+	pod.Annotations[imageAnnotation] = config.Image
+	pod.Annotations[probesAnnotation] = toJSON(targets)
+	for i := range spec.Containers {
+		container := &spec.Containers[i]
+		container.Image = config.Image
+		container.ReadinessProbe.HTTPGet.Host = targets[container.Name].Host
+	}
+	return pod
+}
+
+func renderContainer(config Config, operand Operand, target target) corev1.Container {
+	container := *podTemplate.Spec.Containers[0].DeepCopy()
+	container.Name, container.Command = operand.Name, slices.Clone(config.Command)
+	container.ReadinessProbe = &corev1.Probe{
+		ProbeHandler: corev1.ProbeHandler{
+			HTTPGet: &corev1.HTTPGetAction{Scheme: target.Scheme, Port: intstr.FromInt32(target.Port), Path: target.Path},
+		},
+		PeriodSeconds:    operand.Probe.PeriodSeconds,
+		TimeoutSeconds:   operand.Probe.TimeoutSeconds,
+		FailureThreshold: operand.Probe.FailureThreshold,
+		SuccessThreshold: operand.Probe.SuccessThreshold,
+	}
+	return container
+}
+
+// renderBudget returns the wanted budget on top of the existing one, which may be nil.
+func renderBudget(config Config, existing *policyv1.PodDisruptionBudget, minAvailable, remembered int32) *policyv1.PodDisruptionBudget {
+	if existing == nil {
+		existing = budgetTemplate
+	}
+	budget := existing.DeepCopy()
+	renderMeta(config, &budget.ObjectMeta, config.budgetName(), remembered)
+	policy := config.UnhealthyPodEvictionPolicy
+	if minAvailable == 0 {
+		// IfHealthyBudget never releases an unready pod from a budget of zero.
+		policy = policyv1.AlwaysAllow
+	}
+	budget.Spec = policyv1.PodDisruptionBudgetSpec{
+		MinAvailable:               new(intstr.FromInt32(minAvailable)),
+		Selector:                   &metav1.LabelSelector{MatchLabels: config.budgetLabels()},
+		UnhealthyPodEvictionPolicy: &policy,
+	}
+	return budget
+}
+
+// renderAccount returns the wanted service account on top of the existing one, which may be nil.
+func renderAccount(config Config, existing *corev1.ServiceAccount, remembered int32) *corev1.ServiceAccount {
+	if existing == nil {
+		existing = accountTemplate
+	}
+	account := existing.DeepCopy()
+	renderMeta(config, &account.ObjectMeta, config.accountName(), remembered)
+	account.AutomountServiceAccountToken = new(*accountTemplate.AutomountServiceAccountToken)
+	return account
+}
+
+func renderMeta(config Config, meta *metav1.ObjectMeta, name string, remembered int32) {
+	meta.Name, meta.Namespace, meta.Labels = name, config.Namespace, labels.Merge(meta.Labels, config.ownLabels())
+	delete(meta.Annotations, MembersAnnotation)
+	if remembered > 0 {
+		metav1.SetMetaDataAnnotation(meta, MembersAnnotation, strconv.Itoa(int(remembered)))
+	}
+}
+
+func toJSON[T any](value T) string {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err) // Only plain data is passed.
+	}
+	return string(data)
+}

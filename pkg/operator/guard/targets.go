@@ -1,0 +1,163 @@
+package guard
+
+import (
+	"cmp"
+	"encoding/json"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// target is where one operand is probed on one member. Guards record theirs in probesAnnotation.
+type target struct {
+	Scheme corev1.URIScheme `json:"scheme"`
+	Host   string           `json:"host"`
+	Port   int32            `json:"port"`
+	Path   string           `json:"path"`
+}
+
+func (t target) url() string {
+	return strings.ToLower(string(t.Scheme)) + "://" + net.JoinHostPort(t.Host, strconv.Itoa(int(t.Port))) + t.Path
+}
+
+func (t target) onLoopback() bool {
+	address, err := netip.ParseAddr(t.Host)
+	return t.Host == "localhost" || err == nil && address.IsLoopback()
+}
+
+func rooted(path string) string {
+	return "/" + strings.TrimPrefix(path, "/")
+}
+
+// recordedTargets returns a guard's targets by operand. An unreadable record is none, which counts as drift.
+func recordedTargets(guard *corev1.Pod) map[string]target {
+	var targets map[string]target
+	if guard == nil || json.Unmarshal([]byte(guard.Annotations[probesAnnotation]), &targets) != nil {
+		return nil
+	}
+	return targets
+}
+
+// operandPods returns the operand's pod on each node. Of several, it takes the one most likely to be serving.
+func operandPods(operand Operand, pods []*corev1.Pod) map[string]*corev1.Pod {
+	rank := func(pod *corev1.Pod) []bool {
+		_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+		return []bool{pod.DeletionTimestamp == nil, pod.Status.PodIP != "", mirror, podReady(pod)}
+	}
+	better := func(a, b *corev1.Pod) bool {
+		rankA, rankB := rank(a), rank(b)
+		for i := range rankA {
+			if rankA[i] != rankB[i] {
+				return rankA[i]
+			}
+		}
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name)) > 0
+	}
+	byNode := map[string]*corev1.Pod{}
+	for _, pod := range pods {
+		if operand.Selector == nil || !operand.Selector.Matches(labels.Set(pod.Labels)) || finished(pod) || pod.Labels[NameLabel] != "" {
+			continue
+		}
+		if best := byNode[pod.Spec.NodeName]; best == nil || better(pod, best) {
+			byNode[pod.Spec.NodeName] = pod
+		}
+	}
+	return byNode
+}
+
+// resolveTarget works out where to probe the operand on m. A missing operand pod changes nothing for an
+// existing guard and does not stop a new one, since the sickest member needs its guard most.
+// The Host is empty if the member has no address at all.
+func resolveTarget(operand Operand, m *member, members []*member, pods map[string]*corev1.Pod) target {
+	probe, pod, nodeIP := operand.Probe, pods[m.name], nodeAddress(m.node)
+	recorded := recordedTargets(m.guard)[operand.Name]
+	if probe.FromOperand {
+		if own, found := declaredTarget(pod); found {
+			own.Host = cmp.Or(own.Host, pod.Status.PodIP, recorded.Host, nodeIP)
+			return own
+		}
+		if recorded.Host != "" {
+			return recorded
+		}
+		for _, sibling := range members {
+			if borrowed, found := declaredTarget(pods[sibling.name]); found {
+				if !borrowed.onLoopback() || hasAddress(sibling.node, borrowed.Host) {
+					borrowed.Host = nodeIP
+				}
+				return borrowed
+			}
+		}
+	}
+	resolved := target{Scheme: probe.Scheme, Port: probe.Port, Path: probe.Path}
+	switch probe.Host {
+	case PodIP:
+		if pod != nil {
+			resolved.Host = pod.Status.PodIP
+		}
+		resolved.Host = cmp.Or(resolved.Host, recorded.Host, nodeIP)
+	case NodeIP:
+		resolved.Host = cmp.Or(nodeIP, recorded.Host)
+	case Loopback:
+		resolved.Host = "127.0.0.1"
+		if address, err := netip.ParseAddr(nodeIP); err == nil && address.Is6() {
+			resolved.Host = "::1"
+		}
+	}
+	return resolved
+}
+
+// declaredTarget returns a pod's first HTTP readiness probe or, lacking one, its first HTTP liveness probe.
+func declaredTarget(pod *corev1.Pod) (target, bool) {
+	if pod == nil {
+		return target{}, false
+	}
+	for _, probeOf := range []func(corev1.Container) *corev1.Probe{
+		func(c corev1.Container) *corev1.Probe { return c.ReadinessProbe },
+		func(c corev1.Container) *corev1.Probe { return c.LivenessProbe },
+	} {
+		for _, container := range pod.Spec.Containers {
+			probe := probeOf(container)
+			if probe == nil || probe.HTTPGet == nil {
+				continue
+			}
+			get := probe.HTTPGet
+			if port := portNumber(get.Port, container); port != 0 {
+				return target{Scheme: cmp.Or(get.Scheme, corev1.URISchemeHTTP), Host: get.Host, Port: port, Path: rooted(get.Path)}, true
+			}
+		}
+	}
+	return target{}, false
+}
+
+func portNumber(port intstr.IntOrString, container corev1.Container) int32 {
+	if port.Type == intstr.Int {
+		return port.IntVal
+	}
+	for _, named := range container.Ports {
+		if named.Name == port.StrVal {
+			return named.ContainerPort
+		}
+	}
+	return 0
+}
+
+func nodeAddress(node *corev1.Node) string {
+	for _, wanted := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
+		for _, address := range node.Status.Addresses {
+			if address.Type == wanted {
+				return address.Address
+			}
+		}
+	}
+	return ""
+}
+
+func hasAddress(node *corev1.Node, host string) bool {
+	return slices.ContainsFunc(node.Status.Addresses, func(address corev1.NodeAddress) bool { return address.Address == host })
+}

@@ -1,0 +1,161 @@
+package guard
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+const (
+	maxNameLength = 40
+	maxOperands   = 16
+	maxTextLength = 1024
+)
+
+// Validate returns every fault of the Config, with field names below path, which may be nil.
+func (c Config) Validate(path *field.Path) field.ErrorList {
+	c = c.withDefaults()
+	errs := slices.Concat(
+		c.validateIdentity(path),
+		c.validateMembership(path),
+		validateWord(path.Child("image"), c.Image),
+		metav1validation.ValidateLabels(c.Labels, path.Child("labels")),
+		validateChoice(path.Child("unhealthyPodEvictionPolicy"), c.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget, policyv1.AlwaysAllow),
+		c.validateOperands(path.Child("operands")),
+	)
+	for _, key := range []string{NameLabel, budgetLabel} {
+		if _, set := c.Labels[key]; set {
+			errs = append(errs, field.Forbidden(path.Child("labels").Key(key), "the controller sets this label"))
+		}
+	}
+	for i, secret := range c.ImagePullSecrets {
+		errs = append(errs, invalid(path.Child("imagePullSecrets").Index(i), secret, validation.IsDNS1123Subdomain(secret))...)
+	}
+	if len(c.Command) > 0 && strings.TrimSpace(c.Command[0]) == "" {
+		errs = append(errs, field.Required(path.Child("command").Index(0), "must name a program"))
+	}
+	if c.HostNetwork && c.UserNamespace {
+		errs = append(errs, field.Forbidden(path.Child("userNamespace"), "Kubernetes refuses hostUsers: false together with hostNetwork"))
+	}
+	if c.MinReady < 0 {
+		errs = append(errs, field.Invalid(path.Child("minReady"), c.MinReady.String(), "must not be negative"))
+	}
+	if c.DegradedAfter < 0 {
+		errs = append(errs, field.Invalid(path.Child("degradedAfter"), c.DegradedAfter.String(), "must not be negative"))
+	}
+	return errs
+}
+
+func (c Config) validateIdentity(path *field.Path) field.ErrorList {
+	errs := slices.Concat(validateLabel(path.Child("name"), c.Name), validateLabel(path.Child("namespace"), c.Namespace))
+	if len(c.Name) > maxNameLength {
+		errs = append(errs, field.TooLong(path.Child("name"), c.Name, maxNameLength))
+	}
+	return errs
+}
+
+func (c Config) validateMembership(path *field.Path) field.ErrorList {
+	errs := apivalidation.ValidateNonnegativeField(int64(c.ExpectedMembers), path.Child("expectedMembers"))
+	for i, selector := range c.NodeSelectors {
+		if !namesALabel(selector) {
+			errs = append(errs, field.Required(path.Child("nodeSelectors").Index(i), "must name a label; an empty selector would make every node a member"))
+		}
+	}
+	return errs
+}
+
+func (c Config) validateOperands(path *field.Path) field.ErrorList {
+	switch {
+	case len(c.Operands) == 0:
+		return field.ErrorList{field.Required(path, "a guard needs at least one operand")}
+	case len(c.Operands) > maxOperands:
+		return field.ErrorList{field.TooMany(path, len(c.Operands), maxOperands)}
+	}
+	var errs field.ErrorList
+	names := sets.New[string]()
+	for i, operand := range c.Operands {
+		path := path.Index(i)
+		errs = append(errs, validateLabel(path.Child("name"), operand.Name)...)
+		if names.Has(operand.Name) {
+			errs = append(errs, field.Duplicate(path.Child("name"), operand.Name))
+		}
+		names.Insert(operand.Name)
+		readsPods := operand.Optional || operand.Probe.FromOperand || operand.Probe.Host == PodIP
+		if (readsPods || operand.Selector != nil) && !namesALabel(operand.Selector) {
+			errs = append(errs, field.Required(path.Child("selector"), "must name a label of the operand's pods"))
+		}
+		errs = append(errs, operand.Probe.validate(path.Child("probe"))...)
+	}
+	if !slices.ContainsFunc(c.Operands, func(operand Operand) bool { return !operand.Optional }) {
+		errs = append(errs, field.Required(path, "at least one operand must not be optional"))
+	}
+	return errs
+}
+
+func (p Probe) validate(path *field.Path) field.ErrorList {
+	errs := slices.Concat(
+		validateChoice(path.Child("scheme"), p.Scheme, corev1.URISchemeHTTPS, corev1.URISchemeHTTP),
+		validateChoice(path.Child("host"), p.Host, PodIP, NodeIP, Loopback),
+		invalid(path.Child("port"), p.Port, validation.IsValidPortNum(int(p.Port))),
+		validateWord(path.Child("path"), p.Path),
+		apivalidation.ValidateNonnegativeField(int64(p.PeriodSeconds), path.Child("periodSeconds")),
+		apivalidation.ValidateNonnegativeField(int64(p.TimeoutSeconds), path.Child("timeoutSeconds")),
+		apivalidation.ValidateNonnegativeField(int64(p.FailureThreshold), path.Child("failureThreshold")),
+		apivalidation.ValidateNonnegativeField(int64(p.SuccessThreshold), path.Child("successThreshold")),
+	)
+	if _, err := url.ParseRequestURI(p.Path); err != nil || strings.HasPrefix(p.Path, "//") || strings.Contains(p.Path, "://") {
+		errs = append(errs, field.Invalid(path.Child("path"), p.Path, "must be the path of a URL, such as /readyz"))
+	}
+	return errs
+}
+
+func namesALabel(selector labels.Selector) bool {
+	if selector == nil {
+		return false
+	}
+	requirements, _ := selector.Requirements()
+	return len(requirements) > 0
+}
+
+func validateLabel(path *field.Path, value string) field.ErrorList {
+	if value == "" {
+		return field.ErrorList{field.Required(path, "")}
+	}
+	return invalid(path, value, validation.IsDNS1123Label(value))
+}
+
+func validateWord(path *field.Path, value string) field.ErrorList {
+	switch {
+	case value == "":
+		return field.ErrorList{field.Required(path, "")}
+	case len(value) > maxTextLength:
+		return field.ErrorList{field.TooLong(path, value, maxTextLength)}
+	case strings.ContainsFunc(value, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }):
+		return field.ErrorList{field.Invalid(path, value, "must not contain spaces or control characters")}
+	}
+	return nil
+}
+
+func validateChoice[T ~string](path *field.Path, value T, choices ...T) field.ErrorList {
+	if slices.Contains(choices, value) {
+		return nil
+	}
+	return field.ErrorList{field.NotSupported(path, value, choices)}
+}
+
+func invalid[T string | int32](path *field.Path, value T, problems []string) field.ErrorList {
+	if len(problems) == 0 {
+		return nil
+	}
+	return field.ErrorList{field.Invalid(path, value, strings.Join(problems, "; "))}
+}
