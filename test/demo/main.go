@@ -1,0 +1,143 @@
+// Command demo runs the operator on a local control plane, and shows one drain allowed and the next refused.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/planeguard/planeguard/test/internal/cluster"
+	"github.com/planeguard/planeguard/test/internal/controlplane"
+	"github.com/planeguard/planeguard/test/internal/repo"
+	"github.com/planeguard/planeguard/test/internal/standin"
+)
+
+const (
+	image      = "example.com/planeguard:demo"
+	planeGuard = `apiVersion: planeguard.dev/v1alpha1
+kind: PlaneGuard
+metadata: {name: cluster}
+spec:
+  guards:
+  - {name: control-plane, preset: Kubeadm}
+`
+	conditionsTable = `go-template={{range .status.conditions}}{{if ne .type "EvaluationConditionsDetected"}}{{printf "%-12s %-6s %s\n" .type .status .reason}}{{end}}{{end}}`
+)
+
+func main() {
+	keep := flag.Bool("keep", false, "leave the cluster up until Ctrl-C")
+	flag.Parse()
+	klog.SetLogger(klog.Logger{}) // Clients complain when the control plane is stopped.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	err := run(ctx, *keep)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, keep bool) error {
+	planeguard, err := repo.Planeguard()
+	if err != nil {
+		return err
+	}
+	say("Starting etcd, kube-apiserver and kube-controller-manager on loopback")
+	plane, err := controlplane.Start(ctx)
+	if err != nil {
+		return err
+	}
+	defer plane.Stop()
+	if err := setUp(ctx, plane, planeguard); err != nil {
+		return err
+	}
+	if err := showDrains(ctx, plane.Cluster); err != nil {
+		return err
+	}
+	if keep {
+		say("The cluster stays up until Ctrl-C. In another terminal:\n\n    export KUBECONFIG=" + plane.Kubeconfig)
+		<-ctx.Done()
+	}
+	say("Stopping everything")
+	return nil
+}
+
+func setUp(ctx context.Context, plane *controlplane.ControlPlane, planeguard string) error {
+	say("Adding three masters, with stand-ins for their kubelets and static pods")
+	machines, err := standin.New(ctx, plane.Kube)
+	if err != nil {
+		return err
+	}
+	for _, name := range []string{"m1", "m2", "m3"} {
+		node, err := machines.AddNode(ctx, name, map[string]string{"node-role.kubernetes.io/control-plane": ""})
+		if err != nil {
+			return err
+		}
+		if _, err := node.RunKubeadm(ctx, true); err != nil {
+			return err
+		}
+	}
+	say("Installing planeguard, and running the operator with this PlaneGuard:\n\n" + strings.TrimSpace(planeGuard))
+	if err := plane.InstallOpenShiftCRDs(ctx, controlplane.ClusterOperatorCRD, controlplane.InfrastructureCRD); err != nil {
+		return err
+	}
+	if err := errors.Join(plane.SetTopology(ctx, "HighlyAvailable"), plane.Install(ctx, planeguard, "--image", image), plane.Apply(ctx, planeGuard)); err != nil {
+		return err
+	}
+	operator, err := plane.StartOperator(ctx, planeguard, image)
+	if err != nil {
+		return err
+	}
+	for _, condition := range []string{"Protected", "DrainAllowed", "Progressing=false"} {
+		if err := await(ctx, plane.Cluster, condition); err != nil {
+			return fmt.Errorf("%w\n%s", err, operator.Log(20))
+		}
+	}
+	return nil
+}
+
+func showDrains(ctx context.Context, c *cluster.Cluster) error {
+	if _, err := show(ctx, c, "get pods,pdb -n kube-system -l planeguard.dev/guard"); err != nil {
+		return err
+	}
+	say("The first drain completes")
+	if _, err := show(ctx, c, "drain m1 --force --timeout=60s"); err != nil {
+		return err
+	}
+	say("The second is refused")
+	if out, err := show(ctx, c, "drain m2 --force --timeout=4s"); err == nil || !strings.Contains(out, "disruption budget") {
+		return errors.New("the second drain was not refused by the budget")
+	}
+	if err := await(ctx, c, "DrainAllowed=false"); err != nil {
+		return err
+	}
+	if _, err := show(ctx, c, "get planeguard"); err != nil {
+		return err
+	}
+	say("A drain is no fault, as the conditions of ClusterOperator planeguard show")
+	out, err := c.Kubectl(ctx, "get", "clusteroperator", "planeguard", "-o", conditionsTable)
+	fmt.Print("\n", out)
+	return err
+}
+
+func await(ctx context.Context, c *cluster.Cluster, condition string) error {
+	_, err := c.Kubectl(ctx, "wait", "planeguard/cluster", "--for=condition="+condition, "--timeout", (2 * time.Minute).String())
+	return err
+}
+
+func show(ctx context.Context, c *cluster.Cluster, command string) (string, error) {
+	fmt.Println("\n$ kubectl", command)
+	out, err := c.Kubectl(ctx, strings.Fields(command)...)
+	fmt.Print(out)
+	return out, err
+}
+
+func say(text string) { fmt.Println("\n==>", text) }
