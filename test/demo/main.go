@@ -81,7 +81,7 @@ func setUp(ctx context.Context, plane *controlplane.ControlPlane, planeguard str
 		if err != nil {
 			return err
 		}
-		if _, err := node.RunKubeadm(ctx, true); err != nil {
+		if err := node.RunKubeadm(ctx, true); err != nil {
 			return err
 		}
 	}

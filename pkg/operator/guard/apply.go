@@ -108,7 +108,7 @@ func (w writer) saveBudget(ctx context.Context, a action) error {
 		return err
 	}
 	w.recorder.Eventf(reason, "Budget %s/%s has minAvailable %d: %s", saved.Namespace, saved.Name, minAvailableOf(saved), a.why)
-	if a.hold && staleAndOpen(saved) {
+	if a.hold && saved.Status.ObservedGeneration < saved.Generation && letsUnreadyGo(saved) {
 		return w.closeBudget(ctx, saved)
 	}
 	return nil
@@ -138,7 +138,7 @@ func (w writer) saveAccount(ctx context.Context, a action) error {
 	} else {
 		_, err = accounts.Update(ctx, a.account, metav1.UpdateOptions{})
 	}
-	if outrun(err) {
+	if apierrors.IsAlreadyExists(err) || !a.isNew && apierrors.IsConflict(err) {
 		return nil // It exists, which is all that the guards need, and its event will bring another sync.
 	}
 	return err

@@ -79,7 +79,7 @@ func (p *planner) planBudget() {
 	save := action{kind: saveBudget, budget: budget, isNew: existing == nil, why: why, hold: len(p.holds) > 0}
 	switch {
 	case equality.Semantic.DeepEqual(budget, existing):
-		if save.hold && staleAndOpen(existing) {
+		if save.hold && (overcounts || !p.budgetCurrent()) && letsUnreadyGo(existing) {
 			p.tighten = &action{kind: closeBudget, budget: budget}
 		}
 	case existing != nil && wanted > current:
@@ -119,11 +119,10 @@ func selectsGuards(config Config, budget *policyv1.PodDisruptionBudget) bool {
 	return equality.Semantic.DeepEqual(budget.Spec.Selector, &metav1.LabelSelector{MatchLabels: config.budgetLabels()})
 }
 
-// staleAndOpen reports whether an outdated status would let an unready guard go. The Eviction API distrusts
-// an outdated status only for Ready pods.
-func staleAndOpen(budget *policyv1.PodDisruptionBudget) bool {
-	status := budget.Status
-	return status.ObservedGeneration < budget.Generation && status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy
+// letsUnreadyGo reports whether the status would let an unready guard be evicted. For those, the Eviction API
+// believes the status however outdated it is.
+func letsUnreadyGo(budget *policyv1.PodDisruptionBudget) bool {
+	return budget.Status.DesiredHealthy > 0 && budget.Status.CurrentHealthy >= budget.Status.DesiredHealthy
 }
 
 // minAvailableOf returns -1 unless there is a budget with a whole-number minimum.

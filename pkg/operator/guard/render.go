@@ -40,14 +40,16 @@ func renderPod(config Config, node *corev1.Node, targets map[string]target) *cor
 		spec.ImagePullSecrets = append(spec.ImagePullSecrets, corev1.LocalObjectReference{Name: secret})
 	}
 	spec.Containers = nil
+	var hostKinds []Host
 	for _, operand := range config.Operands {
 		if target, covered := targets[operand.Name]; covered {
 			spec.Containers = append(spec.Containers, renderContainer(config, operand, target))
+			hostKinds = append(hostKinds, operand.Probe.Host)
 		}
 	}
 
-	// Image and hosts stay out of the digest: the first can change in place, the second is no config change.
-	pod.Annotations[specAnnotation] = digest(toJSON(pod.OwnerReferences) + toJSON(spec))
+	// Image and addresses stay out of the digest: the first can change in place, the second is no config change.
+	pod.Annotations[specAnnotation] = digest(toJSON(pod.OwnerReferences) + toJSON(spec) + toJSON(hostKinds))
 	pod.Annotations[imageAnnotation] = config.Image
 	pod.Annotations[probesAnnotation] = toJSON(targets)
 	for i := range spec.Containers {

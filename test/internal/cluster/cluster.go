@@ -111,18 +111,3 @@ func (c *Cluster) Evict(ctx context.Context, namespace, pod string, dryRun bool)
 	}
 	return err == nil, err
 }
-
-// Poll calls check until it returns nil, and returns its last error if the time runs out first.
-func Poll(ctx context.Context, timeout time.Duration, check func() error) error {
-	deadline := time.Now().Add(timeout)
-	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, 250*time.Millisecond) {
-		err := check()
-		if err == nil {
-			return nil
-		}
-		if ctx.Err() != nil || time.Now().After(deadline) {
-			return fmt.Errorf("still after %s: %w", timeout, err)
-		}
-		time.Sleep(pause)
-	}
-}

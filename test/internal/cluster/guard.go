@@ -1,11 +1,8 @@
 package cluster
 
 import (
-	"context"
-	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -16,12 +13,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/tools/cache"
 )
-
-// Patience is how long tests wait for what should happen. It is no target for speed.
-const Patience = 3 * time.Minute
 
 // Guard looks at one guard from outside, by its documented names alone. Its methods fail the test.
 type Guard struct {
@@ -41,28 +33,6 @@ func (c *Cluster) Guard(t testing.TB, namespace, name string) Guard {
 		}
 		return planeGuard.Status.Conditions, nil
 	}}
-}
-
-// Eventually waits for check to return nil.
-func Eventually(t testing.TB, check func() error) {
-	t.Helper()
-	require.NoError(t, Poll(t.Context(), Patience, check))
-}
-
-// Consistently requires check to keep returning nil for the duration.
-func Consistently(t testing.TB, duration time.Duration, check func() error) {
-	t.Helper()
-	for end := time.Now().Add(duration); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
-		require.NoError(t, check())
-	}
-}
-
-// Expect returns an error with the message unless ok.
-func Expect(ok bool, format string, args ...any) error {
-	if ok {
-		return nil
-	}
-	return fmt.Errorf(format, args...)
 }
 
 // PodName returns the name of the node's guard.
@@ -232,57 +202,4 @@ func (g Guard) ConditionIs(conditionType string, status operatorv1.ConditionStat
 func (g Guard) AwaitCondition(conditionType string, status operatorv1.ConditionStatus, texts ...string) {
 	g.T.Helper()
 	Eventually(g.T, func() error { return g.ConditionIs(conditionType, status, texts...) })
-}
-
-// WatchFewestReady follows every change to the selected pods from now on. The function it returns gives the
-// fewest that were Ready at once.
-func (c *Cluster) WatchFewestReady(t testing.TB, namespace, selector string) func() int {
-	factory := informers.NewSharedInformerFactoryWithOptions(c.Kube, 0, informers.WithNamespace(namespace),
-		informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = selector }))
-	var mu sync.Mutex
-	ready, fewest := map[string]bool{}, 0
-	note := func(item any, exists, initial bool) {
-		mu.Lock()
-		defer mu.Unlock()
-		name, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(item)
-		if pod, ok := item.(*corev1.Pod); ok && exists && Ready(pod) {
-			ready[name] = true
-		} else {
-			delete(ready, name)
-		}
-		if initial || len(ready) < fewest {
-			fewest = len(ready)
-		}
-	}
-	registration, err := factory.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
-		AddFunc:    func(item any, initial bool) { note(item, true, initial) },
-		UpdateFunc: func(_, item any) { note(item, true, false) },
-		DeleteFunc: func(item any) { note(item, false, false) },
-	})
-	require.NoError(t, err)
-	factory.Start(t.Context().Done())
-	require.True(t, cache.WaitForCacheSync(t.Context().Done(), registration.HasSynced))
-	return func() int {
-		mu.Lock()
-		defer mu.Unlock()
-		return fewest
-	}
-}
-
-// DumpOnFailure logs what is needed to understand a failure in the namespace.
-func (c *Cluster) DumpOnFailure(t testing.TB, namespace string) {
-	t.Cleanup(func() {
-		if !t.Failed() {
-			return
-		}
-		ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
-		defer cancel()
-		for _, args := range [][]string{
-			{"get", "nodes,pods", "-o", "wide", "-n", namespace},
-			{"get", "pdb,planeguards", "-o", "yaml", "-n", namespace},
-		} {
-			out, _ := c.Kubectl(ctx, args...) // A failure shows in the output.
-			t.Logf("kubectl %s\n%s", strings.Join(args, " "), out)
-		}
-	})
 }

@@ -24,8 +24,8 @@ type OperandSpec struct {
 	// Path is the only one that it serves.
 	Path      string
 	PlainHTTP bool
-	// Probe, if set, is declared in the mirror pod as kubeadm does it: to this host, by a named port.
-	Probe *string
+	// ProbeHost, if set, makes the mirror pod declare a probe as kubeadm does it: to this host, by a named port.
+	ProbeHost string
 }
 
 // Operand is a static pod: a server, and a mirror pod.
@@ -83,8 +83,8 @@ func (o *Operand) podName() string { return o.spec.Name + "-" + o.node.Name }
 // CreateMirrorPod creates the operand's pod.
 func (o *Operand) CreateMirrorPod(ctx context.Context) error {
 	container := corev1.Container{Name: o.spec.Name, Image: "example.com/" + o.spec.Name}
-	if o.spec.Probe != nil {
-		get := &corev1.HTTPGetAction{Scheme: corev1.URISchemeHTTPS, Host: *o.spec.Probe, Port: intstr.FromString("probe-port"), Path: o.spec.Path}
+	if o.spec.ProbeHost != "" {
+		get := &corev1.HTTPGetAction{Scheme: corev1.URISchemeHTTPS, Host: o.spec.ProbeHost, Port: intstr.FromString("probe-port"), Path: o.spec.Path}
 		if o.spec.PlainHTTP {
 			get.Scheme = corev1.URISchemeHTTP
 		}
@@ -106,28 +106,37 @@ func (o *Operand) DeleteMirrorPod(ctx context.Context) error {
 	return o.node.machines.client.CoreV1().Pods(o.spec.Namespace).Delete(ctx, o.podName(), metav1.DeleteOptions{GracePeriodSeconds: new(int64)})
 }
 
-// RunKubeadm starts the static pods of a kubeadm control-plane node, and returns them by component.
+// RunKubeadm starts the static pods of a kubeadm control-plane node.
 // The ports are not kubeadm's, so a guard can only have read them from the mirror pods.
-func (n *Node) RunKubeadm(ctx context.Context, stackedEtcd bool) (map[string]*Operand, error) {
-	loopback := new("127.0.0.1")
+func (n *Node) RunKubeadm(ctx context.Context, stackedEtcd bool) error {
 	specs := []OperandSpec{
-		{Name: "kube-apiserver", Port: 26443, Path: "/readyz", Probe: &n.IP},
-		{Name: "kube-controller-manager", Port: 20257, Path: "/healthz", Probe: loopback},
-		{Name: "kube-scheduler", Port: 20259, Path: "/readyz", Probe: loopback},
+		kubeadmSpec("kube-apiserver", n.IP, 26443, "/readyz"),
+		kubeadmSpec("kube-controller-manager", "127.0.0.1", 20257, "/healthz"),
+		kubeadmSpec("kube-scheduler", "127.0.0.1", 20259, "/readyz"),
 	}
 	if stackedEtcd {
-		specs = append(specs, OperandSpec{Name: "etcd", Port: 22381, Path: "/readyz", Probe: loopback, PlainHTTP: true})
+		specs = append(specs, KubeadmEtcd())
 	}
-	operands := map[string]*Operand{}
 	for _, spec := range specs {
-		spec.Namespace, spec.Labels = metav1.NamespaceSystem, map[string]string{"tier": "control-plane", "component": spec.Name}
-		operand, err := n.RunOperand(ctx, spec)
-		if err != nil {
-			return nil, err
+		if _, err := n.RunOperand(ctx, spec); err != nil {
+			return err
 		}
-		operands[spec.Name] = operand
 	}
-	return operands, nil
+	return nil
+}
+
+// KubeadmEtcd describes the static pod of stacked etcd.
+func KubeadmEtcd() OperandSpec {
+	spec := kubeadmSpec("etcd", "127.0.0.1", 22381, "/readyz")
+	spec.PlainHTTP = true
+	return spec
+}
+
+func kubeadmSpec(name, host string, port int32, path string) OperandSpec {
+	return OperandSpec{
+		Namespace: metav1.NamespaceSystem, Name: name, Labels: map[string]string{"tier": "control-plane", "component": name},
+		Port: port, Path: path, ProbeHost: host,
+	}
 }
 
 func itoa(port int32) string { return strconv.Itoa(int(port)) }

@@ -1,0 +1,96 @@
+package apifailover
+
+import (
+	"encoding/pem"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
+)
+
+// server answers with its own address. All of httptest's servers share one certificate, as API servers share a name.
+type server struct {
+	*httptest.Server
+	unready, silent atomic.Bool
+	watching        chan struct{}
+}
+
+func newServer(t *testing.T) *server {
+	s := &server{watching: make(chan struct{}, 1)}
+	s.Server = httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path == "/watch":
+			s.watching <- struct{}{}
+			<-r.Context().Done()
+		case s.silent.Load():
+			<-r.Context().Done()
+		case r.URL.Path == "/readyz" && r.Header.Get("Authorization") != "":
+			t.Error("a check carried credentials")
+		case r.URL.Path == "/readyz" && s.unready.Load():
+			w.WriteHeader(http.StatusInternalServerError)
+		default:
+			_, _ = io.WriteString(w, s.address())
+		}
+	}))
+	t.Cleanup(s.Close)
+	return s
+}
+
+func (s *server) address() string { return s.Listener.Addr().String() }
+
+func TestClientLeavesAServerThatFails(t *testing.T) {
+	for name, fail := range map[string]func(*server){
+		"is not ready": func(s *server) { s.unready.Store(true) },
+		"goes silent":  func(s *server) { s.silent.Store(true) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			configured, first, second := newServer(t), newServer(t), newServer(t)
+			config := &rest.Config{Host: configured.URL, BearerToken: "secret"}
+			config.CAData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: configured.Certificate().Raw})
+			dialer, err := New(config)
+			require.NoError(t, err)
+			config.Dial = dialer.DialContext
+			client, err := rest.HTTPClientFor(config)
+			require.NoError(t, err)
+			get := func(path string) string {
+				request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, configured.URL+path, nil)
+				response, err := client.Do(request)
+				if err != nil {
+					return "failed"
+				}
+				defer response.Body.Close()
+				body, _ := io.ReadAll(response.Body)
+				return string(body)
+			}
+			require.Equal(t, configured.address(), get("/"))
+
+			second.unready.Store(true)
+			go dialer.Run(t.Context(), func() []string { return []string{first.address(), second.address()} })
+			require.Eventually(t, func() bool { return get("/") == first.address() }, time.Minute, 10*time.Millisecond)
+
+			watchEnded := make(chan string)
+			go func() { watchEnded <- get("/watch") }()
+			<-first.watching
+			second.unready.Store(false)
+			fail(first)
+			select {
+			case <-watchEnded:
+			case <-second.watching: // The transport has sent it again.
+				go func() { <-watchEnded }()
+			}
+			require.Equal(t, second.address(), get("/"))
+		})
+	}
+}
+
+func TestEndpointWithAnotherCertificateIsNotUsed(t *testing.T) {
+	stranger := newServer(t)
+	dialer, err := New(&rest.Config{Host: "https://127.0.0.1:1"})
+	require.NoError(t, err)
+	require.False(t, dialer.move(t.Context(), nil, []string{stranger.address()}))
+}

@@ -1,0 +1,40 @@
+package manifests
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	rbacv1 "k8s.io/api/rbac/v1"
+)
+
+func TestBadOptionsPrintNothing(t *testing.T) {
+	for want, options := range map[string]Options{
+		"--image is required":      {},
+		`--image "a\nkind: Pod"`:   {Image: "a\nkind: Pod"},
+		`--guard-namespaces "A_b"`: {Image: "a", GuardNamespaces: []string{"A_b"}},
+	} {
+		var out bytes.Buffer
+		require.ErrorContains(t, Write(&out, options), want)
+		require.Empty(t, out.String())
+	}
+}
+
+func TestNoRuleHasAWildcardOrReachesSecrets(t *testing.T) {
+	var rules []rbacv1.PolicyRule
+	for _, object := range rbac(nil) {
+		switch role := object.(type) {
+		case *rbacv1.ClusterRole:
+			rules = append(rules, role.Rules...)
+		case *rbacv1.Role:
+			rules = append(rules, role.Rules...)
+		}
+	}
+	require.NotEmpty(t, rules)
+	for _, rule := range rules {
+		words := slices.Concat(rule.APIGroups, rule.Resources, rule.Verbs)
+		require.NotContains(t, words, "*")
+		require.NotContains(t, words, "secrets")
+	}
+}

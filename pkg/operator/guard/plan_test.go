@@ -1,0 +1,188 @@
+package guard
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// scene is a converged guard on healthy members, for a test to disturb.
+type scene struct {
+	config Config
+	snapshot
+	memory memory
+	now    time.Time
+}
+
+func newScene(config Config, members int) *scene {
+	s := &scene{config: config.withDefaults()}
+	for i := range members {
+		name, ip := fmt.Sprint("m", i), fmt.Sprint("192.0.2.", i+1)
+		s.nodes, s.pods = append(s.nodes, testNode(name, ip)), append(s.pods, testOperand(name, ip))
+	}
+	for _, a := range s.after(0).actions {
+		if a.kind == createGuard {
+			guard := a.member.wanted
+			guard.UID, guard.Labels = types.UID(guard.Name), s.config.countedLabels()
+			guard.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: podConditions(true, metav1.Time{})}
+			s.pods = append(s.pods, guard)
+		}
+		if a.budget != nil {
+			s.budget = a.budget
+			s.budget.Status = policyv1.PodDisruptionBudgetStatus{CurrentHealthy: int32(members), DisruptionsAllowed: 1}
+		}
+		if a.account != nil {
+			s.account = a.account
+		}
+	}
+	return s
+}
+
+// after lets time pass and decides again.
+func (s *scene) after(d time.Duration) plan {
+	s.now = s.now.Add(d)
+	p := decide(s.config, s.snapshot, s.memory, s.now)
+	s.memory.starts = p.starts
+	return p
+}
+
+func (s *scene) guard(i int) *corev1.Pod { return s.pods[len(s.pods)-len(s.nodes)+i] }
+
+func kinds(p plan) []actionKind {
+	var all []actionKind
+	if p.tighten != nil {
+		all = append(all, p.tighten.kind)
+	}
+	for _, a := range p.actions {
+		all = append(all, a.kind)
+	}
+	return all
+}
+
+func degraded(p plan) string {
+	if condition := p.conditions("")[0]; condition.Status == "True" {
+		return condition.Message
+	}
+	return ""
+}
+
+func TestMinAvailable(t *testing.T) {
+	for _, test := range []struct {
+		members, remembered int
+		expected, want      int32
+	}{
+		{members: 1, want: 0}, {members: 2, want: 1}, {members: 3, want: 2}, {members: 4, want: 3},
+		{members: 2, expected: 3, want: 2},
+		{members: 5, expected: 3, want: 4},
+		{members: 2, remembered: 3, want: 2},
+		{members: 3, remembered: 4, want: 2}, // A replacement passes through four.
+		{members: 3, remembered: 5, want: 3},
+		{members: 3, remembered: 5, expected: 3, want: 2},
+		{members: 1, remembered: 2, want: 0},
+	} {
+		config := testConfig()
+		config.RememberMembers = true
+		s := newScene(config, max(test.members, test.remembered))
+		s.nodes, s.pods, s.budget, s.config.ExpectedMembers = s.nodes[:test.members], nil, nil, test.expected
+		require.Equal(t, test.want, s.after(0).status.MinAvailable, "%+v", test)
+	}
+}
+
+func TestBudgetIsLoweredOnlyAfterTheOrphanIsUncounted(t *testing.T) {
+	s := newScene(testConfig(), 4)
+	orphan := s.guard(3)
+	s.nodes = s.nodes[:3]
+	require.Equal(t, []actionKind{deleteGuard}, kinds(s.after(0)))
+	orphan.DeletionTimestamp = &metav1.Time{}
+	require.Empty(t, kinds(s.after(0)))
+	s.budget.Status.CurrentHealthy = 3
+	require.EqualValues(t, 2, minAvailableOf(s.after(0).actions[0].budget))
+}
+
+func TestBudgetIsRaisedBeforeANewMembersGuard(t *testing.T) {
+	s := newScene(testConfig(), 3)
+	s.nodes = append(s.nodes, testNode("m3", "192.0.2.4"))
+	require.Equal(t, []actionKind{saveBudget, createGuard}, kinds(s.after(0)))
+}
+
+func TestEitherSignOfACordonStopsANewGuard(t *testing.T) {
+	for _, spec := range []corev1.NodeSpec{{Unschedulable: true}, {Taints: []corev1.Taint{{Key: corev1.TaintNodeUnschedulable}}}} {
+		s := newScene(testConfig(), 3)
+		s.pods, s.nodes[2].Spec, s.budget.Status.CurrentHealthy = s.pods[:5], spec, 2
+		require.Empty(t, kinds(s.after(0)))
+	}
+}
+
+func TestNoLengthOfDrainOrRebootIsDegraded(t *testing.T) {
+	s := newScene(testConfig(), 3)
+	s.nodes[0].Status.Conditions = nodeConditions(false)
+	s.guard(0).Status.Conditions = podConditions(false, metav1.Time{})
+	s.nodes[2].Spec.Unschedulable, s.pods, s.budget.Status.CurrentHealthy = true, s.pods[:5], 1
+	s.after(0)
+	p := s.after(24 * time.Hour)
+	require.Empty(t, kinds(p))
+	require.Empty(t, degraded(p))
+	require.EqualValues(t, 2, p.status.MinAvailable)
+}
+
+func TestGracePeriods(t *testing.T) {
+	for name, test := range map[string]struct {
+		status corev1.PodStatus
+		grace  time.Duration
+		want   string
+	}{
+		"a Pending guard": {corev1.PodStatus{Phase: corev1.PodPending, ContainerStatuses: []corev1.ContainerStatus{
+			{Name: "server", State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}}},
+		}}, time.Minute, "The guard on m0 is Pending: container server is waiting (ContainerCreating)"},
+		"a rejected guard": {corev1.PodStatus{Phase: corev1.PodFailed, Reason: "OutOfpods", Message: "no\nroom\x1b"},
+			time.Minute, "The guard on m0 has ended (OutOfpods) no room"},
+		"an operand that is down": {corev1.PodStatus{Phase: corev1.PodRunning},
+			10 * time.Minute, "Node m0 is not healthy: waiting for server (https://192.0.2.1:8443/healthz)"},
+	} {
+		s := newScene(testConfig(), 3)
+		s.guard(0).Status, s.budget.Status.CurrentHealthy = test.status, 2
+		s.after(0)
+		early := s.after(test.grace - time.Second)
+		require.Empty(t, degraded(early), name)
+		require.Equal(t, time.Second, early.recheck, name)
+		require.Equal(t, test.want, degraded(s.after(time.Second)), name)
+	}
+}
+
+func TestReadyBlipRestartsTheWaitForARollout(t *testing.T) {
+	s := newScene(testConfig(), 3)
+	s.config.Command = []string{"new"}
+	s.after(0)
+	require.Empty(t, kinds(s.after(9*time.Second)))
+	// The unready spell itself was never seen, only its trace.
+	s.guard(2).Status.Conditions = podConditions(true, metav1.NewTime(s.now))
+	require.Empty(t, kinds(s.after(9*time.Second)))
+	require.Equal(t, []actionKind{evictGuard}, kinds(s.after(10*time.Second)))
+}
+
+func TestOptionalOperandOutlivesABriefAbsence(t *testing.T) {
+	config := testConfig()
+	config.Operands[0].Optional = true
+	config.Operands = append(config.Operands, Operand{Name: "other", Probe: Probe{Host: NodeIP, Port: 1}})
+	s := newScene(config, 3)
+	s.pods = s.pods[3:]
+	s.after(0)
+	require.Empty(t, kinds(s.after(time.Minute)))
+	require.Len(t, s.after(time.Minute).actions[0].member.wanted.Spec.Containers, 1)
+}
+
+func TestGuardsAreNeverTakenForOperands(t *testing.T) {
+	config := testConfig()
+	config.Labels = labels.Set{"app": "server"}
+	s := newScene(config, 3)
+	s.guard(0).Status.PodIP = "192.0.2.200"
+	s.after(0)
+	require.Empty(t, kinds(s.after(time.Hour)))
+}

@@ -1,0 +1,160 @@
+package guard
+
+import (
+	"errors"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	simulatedPort = 8443
+	brokenImage   = "broken"
+	memberLabel   = "member"
+)
+
+type drainPhase int
+
+const (
+	inService drainPhase = iota
+	drainCordoned
+	drainEvicting
+	// drained: the drain has returned, so the machine may go down at any moment.
+	drained
+)
+
+// machine is the truth about one node, which the API shows late or not at all.
+type machine struct {
+	name, ip string
+	// sick: the operand fails its probe. off: so does everything else, the kubelet included.
+	sick, off bool
+	// hidden: the controller's probes get no answer, though nothing is wrong.
+	hidden bool
+
+	drain drainPhase
+	// listed is the guard that the drain found, or "".
+	listed string
+
+	// undetected: it has failed, and the detection window is still open.
+	undetected bool
+	// unseen: it has joined, and the controller has not had its turn since.
+	unseen bool
+	// uncounted: its guard was evicted, and the budget's status has not been computed since.
+	uncounted bool
+	// reimaged is when its guard was last given another image.
+	reimaged time.Time
+}
+
+func (m *machine) failed() bool { return m.sick || m.off }
+
+func (s *simulation) isMember(m *machine) bool { return s.api.nodes[m.name].Labels[memberLabel] != "" }
+
+func (s *simulation) guardOf(m *machine) *corev1.Pod { return s.api.pods[s.config.podName(m.name)] }
+
+func (s *simulation) setNodeReady(m *machine, ready bool) {
+	if notReady(s.api.nodes[m.name]) == ready {
+		s.api.editNode(m.name, func(node *corev1.Node) { node.Status.Conditions = nodeConditions(ready) })
+	}
+}
+
+// runKubelet takes the node's guard one step on.
+func (s *simulation) runKubelet(m *machine) {
+	if m.off {
+		return
+	}
+	s.setNodeReady(m, true)
+	guard := s.guardOf(m)
+	if guard != nil && guard.DeletionTimestamp != nil {
+		delete(s.api.pods, guard.Name)
+		return
+	}
+	if guard == nil || finished(guard) {
+		return
+	}
+	s.api.editPod(guard.Name, func(pod *corev1.Pod) {
+		spec := pod.Spec.Containers[0]
+		status := corev1.ContainerStatus{Name: spec.Name, Image: spec.Image}
+		starting := true
+		if old := pod.Status.ContainerStatuses; len(old) > 0 {
+			starting, status.RestartCount = old[0].Image != spec.Image, old[0].RestartCount
+		}
+		if starting && podReady(pod) && s.clock.Since(m.reimaged) >= restartHoldLimit {
+			m.undetected = true // A kubelet this late is a failure like any other.
+		}
+		if spec.Image == brokenImage {
+			status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ErrImagePull"}
+		} else {
+			if starting && pod.Status.Phase == corev1.PodRunning {
+				status.RestartCount++
+			}
+			pod.Status.Phase = corev1.PodRunning
+			status.Ready = !starting && !m.sick && spec.ReadinessProbe.HTTPGet.Port.IntVal == simulatedPort
+		}
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{status}
+		if podReady(pod) != status.Ready || kubeletSaysReady(pod) != status.Ready {
+			pod.Status.Conditions = podConditions(status.Ready, metav1.NewTime(s.clock.Now()))
+		}
+	})
+}
+
+// runControllerManager recomputes the budget's status, from a view of the pods that may be old.
+func (s *simulation) runControllerManager(fresh bool) {
+	if fresh {
+		s.managerView = maps.Clone(s.api.pods)
+	}
+	if s.api.budget == nil {
+		return
+	}
+	s.api.recount(s.managerView)
+	for _, m := range s.machines {
+		m.uncounted = false
+		if guard := s.guardOf(m); fresh && (guard == nil || !podReady(guard) || !m.failed()) {
+			m.undetected = false
+		}
+	}
+}
+
+// runDrain takes kubectl drain, and the reboot after it, one step on.
+func (s *simulation) runDrain(m *machine) {
+	switch m.drain {
+	case inService:
+		s.api.editNode(m.name, func(node *corev1.Node) { node.Spec.Unschedulable = true })
+		m.drain = drainCordoned
+	case drainCordoned:
+		m.drain, m.listed = drainEvicting, ""
+		if guard := s.guardOf(m); guard != nil {
+			m.listed = guard.Name
+		}
+	case drainEvicting:
+		if err := s.api.evict(m.listed, ""); !errors.Is(err, errModelBudget) {
+			m.drain = drained
+		}
+	case drained:
+		s.endDrain(m)
+	}
+}
+
+func (s *simulation) endDrain(m *machine) {
+	if m.drain != inService {
+		s.api.editNode(m.name, func(node *corev1.Node) { node.Spec.Unschedulable = false })
+		m.drain = inService
+	}
+}
+
+// probe is what the controller's prober would conclude, given time.
+func (s *simulation) probe() {
+	s.verdicts = map[string]probeResult{}
+	for _, m := range s.machines {
+		for _, port := range []int32{simulatedPort, simulatedPort + 1} {
+			result := probeResult{answered: true}
+			if m.off || m.hidden || port != simulatedPort {
+				result = probeResult{failure: probeTimedOut}
+			} else if m.sick {
+				result.failure = "answers HTTP 500"
+			}
+			s.verdicts[target{Scheme: corev1.URISchemeHTTPS, Host: m.ip, Port: port, Path: "/healthz"}.url()] = result
+		}
+	}
+}

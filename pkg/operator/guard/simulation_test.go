@@ -1,0 +1,367 @@
+package guard
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	operatorv1 "github.com/openshift/api/operator/v1"
+	"github.com/openshift/library-go/pkg/operator/events"
+	"github.com/openshift/library-go/pkg/operator/v1helpers"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/fake"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	policylisters "k8s.io/client-go/listers/policy/v1"
+	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/client-go/tools/cache"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"github.com/planeguard/planeguard/internal/cacheunion"
+)
+
+var (
+	simulationSeeds = flag.Uint64("seeds", 60, "how many seeds the simulation runs")
+	simulationSteps = flag.Int("steps", 600, "how many steps each seed takes")
+)
+
+// TestSimulation runs the real sync against drains, failures, stale caches, kills and config changes in random
+// order, down to between two of its requests. It checks the promise whenever a running guard is taken, and
+// that the budget reopens in the end. Replay one seed with -run 'Simulation/^7$' -seeds 7.
+func TestSimulation(t *testing.T) {
+	taken := map[string]int{}
+	for seed := uint64(1); seed <= *simulationSeeds; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			s := newSimulation(t, seed, taken)
+			s.settle()
+			for range *simulationSteps {
+				s.step()
+			}
+			s.heal()
+			s.settle()
+		})
+	}
+	t.Logf("guards taken: %v", taken)
+	if replaying := strings.Contains(flag.Lookup("test.run").Value.String(), "/"); !replaying && len(taken) < 3 {
+		t.Error("some way of taking a guard was never tried")
+	}
+}
+
+type simulation struct {
+	t        *testing.T
+	random   *rand.Rand
+	clock    *clocktesting.FakeClock
+	history  []string
+	taken    map[string]int
+	api      *modelAPI
+	machines []*machine
+
+	config      Config
+	controller  *controller
+	operator    v1helpers.OperatorClient
+	stores      [4]cache.Indexer // Nodes, pods, budgets, service accounts.
+	verdicts    map[string]probeResult
+	managerView map[string]*corev1.Pod
+	// hostile lets others act, and the controller die, between its requests.
+	hostile, killed bool
+}
+
+func newSimulation(t *testing.T, seed uint64, taken map[string]int) *simulation {
+	s := &simulation{t: t, random: rand.New(rand.NewPCG(seed, 0)), clock: clocktesting.NewFakeClock(time.Unix(1e9, 0)), taken: taken}
+	s.api = &modelAPI{nodes: map[string]*corev1.Node{}, pods: map[string]*corev1.Pod{}, taken: s.checkPromise}
+	for i := range 5 {
+		m := &machine{name: fmt.Sprint("m", i), ip: fmt.Sprint("192.0.2.", i+1)}
+		s.machines, s.api.nodes[m.name] = append(s.machines, m), testNode(m.name, m.ip)
+		s.setMember(m, i < 3)
+	}
+	for i := range s.stores {
+		s.stores[i] = cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+	}
+	s.config = Config{
+		Name: "sim", Namespace: "ns", Image: "image:0", ActiveProbe: true, MinReady: 2 * time.Second,
+		NodeSelectors: []labels.Selector{hasLabel(memberLabel)},
+		Operands:      []Operand{{Name: "operand", Probe: Probe{Host: NodeIP, Port: simulatedPort}}},
+	}.withDefaults()
+	if seed%3 == 0 {
+		s.config.UnhealthyPodEvictionPolicy = policyv1.AlwaysAllow
+	}
+	s.operator = v1helpers.NewFakeOperatorClient(&operatorv1.OperatorSpec{ManagementState: operatorv1.Managed}, &operatorv1.OperatorStatus{}, nil)
+	s.restart()
+	return s
+}
+
+func (s *simulation) setMember(m *machine, member bool) {
+	s.api.editNode(m.name, func(node *corev1.Node) {
+		if node.Labels = nil; member {
+			node.Labels = map[string]string{memberLabel: "yes"}
+		}
+	})
+	m.unseen = member
+}
+
+func (s *simulation) members() []*machine {
+	return slices.DeleteFunc(slices.Clone(s.machines), func(m *machine) bool { return !s.isMember(m) })
+}
+
+// restart replaces the controller with one that remembers nothing.
+func (s *simulation) restart() {
+	client := &fake.Clientset{}
+	client.AddReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		for s.hostile && s.random.IntN(3) == 0 {
+			s.worldStep()
+		}
+		if s.killed = s.killed || s.hostile && s.random.IntN(60) == 0; s.killed {
+			return true, nil, errors.New("killed")
+		}
+		object, err := s.api.serve(action)
+		if action.GetVerb() != "get" && action.GetVerb() != "list" {
+			s.note("  controller: %s %s/%s: %v", action.GetVerb(), action.GetResource().Resource, action.GetSubresource(), err)
+		}
+		return true, object, err
+	})
+	s.controller = newController(s.config.withDefaults(), client, s.operator, events.NewInMemoryRecorder("sim", s.clock))
+	s.controller.clock, s.verdicts, s.killed = s.clock, nil, false
+	s.controller.probes, s.controller.watchURLs = func() map[string]probeResult { return s.verdicts }, func([]string) {}
+	s.controller.caches = caches{
+		nodes:    []cacheunion.Lister[*corev1.Node]{corelisters.NewNodeLister(s.stores[0])},
+		pods:     []cacheunion.Lister[*corev1.Pod]{corelisters.NewPodLister(s.stores[1]).Pods("ns")},
+		budgets:  policylisters.NewPodDisruptionBudgetLister(s.stores[2]).PodDisruptionBudgets("ns"),
+		accounts: corelisters.NewServiceAccountLister(s.stores[3]).ServiceAccounts("ns"),
+	}
+}
+
+// refresh brings the given caches up to date.
+func (s *simulation) refresh(which ...int) {
+	var contents [4][]any
+	for _, node := range s.api.nodes {
+		contents[0] = append(contents[0], node)
+	}
+	for _, pod := range s.api.pods {
+		contents[1] = append(contents[1], pod)
+	}
+	if s.api.budget != nil {
+		contents[2] = []any{s.api.budget}
+	}
+	if s.api.account != nil {
+		contents[3] = []any{s.api.account}
+	}
+	for _, i := range which {
+		if err := s.stores[i].Replace(contents[i], ""); err != nil {
+			s.t.Fatal(err)
+		}
+	}
+}
+
+func (s *simulation) sync(hostile bool) {
+	s.hostile = hostile
+	_, _ = s.controller.reconcile(s.t.Context()) // Errors are the simulation's own doing.
+	s.hostile = false
+	if s.killed {
+		s.note("controller killed")
+		s.restart()
+	}
+}
+
+// detect gives the controller what the detection window promises it: current caches and probes, and a second.
+func (s *simulation) detect() {
+	s.note("detection window passes")
+	s.probe()
+	for range 2 {
+		s.refresh(0, 1, 2, 3)
+		s.sync(false)
+		s.clock.Step(500 * time.Millisecond)
+	}
+	for _, m := range s.machines {
+		m.unseen = false
+		m.undetected = m.undetected && (s.blind() || !m.failed())
+	}
+}
+
+// blind is whether the controller can reach no operand, and so has only the kubelets' word.
+func (s *simulation) blind() bool {
+	return s.config.Operands[0].Probe.Port != simulatedPort || !slices.ContainsFunc(s.members(), func(m *machine) bool { return !m.off && !m.hidden })
+}
+
+func (s *simulation) reopenWindows() {
+	for _, m := range s.machines {
+		m.undetected = m.undetected || m.failed()
+	}
+}
+
+func (s *simulation) step() {
+	switch roll := s.random.IntN(100); {
+	case roll < 55:
+		s.worldStep()
+	case roll < 65:
+		s.refresh(s.random.IntN(4))
+	case roll < 70:
+		s.probe()
+	case roll < 88:
+		if s.random.IntN(2) == 0 {
+			s.refresh(0, 1, 2, 3)
+		}
+		s.sync(true)
+	case roll < 94:
+		s.detect()
+	case roll < 98:
+		s.note("a calm spell")
+		for range 3 {
+			s.calmRound()
+		}
+	default:
+		s.changeConfig()
+	}
+	if s.blind() {
+		s.reopenWindows()
+	}
+}
+
+func (s *simulation) changeConfig() {
+	s.config.Operands[0].Probe.Port = simulatedPort
+	s.config.Image = strings.Replace(s.config.Image, brokenImage, "image:0", 1)
+	switch roll := s.random.IntN(10); {
+	case roll < 4:
+		s.config.Image = fmt.Sprint("image:", len(s.history))
+	case roll < 8:
+		s.config.Command = []string{fmt.Sprint(len(s.history))}
+	case roll < 9:
+		s.config.Image = brokenImage
+	default:
+		s.config.Operands[0].Probe.Port++
+	}
+	s.note("config: image %s, command %v, port %d", s.config.Image, s.config.Command, s.config.Operands[0].Probe.Port)
+	s.restart()
+}
+
+// worldStep is one step by anyone but the controller.
+func (s *simulation) worldStep() {
+	m := s.machines[s.random.IntN(len(s.machines))]
+	roll := s.random.IntN(200)
+	switch {
+	case roll < 55:
+		s.note("kubelet of %s", m.name)
+		s.runKubelet(m)
+	case roll < 85:
+		s.note("controller manager, fresh: %t", roll < 75)
+		s.runControllerManager(roll < 75)
+	case roll < 135 && (m.drain != inService || roll < 97):
+		s.note("drain of %s, from phase %d", m.name, m.drain)
+		s.runDrain(m)
+	case roll < 145:
+		s.clock.Step(time.Duration(s.random.IntN(4000)) * time.Millisecond)
+	case roll < 150:
+		s.note("drain of %s ends", m.name)
+		s.endDrain(m)
+	case roll < 180:
+		s.note("%s is mended", m.name)
+		m.sick, m.off, m.hidden = false, false, false
+	case roll < 187:
+		s.note("%s fails, power cut: %t", m.name, roll < 183)
+		m.undetected = m.undetected || !m.failed()
+		m.sick, m.off = true, m.off || roll < 183
+	case roll < 191:
+		s.note("%s is hidden from the controller", m.name)
+		m.hidden = true
+	case roll < 195 && m.off:
+		s.note("node controller marks %s not Ready", m.name)
+		s.setNodeReady(m, false)
+	case roll == 195 && s.guardOf(m) != nil && !m.off:
+		s.note("the guard on %s fails", m.name)
+		m.undetected = true
+		s.api.editPod(s.guardOf(m).Name, func(pod *corev1.Pod) { pod.Status = corev1.PodStatus{Phase: corev1.PodFailed} })
+	case roll == 196 && s.api.budget != nil && s.api.budget.Status.ObservedGeneration > 0:
+		s.note("the budget is deleted")
+		s.api.budget, s.managerView = nil, nil
+		for _, m := range s.machines {
+			m.unseen = true
+		}
+	case roll >= 197 && (!s.isMember(m) || len(s.members()) > 3):
+		s.note("%s is a member: %t", m.name, !s.isMember(m))
+		s.setMember(m, !s.isMember(m))
+	}
+	if s.blind() {
+		s.reopenWindows()
+	}
+}
+
+// checkPromise is called whenever a running guard under the budget is taken out of service.
+func (s *simulation) checkPromise(guard *corev1.Pod, how string) {
+	m := s.machines[slices.IndexFunc(s.machines, func(m *machine) bool { return m.name == guard.Spec.NodeName })]
+	s.note("  the guard on %s is %s, Ready: %t", m.name, how, podReady(guard))
+	if how == "re-imaged" {
+		m.reimaged = s.clock.Now()
+	}
+	if !s.isMember(m) || m.unseen {
+		return
+	}
+	s.taken[how]++
+	defer func() { m.uncounted = how == "evicted" }()
+	markedOnSuspicion := podCondition(guard, corev1.PodReady).Reason == reasonMemberDown && podCondition(guard, corev1.PodReady).Message != "its Node is not Ready"
+	switch {
+	case how == "deleted" && kubeletSaysReady(guard):
+		s.fail("a Ready guard was deleted without budget")
+	case how != "evicted" && !podReady(guard):
+		return // A repair.
+	case !podReady(guard) && s.config.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow && !markedOnSuspicion:
+		return // The policy's own exception.
+	}
+	for _, other := range s.members() {
+		// Kubernetes lets an unready pod go on the last computed status, which does not show the last eviction.
+		inWindow := other.undetected || other.unseen || other.uncounted && !podReady(guard)
+		if other != m && (other.failed() || other.drain == drained) && !inWindow {
+			s.fail("the guard on %s was %s while %s was out: %+v", m.name, how, other.name, *other)
+		}
+	}
+}
+
+func (s *simulation) calmRound() {
+	s.detect()
+	for _, m := range s.machines {
+		s.runKubelet(m)
+	}
+	s.runControllerManager(true)
+}
+
+func (s *simulation) heal() {
+	s.note("everything is mended")
+	for _, m := range s.machines {
+		m.sick, m.off, m.hidden = false, false, false
+		s.endDrain(m)
+	}
+	s.config.Image, s.config.Operands[0].Probe.Port = "image:final", simulatedPort
+	s.restart()
+}
+
+// settle requires the budget to reopen, with every guard up to date, once all is healthy.
+func (s *simulation) settle() {
+	for round := range 200 {
+		s.calmRound()
+		count := int32(len(s.members()))
+		if budget := s.api.budget; minAvailableOf(budget) == count-1 && budget.Status.DisruptionsAllowed == 1 && len(s.api.pods) == int(count) &&
+			!slices.ContainsFunc(values(s.api.pods), func(pod corev1.Pod) bool {
+				return pod.Status.ContainerStatuses[0].Image != s.config.Image || !slices.Equal(pod.Spec.Containers[0].Command, s.config.Command)
+			}) {
+			return
+		}
+		if round == 120 && s.api.budget != nil {
+			// The disruption controller gives up after two minutes on an eviction that it never saw happen.
+			s.api.editBudget(func(budget *policyv1.PodDisruptionBudget) { budget.Status.DisruptedPods = nil })
+		}
+	}
+	s.fail("the budget did not reopen")
+}
+
+func (s *simulation) note(format string, args ...any) {
+	s.history = append(s.history, fmt.Sprintf(format, args...))
+}
+
+func (s *simulation) fail(format string, args ...any) {
+	s.t.Fatalf("%s\n\n%s\n\nlast steps:\n%s", fmt.Sprintf(format, args...), s.api, strings.Join(s.history[max(len(s.history)-70, 0):], "\n"))
+}

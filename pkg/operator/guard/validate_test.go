@@ -1,0 +1,91 @@
+package guard
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"pgregory.net/rapid"
+)
+
+func TestValidateNamesTheField(t *testing.T) {
+	require.Empty(t, testConfig().Validate(nil))
+	require.Empty(t, Kubeadm("control-plane", "image").Validate(nil))
+
+	probe := func(c *Config) *Probe { return &c.Operands[0].Probe }
+	for _, test := range []struct {
+		field string
+		spoil func(*Config)
+	}{
+		{"name", func(c *Config) { c.Name = "Server" }},
+		{"name", func(c *Config) { c.Name = strings.Repeat("a", 41) }},
+		{"namespace", func(c *Config) { c.Namespace = "" }},
+		{"image", func(c *Config) { c.Image = "" }},
+		{"image", func(c *Config) { c.Image = "image\r" }},
+		{"command[0]", func(c *Config) { c.Command = []string{" "} }},
+		{"imagePullSecrets[0]", func(c *Config) { c.ImagePullSecrets = []string{""} }},
+		{"labels[planeguard.dev/budget]", func(c *Config) { c.Labels = map[string]string{budgetLabel: "x"} }},
+		{"nodeSelectors[0]", func(c *Config) { c.NodeSelectors = []labels.Selector{labels.Everything()} }},
+		{"nodeSelectors[0]", func(c *Config) { c.NodeSelectors = []labels.Selector{nil} }},
+		{"expectedMembers", func(c *Config) { c.ExpectedMembers = -1 }},
+		{"unhealthyPodEvictionPolicy", func(c *Config) { c.UnhealthyPodEvictionPolicy = "Never" }},
+		{"userNamespace", func(c *Config) { c.HostNetwork, c.UserNamespace = true, true }},
+		{"minReady", func(c *Config) { c.MinReady = -1 }},
+		{"operands", func(c *Config) { c.Operands = nil }},
+		{"operands", func(c *Config) { c.Operands = make([]Operand, 17) }},
+		{"operands", func(c *Config) { c.Operands[0].Optional = true }},
+		{"operands[1].name", func(c *Config) { c.Operands = append(c.Operands, c.Operands[0]) }},
+		{"operands[0].selector", func(c *Config) { c.Operands[0].Selector = nil }},
+		{"operands[0].probe.port", func(c *Config) { probe(c).Port = 0 }},
+		{"operands[0].probe.scheme", func(c *Config) { probe(c).Scheme = "ftp" }},
+		{"operands[0].probe.host", func(c *Config) { probe(c).Host = "192.0.2.1" }},
+		{"operands[0].probe.path", func(c *Config) { probe(c).Path = "/a b" }},
+		{"operands[0].probe.path", func(c *Config) { probe(c).Path = "https://elsewhere/readyz" }},
+		{"operands[0].probe.periodSeconds", func(c *Config) { probe(c).PeriodSeconds = -1 }},
+	} {
+		config := testConfig()
+		test.spoil(&config)
+		errs := config.Validate(nil)
+		require.Len(t, errs, 1, test.field)
+		require.Equal(t, test.field, errs[0].Field)
+	}
+}
+
+func TestNewNamesEveryFaultAtOnce(t *testing.T) {
+	_, err := New(Config{}, Dependencies{})
+	for _, field := range []string{"name", "namespace", "image", "operands", "dependencies.client", "dependencies.nodes", "dependencies.budgets"} {
+		require.ErrorContains(t, err, field+": Required")
+	}
+}
+
+func TestControllerNamesAreDistinct(t *testing.T) {
+	require.Equal(t, "ControlPlaneGuard", Config{Name: "control-plane"}.controllerName())
+	names := rapid.StringMatching(`[a1]([-a1]{0,3}[a1])?`)
+	rapid.Check(t, func(t *rapid.T) {
+		a, b := Config{Name: names.Draw(t, "a")}, Config{Name: names.Draw(t, "b")}
+		require.Equal(t, a.Name == b.Name, a.controllerName() == b.controllerName())
+		require.Empty(t, validation.IsQualifiedName(a.controllerName()))
+	})
+}
+
+func TestLongNodeNamesGiveValidDistinctPodNames(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		node := strings.Repeat("a", rapid.IntRange(200, 225).Draw(t, "length")) + rapid.StringMatching(`([.-]?a){1,13}`).Draw(t, "tail")
+		one, other := testConfig().podName(node+"1"), testConfig().podName(node+"2")
+		require.Empty(t, validation.IsDNS1123Subdomain(one))
+		require.NotEqual(t, one, other)
+	})
+}
+
+func TestReleaseAnnotationAsPeopleTypeIt(t *testing.T) {
+	for value, want := range map[string]bool{
+		"true": true, " True\r\n": true, "server": true, "other, Server": true,
+		"": false, "false": false, "other": false, "servers": false,
+	} {
+		node := testNode("a", "")
+		node.Annotations = map[string]string{ReleaseAnnotation: value}
+		require.Equal(t, want, released(node, "server"), "%q", value)
+	}
+}

@@ -1,0 +1,332 @@
+package integration
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net/http"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/planeguard/planeguard/test/internal/cluster"
+	"github.com/planeguard/planeguard/test/internal/controlplane"
+	"github.com/planeguard/planeguard/test/internal/standin"
+)
+
+func TestOperatorFollowsEditsOfThePlaneGuard(t *testing.T) {
+	in := newInstallation(t)
+	in.start(oldImage)
+	in.AwaitCondition("Available", yes)
+	in.AwaitCondition("Protected", no, "NoGuards")
+
+	in.apply(in.entry("server", ""), in.entry("second", ""))
+	second := in.sibling("second")
+	in.AwaitBudget(2, 3)
+	second.AwaitBudget(2, 3)
+	in.AwaitCondition("Protected", yes)
+	in.AwaitPods(3, cluster.Runs(oldImage))
+
+	// Each drain wins one budget, and neither can finish.
+	in.Cordon(in.a, true)
+	in.Cordon(in.b, true)
+	for _, pod := range []string{in.PodName(in.a), second.PodName(in.b)} {
+		granted, err := in.Evict(t.Context(), in.Namespace, pod, false)
+		require.NoError(t, err)
+		require.True(t, granted)
+	}
+	in.AwaitCondition("Degraded", yes, "DrainsDeadlocked", in.a+", "+in.b)
+	in.Cordon(in.b, false)
+	in.RequireDrain(in.a)
+	in.Cordon(in.a, false)
+	in.AwaitCondition("Degraded", no)
+
+	in.apply(in.entry("server", "image: "+newImage+","))
+	second.AwaitGone()
+	in.AwaitPods(3, cluster.Runs(newImage))
+	require.NotContains(t, in.Run("get", "planeguard", "cluster", "-o", "jsonpath={.status}"), "econd")
+	in.awaitOutput("GuardImageChanged", "get", "events", "-n", controlplane.OperatorNamespace)
+
+	// Once converged, nothing writes to the PlaneGuard.
+	in.AwaitCondition("Progressing", no)
+	in.AwaitCondition("DrainAllowed", yes)
+	time.Sleep(time.Second)
+	before := in.Run("get", "planeguard", "cluster", "-o", "yaml")
+	require.NoError(t, in.masters[0].SetReady(t.Context(), true))
+	time.Sleep(time.Second)
+	require.Equal(t, before, in.Run("get", "planeguard", "cluster", "-o", "yaml"))
+
+	// An entry removed while the operator is down is removed all the same.
+	in.operator.Terminate()
+	in.apply()
+	in.start(oldImage)
+	in.AwaitGone()
+}
+
+func TestManagementState(t *testing.T) {
+	in := startInstallation(t)
+	set := func(state string) {
+		in.Run("patch", "planeguard", "cluster", "--type=merge", "-p", fmt.Sprintf(`{"spec": {"managementState": %q}}`, state))
+	}
+	set("Unmanaged")
+	in.AwaitCondition("ServerGuardProtected", no, "Unmanaged")
+	in.AwaitCondition("Available", "Unknown")
+	in.Run("delete", "pod", "-n", in.Namespace, in.PodName(in.a))
+	in.apply()
+	cluster.Consistently(t, 2*time.Second, func() error { return cluster.Expect(len(in.Pods()) == 2, "the guards were touched") })
+
+	in.apply(in.entry("server", ""))
+	set("Managed")
+	in.AwaitBudget(2, 3)
+	set("Removed")
+	in.AwaitGone()
+	in.AwaitCondition("Protected", no, "Removed")
+	set("Managed")
+	in.AwaitBudget(2, 3)
+}
+
+func TestRenamedGuardStaysUntilItsSuccessorIsReady(t *testing.T) {
+	in := startInstallation(t)
+	in.apply(in.entry("renamed", "image: "+badImage+","))
+	in.AwaitCondition("Progressing", yes, "server stays until renamed is Ready")
+	in.AwaitCondition("Degraded", yes, badImage)
+	require.NoError(t, in.BudgetIs(2, 3))
+
+	in.apply(in.entry("renamed", ""))
+	in.AwaitGone()
+	require.NoError(t, in.sibling("renamed").BudgetIs(2, 3))
+}
+
+func TestPlaneGuardDeletedByAccidentTearsNothingDown(t *testing.T) {
+	in := startInstallation(t)
+	before := in.UIDs()
+	in.Run("delete", "planeguard", "cluster")
+	in.AwaitCondition("Degraded", yes, "UnclaimedGuard", in.Namespace+"/server")
+	in.operator.Terminate()
+	in.Run("delete", "planeguard", "cluster")
+	in.start(oldImage)
+	in.AwaitCondition("Degraded", yes, "UnclaimedGuard")
+	require.NoError(t, in.BudgetIs(2, 3))
+
+	in.apply(in.entry("server", ""))
+	in.AwaitCondition("Degraded", no)
+	in.AwaitCondition("Protected", yes)
+	require.Equal(t, before, in.UIDs())
+
+	// Removed reaches even a guard that the PlaneGuard has forgotten.
+	in.Run("delete", "planeguard", "cluster")
+	in.AwaitCondition("Degraded", yes, "UnclaimedGuard")
+	in.Run("patch", "planeguard", "cluster", "--type=merge", "-p", `{"spec": {"managementState": "Removed"}}`)
+	in.AwaitGone()
+	in.AwaitCondition("Degraded", no)
+}
+
+func TestInvalidGuardHarmsNothing(t *testing.T) {
+	in := startInstallation(t)
+	for guard, want := range map[string]string{
+		`{name: Upper, preset: Kubeadm}`:                                                     "spec.guards[0].name",
+		`{name: a, preset: kubeadm}`:                                                         `supported values: "Kubeadm"`,
+		`{name: a}`:                                                                          "set either preset or operands",
+		in.entry("a", "preset: Kubeadm,"):                                                    "set either preset or operands",
+		`{name: a, preset: Kubeadm, expectedMembers: 0}`:                                     "spec.guards[0].expectedMembers",
+		`{name: a, operands: [{name: o, probe: {port: 1, host: NodeIP}}]}`:                   "namespace is required",
+		`{name: a, namespace: x, operands: [{name: o, probe: {port: 1}}]}`:                   "selector is required",
+		`{name: a, namespace: x, operands: [{name: o, probe: {port: 70000, host: NodeIP}}]}`: "probe.port",
+		`{name: a, preset: Kubeadm}, {name: a, preset: Kubeadm}`:                             "duplicate",
+	} {
+		require.ErrorContains(t, in.Apply(t.Context(), manifest(guard)), want)
+	}
+	require.ErrorContains(t, in.Apply(t.Context(), strings.Replace(manifest(), "cluster", "other", 1)), "must be cluster")
+
+	before := in.UIDs()
+	in.apply(in.entry("server", `image: "Not An Image", nodeSelectors: [{matchExpressions: [{key: a, operator: Near}]}],`), in.entry("second", ""))
+	in.AwaitCondition("Degraded", yes, "InvalidGuard", "spec.guards[0].image", "spec.guards[0].nodeSelectors[0].matchExpressions[0].operator")
+	in.sibling("second").AwaitBudget(2, 3)
+	require.Equal(t, before, in.UIDs())
+
+	// The last good config is still at work.
+	in.Run("delete", "pod", "-n", in.Namespace, in.PodName(in.a))
+	in.AwaitPods(3, cluster.Runs(oldImage))
+}
+
+func TestOperatorKilledMidRolloutIsSucceededByTheStandby(t *testing.T) {
+	in := startInstallation(t)
+	fewest := in.WatchFewestReady(t, in.Namespace, "planeguard.dev/guard")
+	leader := in.operator
+	in.start(oldImage)
+	in.apply(in.entry("server", "image: "+newImage+","))
+	cluster.Eventually(t, func() error {
+		return cluster.Expect(len(in.NodesWhere(cluster.Asks(newImage))) > 0, "the rollout has not begun")
+	})
+	leader.Kill()
+	require.Less(t, len(in.NodesWhere(cluster.Asks(newImage))), 3)
+
+	in.AwaitPods(3, cluster.Runs(newImage))
+	in.AwaitBudget(2, 3)
+	require.Equal(t, 2, fewest())
+}
+
+func TestHealthIsOpenAndMetricsNeedRights(t *testing.T) {
+	in := startInstallation(t)
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}} //nolint:gosec // Self-signed.
+	get := func(path, token string) (int, string) {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, in.operator.URL+path, nil)
+		require.NoError(t, err)
+		request.Header.Set("Authorization", "Bearer "+token)
+		response, err := client.Do(request)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		body, err := io.ReadAll(response.Body)
+		require.NoError(t, err)
+		return response.StatusCode, string(body)
+	}
+	for path, want := range map[string]int{"/healthz": http.StatusOK, "/readyz": http.StatusOK, "/metrics": http.StatusForbidden} {
+		code, _ := get(path, "")
+		require.Equal(t, want, code, path)
+	}
+	code, body := get("/metrics", plane.Config.BearerToken)
+	require.Equal(t, http.StatusOK, code)
+	require.Contains(t, body, `workqueue_adds_total{name="ServerGuard"}`)
+}
+
+func TestKubeadmPresetReadsTheMirrorPods(t *testing.T) {
+	in := newInstallation(t)
+	in.Guard = plane.Guard(t, "kube-system", "control-plane")
+	t.Cleanup(func() {
+		_, _ = plane.Kubectl(context.Background(), "delete", "pods", "-n", "kube-system", "--all", "--force")
+	})
+	for _, master := range in.masters {
+		require.NoError(t, master.RunKubeadm(t.Context(), false))
+	}
+	in.apply(`{name: control-plane, preset: Kubeadm, minReadySeconds: 1}`)
+	in.start(oldImage)
+	in.AwaitBudget(2, 3)
+	probes := func(pod *corev1.Pod) (urls []string) {
+		for _, container := range pod.Spec.Containers {
+			get := container.ReadinessProbe.HTTPGet
+			urls = append(urls, fmt.Sprintf("%s %s://%s:%s%s", container.Name, get.Scheme, get.Host, get.Port.String(), get.Path))
+		}
+		return urls
+	}
+	require.Equal(t, []string{
+		"kube-apiserver HTTPS://" + in.masters[0].IP + ":26443/readyz",
+		"kube-controller-manager HTTPS://127.0.0.1:20257/healthz",
+		"kube-scheduler HTTPS://127.0.0.1:20259/readyz",
+	}, probes(in.Pods()[in.a]), "with external etcd")
+
+	// Stacked etcd is covered as soon as it is there.
+	var etcd *standin.Operand
+	for _, master := range in.masters {
+		var err error
+		etcd, err = master.RunOperand(t.Context(), standin.KubeadmEtcd())
+		require.NoError(t, err)
+	}
+	in.AwaitPods(3, func(pod *corev1.Pod) bool {
+		return probes(pod)[0] == "etcd HTTP://127.0.0.1:22381/readyz" && cluster.Ready(pod)
+	})
+	etcd.SetHealthy(false)
+	in.AwaitBudget(2, 2)
+	in.RequireDrainRefused(in.a)
+
+	// Losing two Nodes makes no single-node cluster.
+	in.Run("delete", "nodes", in.b, in.c)
+	in.AwaitCondition("DrainAllowed", no, "There are 1 members and there were once 3")
+	in.AwaitBudget(2, 1)
+	in.apply(`{name: control-plane, preset: Kubeadm, expectedMembers: 1}`)
+	in.AwaitGone()
+}
+
+func TestWithoutOpenShiftTheMastersAreCounted(t *testing.T) {
+	in := newInstallation(t)
+	in.Run("label", "nodes", in.b, in.c, "node-role.kubernetes.io/master-", "node-role.kubernetes.io/control-plane-")
+	in.apply(in.entry("server", ""))
+	in.start(oldImage)
+	in.AwaitCondition("Protected", no, "single-node")
+	require.Empty(t, in.Pods())
+
+	in.Run("label", "nodes", in.b, in.c, "node-role.kubernetes.io/master=", "node-role.kubernetes.io/control-plane=")
+	in.AwaitBudget(2, 3)
+	in.addMaster("master")
+	in.addMaster("master")
+	in.AwaitBudget(4, 5)
+	in.Run("delete", "nodes", in.masters[3].Name, in.masters[4].Name)
+	in.AwaitBudget(2, 3)
+
+	in.apply(in.entry("server", "expectedMembers: 3,"))
+	in.awaitOutput("2", "get", "planeguard", "cluster", "-o", "jsonpath={.status.observedGeneration}")
+	in.Run("delete", "nodes", in.b, in.c)
+	in.AwaitBudget(2, 1)
+}
+
+func TestOnOpenShift(t *testing.T) {
+	require.NoError(t, plane.InstallOpenShiftCRDs(t.Context(), controlplane.ClusterOperatorCRD, controlplane.InfrastructureCRD))
+	t.Cleanup(func() {
+		_, err := plane.Kubectl(context.Background(), "delete", "crd", "clusteroperators.config.openshift.io", "infrastructures.config.openshift.io")
+		require.NoError(t, err)
+	})
+	require.NoError(t, plane.SetTopology(t.Context(), "HighlyAvailable"))
+	in := startInstallation(t)
+	awaitClusterOperator := func(path, want string) {
+		t.Helper()
+		in.awaitOutput(want, "get", "clusteroperator", "planeguard", "-o", "jsonpath={.status."+path+"}")
+	}
+	awaitConditions := func(wanted ...string) {
+		t.Helper()
+		for _, condition := range wanted {
+			conditionType, status, _ := strings.Cut(condition, "=")
+			awaitClusterOperator(fmt.Sprintf(`conditions[?(@.type==%q)].status`, conditionType), status)
+		}
+	}
+	healthy := []string{"Available=True", "Progressing=False", "Degraded=False", "Upgradeable=True"}
+	awaitConditions(healthy...)
+	version, err := exec.CommandContext(t.Context(), planeguard, "version").Output()
+	require.NoError(t, err)
+	awaitClusterOperator(`versions[?(@.name=="operator")].version`, strings.Fields(string(version))[1])
+	awaitClusterOperator("relatedObjects[*].name", in.Namespace+" server-guard-pdb cluster planeguard-system")
+
+	// An upgrade to a bad image: the old version stands until every guard is replaced.
+	in.operator.Terminate()
+	t.Setenv("OPERATOR_IMAGE_VERSION", "next")
+	in.start(badImage)
+	awaitConditions("Degraded=True", "Progressing=True", "Upgradeable=False", "Available=True")
+	awaitClusterOperator(`conditions[?(@.type=="Degraded")].message`, "ServerGuardDegraded: The guard on "+in.a)
+	require.NotContains(t, in.Run("get", "clusteroperator", "planeguard", "-o", "jsonpath={.status.versions}"), "next")
+	in.operator.Terminate()
+	in.start(newImage)
+	awaitClusterOperator("versions[*].version", "next")
+	require.Len(t, in.NodesWhere(cluster.Runs(newImage)), 3)
+	awaitConditions(healthy...)
+
+	// Not knowing the topology changes nothing, in either direction.
+	in.Run("delete", "infrastructure", "cluster")
+	awaitConditions("Degraded=True")
+	require.NoError(t, in.BudgetIs(2, 3))
+	require.NoError(t, plane.SetTopology(t.Context(), "SingleReplica"))
+	in.AwaitGone()
+	awaitConditions(healthy...)
+	in.Run("delete", "infrastructure", "cluster")
+	in.AwaitCondition("Degraded", yes, "ConditionalFailed")
+	require.Empty(t, in.Pods())
+	require.NoError(t, plane.SetTopology(t.Context(), "HighlyAvailableArbiter"))
+	in.AwaitBudget(2, 3)
+}
+
+func TestInstallConfinedToSomeNamespaces(t *testing.T) {
+	in := newInstallation(t)
+	in.Run("delete", "clusterrolebinding", "planeguard-guards")
+	t.Cleanup(func() { require.NoError(t, plane.Install(context.Background(), planeguard, "--image", oldImage)) })
+	require.NoError(t, plane.Install(t.Context(), planeguard, "--image", oldImage, "--guard-namespaces", in.Namespace))
+
+	in.apply(in.entry("server", ""), `{name: elsewhere, preset: Kubeadm}`)
+	in.start(oldImage)
+	in.AwaitBudget(2, 3)
+	in.AwaitCondition("Degraded", yes, "kube-system/elsewhere cannot read its namespace")
+	in.apply(in.entry("server", ""))
+	in.AwaitCondition("Degraded", no)
+	in.awaitOutput("[server]", "get", "planeguard", "cluster", "-o", "jsonpath=[{.status.guards[*].name}]")
+}
