@@ -1,4 +1,6 @@
 IMAGE ?= planeguard:latest
+ARCH ?= $(shell go env GOARCH)
+ARCHIVE ?= _output/planeguard.tar
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 # Passed to go test, for example TEST_FLAGS='-run Rollout -v'.
 TEST_FLAGS ?=
@@ -9,6 +11,7 @@ export TOOLS := $(CURDIR)/_output/tools
 export CGO_ENABLED := 0
 # The race detector needs a C compiler.
 RACE := $(if $(shell command -v gcc || command -v clang),CGO_ENABLED=1 go test -race,go test)
+LDFLAGS := -ldflags '-s -w -X github.com/planeguard/planeguard/internal/version.stamped=$(VERSION)'
 LINTED := . test hack/image
 MODULES := $(LINTED) hack/etcd hack/kube hack/lint hack/tools
 GENERATED := pkg/apis pkg/generated bindata/crds deploy
@@ -16,10 +19,14 @@ GENERATED := pkg/apis pkg/generated bindata/crds deploy
 .PHONY: build image test test-unit test-integration demo e2e bench generate verify lint clean
 
 build:
-	go build -ldflags '-s -w -X github.com/planeguard/planeguard/internal/version.stamped=$(VERSION)' -o bin/ ./cmd/...
+	go build $(LDFLAGS) -o bin/ ./cmd/...
 
-image: build
-	go -C hack/image run . --tag '$(IMAGE)' --output $(CURDIR)/_output/planeguard.tar $(CURDIR)/bin/planeguard $(CURDIR)/bin/pause
+# The default command is the guard's, so that any image whose own command waits can take its place.
+image:
+	GOOS=linux GOARCH=$(ARCH) go build $(LDFLAGS) -o _output/$(ARCH)/ ./cmd/...
+	go -C hack/image build -o $(TOOLS)/image .
+	$(TOOLS)/image --tag '$(IMAGE)' --output '$(ARCHIVE)' --arch $(ARCH) --user 65532:65532 --cmd /usr/bin/pause \
+		_output/$(ARCH)/planeguard _output/$(ARCH)/pause
 
 test: test-unit test-integration
 
@@ -43,7 +50,7 @@ e2e: build
 BENCH ?= .
 bench: build
 	@hack/binaries.sh >/dev/null
-	go -C test test -p=1 -timeout=120m -run='^$$' -bench='$(BENCH)' -benchtime=1x $(TEST_FLAGS) ./bench/...
+	go -C test test -p=1 -timeout=120m -v -run='^$$' -bench='$(BENCH)' -benchtime=1x $(TEST_FLAGS) ./bench/...
 
 generate:
 	go -C hack/tools build -o $(TOOLS)/ tool

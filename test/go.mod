@@ -77,6 +77,7 @@ require (
 require (
 	github.com/planeguard/planeguard v0.0.0
 	github.com/stretchr/testify v1.11.1
+	golang.org/x/sync v0.20.0
 )
 
 replace github.com/planeguard/planeguard => ../

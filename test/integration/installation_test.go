@@ -72,13 +72,9 @@ func (in *installation) entry(name, more string) string {
 		name, in.Namespace, more, operandPort)
 }
 
-func manifest(guards ...string) string {
-	return "apiVersion: planeguard.dev/v1alpha1\nkind: PlaneGuard\nmetadata: {name: cluster}\nspec:\n  guards: [" + strings.Join(guards, ", ") + "]\n"
-}
-
 func (in *installation) apply(guards ...string) {
 	in.t.Helper()
-	require.NoError(in.t, in.Apply(in.t.Context(), manifest(guards...)))
+	require.NoError(in.t, in.Apply(in.t.Context(), cluster.PlaneGuardWith(guards...)))
 }
 
 func (in *installation) sibling(name string) cluster.Guard {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/textlogger"
 
+	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/controlplane"
 	"github.com/planeguard/planeguard/test/internal/repo"
 	"github.com/planeguard/planeguard/test/internal/standin"
@@ -60,7 +61,7 @@ func run(m *testing.M) (code int, err error) {
 	if err := errors.Join(plane.Install(ctx, planeguard, "--image", oldImage), plane.InstallOpenShiftCRDs(ctx, controlplane.KubeSchedulerCRD)); err != nil {
 		return 0, err
 	}
-	kubeconfig, err := plane.KubeconfigFor(ctx, controlplane.OperatorNamespace, "planeguard")
+	kubeconfig, err := plane.KubeconfigFor(ctx, cluster.OperatorNamespace, "planeguard")
 	if err != nil {
 		return 0, err
 	}

@@ -50,7 +50,7 @@ func TestOperatorFollowsEditsOfThePlaneGuard(t *testing.T) {
 	second.AwaitGone()
 	in.AwaitPods(3, cluster.Runs(newImage))
 	require.NotContains(t, in.Run("get", "planeguard", "cluster", "-o", "jsonpath={.status}"), "econd")
-	in.awaitOutput("GuardImageChanged", "get", "events", "-n", controlplane.OperatorNamespace)
+	in.awaitOutput("GuardImageChanged", "get", "events", "-n", cluster.OperatorNamespace)
 
 	// Once converged, nothing writes to the PlaneGuard.
 	in.AwaitCondition("Progressing", no)
@@ -139,9 +139,9 @@ func TestInvalidGuardHarmsNothing(t *testing.T) {
 		`{name: a, namespace: x, operands: [{name: o, probe: {port: 70000, host: NodeIP}}]}`: "probe.port",
 		`{name: a, preset: Kubeadm}, {name: a, preset: Kubeadm}`:                             "duplicate",
 	} {
-		require.ErrorContains(t, in.Apply(t.Context(), manifest(guard)), want)
+		require.ErrorContains(t, in.Apply(t.Context(), cluster.PlaneGuardWith(guard)), want)
 	}
-	require.ErrorContains(t, in.Apply(t.Context(), strings.Replace(manifest(), "cluster", "other", 1)), "must be cluster")
+	require.ErrorContains(t, in.Apply(t.Context(), strings.Replace(cluster.PlaneGuardWith(), "cluster", "other", 1)), "must be cluster")
 
 	before := in.UIDs()
 	in.apply(in.entry("server", `image: "Not An Image", nodeSelectors: [{matchExpressions: [{key: a, operator: Near}]}],`), in.entry("second", ""))

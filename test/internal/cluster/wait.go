@@ -10,7 +10,7 @@ import (
 )
 
 // Patience is how long tests wait for what should happen. It is no target for speed.
-const Patience = 40 * time.Second
+const Patience = 3 * time.Minute
 
 // Poll calls check until it returns nil, and returns its last error if the time runs out first.
 func Poll(ctx context.Context, timeout time.Duration, check func() error) error {

@@ -4,12 +4,10 @@ import (
 	"context"
 	"path/filepath"
 
+	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/process"
 	"github.com/planeguard/planeguard/test/internal/repo"
 )
-
-// OperatorNamespace is where the install puts the operator.
-const OperatorNamespace = "planeguard-system"
 
 // Operator is the operator's binary, running with the rights that the install grants.
 type Operator struct {
@@ -20,7 +18,7 @@ type Operator struct {
 
 // StartOperator runs the binary. The install must have been applied.
 func (c *ControlPlane) StartOperator(ctx context.Context, planeguard, image string) (*Operator, error) {
-	kubeconfig, err := c.KubeconfigFor(ctx, OperatorNamespace, "planeguard")
+	kubeconfig, err := c.KubeconfigFor(ctx, cluster.OperatorNamespace, "planeguard")
 	if err != nil {
 		return nil, err
 	}
@@ -28,7 +26,7 @@ func (c *ControlPlane) StartOperator(ctx context.Context, planeguard, image stri
 	if err != nil {
 		return nil, err
 	}
-	p, err := c.run(planeguard, "operator", "--kubeconfig", kubeconfig, "--namespace", OperatorNamespace, "--listen", addresses[0], "--image", image)
+	p, err := c.run(planeguard, "operator", "--kubeconfig", kubeconfig, "--namespace", cluster.OperatorNamespace, "--listen", addresses[0], "--image", image)
 	return &Operator{Process: p, URL: "https://" + addresses[0]}, err
 }
 

@@ -1,0 +1,95 @@
+// Command image writes a container image of the given files, with no daemon, registry or base image.
+// The same files always give the same image.
+package main
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+)
+
+type options struct {
+	tag, output, architecture, user, command string
+	// files are SOURCE, which goes to /usr/bin, or SOURCE=DESTINATION.
+	files []string
+}
+
+func main() {
+	var o options
+	flag.StringVar(&o.tag, "tag", "", "the image's name")
+	flag.StringVar(&o.output, "output", "", "the archive to write, for docker load or ctr images import")
+	flag.StringVar(&o.architecture, "arch", "amd64", "the architecture of the files")
+	flag.StringVar(&o.user, "user", "", "the user to run as")
+	flag.StringVar(&o.command, "cmd", "", "the program to run by default")
+	flag.Parse()
+	o.files = flag.Args()
+	if err := write(o); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func write(o options) error {
+	tag, err := name.NewTag(o.tag)
+	if err != nil {
+		return fmt.Errorf("--tag: %w", err)
+	}
+	files, err := archive(o.files)
+	if err != nil {
+		return err
+	}
+	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files)), nil },
+		tarball.WithCompressionLevel(gzip.BestSpeed), tarball.WithCompressedCaching)
+	if err != nil {
+		return err
+	}
+	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+		OS: "linux", Architecture: o.architecture, RootFS: v1.RootFS{Type: "layers"},
+		Config: v1.Config{User: o.user, Cmd: strings.Fields(o.command), Env: []string{"PATH=/usr/bin"}},
+	})
+	if err != nil {
+		return err
+	}
+	if image, err = mutate.AppendLayers(image, layer); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(o.output), 0o750); err != nil {
+		return err
+	}
+	return tarball.WriteToFile(o.output, tag, image)
+}
+
+func archive(files []string) ([]byte, error) {
+	var buffer bytes.Buffer
+	out := tar.NewWriter(&buffer)
+	errs := []error{out.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "tmp/", Mode: 0o1777})}
+	for _, file := range files {
+		source, destination, explicit := strings.Cut(file, "=")
+		if !explicit {
+			destination = path.Join("/usr/bin", filepath.Base(source))
+		}
+		data, err := os.ReadFile(source)
+		if err != nil {
+			return nil, err
+		}
+		errs = append(errs, out.WriteHeader(&tar.Header{Name: strings.TrimPrefix(destination, "/"), Mode: 0o755, Size: int64(len(data))}))
+		_, err = out.Write(data)
+		errs = append(errs, err)
+	}
+	err := errors.Join(append(errs, out.Close())...)
+	return buffer.Bytes(), err
+}

@@ -1,0 +1,150 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/planeguard/planeguard/test/internal/cluster"
+)
+
+func TestInstallAndUninstall(t *testing.T) {
+	g := begin(t)
+	for _, pod := range g.Pods() {
+		require.Len(t, pod.Spec.Containers, 4, "stacked etcd and the three components")
+		require.True(t, cluster.Asks(image)(pod))
+	}
+	nodes := strings.Fields(g.Run("get", "pods", "-n", cluster.OperatorNamespace, "-o", "jsonpath={.items[*].spec.nodeName}"))
+	require.Len(t, slices.Compact(slices.Sorted(slices.Values(nodes))), 2, "the replicas share a node")
+	require.NotContains(t, g.Run("label", "--dry-run=server", "namespace", cluster.OperatorNamespace, "pod-security.kubernetes.io/enforce=restricted"), "violate")
+
+	require.NoError(t, uninstall(t.Context()))
+	g.AwaitGone()
+	require.NotContains(t, g.Run("get", "pdb,crd,clusterroles,clusterrolebindings,roles,rolebindings,namespaces", "-A", "-o", "name"), "planeguard")
+}
+
+func TestTwoDrainsAtOnce(t *testing.T) {
+	g := begin(t)
+	neverDegraded(t)
+	outputs, errs := make([]string, 2), make([]error, 2)
+	var drains sync.WaitGroup
+	for i := range 2 {
+		drains.Go(func() { outputs[i], errs[i] = g.Drain(t.Context(), masters[i], 20*time.Second, drainFlags()...) })
+	}
+	drains.Wait()
+	winner := slices.Index(errs, nil)
+	require.NotEqual(t, -1, winner, "neither drain completed: %v", errs)
+	require.Error(t, errs[1-winner], "both drains completed")
+	require.Contains(t, outputs[1-winner], "disruption budget")
+
+	g.Cordon(masters[winner], false)
+	g.RequireDrain(masters[1-winner], drainFlags()...)
+}
+
+func TestRollingReboot(t *testing.T) {
+	beginInLab(t)
+	for _, node := range lab.Nodes {
+		others := lab.Others(node)
+		g := guardVia(t, others[0].Cluster)
+		g.RequireDrain(node.Name)
+		require.NoError(t, node.PowerOff(t.Context()))
+		requireRefused(g, 5*time.Second, names(others)...)
+		require.NoError(t, node.PowerOn(t.Context()))
+		// At once, as a careless script would: the next drain must still wait for this member.
+		g.Cordon(node.Name, false)
+		cluster.Eventually(t, func() error { return g.Evictable(others[1].Name, true) })
+		require.NoError(t, node.Kube.Discovery().RESTClient().Get().AbsPath("/readyz").Do(t.Context()).Error())
+		g.AwaitCalm(3)
+	}
+}
+
+func TestUnpullableImage(t *testing.T) {
+	g := begin(t)
+	const unpullable = "registry.invalid/no-such-image:1"
+	fewest := g.WatchFewestReady(t, g.Namespace, "planeguard.dev/guard="+g.Name)
+	require.NoError(t, g.Apply(t.Context(), cluster.PlaneGuardWith(`{name: control-plane, preset: Kubeadm, minReadySeconds: 2, image: "`+unpullable+`"}`)))
+	g.AwaitCondition("Degraded", yes, masters[0], unpullable, "cannot be pulled")
+	g.AwaitCondition("Progressing", yes, "RolloutStalled")
+	requireRefused(g, 6*time.Second, masters[1:]...)
+	require.Equal(t, masters[:1], g.NodesWhere(cluster.Asks(unpullable)))
+	require.Equal(t, corev1.PodRunning, g.Pods()[masters[0]].Status.Phase, "the member has lost its protection")
+
+	require.NoError(t, g.Apply(t.Context(), cluster.PlaneGuardWith(preset)))
+	g.AwaitCalm(3)
+	require.Len(t, g.NodesWhere(cluster.Asks(image)), 3)
+	require.Equal(t, 2, fewest())
+}
+
+func TestPodSecurityRefusesTheProbe(t *testing.T) {
+	g := begin(t)
+	const namespace = "planeguard-e2e-baseline"
+	g.Run("create", "namespace", namespace)
+	defer g.Run("delete", "namespace", namespace, "--wait=false")
+	g.Run("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=baseline")
+	port := g.Pods()[masters[0]].Spec.Containers[1].ReadinessProbe.HTTPGet.Port.IntVal
+	require.NoError(t, g.Apply(t.Context(), cluster.PlaneGuardWith(preset,
+		fmt.Sprintf(`{name: api, namespace: %s, operands: [{name: api, probe: {host: NodeIP, port: %d, path: /readyz}}]}`, namespace, port))))
+	g.AwaitCondition("Degraded", yes, append([]string{"PodSecurityRefused", "probe or lifecycle host", "enforce=privileged"}, masters...)...)
+	g.RequireEvictable(true, masters...)
+
+	g.Run("label", "--overwrite", "namespace", namespace, "pod-security.kubernetes.io/enforce=privileged")
+	api := g.Guard(t, namespace, "api")
+	api.AwaitBudget(2, 3)
+	g.AwaitCondition("Degraded", no)
+	require.NoError(t, g.Apply(t.Context(), cluster.PlaneGuardWith(preset)))
+	api.AwaitGone()
+}
+
+func TestUpgradeWithADrainUnderWay(t *testing.T) {
+	g := begin(t)
+	neverDegraded(t)
+	fewest := g.WatchFewestReady(t, g.Namespace, "planeguard.dev/guard="+g.Name)
+	g.RequireDrain(masters[0], drainFlags()...)
+	second := make(chan error, 1)
+	go func() {
+		_, err := g.Drain(t.Context(), masters[1], cluster.Patience, drainFlags()...)
+		second <- err
+	}()
+
+	require.NoError(t, g.Install(t.Context(), planeguard, "--image", upgradeImage))
+	g.AwaitCondition("Progressing", yes, "Replacing the outdated guards")
+	requireRefused(g, 12*time.Second, masters[1:]...)
+	require.Equal(t, masters[1:], g.NodesWhere(cluster.Asks(image)), "a guard was changed while the budget was spent")
+	require.Empty(t, second, "the second drain has ended")
+
+	g.Cordon(masters[0], false)
+	require.NoError(t, <-second)
+	g.Cordon(masters[1], false)
+	g.AwaitPods(3, cluster.Asks(upgradeImage))
+	g.AwaitCalm(3)
+	require.Equal(t, 2, fewest())
+	// Later tests stay on the new version, which spares them a rollout back.
+	image, upgradeImage = upgradeImage, image
+}
+
+// requireRefused requires that no eviction on these nodes is granted for a while, and that some are refused.
+// Errors are borne, since etcd may be electing a leader.
+func requireRefused(g cluster.Guard, duration time.Duration, nodes ...string) {
+	g.T.Helper()
+	refusals := 0
+	cluster.Consistently(g.T, duration, func() error {
+		for _, node := range nodes {
+			granted, err := g.Evict(g.T.Context(), g.Namespace, g.PodName(node), true)
+			if granted {
+				return fmt.Errorf("eviction on %s was granted", node)
+			} else if err == nil {
+				refusals++
+			}
+		}
+		return nil
+	})
+	if refusals == 0 {
+		cluster.Eventually(g.T, func() error { return g.Evictable(nodes[0], false) })
+	}
+}

@@ -1,0 +1,106 @@
+package e2e
+
+import (
+	"context"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/test/internal/cluster"
+	"github.com/planeguard/planeguard/test/internal/kubeadm"
+)
+
+func guardVia(t *testing.T, server *cluster.Cluster) cluster.Guard {
+	return server.Guard(t, "kube-system", "control-plane")
+}
+
+// begin installs the product, waits for a healthy cluster, and keeps a client writing until the test ends.
+func begin(t *testing.T) cluster.Guard {
+	t.Helper()
+	g := guardVia(t, servers[0])
+	t.Cleanup(func() { mend(t) })
+	cluster.Eventually(t, func() error { return g.Install(t.Context(), planeguard, "--image", image) })
+	cluster.Eventually(t, func() error { return g.Apply(t.Context(), cluster.PlaneGuardWith(preset)) })
+	g.AwaitCalm(3)
+	keepWriting(t)
+	servers[0].DumpOnFailure(t, "kube-system")
+	servers[0].DumpOnFailure(t, cluster.OperatorNamespace)
+	t.Cleanup(func() {
+		if t.Failed() && lab != nil {
+			t.Log(lab.Logs(25))
+		}
+	})
+	return g
+}
+
+// beginInLab is begin for a test that breaks machines. It fails if the operator ever reports Degraded.
+func beginInLab(t *testing.T) cluster.Guard {
+	t.Helper()
+	if lab == nil {
+		t.Skip("it breaks machines, which only the tests' own cluster allows")
+	}
+	g := begin(t)
+	neverDegraded(t)
+	return g
+}
+
+func neverDegraded(t *testing.T) {
+	t.Helper()
+	// On every server, since any one of them may be taken away.
+	for _, server := range servers {
+		cluster.ForbidCondition(t, server, v1alpha1.SchemeGroupVersion.WithResource("planeguards"), v1alpha1.PlaneGuardName, "Degraded")
+	}
+}
+
+// mend undoes whatever a test has left broken or cordoned.
+func mend(t *testing.T) {
+	ctx := context.Background()
+	if lab != nil {
+		for _, node := range lab.Nodes {
+			require.NoError(t, node.Mend(ctx))
+		}
+	}
+	for _, master := range masters {
+		require.NoError(t, cluster.Poll(ctx, cluster.Patience, func() error { return servers[0].SetCordon(ctx, master, false) }))
+	}
+}
+
+// drainFlags is empty in the lab, which shows that the operator's own pods need none.
+func drainFlags() []string {
+	if lab == nil {
+		return []string{"--delete-emptydir-data"}
+	}
+	return nil
+}
+
+func names(nodes []*kubeadm.Node) []string {
+	var all []string
+	for _, node := range nodes {
+		all = append(all, node.Name)
+	}
+	return all
+}
+
+// uninstall follows docs/install.md.
+func uninstall(ctx context.Context) error {
+	admin := servers[0]
+	if out, err := admin.Kubectl(ctx, "get", "crd", "planeguards.planeguard.dev", "--ignore-not-found", "-o", "name"); err != nil || out == "" {
+		return err
+	}
+	for _, command := range []string{
+		`patch planeguard cluster --type=merge -p {"spec":{"managementState":"Removed"}}`,
+		`wait --for=delete pdb -A -l app.kubernetes.io/managed-by=planeguard --timeout=2m`,
+	} {
+		if _, err := admin.Kubectl(ctx, strings.Fields(command)...); err != nil {
+			return err
+		}
+	}
+	manifests, err := exec.CommandContext(ctx, planeguard, "manifests", "--image", image).Output()
+	if err == nil {
+		_, err = admin.KubectlWithInput(ctx, string(manifests), "delete", "-f", "-")
+	}
+	return err
+}

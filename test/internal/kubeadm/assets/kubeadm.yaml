@@ -1,0 +1,29 @@
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+kubernetesVersion: {{.Version}}
+controlPlaneEndpoint: {{.Endpoint}}
+imageRepository: {{.Registry}}
+encryptionAlgorithm: ECDSA-P256
+etcd:
+  local: {imageTag: {{.Version}}}
+networking: {serviceSubnet: 198.19.0.0/24}
+{{- if .OpenScheduler}}
+scheduler:
+  extraArgs: [{name: bind-address, value: 0.0.0.0}]
+{{- end}}
+---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+localAPIEndpoint: {advertiseAddress: {{.IP}}}
+bootstrapTokens: [{token: {{.Token}}}]
+# Preflight would pull images. kube-proxy runs as a service of each node, and there is no DNS.
+skipPhases: [preflight, addon]
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+cgroupDriver: cgroupfs
+failCgroupV1: false
+failSwapOn: false
+# The disk is the machine's, and however full it is, no image could be pulled again.
+imageGCHighThresholdPercent: 100
+evictionHard: {imagefs.available: 0%, nodefs.available: 0%}

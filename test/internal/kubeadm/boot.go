@@ -1,0 +1,107 @@
+package kubeadm
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/planeguard/planeguard/test/internal/process"
+)
+
+// kubeletSysctls are machine-wide settings that the kubelet sets unless it finds these values.
+// A node is shown them, so that the machine stays as it is.
+var kubeletSysctls = map[string]string{
+	"kernel/keys/root_maxbytes": "25000000",
+	"kernel/keys/root_maxkeys":  "1000000",
+	"kernel/panic":              "10",
+	"kernel/panic_on_oops":      "1",
+	"vm/overcommit_memory":      "1",
+	"vm/panic_on_oom":           "0",
+}
+
+// bootNode is a node's init system. It runs inside the node's namespaces, and returns only on failure.
+func bootNode(labDir, name string) error {
+	n := newNode(&Lab{dir: labDir, kubeBin: os.Getenv("KUBE_BIN")}, name)
+	if err := errors.Join(n.mountDisk(), syscall.Sethostname([]byte(name))); err != nil {
+		return err
+	}
+	if err := errors.Join(mountCgroups(), shieldMachine(), n.writeSettings(), mount("", "/", "", syscall.MS_REC|syscall.MS_SHARED, "")); err != nil {
+		return err
+	}
+	const kubeletConfig, adminConfig = "/var/lib/kubelet/config.yaml", "/etc/kubernetes/admin.conf"
+	go n.keepRunning("/etc/containerd/config.toml", "containerd")
+	// A conntrack size of zero leaves that machine-wide setting alone.
+	go n.keepRunning(adminConfig, n.program("kube-proxy"), "--kubeconfig", adminConfig, "--master", n.server(),
+		"--proxy-mode=nftables", "--conntrack-max-per-core=0", "--oom-score-adj=0")
+	n.keepRunning(kubeletConfig, n.program("kubelet"), "--config", kubeletConfig, "--node-ip", n.IP,
+		"--kubeconfig=/etc/kubernetes/kubelet.conf", "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf")
+	return nil
+}
+
+// mountDisk gives the node files of its own that outlast a power cut, and leaves no trace among the machine's.
+func (n *Node) mountDisk() error {
+	errs := []error{mount("proc", "/proc", "proc", 0, ""), mount("tmpfs", "/run", "tmpfs", 0, "")}
+	for _, path := range []string{"/etc", "/opt", "/usr"} {
+		upper, work := n.disk(path), n.disk("work", path)
+		errs = append(errs, os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o750), //nolint:gosec // It becomes the mode of /etc.
+			mount("overlay", path, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", path, upper, work)))
+	}
+	// containerd's own overlays cannot stand on an overlay.
+	for _, path := range []string{"/var/lib", "/var/log"} {
+		errs = append(errs, os.MkdirAll(n.disk(path), 0o750), mount(n.disk(path), path, "", syscall.MS_BIND, ""))
+	}
+	return errors.Join(errs...)
+}
+
+func shieldMachine() error {
+	errs := []error{mount("/dev/null", "/dev/kmsg", "", syscall.MS_BIND, "")}
+	for key, value := range kubeletSysctls {
+		stand := filepath.Join("/run", strings.ReplaceAll(key, "/", "."))
+		errs = append(errs, writeFile(stand, value+"\n"), mount(stand, filepath.Join("/proc/sys", key), "", syscall.MS_BIND, ""))
+	}
+	return errors.Join(errs...)
+}
+
+func (n *Node) writeSettings() error {
+	errs := []error{
+		writeFile("/proc/sys/net/ipv4/ip_forward", "1"), // Of the node's own network namespace.
+		os.RemoveAll("/etc/cni"), os.RemoveAll("/etc/resolv.conf"),
+		// There is no DNS. Asking loopback makes a pull fail at once.
+		writeFile("/etc/resolv.conf", "nameserver 127.0.0.1\n"),
+	}
+	for path, asset := range map[string]string{"/etc/containerd/config.toml": "containerd.toml", "/etc/cni/net.d/10-lab.conflist": "cni.json"} {
+		errs = append(errs, os.MkdirAll(filepath.Dir(path), 0o750), writeFile(path, n.render(asset)))
+	}
+	return errors.Join(errs...)
+}
+
+// keepRunning starts the program once the file exists, and again whenever it ends.
+func (n *Node) keepRunning(file, program string, args ...string) {
+	for ; ; time.Sleep(250 * time.Millisecond) {
+		if _, err := os.Stat(file); err != nil {
+			continue
+		}
+		p, err := process.Start(n.log(filepath.Base(program)), exec.Command(program, args...))
+		if err != nil {
+			fmt.Println(err)
+			continue
+		}
+		<-p.Exited()
+	}
+}
+
+func mount(source, target, kind string, flags uintptr, data string) error {
+	if err := syscall.Mount(source, target, kind, flags, data); err != nil {
+		return fmt.Errorf("mounting %s: %w", target, err)
+	}
+	return nil
+}
+
+func writeFile(path, text string) error {
+	return os.WriteFile(path, []byte(text), 0o600)
+}

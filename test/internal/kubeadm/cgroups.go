@@ -1,0 +1,161 @@
+package kubeadm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/planeguard/planeguard/test/internal/cluster"
+)
+
+const cgroupRoot = "/sys/fs/cgroup"
+
+func cgroupV2() bool {
+	_, err := os.Stat(filepath.Join(cgroupRoot, "cgroup.controllers"))
+	return err == nil
+}
+
+// hierarchy is one cgroup v1 tree.
+type hierarchy struct {
+	controllers string // As mounted, such as "cpu,cpuacct".
+	current     string // This process's place in it.
+}
+
+func v1Hierarchies() ([]hierarchy, error) {
+	data, err := os.ReadFile("/proc/self/cgroup")
+	var all []hierarchy
+	for line := range strings.Lines(string(data)) {
+		if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); fields[1] != "" && !strings.HasPrefix(fields[1], "name=") {
+			all = append(all, hierarchy{controllers: fields[1], current: fields[2]})
+		}
+	}
+	return all, err
+}
+
+// labCgroups returns the cgroups of a whole lab. Under v1 they hang below the caller's. Under v2 a cgroup that
+// has processes cannot hand controllers down, so there is one at the top.
+func labCgroups(dir string) ([]string, error) {
+	if cgroupV2() {
+		return []string{filepath.Join(cgroupRoot, filepath.Base(dir))}, nil
+	}
+	hierarchies, err := v1Hierarchies()
+	var groups []string
+	for _, h := range hierarchies {
+		groups = append(groups, filepath.Join(cgroupRoot, h.controllers, h.current, filepath.Base(dir)))
+	}
+	return groups, err
+}
+
+// confine moves a process into a new cgroup of the lab. Each boot gets its own, as a machine starts with none.
+func confine(dir, name string, pid int) error {
+	groups, err := labCgroups(dir)
+	if err != nil {
+		return err
+	}
+	for _, lab := range groups {
+		if err := makeCgroup(lab); err != nil {
+			return err
+		}
+		if cgroupV2() {
+			if err := delegate(lab); err != nil {
+				return err
+			}
+		}
+		node := filepath.Join(lab, name)
+		if err := errors.Join(makeCgroup(node), writeFile(filepath.Join(node, "cgroup.procs"), strconv.Itoa(pid))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func makeCgroup(path string) error {
+	if err := os.Mkdir(path, 0o750); errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil || cgroupV2() {
+		return err
+	}
+	// A v1 cpuset takes no process until it has CPUs and memory.
+	for _, file := range []string{"cpuset.cpus", "cpuset.mems"} {
+		if value, err := os.ReadFile(filepath.Join(path, "..", file)); err == nil {
+			if err := writeFile(filepath.Join(path, file), string(value)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// delegate hands all of a v2 cgroup's controllers to its children.
+func delegate(group string) error {
+	data, err := os.ReadFile(filepath.Join(group, "cgroup.controllers"))
+	if err != nil {
+		return err
+	}
+	controllers := strings.Fields(string(data))
+	for _, needed := range []string{"cpu", "cpuset", "memory", "pids"} {
+		if !slices.Contains(controllers, needed) {
+			return fmt.Errorf("the kubelet needs the %s controller, which %s/cgroup.subtree_control does not enable", needed, cgroupRoot)
+		}
+	}
+	return writeFile(filepath.Join(group, "cgroup.subtree_control"), "+"+strings.Join(controllers, " +"))
+}
+
+// mountCgroups shows a node its own cgroups as the whole tree.
+func mountCgroups() error {
+	if cgroupV2() {
+		// The node's first processes step aside, so that its top cgroup can hand controllers down.
+		first := filepath.Join(cgroupRoot, "init")
+		return errors.Join(
+			syscall.Unmount(cgroupRoot, syscall.MNT_DETACH),
+			mount("cgroup2", cgroupRoot, "cgroup2", 0, ""),
+			makeCgroup(first),
+			writeFile(filepath.Join(first, "cgroup.procs"), "1"),
+			writeFile(filepath.Join(first, "cgroup.procs"), strconv.Itoa(os.Getpid())),
+			delegate(cgroupRoot))
+	}
+	hierarchies, err := v1Hierarchies()
+	errs := []error{err, syscall.Unmount(cgroupRoot, syscall.MNT_DETACH), mount("tmpfs", cgroupRoot, "tmpfs", 0, "")}
+	for _, h := range hierarchies {
+		path := filepath.Join(cgroupRoot, h.controllers)
+		errs = append(errs, os.Mkdir(path, 0o750), mount("cgroup", path, "cgroup", 0, h.controllers))
+		if controllers := strings.Split(h.controllers, ","); len(controllers) > 1 {
+			for _, controller := range controllers {
+				errs = append(errs, os.Symlink(h.controllers, filepath.Join(cgroupRoot, controller)))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// removeCgroups retries, because the kernel takes a moment to empty them.
+func removeCgroups(dir string) error {
+	groups, err := labCgroups(dir)
+	if err != nil {
+		return err
+	}
+	return cluster.Poll(context.Background(), 30*time.Second, func() error {
+		var all []string
+		for _, group := range groups {
+			_ = filepath.WalkDir(group, func(path string, entry fs.DirEntry, err error) error { // The callback never fails.
+				if err == nil && entry.IsDir() {
+					all = append(all, path)
+				}
+				return nil
+			})
+		}
+		var errs []error
+		for _, path := range slices.Backward(all) {
+			errs = append(errs, os.Remove(path))
+		}
+		return errors.Join(errs...)
+	})
+}

@@ -1,0 +1,119 @@
+package kubeadm
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/planeguard/planeguard/test/internal/cluster"
+	"github.com/planeguard/planeguard/test/internal/process"
+)
+
+const (
+	nodeCount = 3
+	// Both ranges are reserved for documentation and benchmarks, and exist only inside the sandbox.
+	nodeNetwork = "198.51.100."
+	podNetwork  = "198.18."
+	switchIP    = nodeNetwork + "1"
+	joinToken   = "lablab.0000000000000000" //nolint:gosec // Nothing outside the sandbox can present it.
+)
+
+// Options vary the cluster.
+type Options struct {
+	// Images are more to load, each made of files given as SOURCE or SOURCE=DESTINATION.
+	Images map[string][]string
+	// OpenScheduler makes kube-scheduler listen on every address, not only loopback.
+	OpenScheduler bool
+}
+
+// Lab is a running cluster.
+type Lab struct {
+	Nodes []*Node
+
+	dir, kubeBin, version string
+	options               Options
+}
+
+func (l *Lab) up(ctx context.Context) (err error) {
+	started := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
+	defer cancel()
+	if l.version, err = kubernetesVersion(ctx, l.kubeBin); err != nil {
+		return err
+	}
+	if _, err := shell(ctx, "link set lo up\nlink add switch address 02:00:00:00:00:01 up type bridge\naddress add "+switchIP+"/24 dev switch\n", "ip", "-batch", "-"); err != nil {
+		return err
+	}
+	var booting errgroup.Group
+	for i := 1; i <= nodeCount; i++ {
+		n := newNode(l, fmt.Sprint("m", i))
+		l.Nodes = append(l.Nodes, n)
+		booting.Go(func() error { return n.provision(ctx) })
+	}
+	if err := booting.Wait(); err != nil {
+		return err
+	}
+	for _, n := range l.Nodes {
+		if err := l.enlist(ctx, n); err != nil {
+			return err
+		}
+	}
+	if _, err := l.Nodes[0].Kubectl(ctx, "wait", "nodes", "--all", "--for=condition=Ready", "--timeout=3m"); err != nil {
+		return err
+	}
+	fmt.Printf("kubeadm %s is up on %d nodes after %s (cgroup v2: %t)\n", l.version, nodeCount, time.Since(started).Round(time.Second), cgroupV2())
+	return nil
+}
+
+// enlist runs kubeadm init on the first node, and kubeadm join on the others.
+func (l *Lab) enlist(ctx context.Context, n *Node) (err error) {
+	first := l.Nodes[0]
+	if n == first {
+		if err := writeFile(n.disk("kubeadm.yaml"), n.render("kubeadm.yaml")); err != nil {
+			return err
+		}
+		_, err = n.Run(ctx, n.program("kubeadm"), "init", "--config", n.disk("kubeadm.yaml"))
+	} else {
+		const pki = "/etc/kubernetes/pki"
+		if _, err := n.Run(ctx, "sh", "-c", `mkdir -p "$1" && cd "$0" && cp --parents ca.* sa.* front-proxy-ca.* etcd/ca.* "$1"`, first.disk(pki), pki); err != nil {
+			return err
+		}
+		_, err = n.Run(ctx, n.program("kubeadm"), "join", first.IP+":6443", "--control-plane", "--apiserver-advertise-address", n.IP,
+			"--token", joinToken, "--discovery-token-unsafe-skip-ca-verification", "--skip-phases=preflight")
+	}
+	if err == nil {
+		n.Cluster, err = cluster.Connect(l.kubeBin, first.disk("/etc/kubernetes/admin.conf"), n.server())
+	}
+	return err
+}
+
+// Node returns the node of that name.
+func (l *Lab) Node(name string) *Node {
+	return l.Nodes[slices.IndexFunc(l.Nodes, func(n *Node) bool { return n.Name == name })]
+}
+
+// Others returns every node but the given ones.
+func (l *Lab) Others(but ...*Node) []*Node {
+	return slices.DeleteFunc(slices.Clone(l.Nodes), func(n *Node) bool { return slices.Contains(but, n) })
+}
+
+// Logs returns the last lines of each node's services and pods, the guards' apart.
+func (l *Lab) Logs(lines int) string {
+	var text strings.Builder
+	for _, n := range l.Nodes {
+		services, _ := filepath.Glob(n.log("*")) // The patterns are well formed.
+		pods, _ := filepath.Glob(n.disk("/var/log/pods/*/*/*.log"))
+		for _, log := range append(services, pods...) {
+			if info, err := os.Stat(log); err == nil && info.Size() > 0 {
+				fmt.Fprintf(&text, "--- %s\n%s\n", strings.TrimPrefix(log, l.dir), process.Tail(log, lines))
+			}
+		}
+	}
+	return text.String()
+}

@@ -1,0 +1,202 @@
+package kubeadm
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"text/template"
+	"time"
+
+	"github.com/planeguard/planeguard/test/internal/cluster"
+	"github.com/planeguard/planeguard/test/internal/process"
+)
+
+// Node is one machine of the lab.
+type Node struct {
+	Name, IP string
+	// Cluster talks to this node's own API server.
+	*cluster.Cluster
+
+	lab    *Lab
+	number string
+	boots  int
+	// init is nil while the power is off.
+	init *process.Process
+}
+
+func newNode(lab *Lab, name string) *Node {
+	number := strings.TrimPrefix(name, "m")
+	return &Node{Name: name, IP: nodeNetwork + "1" + number, lab: lab, number: number}
+}
+
+func (n *Node) server() string             { return "https://" + n.IP + ":6443" }
+func (n *Node) program(name string) string { return filepath.Join(n.lab.kubeBin, name) }
+func (n *Node) log(service string) string  { return n.disk(service + ".log") }
+
+// disk returns where the node's own file is kept.
+func (n *Node) disk(path ...string) string {
+	return filepath.Join(append([]string{n.lab.dir, n.Name}, path...)...)
+}
+
+var (
+	//go:embed assets
+	assetFiles embed.FS
+	assets     = template.Must(template.ParseFS(assetFiles, "assets/*"))
+)
+
+func (n *Node) render(asset string) string {
+	var text strings.Builder
+	if err := assets.ExecuteTemplate(&text, asset, struct {
+		IP, PodSubnet, Endpoint, Version, Registry, SandboxImage, CNIDir, Token string
+		OpenScheduler                                                           bool
+	}{
+		IP: n.IP, PodSubnet: podNetwork + n.number + ".0/24", Endpoint: n.IP + ":6443", Version: n.lab.version,
+		Registry: Registry, SandboxImage: sandboxImage, CNIDir: cniDir, Token: joinToken, OpenScheduler: n.lab.options.OpenScheduler,
+	}); err != nil {
+		panic(err) // The templates are fixed.
+	}
+	return text.String()
+}
+
+// provision boots the node for the first time, and loads the images.
+func (n *Node) provision(ctx context.Context) error {
+	if err := errors.Join(os.MkdirAll(n.disk(), 0o750), n.PowerOn(ctx)); err != nil {
+		return err
+	}
+	archives, err := filepath.Glob(filepath.Join(n.lab.dir, "images", "*.tar"))
+	for _, archive := range archives {
+		if _, err := n.Run(ctx, "ctr", "--namespace=k8s.io", "images", "import", archive); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// PowerOn boots the node unless it is on, and waits for its container runtime.
+func (n *Node) PowerOn(ctx context.Context) error {
+	if n.init != nil {
+		return nil
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	// The shell waits until it has its cgroups and cable, and then reaps orphans as any first process must.
+	command := exec.Command("sh", "-c", `read -r go && { unshare --cgroup "$0" & wait; }`, self)
+	command.Env = []string{
+		"PATH=" + n.lab.kubeBin + ":/usr/sbin:/usr/bin:/sbin:/bin:" + os.Getenv("PATH"), "KUBE_BIN=" + n.lab.kubeBin,
+		roleVariable + "=node", dirVariable + "=" + n.lab.dir, nodeVariable + "=" + n.Name,
+	}
+	command.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC, Unshareflags: syscall.CLONE_NEWNS,
+	}
+	start, err := command.StdinPipe()
+	if err != nil {
+		return err
+	}
+	if n.init, err = process.Start(n.log("init"), command); err != nil {
+		return err
+	}
+	n.boots++
+	if err := errors.Join(confine(n.lab.dir, fmt.Sprint(n.Name, "-", n.boots), n.init.PID()), n.plugIn(ctx)); err != nil {
+		return err
+	}
+	if _, err := io.WriteString(start, "go\n"); err != nil {
+		return err
+	}
+	// Until the node has mounted its own /run, ctr would find the machine's containerd, if it has one.
+	return cluster.Poll(ctx, time.Minute, func() error {
+		_, err := n.Run(ctx, "sh", "-c", "test -e /run/kernel.panic && ctr --connect-timeout=1s version")
+		return err
+	})
+}
+
+func (n *Node) plugIn(ctx context.Context) error {
+	pid := strconv.Itoa(n.init.PID())
+	// The address is fixed, as a real card's is, so that the others' ARP caches survive a reboot.
+	if _, err := shell(ctx, "", "ip", "link", "add", n.Name, "master", "switch", "up", "type", "veth",
+		"peer", "name", "eth0", "address", "02:00:00:00:01:0"+n.number, "netns", pid); err != nil {
+		return err
+	}
+	// kubeadm wants a default route. The switch forwards nothing.
+	script := fmt.Sprintf("link set lo up\nlink set eth0 up\naddress add %s/24 dev eth0\nroute add default via %s\n", n.IP, switchIP)
+	for i := 1; i <= nodeCount; i++ {
+		if other := newNode(n.lab, fmt.Sprint("m", i)); other.Name != n.Name {
+			script += fmt.Sprintf("route add %s%d.0/24 via %s\n", podNetwork, i, other.IP)
+		}
+	}
+	_, err := shell(ctx, script, "nsenter", "--target", pid, "--net", "ip", "-batch", "-")
+	return err
+}
+
+// PowerOff cuts the node's power. Its cable goes first, so that no connection is closed in an orderly way.
+func (n *Node) PowerOff(ctx context.Context) error {
+	_, err := shell(ctx, "", "ip", "link", "delete", n.Name)
+	n.init.Kill()
+	n.init = nil
+	return err
+}
+
+// SetLink connects or cuts the node's cable, and leaves it running.
+func (n *Node) SetLink(ctx context.Context, up bool) error {
+	words := []string{"ip", "link", "set", n.Name, "nomaster"}
+	if up {
+		words = append(words[:4], "master", "switch")
+	}
+	_, err := shell(ctx, "", words...)
+	return err
+}
+
+// Run runs a program inside the node.
+func (n *Node) Run(ctx context.Context, words ...string) (string, error) {
+	return shell(ctx, "", append([]string{"nsenter", "--target", strconv.Itoa(n.init.PID()), "--all", "--"}, words...)...)
+}
+
+// Signal sends a signal to a control-plane component on this node.
+func (n *Node) Signal(component string, signal syscall.Signal) error {
+	// The sandbox's /proc shows only the lab's processes, and static pods share their node's network.
+	network := func(pid string) string {
+		link, _ := os.Readlink(filepath.Join("/proc", pid, "ns/net")) // A process that has ended matches nothing.
+		return link
+	}
+	entries, err := os.ReadDir("/proc")
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		commandLine, _ := os.ReadFile(filepath.Join("/proc", entry.Name(), "cmdline"))
+		if pid, err := strconv.Atoi(entry.Name()); err == nil &&
+			strings.HasPrefix(string(commandLine), component+"\x00") && network(entry.Name()) == network(strconv.Itoa(n.init.PID())) {
+			return syscall.Kill(pid, signal)
+		}
+	}
+	return fmt.Errorf("%s is not running on %s", component, n.Name)
+}
+
+const manifests, crashed = "/etc/kubernetes/manifests/", "/etc/kubernetes/crashed/"
+
+// Crash kills a control-plane component, and keeps the kubelet from restarting it until Mend.
+func (n *Node) Crash(ctx context.Context, component string) error {
+	if err := n.Signal(component, syscall.SIGKILL); err != nil {
+		return err
+	}
+	_, err := n.Run(ctx, "sh", "-c", `mkdir -p "$1" && mv "$0" "$1"`, manifests+component+".yaml", crashed)
+	return err
+}
+
+// Mend undoes every fault: it restores power, cable and components.
+func (n *Node) Mend(ctx context.Context) error {
+	if err := errors.Join(n.PowerOn(ctx), n.SetLink(ctx, true)); err != nil {
+		return err
+	}
+	_, err := n.Run(ctx, "sh", "-c", `test ! -d "$0" || { mv "$0"* "$1" && rmdir "$0"; }`, crashed, manifests)
+	return err
+}
