@@ -50,6 +50,7 @@ e2e: build
 BENCH ?= .
 bench: build
 	@hack/binaries.sh >/dev/null
+	go -C test build -o $(TOOLS)/peer ./bench/peer
 	go -C test test -p=1 -timeout=120m -v -run='^$$' -bench='$(BENCH)' -benchtime=1x $(TEST_FLAGS) ./bench/...
 
 generate:

@@ -86,7 +86,7 @@ func setUp(ctx context.Context, plane *controlplane.ControlPlane, planeguard str
 		}
 	}
 	say("Installing planeguard, and running the operator with this PlaneGuard:\n\n" + strings.TrimSpace(planeGuard))
-	if err := plane.InstallOpenShiftCRDs(ctx, controlplane.ClusterOperatorCRD, controlplane.InfrastructureCRD); err != nil {
+	if err := plane.InstallOpenShiftCRDs(ctx, cluster.ClusterOperatorCRD, cluster.InfrastructureCRD); err != nil {
 		return err
 	}
 	if err := errors.Join(plane.SetTopology(ctx, "HighlyAvailable"), plane.Install(ctx, planeguard, "--image", image), plane.Apply(ctx, planeGuard)); err != nil {

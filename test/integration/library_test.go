@@ -70,6 +70,7 @@ func startLibrary(t *testing.T, changes ...func(*guard.Config)) *library {
 func guardIn(t *testing.T, namespace, name string, port int32) *library {
 	l := &library{t: t, stop: func() {}, events: events.NewInMemoryRecorder("test", clock.RealClock{})}
 	l.Guard = plane.Guard(t, namespace, name)
+	require.NoError(t, plane.Apply(t.Context(), consumer.Manifest(namespace)))
 	l.config = guard.Config{
 		Name: name, Namespace: namespace, Image: oldImage, MinReady: time.Second,
 		NodeSelectors: []labels.Selector{labels.Set{"member-of": namespace}.AsSelector()},
@@ -97,7 +98,7 @@ func (l *library) start(changes ...func(*guard.Config)) {
 		change(&l.config)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	operator, err := consumer.NewOperatorClient(ctx, plane.Cluster, l.recording(plane.Config), l.Namespace)
+	operator, err := consumer.NewOperatorClient(ctx, l.recording(plane.Config), l.Namespace)
 	require.NoError(l.t, err)
 	l.Conditions = func() ([]operatorv1.OperatorCondition, error) {
 		_, status, _, err := operator.GetOperatorState()

@@ -58,7 +58,7 @@ func run(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer plane.Stop()
-	if err := errors.Join(plane.Install(ctx, planeguard, "--image", oldImage), plane.InstallOpenShiftCRDs(ctx, controlplane.KubeSchedulerCRD)); err != nil {
+	if err := errors.Join(plane.Install(ctx, planeguard, "--image", oldImage), plane.InstallOpenShiftCRDs(ctx, cluster.KubeSchedulerCRD)); err != nil {
 		return 0, err
 	}
 	kubeconfig, err := plane.KubeconfigFor(ctx, cluster.OperatorNamespace, "planeguard")

@@ -2,11 +2,11 @@ package integration
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
-	"io"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/planeguard/planeguard/test/internal/cluster"
-	"github.com/planeguard/planeguard/test/internal/controlplane"
+	"github.com/planeguard/planeguard/test/internal/repo"
 	"github.com/planeguard/planeguard/test/internal/standin"
 )
 
@@ -173,17 +173,10 @@ func TestOperatorKilledMidRolloutIsSucceededByTheStandby(t *testing.T) {
 
 func TestHealthIsOpenAndMetricsNeedRights(t *testing.T) {
 	in := startInstallation(t)
-	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}} //nolint:gosec // Self-signed.
 	get := func(path, token string) (int, string) {
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, in.operator.URL+path, nil)
+		code, body, err := in.operator.Get(t.Context(), path, token)
 		require.NoError(t, err)
-		request.Header.Set("Authorization", "Bearer "+token)
-		response, err := client.Do(request)
-		require.NoError(t, err)
-		defer response.Body.Close()
-		body, err := io.ReadAll(response.Body)
-		require.NoError(t, err)
-		return response.StatusCode, string(body)
+		return code, body
 	}
 	for path, want := range map[string]int{"/healthz": http.StatusOK, "/readyz": http.StatusOK, "/metrics": http.StatusForbidden} {
 		code, _ := get(path, "")
@@ -264,7 +257,7 @@ func TestWithoutOpenShiftTheMastersAreCounted(t *testing.T) {
 }
 
 func TestOnOpenShift(t *testing.T) {
-	require.NoError(t, plane.InstallOpenShiftCRDs(t.Context(), controlplane.ClusterOperatorCRD, controlplane.InfrastructureCRD))
+	require.NoError(t, plane.InstallOpenShiftCRDs(t.Context(), cluster.ClusterOperatorCRD, cluster.InfrastructureCRD))
 	t.Cleanup(func() {
 		_, err := plane.Kubectl(context.Background(), "delete", "crd", "clusteroperators.config.openshift.io", "infrastructures.config.openshift.io")
 		require.NoError(t, err)
@@ -329,4 +322,14 @@ func TestInstallConfinedToSomeNamespaces(t *testing.T) {
 	in.apply(in.entry("server", ""))
 	in.AwaitCondition("Degraded", no)
 	in.awaitOutput("[server]", "get", "planeguard", "cluster", "-o", "jsonpath=[{.status.guards[*].name}]")
+}
+
+func TestKustomizeBaseIsTheSameInstall(t *testing.T) {
+	overlay := t.TempDir()
+	base, err := filepath.Rel(overlay, repo.Path("deploy", "base"))
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(overlay, "kustomization.yaml"),
+		fmt.Appendf(nil, "resources: [%q]\nimages: [{name: planeguard, newName: example.com/guard, newTag: '1'}]\n", base), 0o600))
+	_, err = plane.Kubectl(t.Context(), "diff", "--server-side", "-k", overlay)
+	require.NoError(t, err)
 }

@@ -41,7 +41,6 @@ type action struct {
 	budget  *policyv1.PodDisruptionBudget
 	account *corev1.ServiceAccount
 	isNew   bool
-	hold    bool
 }
 
 // writer carries out actions. It makes the guard's only writes, apart from conditions.
@@ -108,7 +107,7 @@ func (w writer) saveBudget(ctx context.Context, a action) error {
 		return err
 	}
 	w.recorder.Eventf(reason, "Budget %s/%s has minAvailable %d: %s", saved.Namespace, saved.Name, minAvailableOf(saved), a.why)
-	if a.hold && saved.Status.ObservedGeneration < saved.Generation && letsUnreadyGo(saved) {
+	if lagsBehindRaise(saved) {
 		return w.closeBudget(ctx, saved)
 	}
 	return nil

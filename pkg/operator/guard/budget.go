@@ -69,6 +69,9 @@ func (p *planner) planBudget() {
 	wanted, why := p.baseline+p.readyOrphans(), "it follows the members"
 	if len(p.holds) > 0 {
 		wanted, why = max(wanted, int32(len(p.members))+p.readyOrphans()), message.List(p.holds)
+		if overcounts {
+			wanted = max(wanted, existing.Status.CurrentHealthy)
+		}
 	}
 	if wanted < current && (overcounts || p.probesUnsure) {
 		wanted = current
@@ -76,10 +79,10 @@ func (p *planner) planBudget() {
 	p.status.MinAvailable = wanted
 
 	budget := renderBudget(p.config, existing, wanted, p.remembered)
-	save := action{kind: saveBudget, budget: budget, isNew: existing == nil, why: why, hold: len(p.holds) > 0}
+	save := action{kind: saveBudget, budget: budget, isNew: existing == nil, why: why}
 	switch {
 	case equality.Semantic.DeepEqual(budget, existing):
-		if save.hold && (overcounts || !p.budgetCurrent()) && letsUnreadyGo(existing) {
+		if lagsBehindRaise(existing) || len(p.holds) > 0 && overcounts && letsUnreadyGo(existing) {
 			p.tighten = &action{kind: closeBudget, budget: budget}
 		}
 	case existing != nil && wanted > current:
@@ -123,6 +126,11 @@ func selectsGuards(config Config, budget *policyv1.PodDisruptionBudget) bool {
 // believes the status however outdated it is.
 func letsUnreadyGo(budget *policyv1.PodDisruptionBudget) bool {
 	return budget.Status.DesiredHealthy > 0 && budget.Status.CurrentHealthy >= budget.Status.DesiredHealthy
+}
+
+// lagsBehindRaise reports whether the status is still that of a lower minimum, and so lets too much go.
+func lagsBehindRaise(budget *policyv1.PodDisruptionBudget) bool {
+	return budget.Status.DesiredHealthy < minAvailableOf(budget) && letsUnreadyGo(budget)
 }
 
 // minAvailableOf returns -1 unless there is a budget with a whole-number minimum.

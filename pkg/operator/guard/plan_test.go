@@ -186,3 +186,23 @@ func TestGuardsAreNeverTakenForOperands(t *testing.T) {
 	s.after(0)
 	require.Empty(t, kinds(s.after(time.Hour)))
 }
+
+func TestStatusThatLetsUnreadyGuardsGoIsClosed(t *testing.T) {
+	t.Run("after a raise for a new member", func(t *testing.T) {
+		s := newScene(testConfig(), 4)
+		s.budget.Generation, s.budget.Status.DesiredHealthy = 1, 2
+		require.Equal(t, []actionKind{closeBudget}, kinds(s.after(0)))
+	})
+	t.Run("under a hold, while it still counts a marked guard", func(t *testing.T) {
+		s := newScene(testConfig(), 3)
+		s.budget.Spec.MinAvailable.IntVal, s.budget.Status.DesiredHealthy = 3, 3
+		s.guard(0).Status.Conditions, s.nodes[1].Status.Conditions = podConditions(false, metav1.Time{}), nodeConditions(false)
+		require.Equal(t, []actionKind{closeBudget, markGuard}, kinds(s.after(0)))
+	})
+}
+
+func TestHoldCoversAnOrphanThatIsGoneButStillCounted(t *testing.T) {
+	s := newScene(testConfig(), 3)
+	s.budget.Status.CurrentHealthy, s.nodes[0].Status.Conditions = 4, nodeConditions(false)
+	require.EqualValues(t, 4, s.after(0).status.MinAvailable)
+}

@@ -313,8 +313,9 @@ func (s *simulation) checkPromise(guard *corev1.Pod, how string) {
 		return // The policy's own exception.
 	}
 	for _, other := range s.members() {
-		// Kubernetes lets an unready pod go on the last computed status, which does not show the last eviction.
-		inWindow := other.undetected || other.unseen || other.uncounted && !podReady(guard)
+		// Kubernetes lets an unready pod go on the last computed status, which may still count that pod, or the
+		// one evicted last.
+		inWindow := other.undetected || other.unseen || !podReady(guard) && (m.undetected || other.uncounted)
 		if other != m && (other.failed() || other.drain == drained) && !inWindow {
 			s.fail("the guard on %s was %s while %s was out: %+v", m.name, how, other.name, *other)
 		}

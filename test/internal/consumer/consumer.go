@@ -13,19 +13,19 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
-
-	"github.com/planeguard/planeguard/test/internal/cluster"
 )
 
 // Resource is the operator's own.
 var Resource = operatorv1.GroupVersion.WithResource("kubeschedulers")
 
-// NewOperatorClient returns library-go's client for the named KubeScheduler, which the administrator creates
-// if need be. Its cache is synced, and runs until the context ends.
-func NewOperatorClient(ctx context.Context, admin *cluster.Cluster, config *rest.Config, name string) (v1helpers.StaticPodOperatorClient, error) {
-	if err := admin.Apply(ctx, fmt.Sprintf(`{"apiVersion": "operator.openshift.io/v1", "kind": "KubeScheduler", "metadata": {"name": %q}, "spec": {}}`, name)); err != nil {
-		return nil, err
-	}
+// Manifest returns an empty KubeScheduler.
+func Manifest(name string) string {
+	return fmt.Sprintf(`{"apiVersion": "operator.openshift.io/v1", "kind": "KubeScheduler", "metadata": {"name": %q}, "spec": {}}`, name)
+}
+
+// NewOperatorClient returns library-go's client for the named KubeScheduler. Its cache is synced, and runs until
+// the context ends.
+func NewOperatorClient(ctx context.Context, config *rest.Config, name string) (v1helpers.StaticPodOperatorClient, error) {
 	client, informers, err := genericoperatorclient.NewClusterScopedOperatorClientWithConfigName(
 		clock.RealClock{}, config, Resource, operatorv1.GroupVersion.WithKind("KubeScheduler"), name, nil, extractStatus)
 	if err != nil {

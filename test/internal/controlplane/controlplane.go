@@ -37,8 +37,8 @@ type ControlPlane struct {
 	processes []*process.Process
 }
 
-// Start starts a control plane and waits until it serves.
-func Start(ctx context.Context) (*ControlPlane, error) {
+// Start starts a control plane, with any more flags for its API server, and waits until it serves.
+func Start(ctx context.Context, apiServerFlags ...string) (*ControlPlane, error) {
 	kubeBin, err := repo.KubeBin()
 	if err != nil {
 		return nil, err
@@ -48,7 +48,7 @@ func Start(ctx context.Context) (*ControlPlane, error) {
 		return nil, err
 	}
 	c := &ControlPlane{Dir: dir, kubeBin: kubeBin}
-	if err := c.start(ctx); err != nil {
+	if err := c.start(ctx, apiServerFlags); err != nil {
 		for _, p := range c.processes {
 			err = fmt.Errorf("%w\n\n%s", err, p.Log(10))
 		}
@@ -58,7 +58,7 @@ func Start(ctx context.Context) (*ControlPlane, error) {
 	return c, nil
 }
 
-func (c *ControlPlane) start(ctx context.Context) error {
+func (c *ControlPlane) start(ctx context.Context, apiServerFlags []string) error {
 	addresses, err := process.FreeAddresses(3)
 	if err != nil {
 		return err
@@ -80,11 +80,11 @@ func (c *ControlPlane) start(ctx context.Context) error {
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer); err != nil {
 		return err
 	}
-	if _, err := c.run(filepath.Join(c.kubeBin, "kube-apiserver"), "--etcd-servers", etcd, "--cert-dir", c.Dir,
+	if _, err := c.run(filepath.Join(c.kubeBin, "kube-apiserver"), append(apiServerFlags, "--etcd-servers", etcd, "--cert-dir", c.Dir,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port", port, "--endpoint-reconciler-type=none",
 		"--service-cluster-ip-range=198.19.0.0/24", "--token-auth-file", c.path("tokens.csv"), "--authorization-mode=RBAC",
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement", "--service-account-issuer=https://kubernetes.default.svc",
-		"--service-account-key-file", c.path("sa.key"), "--service-account-signing-key-file", c.path("sa.key")); err != nil {
+		"--service-account-key-file", c.path("sa.key"), "--service-account-signing-key-file", c.path("sa.key"))...); err != nil {
 		return err
 	}
 	kubeconfig, err := c.writeKubeconfig("admin", token)

@@ -2,11 +2,12 @@ package controlplane
 
 import (
 	"context"
-	"path/filepath"
+	"crypto/tls"
+	"io"
+	"net/http"
 
 	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/process"
-	"github.com/planeguard/planeguard/test/internal/repo"
 )
 
 // Operator is the operator's binary, running with the rights that the install grants.
@@ -18,7 +19,12 @@ type Operator struct {
 
 // StartOperator runs the binary. The install must have been applied.
 func (c *ControlPlane) StartOperator(ctx context.Context, planeguard, image string) (*Operator, error) {
-	kubeconfig, err := c.KubeconfigFor(ctx, cluster.OperatorNamespace, "planeguard")
+	return c.StartAs(ctx, "planeguard", planeguard, "operator", "--image", image)
+}
+
+// StartAs runs any controllercmd program with the rights of a service account in the operator's namespace.
+func (c *ControlPlane) StartAs(ctx context.Context, account, program string, args ...string) (*Operator, error) {
+	kubeconfig, err := c.KubeconfigFor(ctx, cluster.OperatorNamespace, account)
 	if err != nil {
 		return nil, err
 	}
@@ -26,38 +32,24 @@ func (c *ControlPlane) StartOperator(ctx context.Context, planeguard, image stri
 	if err != nil {
 		return nil, err
 	}
-	p, err := c.run(planeguard, "operator", "--kubeconfig", kubeconfig, "--namespace", cluster.OperatorNamespace, "--listen", addresses[0], "--image", image)
+	p, err := c.run(program, append(args, "--kubeconfig", kubeconfig, "--namespace", cluster.OperatorNamespace, "--listen", addresses[0])...)
 	return &Operator{Process: p, URL: "https://" + addresses[0]}, err
 }
 
-// CRDs of openshift/api, by their path in that module.
-const (
-	ClusterOperatorCRD = "config/v1/zz_generated.crd-manifests/0000_00_cluster-version-operator_01_clusteroperators.crd.yaml"
-	InfrastructureCRD  = "config/v1/zz_generated.crd-manifests/0000_10_config-operator_01_infrastructures-Default.crd.yaml"
-	KubeSchedulerCRD   = "operator/v1/zz_generated.crd-manifests/0000_25_kube-scheduler_01_kubeschedulers.crd.yaml"
-)
-
-// InstallOpenShiftCRDs applies CRDs from the openshift/api module.
-func (c *ControlPlane) InstallOpenShiftCRDs(ctx context.Context, crds ...string) error {
-	dir, err := repo.ModuleDir("github.com/openshift/api")
+// Get fetches a path from the operator's server, with a bearer token unless that is empty.
+func (o *Operator) Get(ctx context.Context, path, token string) (code int, body string, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, o.URL+path, nil)
 	if err != nil {
-		return err
+		return 0, "", err
 	}
-	args := []string{"apply", "--server-side"}
-	for _, crd := range crds {
-		args = append(args, "-f", filepath.Join(dir, crd))
+	request.Header.Set("Authorization", "Bearer "+token)
+	request.Close = true
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}} //nolint:gosec // Self-signed.
+	response, err := client.Do(request)
+	if err != nil {
+		return 0, "", err
 	}
-	if _, err := c.Kubectl(ctx, args...); err != nil {
-		return err
-	}
-	return c.AwaitCRDs(ctx)
-}
-
-// SetTopology sets the control-plane topology of Infrastructure/cluster, which it creates if need be.
-func (c *ControlPlane) SetTopology(ctx context.Context, topology string) error {
-	if err := c.Apply(ctx, `{"apiVersion": "config.openshift.io/v1", "kind": "Infrastructure", "metadata": {"name": "cluster"}, "spec": {}}`); err != nil {
-		return err
-	}
-	_, err := c.Kubectl(ctx, "patch", "infrastructure", "cluster", "--subresource=status", "--type=merge", "-p", `{"status":{"controlPlaneTopology":"`+topology+`"}}`)
-	return err
+	defer response.Body.Close()
+	data, err := io.ReadAll(response.Body)
+	return response.StatusCode, string(data), err
 }

@@ -1,0 +1,122 @@
+package kubeadm
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/planeguard/planeguard/test/internal/cluster"
+	"github.com/planeguard/planeguard/test/internal/figures"
+	"github.com/planeguard/planeguard/test/internal/kubeadm"
+	"github.com/planeguard/planeguard/test/internal/process"
+)
+
+var loadTime = flag.Duration("load", 10*time.Minute, "how long the cluster is kept under CPU load")
+
+func BenchmarkUpkeep(b *testing.B) {
+	ours := install(b, preset)
+	peer := startPeer(b, "kube-apiserver", "6443")
+	figures.Print(imageChange(b, ours, peer), containerMemory(b), budgetRestored(b, ours, peer))
+}
+
+func imageChange(b *testing.B, ours cluster.Guard, peer *peer) figures.Row {
+	fewestOurs := ours.WatchFewestReady(b, ours.Namespace, "planeguard.dev/guard="+ours.Name)
+	fewestPeer := ours.WatchFewestReady(b, ours.Namespace, "app=guard")
+	peer.start(peerUpgradeImage)
+	require.NoError(b, ours.Apply(b.Context(), cluster.PlaneGuardWith(`{name: control-plane, preset: Kubeadm, image: "`+kubeadm.UpgradeImage+`"}`)))
+	ours.AwaitPods(3, cluster.Runs(kubeadm.UpgradeImage))
+	ours.AwaitCalm(3)
+	peer.AwaitBudget(2, 3)
+	require.Equal(b, strings.Repeat(peerUpgradeImage, 3), ours.Run("get", "pods", "-n", ours.Namespace, "-l", "app=guard", "-o", "jsonpath={range .items[*]}{.spec.containers[0].image}{end}"))
+	return figures.Row{Measure: "Fewest healthy guards of 3 during an image change", Peer: []float64{float64(fewestPeer())}, Ours: []float64{float64(fewestOurs())}}
+}
+
+// containerMemory takes the working set of every guard container from the kubelets.
+func containerMemory(b *testing.B) figures.Row {
+	time.Sleep(20 * time.Second) // The kubelet's figures are up to 15 s old.
+	row := figures.Row{Measure: "Working set of one guard container, MiB"}
+	for _, node := range lab.Nodes {
+		var summary struct {
+			Pods []struct {
+				PodRef     struct{ Name string }
+				Containers []struct {
+					Memory struct{ WorkingSetBytes float64 }
+				}
+			}
+		}
+		data, err := node.Kube.CoreV1().RESTClient().Get().AbsPath("/api/v1/nodes", node.Name, "proxy/stats/summary").Param("only_cpu_and_memory", "true").DoRaw(b.Context())
+		require.NoError(b, err)
+		require.NoError(b, json.Unmarshal(data, &summary))
+		for _, pod := range summary.Pods {
+			for _, container := range pod.Containers {
+				switch mebibytes := container.Memory.WorkingSetBytes / (1 << 20); pod.PodRef.Name {
+				case "peer-guard-" + node.Name:
+					row.Peer = append(row.Peer, mebibytes)
+				case "control-plane-guard-" + node.Name:
+					row.Ours = append(row.Ours, mebibytes)
+				}
+			}
+		}
+	}
+	require.NotEmpty(b, row.Ours)
+	return row
+}
+
+// budgetRestored measures the peer once: it waits for an unrelated event, which can take five minutes.
+func budgetRestored(b *testing.B, ours cluster.Guard, peer *peer) figures.Row {
+	restore := func(g cluster.Guard) (float64, error) {
+		began := time.Now()
+		if err := g.Kube.PolicyV1().PodDisruptionBudgets(g.Namespace).Delete(b.Context(), g.BudgetName(), metav1.DeleteOptions{}); err != nil {
+			return 0, err
+		}
+		err := cluster.Poll(b.Context(), 11*time.Minute, func() error { _, err := g.Budget(); return err })
+		return time.Since(began).Seconds(), err
+	}
+	row := figures.Row{Measure: "Budget deleted: seconds until restored", Peer: []float64{0}}
+	var peerErr error
+	var waiting sync.WaitGroup
+	waiting.Go(func() { row.Peer[0], peerErr = restore(peer.Guard) })
+	for range *runs {
+		seconds, err := restore(ours)
+		require.NoError(b, err)
+		row.Ours = append(row.Ours, seconds)
+		ours.AwaitCalm(3)
+	}
+	waiting.Wait()
+	require.NoError(b, peerErr)
+	return row
+}
+
+// BenchmarkFalseHolds keeps every core busy, beside the whole cluster's own work, and counts changes to the budget.
+func BenchmarkFalseHolds(b *testing.B) {
+	g := install(b, preset)
+	fewest := g.WatchFewestReady(b, g.Namespace, "planeguard.dev/guard="+g.Name)
+	before, err := g.Budget()
+	require.NoError(b, err)
+	for range runtime.NumCPU() {
+		load, err := process.Start(filepath.Join(b.TempDir(), "load.log"), exec.Command("sh", "-c", "while :; do :; done"))
+		require.NoError(b, err)
+		b.Cleanup(load.Kill)
+	}
+	time.Sleep(*loadTime)
+	after, err := g.Budget()
+	require.NoError(b, err)
+	// A hold and its release are a generation each.
+	holds := (after.Generation - before.Generation + 1) / 2
+	if holds > 0 {
+		b.Log(g.Run("get", "events", "-n", cluster.OperatorNamespace, "--field-selector=reason=BudgetUpdated"))
+	}
+	figures.Print(
+		figures.Row{Measure: fmt.Sprintf("Holds in %s with %d busy loops", *loadTime, runtime.NumCPU()), Ours: []float64{float64(holds)}},
+		figures.Row{Measure: "Fewest healthy guards of 3 meanwhile", Ours: []float64{float64(fewest())}})
+}
