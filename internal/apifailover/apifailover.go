@@ -79,7 +79,17 @@ var dial = (&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).Dial
 
 // DialContext is for the Dial field of a rest.Config.
 func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
-	return d.connections.DialContext(ctx, network, address)
+	for {
+		before := d.current.Load()
+		connection, err := d.connections.DialContext(ctx, network, address)
+		if d.current.Load() == before {
+			return connection, err
+		}
+		// It was made too late to be closed with the others, and may lead to the server that has failed.
+		if err == nil {
+			_ = connection.Close()
+		}
+	}
 }
 
 // Run keeps the Dialer on a working one of the addresses until the context ends.

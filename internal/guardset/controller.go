@@ -64,14 +64,14 @@ type controller struct {
 	informers informers.SharedInformerFactory
 	// budgets are those of all the operator's guards, in any namespace.
 	budgets policylisters.PodDisruptionBudgetLister
-	// runners are by guard name. An invalid edit leaves the last good one running.
-	runners map[string]*runner
+	// An invalid edit leaves the last good runner at work, and so does a move until its successor is Ready.
+	runners map[identity]*runner
 	starts  stopwatch.Starts
 }
 
 // New returns the controller. The guards run for as long as it does.
 func New(deps Dependencies) factory.Controller {
-	c := &controller{deps: deps, runners: map[string]*runner{}}
+	c := &controller{deps: deps, runners: map[identity]*runner{}}
 	c.informers = informers.NewSharedInformerFactoryWithOptions(deps.Kube, 0,
 		informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = managedLabels.String() }))
 	budgets := c.informers.Policy().V1().PodDisruptionBudgets()
@@ -87,8 +87,8 @@ func New(deps Dependencies) factory.Controller {
 func (c *controller) Run(ctx context.Context, workers int) {
 	c.informers.Start(ctx.Done())
 	c.Controller.Run(ctx, workers)
-	for name := range c.runners {
-		c.stop(name)
+	for id := range c.runners {
+		c.stop(id)
 	}
 }
 
@@ -126,7 +126,7 @@ func (c *controller) reconcile(ctx context.Context, syncContext factory.SyncCont
 	}
 	var errs []error
 	for _, config := range w.valid {
-		errs = append(errs, c.ensureRunning(config, func() { syncContext.Queue().Add(factory.DefaultQueueKey) }))
+		errs = append(errs, c.ensureRunning(config, !w.edited, func() { syncContext.Queue().Add(factory.DefaultQueueKey) }))
 	}
 	for _, id := range c.dueForRemoval(w) {
 		if err := c.remove(ctx, planeGuard, id, w); apierrors.IsConflict(err) {
@@ -150,28 +150,34 @@ func (c *controller) reconcile(ctx context.Context, syncContext factory.SyncCont
 	return errors.Join(append(errs, conditions.Apply(ctx, c.deps.Operator, factory.ControllerFieldManager(controllerName, "reportStatus"), wanted))...)
 }
 
-func (c *controller) ensureRunning(config guard.Config, changed func()) error {
-	if running := c.runners[config.Name]; running != nil && reflect.DeepEqual(running.config, config) {
+func (c *controller) ensureRunning(config guard.Config, resumed bool, changed func()) error {
+	id := identity{namespace: config.Namespace, name: config.Name}
+	for other, runner := range c.runners {
+		if other.name == id.name {
+			runner.muted.Store(other != id)
+		}
+	}
+	if running := c.runners[id]; running != nil && reflect.DeepEqual(running.config, config) {
 		return nil
 	}
-	c.stop(config.Name)
+	c.stop(id)
 	runner, err := startRunner(config, c.deps, changed)
 	if err == nil {
-		c.runners[config.Name] = runner
+		runner.resumed, c.runners[id] = resumed, runner
 	}
 	return err
 }
 
-func (c *controller) stop(name string) {
-	if runner := c.runners[name]; runner != nil {
+func (c *controller) stop(id identity) {
+	if runner := c.runners[id]; runner != nil {
 		runner.stop()
-		delete(c.runners, name)
+		delete(c.runners, id)
 	}
 }
 
 // statusOf returns nil if no controller has reported on the guard.
 func (c *controller) statusOf(id identity) *guard.Status {
-	if runner := c.runners[id.name]; runner != nil && runner.identity() == id {
+	if runner := c.runners[id]; runner != nil {
 		return runner.status.Load()
 	}
 	return nil

@@ -8,7 +8,6 @@ import (
 	operatorv1 "github.com/openshift/api/operator/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
@@ -16,18 +15,30 @@ import (
 
 // dueForRemoval returns the guards that have left the spec and have no successor to wait for.
 func (c *controller) dueForRemoval(w world) []identity {
-	unready := func(name string) bool {
-		status := c.statusOf(w.wanted[slices.IndexFunc(w.wanted, func(id identity) bool { return id.name == name })])
-		return status == nil || !status.Unwanted &&
-			(!status.Active || slices.ContainsFunc(status.Members, func(m guard.MemberStatus) bool { return !m.Healthy }))
-	}
 	var due []identity
 	for _, entry := range w.roster[len(w.wanted):] {
-		if w.management != operatorv1.Unmanaged && !slices.ContainsFunc(entry.Successors, unready) {
-			due = append(due, identityOf(entry))
+		leaving := identityOf(entry)
+		awaited := func(id identity) bool {
+			return slices.Contains(entry.Successors, id.name) && !c.canSucceed(id, leaving)
+		}
+		if w.management != operatorv1.Unmanaged && !slices.ContainsFunc(w.wanted, awaited) {
+			due = append(due, leaving)
 		}
 	}
 	return due
+}
+
+// canSucceed reports whether a guard is Ready, and would not forget members that the leaving one remembers.
+func (c *controller) canSucceed(id, leaving identity) bool {
+	status := c.statusOf(id)
+	if status == nil {
+		return false
+	}
+	if config := c.runners[id].config; config.RememberMembers && config.ExpectedMembers == 0 &&
+		remembered(c.budgets.PodDisruptionBudgets(id.namespace), id.name) < remembered(c.budgets.PodDisruptionBudgets(leaving.namespace), leaving.name) {
+		return false
+	}
+	return status.Unwanted || status.Active && !slices.ContainsFunc(status.Members, func(m guard.MemberStatus) bool { return !m.Healthy })
 }
 
 func (c *controller) remove(ctx context.Context, planeGuard *v1alpha1.PlaneGuard, id identity, w world) error {
@@ -38,20 +49,13 @@ func (c *controller) remove(ctx context.Context, planeGuard *v1alpha1.PlaneGuard
 	if live.UID != planeGuard.UID || live.Generation != planeGuard.Generation {
 		return apierrors.NewConflict(v1alpha1.Resource("planeguards"), planeGuard.Name, errors.New("the spec has changed"))
 	}
-	if runner := c.runners[id.name]; runner != nil && runner.identity() == id {
-		c.stop(id.name)
-	}
+	c.stop(id)
 	err = guard.Remove(ctx, c.deps.Kube, c.deps.Recorder, id.namespace, id.name)
-	if apierrors.IsForbidden(err) && !c.hasBudget(id) {
+	if apierrors.IsForbidden(err) && len(objectsOf(c.budgets.PodDisruptionBudgets(id.namespace), id.name)) == 0 {
 		err = nil // The namespace was never ours to use.
 	}
 	if err != nil || slices.ContainsFunc(w.wanted, func(other identity) bool { return other.name == id.name }) {
 		return err // A guard that has moved keeps its conditions.
 	}
 	return guard.RemoveConditions(ctx, c.deps.Operator, id.name)
-}
-
-func (c *controller) hasBudget(id identity) bool {
-	budgets, err := c.budgets.PodDisruptionBudgets(id.namespace).List(labels.Set{guard.NameLabel: id.name}.AsSelector())
-	return err != nil || len(budgets) > 0
 }

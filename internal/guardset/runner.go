@@ -2,19 +2,17 @@ package guardset
 
 import (
 	"context"
-	"fmt"
 	"reflect"
-	"strconv"
 	"sync/atomic"
 
+	operatorapply "github.com/openshift/client-go/operator/applyconfigurations/operator/v1"
 	"github.com/openshift/library-go/pkg/controller/factory"
+	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
-	"k8s.io/client-go/tools/cache"
 
-	"github.com/planeguard/planeguard/internal/cacheunion"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
@@ -24,6 +22,10 @@ type runner struct {
 	config guard.Config
 	cancel context.CancelFunc
 	done   chan struct{}
+	// resumed is whether it only takes over from an earlier leader's.
+	resumed bool
+	// muted is set while a guard of the same name in another namespace owns the conditions.
+	muted atomic.Bool
 	// status is nil until the first sync has ended.
 	status atomic.Pointer[guard.Status]
 }
@@ -44,7 +46,7 @@ func startRunner(config guard.Config, deps Dependencies, changed func()) (*runne
 	namespace := watch(labels.Everything())
 	guardDeps := guard.Dependencies{
 		Client:          deps.Kube,
-		Operator:        deps.Operator,
+		Operator:        mutingClient{OperatorClient: deps.Operator, muted: &r.muted},
 		Recorder:        deps.Recorder,
 		Budgets:         namespace.Policy().V1().PodDisruptionBudgets(),
 		ServiceAccounts: namespace.Core().V1().ServiceAccounts(),
@@ -95,38 +97,16 @@ func (r *runner) stop() {
 	<-r.done
 }
 
-func (r *runner) identity() identity {
-	return identity{namespace: r.config.Namespace, name: r.config.Name}
+type mutingClient struct {
+	v1helpers.OperatorClient
+	muted *atomic.Bool
 }
 
-// singleNode is the single-node check of a cluster without OpenShift's API. A cluster that has lost members
-// is not a single-node one.
-func singleNode(config guard.Config, deps guard.Dependencies) (bool, error) {
-	var listers []cacheunion.Lister[*corev1.Node]
-	for _, nodes := range deps.Nodes {
-		listers = append(listers, nodes.Lister())
+func (c mutingClient) ApplyOperatorStatus(ctx context.Context, fieldManager string, status *operatorapply.OperatorStatusApplyConfiguration) error {
+	if c.muted.Load() {
+		return nil
 	}
-	members, err := cacheunion.List(listers, labels.Everything())
-	if err != nil || len(members) != 1 {
-		return false, err
-	}
-	if config.ExpectedMembers > 0 {
-		return config.ExpectedMembers == 1, nil
-	}
-	own := labels.Set{guard.NameLabel: config.Name}.AsSelector()
-	for _, informer := range []cache.SharedIndexInformer{deps.Budgets.Informer(), deps.ServiceAccounts.Informer()} {
-		for _, item := range informer.GetStore().List() {
-			object, ok := item.(metav1.Object)
-			if !ok {
-				return false, fmt.Errorf("the cache holds a %T", item)
-			}
-			remembered, _ := strconv.Atoi(object.GetAnnotations()[guard.MembersAnnotation]) // Unset is none.
-			if own.Matches(labels.Set(object.GetLabels())) && remembered > 1 {
-				return false, nil
-			}
-		}
-	}
-	return true, nil
+	return c.OperatorClient.ApplyOperatorStatus(ctx, fieldManager, status)
 }
 
 // dropBulk keeps the largest fields that no guard reads out of the caches.

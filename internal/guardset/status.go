@@ -93,12 +93,17 @@ func (c *controller) conditions(w world, clock *stopwatch.Pass) []operatorv1.Ope
 			statuses[id.name] = *status
 			continue
 		}
-		unprotected.add("GuardNotRunning", fmt.Sprintf("Guard %s is not running", id))
-		if runner := c.runners[id.name]; runner != nil && runner.identity() == id {
+		runner := c.runners[id]
+		stuck := runner != nil && clock.Lasted("starting/"+id.String(), startLimit)
+		if stuck {
+			degraded.add("GuardNotStarting", fmt.Sprintf("Guard %s cannot read its namespace; check that the operator has rights there", id))
+		}
+		// A change of leader, as in any drain of its node, is no news.
+		if runner == nil || stuck || !runner.resumed {
+			unprotected.add("GuardNotRunning", fmt.Sprintf("Guard %s is not running", id))
+		}
+		if runner != nil && !runner.resumed {
 			progressing.add("GuardStarting", fmt.Sprintf("Guard %s is starting", id))
-			if clock.Lasted("starting/"+id.String(), startLimit) {
-				degraded.add("GuardNotStarting", fmt.Sprintf("Guard %s cannot read its namespace; check that the operator has rights there", id))
-			}
 		}
 	}
 	if len(w.wanted) == 0 && w.management == operatorv1.Removed {

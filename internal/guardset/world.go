@@ -1,6 +1,7 @@
 package guardset
 
 import (
+	"maps"
 	"slices"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
@@ -14,6 +15,8 @@ import (
 // world is what one sync works from.
 type world struct {
 	management operatorv1.ManagementState
+	// edited is whether the spec has changed since any leader last saw it.
+	edited bool
 	// wanted are the guards of the spec, valid or not.
 	wanted  []identity
 	valid   []guard.Config
@@ -25,7 +28,7 @@ type world struct {
 }
 
 func (c *controller) observe(planeGuard *v1alpha1.PlaneGuard) (world, error) {
-	w := world{management: planeGuard.Spec.ManagementState, removalErrors: map[identity]error{}}
+	w := world{management: planeGuard.Spec.ManagementState, edited: planeGuard.Generation != planeGuard.Status.ObservedGeneration, removalErrors: map[identity]error{}}
 	if w.management != operatorv1.Removed {
 		for i, entry := range planeGuard.Spec.Guards {
 			config, errs := configOf(entry, c.deps.DefaultImage, field.NewPath("spec", "guards").Index(i))
@@ -48,9 +51,7 @@ func (c *controller) observe(planeGuard *v1alpha1.PlaneGuard) (world, error) {
 		}
 	}
 	if w.management == operatorv1.Removed {
-		for _, runner := range c.runners {
-			existing = append(existing, runner.identity())
-		}
+		existing = slices.AppendSeq(existing, maps.Keys(c.runners))
 	}
 	for _, id := range existing {
 		listed := slices.ContainsFunc(w.roster, func(entry v1alpha1.GuardStatus) bool { return identityOf(entry) == id })

@@ -25,6 +25,7 @@ func TestBudgetFollowsScalingFromOneToFiveToThree(t *testing.T) {
 	t.Parallel()
 	l := guardIn(t, newNamespace(t), "server", operandPort)
 	only := l.addMember()
+	require.True(t, l.mayDisrupt(only.Name).Allowed, "a single-node cluster has no budget to ask")
 	l.start()
 	l.AwaitBudget(0, 1)
 	only.operand.SetHealthy(false)

@@ -72,6 +72,8 @@ func TestTwoSickMembersUnderEachPolicy(t *testing.T) {
 
 	l.start(alwaysAllow)
 	cluster.Eventually(t, func() error { return l.Evictable(l.a, true) })
+	require.True(t, l.mayDisrupt(l.a).Allowed)
+	require.False(t, l.mayDisrupt(l.c).Allowed)
 	l.RequireDrain(l.a)
 	l.RequireDrainRefused(l.c)
 }
@@ -188,6 +190,9 @@ func TestMayDisrupt(t *testing.T) {
 	l.RequireDrain(l.a)
 	require.Equal(t, guard.Verdict{Reason: "other members are unhealthy or drained: " + l.a}, l.mayDisrupt(l.b))
 	require.True(t, l.mayDisrupt(l.a).Allowed)
+
+	l.Run("annotate", "node", l.b, guard.ReleaseAnnotation+"=true")
+	require.True(t, l.mayDisrupt(l.b).Allowed)
 
 	_, err := guard.MayDisrupt(t.Context(), l.Kube, l.config, "stranger")
 	require.ErrorContains(t, err, "not a member")

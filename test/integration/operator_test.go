@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/repo"
 	"github.com/planeguard/planeguard/test/internal/standin"
@@ -100,6 +101,31 @@ func TestRenamedGuardStaysUntilItsSuccessorIsReady(t *testing.T) {
 	in.apply(in.entry("renamed", ""))
 	in.AwaitGone()
 	require.NoError(t, in.sibling("renamed").BudgetIs(2, 3))
+}
+
+func TestGuardMovedToAMistypedNamespaceKeepsWorking(t *testing.T) {
+	in := startInstallation(t)
+	moveTo := func(namespace string) { in.apply(strings.Replace(in.entry("server", ""), in.Namespace, namespace, 1)) }
+	moveTo("no-such-namespace")
+	in.AwaitCondition("Degraded", yes, "no-such-namespace")
+	in.Run("delete", "pod", "-n", in.Namespace, in.PodName(in.a))
+	in.AwaitPods(3, cluster.Ready)
+
+	elsewhere := newNamespace(t)
+	moveTo(elsewhere)
+	in.AwaitGone()
+	require.NoError(t, plane.Guard(t, elsewhere, "server").BudgetIs(2, 3))
+	in.AwaitCondition("Degraded", no)
+	in.AwaitCondition("ServerGuardProtected", yes)
+}
+
+func TestChangeOfLeaderIsNotProgressing(t *testing.T) {
+	in := startInstallation(t)
+	cluster.ForbidCondition(t, in.Cluster, v1alpha1.SchemeGroupVersion.WithResource("planeguards"), "cluster", "Progressing")
+	in.operator.Terminate()
+	in.Run("delete", "pdb", "-n", in.Namespace, in.BudgetName())
+	in.start(oldImage)
+	in.AwaitBudget(2, 3)
 }
 
 func TestPlaneGuardDeletedByAccidentTearsNothingDown(t *testing.T) {
@@ -230,7 +256,11 @@ func TestKubeadmPresetReadsTheMirrorPods(t *testing.T) {
 	in.Run("delete", "nodes", in.b, in.c)
 	in.AwaitCondition("DrainAllowed", no, "There are 1 members and there were once 3")
 	in.AwaitBudget(2, 1)
-	in.apply(`{name: control-plane, preset: Kubeadm, expectedMembers: 1}`)
+	// Nor does a new name, which would remember nothing.
+	in.apply(`{name: renamed, preset: Kubeadm}`)
+	in.AwaitCondition("RenamedGuardProtected", no, "single-node")
+	cluster.Consistently(t, time.Second, func() error { return in.BudgetIs(2, 1) })
+	in.apply(`{name: renamed, preset: Kubeadm, expectedMembers: 1}`)
 	in.AwaitGone()
 }
 

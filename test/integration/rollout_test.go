@@ -2,6 +2,7 @@ package integration
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -260,4 +261,25 @@ func TestSomeoneElsesPodWithAGuardsNameIsLeftAlone(t *testing.T) {
 	l.AwaitBudget(2, 2)
 	l.Run("delete", "pod", "-n", l.Namespace, l.PodName(l.a))
 	l.AwaitBudget(2, 3)
+}
+
+func TestWebhookThatIsDownHoldsNoDrain(t *testing.T) {
+	t.Parallel()
+	l := startLibrary(t, impatient)
+	require.NoError(t, l.Apply(t.Context(), fmt.Sprintf(`apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: %[1]s}
+webhooks:
+- name: down.example.com
+  clientConfig: {url: "https://%[2]s:1"}
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
+  rules: [{operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]
+  admissionReviewVersions: [v1]
+  sideEffects: None
+`, l.Namespace, l.members[0].IP)))
+	l.start(withImage(newImage))
+	l.AwaitCondition("ServerGuardDegraded", yes, "GuardRefused", "down.example.com")
+	cluster.Consistently(t, 6*time.Second, func() error { return l.Evictable(l.b, true) })
+	l.Run("delete", "validatingwebhookconfiguration", l.Namespace)
+	l.AwaitPods(3, cluster.Runs(newImage))
 }

@@ -60,7 +60,7 @@ func ask(question Func, ifNil bool) (bool, error) {
 }
 
 // FromLibraryGo adapts the conditional of library-go's guard. As there, a decided "do not create" deletes.
-// If yours gives that answer during an upgrade, make it undecided instead.
+// Answer "create" throughout an upgrade: that is when the objects are needed, and undecided maintains nothing.
 func FromLibraryGo(shouldCreate func() (create, decided bool, err error), informers ...factory.Informer) Pair {
 	return fromDecision(func() (Decision, error) {
 		create, decided, err := shouldCreate()

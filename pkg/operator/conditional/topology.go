@@ -33,7 +33,7 @@ func UnlessSingleNode(infrastructures configinformers.InfrastructureInformer) Pa
 		case configv1.ExternalTopologyMode:
 			return Leave, nil
 		default:
-			return Leave, fmt.Errorf("Infrastructure/cluster has the unknown status.controlPlaneTopology %q", topology)
+			return Leave, fmt.Errorf("unknown status.controlPlaneTopology %q in Infrastructure/cluster", topology)
 		}
 	}, informer)
 }

@@ -25,8 +25,11 @@ var dryRun = []string{metav1.DryRunAll}
 // refusedError is an answer to a guard pod that asking again at once would not change.
 type refusedError struct{ error }
 
+func (e refusedError) Unwrap() error { return e.error }
+
+// asRefusal counts an internal error too, which is how a webhook that is down refuses.
 func asRefusal(err error) error {
-	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsInternalError(err) {
 		return refusedError{err}
 	}
 	return err
@@ -148,13 +151,12 @@ func (w writer) repairGuard(ctx context.Context, m *member) error {
 }
 
 func (w writer) imageChange(m *member) *corev1apply.PodApplyConfiguration {
-	spec, restarts, counts := corev1apply.PodSpec(), map[string]int32{}, restartCounts(m.guard)
+	spec := corev1apply.PodSpec()
 	for _, container := range m.wanted.Spec.Containers {
 		spec.WithContainers(corev1apply.Container().WithName(container.Name).WithImage(container.Image))
-		restarts[container.Name] = counts[container.Name]
 	}
 	return changeTo(m.guard).WithResourceVersion(m.guard.ResourceVersion).WithSpec(spec).
-		WithAnnotations(map[string]string{imageAnnotation: w.config.Image, restartsAnnotation: toJSON(restarts)})
+		WithAnnotations(map[string]string{imageAnnotation: w.config.Image})
 }
 
 // rehearseImage returns the guard as admission would leave it after the change.
@@ -169,6 +171,9 @@ func (w writer) changeImage(ctx context.Context, m *member) error {
 		return ignoreAbsent(err)
 	}
 	change := w.imageChange(m).WithAnnotations(map[string]string{admittedAnnotation: imagesDigest(admitted)})
+	if imagesDigest(admitted) != imagesDigest(m.guard) { // Otherwise nothing will restart.
+		change.WithAnnotations(map[string]string{supersededAnnotation: toJSON(runs(m.guard))})
+	}
 	if _, err := w.patch(ctx, m.guard, change, metav1.PatchOptions{}); err != nil {
 		return ignoreAbsent(asRefusal(err))
 	}

@@ -118,6 +118,12 @@ func (p *planner) budgetCurrent() bool {
 	return budget != nil && budget.Status.ObservedGeneration == budget.Generation && selectsGuards(p.config, budget)
 }
 
+// budgetIsForeign reports whether a budget of our name exists with no sign that this guard was ever here.
+// library-go's guard uses such names, and would not repair a selector that we overwrote.
+func (s snapshot) budgetIsForeign(config Config) bool {
+	return s.budget != nil && !config.owns(s.budget) && !selectsGuards(config, s.budget) && (s.account == nil || !config.owns(s.account))
+}
+
 func selectsGuards(config Config, budget *policyv1.PodDisruptionBudget) bool {
 	return equality.Semantic.DeepEqual(budget.Spec.Selector, &metav1.LabelSelector{MatchLabels: config.budgetLabels()})
 }

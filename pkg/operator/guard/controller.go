@@ -132,7 +132,7 @@ func newController(config Config, client kubernetes.Interface, operator v1helper
 		writer:     writer{config: config, client: client, recorder: recorder},
 		operator:   operator,
 		clock:      clock.RealClock{},
-		memory:     memory{refusals: map[string]refusal{}},
+		memory:     memory{refusals: map[string]refusal{}, marks: map[string]int{}},
 		management: operatorv1.Unmanaged,
 		announced:  map[string]string{},
 	}

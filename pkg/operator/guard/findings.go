@@ -51,11 +51,18 @@ func noMembers(config Config) finding {
 	}
 }
 
+func foreignBudget(config Config) finding {
+	return finding{
+		reason: "NameTaken", unprotected: true, degraded: true,
+		message: fmt.Sprintf("PodDisruptionBudget %s/%s is someone else's; give this guard another name", config.Namespace, config.budgetName()),
+	}
+}
+
 // diagnose explains the state that the plan started from.
 func (p *planner) diagnose() {
 	p.status.Active = true
 	for _, m := range p.members {
-		verdict := judge(p.members, m, p.status.MinAvailable)
+		verdict := judge(p.members, m, p.status.MinAvailable, p.config.UnhealthyPodEvictionPolicy)
 		status := MemberStatus{Node: m.name, Guarded: m.guarded(), Healthy: m.healthy(), Cordoned: m.cordoned, MayDisrupt: verdict.Allowed}
 		if !m.healthy() {
 			found := p.diagnoseMember(m)
@@ -109,13 +116,13 @@ func (p *planner) diagnoseUnguarded(m *member) finding {
 }
 
 func (p *planner) diagnoseRefusal(m *member, format string) finding {
-	answer := p.memory.refusals[m.name].message
-	found := finding{reason: "GuardRefused", degraded: true, message: fmt.Sprintf(format, m.name, answer)}
-	if strings.Contains(answer, "violates PodSecurity") {
+	refusal := p.memory.refusals[m.name]
+	found := finding{reason: "GuardRefused", degraded: !refusal.mayPass, message: fmt.Sprintf(format, m.name, refusal.message)}
+	if strings.Contains(refusal.message, "violates PodSecurity") {
 		found.reason = "PodSecurityRefused"
 		found.message += fmt.Sprintf("; label namespace %s pod-security.kubernetes.io/enforce=privileged", p.config.Namespace)
 	}
-	return found
+	return p.degradeAfter(found, "refused/"+m.name, 1)
 }
 
 func (p *planner) diagnoseUnhealthy(m *member) finding {

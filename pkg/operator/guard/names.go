@@ -33,8 +33,8 @@ const (
 	probesAnnotation = "planeguard.dev/probes"
 	// admittedAnnotation is a digest of the images as admission left them, which shows up an edit by hand.
 	admittedAnnotation = "planeguard.dev/admitted-images"
-	// restartsAnnotation holds each container's restart count at the last change of image.
-	restartsAnnotation = "planeguard.dev/restarts"
+	// supersededAnnotation identifies the containers that ran before the last change of image.
+	supersededAnnotation = "planeguard.dev/superseded"
 )
 
 func (c Config) podName(node string) string {

@@ -28,6 +28,7 @@ type memory struct {
 	starts   stopwatch.Starts
 	probes   map[string]probeResult // By URL. A URL with no verdict yet is absent.
 	refusals map[string]refusal     // By member.
+	marks    map[string]int         // How often each member's guard has been marked since it went down.
 	// progressing is the Progressing condition as last reported.
 	progressing bool
 	// degraded is the Degraded condition's message as last reported, or "".
@@ -38,6 +39,8 @@ type memory struct {
 type refusal struct {
 	message string
 	at      time.Time
+	// mayPass is set for an error of the server, as against a decision.
+	mayPass bool
 }
 
 // plan is the outcome of one look at a snapshot.
@@ -53,6 +56,7 @@ type plan struct {
 	probeURLs []string
 	// needGuards are the members whose guard is missing or has drifted. Refusals of others are history.
 	needGuards []string
+	down       []string
 	starts     stopwatch.Starts
 	recheck    time.Duration // Zero: only events can change the plan.
 }
@@ -84,6 +88,10 @@ func decide(config Config, state snapshot, memory memory, now time.Time) plan {
 		p.findings = []finding{noMembers(config)}
 		return p.plan
 	}
+	if state.budgetIsForeign(config) {
+		p.findings = []finding{foreignBudget(config)}
+		return p.plan
+	}
 	p.renderGuards()
 	p.readProbes()
 	p.sizeBudget()
@@ -96,6 +104,7 @@ func decide(config Config, state snapshot, memory memory, now time.Time) plan {
 	p.planBudget()
 
 	p.diagnose()
+	p.down = namesOf(p.members, (*member).down)
 	p.needGuards = namesOf(p.members, func(m *member) bool { return m.guard == nil || m.drift() != noDrift })
 	p.starts, p.recheck = p.clock.Starts(), p.clock.Next()
 	return p.plan
@@ -201,7 +210,7 @@ func decideRemoval(config Config, state snapshot, why string) []action {
 	if state.account != nil && config.owns(state.account) && state.account.DeletionTimestamp == nil {
 		actions = append(actions, action{kind: deleteAccount, account: state.account})
 	}
-	if state.budget != nil && state.budget.DeletionTimestamp == nil {
+	if state.budget != nil && state.budget.DeletionTimestamp == nil && !state.budgetIsForeign(config) {
 		if len(state.nodes) > 1 {
 			why += fmt.Sprintf("; nothing now stops its %d members from being drained at once", len(state.nodes))
 		}

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -205,4 +206,60 @@ func TestHoldCoversAnOrphanThatIsGoneButStillCounted(t *testing.T) {
 	s := newScene(testConfig(), 3)
 	s.budget.Status.CurrentHealthy, s.nodes[0].Status.Conditions = 4, nodeConditions(false)
 	require.EqualValues(t, 4, s.after(0).status.MinAvailable)
+}
+
+func TestUnreadyGuardIsKeptWhileAnotherMemberIsOutUnlessItsProbeChanges(t *testing.T) {
+	s := newScene(testConfig(), 3)
+	s.guard(0).Status.Conditions = podConditions(false, metav1.Time{})
+	s.nodes[2].Spec.Unschedulable, s.pods, s.budget.Status.CurrentHealthy = true, s.pods[:5], 1
+	s.config.Command = []string{"new"}
+	s.after(0)
+	require.Empty(t, kinds(s.after(time.Hour)))
+
+	s.config.Operands[0].Probe.Port++
+	require.Empty(t, kinds(s.after(0)))
+	require.Equal(t, []actionKind{repairGuard}, kinds(s.after(10*time.Second)))
+}
+
+func TestSomeoneElsesBudgetIsNeitherChangedNorDeleted(t *testing.T) {
+	s := newScene(testConfig(), 3)
+	s.budget.Labels, s.budget.Spec.Selector.MatchLabels = nil, map[string]string{"app": "guard"}
+	require.Equal(t, []actionKind{saveBudget}, kinds(s.after(0)), "our service account shows that it was ours")
+
+	s.pods, s.account = s.pods[:3], nil
+	require.Empty(t, kinds(s.after(0)))
+	require.Contains(t, degraded(s.after(0)), "ns/server-guard-pdb is someone else's")
+	require.Empty(t, decideRemoval(s.config, s.snapshot, ""))
+}
+
+func TestKubeletThatKeepsTakingAMarkBackGetsAStandingHold(t *testing.T) {
+	s := newScene(testConfig(), 3)
+	s.nodes[0].Status.Conditions, s.memory.marks = nodeConditions(false), map[string]int{"m0": maxMarks}
+	require.Equal(t, []actionKind{saveBudget}, kinds(s.after(0)))
+	s.nodes[0].Spec.Unschedulable = true
+	require.Equal(t, []actionKind{saveBudget, markGuard}, kinds(s.after(0)))
+}
+
+func TestOperandHiddenOnEveryMemberHoldsNothing(t *testing.T) {
+	config := testConfig()
+	config.ActiveProbe = true
+	config.Operands = append(config.Operands, Operand{Name: "hidden", Probe: Probe{Host: NodeIP, Port: 1}})
+	s := newScene(config, 3)
+	s.memory.probes = map[string]probeResult{}
+	for _, url := range s.after(0).probeURLs {
+		if s.memory.probes[url] = (probeResult{answered: true}); strings.Contains(url, ":1/") {
+			s.memory.probes[url] = probeResult{failure: probeTimedOut}
+		}
+	}
+	require.Empty(t, kinds(s.after(0)))
+	require.Contains(t, degraded(s.after(blindAfter)), "https://192.0.2.1:1/healthz does not answer")
+}
+
+func TestRestartIsSeenThoughARebootResetsTheCount(t *testing.T) {
+	guard := newScene(testConfig(), 1).guard(0)
+	guard.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "server", ContainerID: "old", Image: "sha256:1"}}
+	guard.Annotations[supersededAnnotation] = toJSON(runs(guard))
+	require.True(t, awaitsRestart(guard))
+	guard.Status.ContainerStatuses[0].ContainerID = "new"
+	require.False(t, awaitsRestart(guard))
 }

@@ -52,24 +52,25 @@ func stoppedContainer(pod *corev1.Pod) (why string, badImage bool) {
 
 var imageFaults = []string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError"}
 
-func restartCounts(pod *corev1.Pod) map[string]int32 {
-	counts := map[string]int32{}
+// runs identifies the present run of each container. The count alone can start again after a reboot.
+func runs(pod *corev1.Pod) map[string]string {
+	all := map[string]string{}
 	for _, status := range pod.Status.ContainerStatuses {
-		counts[status.Name] = status.RestartCount
+		all[status.Name] = digest(fmt.Sprint(status.ContainerID, "/", status.RestartCount))
 	}
-	return counts
+	return all
 }
 
 // awaitsRestart reports whether the guard's image was changed and its kubelet has not yet acted on that.
-// The image in a container's status can be another tag of the same content, so a restart counts too.
+// The image in a container's status can be another name for the same content, so a new run counts too.
 func awaitsRestart(guard *corev1.Pod) bool {
-	var before map[string]int32
-	if json.Unmarshal([]byte(guard.Annotations[restartsAnnotation]), &before) != nil {
+	var superseded map[string]string
+	if json.Unmarshal([]byte(guard.Annotations[supersededAnnotation]), &superseded) != nil {
 		return false
 	}
+	present := runs(guard)
 	return slices.ContainsFunc(guard.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
-		count, changed := before[status.Name]
-		return changed && status.RestartCount == count && status.Image != guard.Spec.Containers[0].Image
+		return superseded[status.Name] == present[status.Name] && status.Image != guard.Spec.Containers[0].Image
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 )
 
 // restartHoldLimit bounds the hold that waits for a kubelet to act on a new image.
@@ -26,11 +27,12 @@ func (p *planner) planRollout() {
 	candidates := slices.DeleteFunc(slices.Clone(p.members), func(m *member) bool {
 		return m.drift() == noDrift || m.cordoned || m.released || m.down() || !m.counted || finished(m.guard)
 	})
-	for _, m := range candidates {
-		if !kubeletSaysReady(m.guard) && p.mayRepair(m) {
-			p.repair(m)
-			return
-		}
+	repairable := slices.DeleteFunc(slices.Clone(candidates), func(m *member) bool {
+		return kubeletSaysReady(m.guard) || !p.worthTheGap(m) || !p.mayRepair(m)
+	})
+	if len(repairable) > 0 {
+		p.repair(repairable[0])
+		return
 	}
 	if len(candidates) > 0 && settled && p.baseline < int32(len(p.members)) && p.readyOrphans() == 0 {
 		p.replace(candidates[0])
@@ -44,7 +46,20 @@ func (p *planner) settled(m *member) bool {
 		return false
 	}
 	since := podCondition(m.guard, corev1.PodReady).LastTransitionTime.Unix()
-	return p.clock.Lasted(fmt.Sprint("settled/", m.guard.UID, "/", since, restartCounts(m.guard), m.cordoned), p.config.MinReady)
+	return p.clock.Lasted(fmt.Sprint("settled/", m.guard.UID, "/", since, runs(m.guard), m.cordoned), p.config.MinReady)
+}
+
+// worthTheGap reports whether m may be left without a running guard for a moment. If the budget would refuse
+// its drain, that is only for a lasting fault which the new guard could cure.
+func (p *planner) worthTheGap(m *member) bool {
+	if !started(m) || patchable(m) || p.healthyBesides(m) >= p.baseline {
+		return true
+	}
+	sameProbe := func(a, b corev1.Container) bool {
+		return equality.Semantic.DeepEqual(a.ReadinessProbe, b.ReadinessProbe)
+	}
+	return !slices.EqualFunc(m.guard.Spec.Containers, m.wanted.Spec.Containers, sameProbe) &&
+		p.clock.Lasted("unready/"+string(m.guard.UID), p.config.MinReady)
 }
 
 // mayRepair reports whether m's unready guard may be replaced without budget. That is how a wrong config is

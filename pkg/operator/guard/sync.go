@@ -120,6 +120,7 @@ func (c *controller) chooseDecider() (decider, error) {
 		p := decide(c.config, state, c.memory, c.clock.Now())
 		c.memory.starts = p.starts
 		maps.DeleteFunc(c.memory.refusals, func(node string, _ refusal) bool { return !slices.Contains(p.needGuards, node) })
+		maps.DeleteFunc(c.memory.marks, func(node string, _ int) bool { return !slices.Contains(p.down, node) })
 		return p
 	}, nil
 }
@@ -145,11 +146,14 @@ func (c *controller) applyFresh(ctx context.Context, state snapshot, cached plan
 	}
 	for _, a := range p.actions {
 		err := c.writer.apply(ctx, a)
-		if refused, isRefusal := errors.AsType[refusedError](err); isRefusal {
-			c.memory.refusals[a.member.name] = refusal{message: message.Clip(refused.Error()), at: c.clock.Now()}
-		} else if err != nil {
+		switch refused, isRefusal := errors.AsType[refusedError](err); {
+		case isRefusal:
+			c.memory.refusals[a.member.name] = refusal{message: message.Clip(refused.Error()), at: c.clock.Now(), mayPass: apierrors.IsInternalError(refused)}
+		case err != nil:
 			return p, err // Later actions may rely on this one.
-		} else if a.member != nil {
+		case a.kind == markGuard:
+			c.memory.marks[a.pod.Spec.NodeName]++
+		case a.member != nil:
 			delete(c.memory.refusals, a.member.name)
 		}
 		// Most writes bring an event, but a refusal or a dry run does not.

@@ -21,7 +21,7 @@ const (
 	nodeNetwork = "198.51.100."
 	podNetwork  = "198.18."
 	switchIP    = nodeNetwork + "1"
-	joinToken   = "lablab.0000000000000000" //nolint:gosec // Nothing outside the sandbox can present it.
+	joinToken   = "lablab.0000000000000000"
 )
 
 // Options vary the cluster.

@@ -1,0 +1,43 @@
+package guardset
+
+import (
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/planeguard/planeguard/internal/cacheunion"
+	"github.com/planeguard/planeguard/pkg/operator/guard"
+)
+
+// singleNode is the single-node check of a cluster without OpenShift's API. A cluster that has lost members
+// is not a single-node one.
+func singleNode(config guard.Config, deps guard.Dependencies) (bool, error) {
+	var listers []cacheunion.Lister[*corev1.Node]
+	for _, nodes := range deps.Nodes {
+		listers = append(listers, nodes.Lister())
+	}
+	members, err := cacheunion.List(listers, labels.Everything())
+	if err != nil || len(members) != 1 {
+		return false, err
+	}
+	if config.ExpectedMembers > 0 {
+		return config.ExpectedMembers == 1, nil
+	}
+	return max(remembered(deps.Budgets.Lister(), config.Name), remembered(deps.ServiceAccounts.Lister(), config.Name)) <= 1, nil
+}
+
+// remembered returns the member count that a guard has left on its objects, or zero.
+func remembered[T metav1.Object](lister cacheunion.Lister[T], name string) (count int) {
+	for _, object := range objectsOf(lister, name) {
+		noted, _ := strconv.Atoi(object.GetAnnotations()[guard.MembersAnnotation]) // Unset is none.
+		count = max(count, noted)
+	}
+	return count
+}
+
+func objectsOf[T metav1.Object](lister cacheunion.Lister[T], name string) []T {
+	objects, _ := lister.List(labels.Set{guard.NameLabel: name}.AsSelector()) // A cache cannot fail to list.
+	return objects
+}
