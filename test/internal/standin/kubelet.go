@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -145,7 +146,7 @@ func (n *Node) probe(ctx context.Context, spec corev1.Container, ready *atomic.B
 	if !net.ParseIP(host).IsLoopback() {
 		return // Test traffic stays on this machine.
 	}
-	url := strings.ToLower(string(probe.HTTPGet.Scheme)) + "://" + net.JoinHostPort(host, port) + probe.HTTPGet.Path
+	url := strings.ToLower(string(probe.HTTPGet.Scheme)) + "://" + net.JoinHostPort(host, port) + path.Join("/", probe.HTTPGet.Path)
 	client := &http.Client{
 		Timeout:   time.Duration(probe.TimeoutSeconds) * time.Second,
 		Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}, //nolint:gosec // As the kubelet does.
