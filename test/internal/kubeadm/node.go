@@ -90,7 +90,7 @@ func (n *Node) PowerOn(ctx context.Context) error {
 		return err
 	}
 	// The shell waits until it has its cgroups and cable, and then reaps orphans as any first process must.
-	command := exec.Command("sh", "-c", `read -r go && { unshare --cgroup "$0" & wait; }`, self)
+	command := exec.Command("sh", append([]string{"-c", `read -r go && { unshare --cgroup "$0" "$@" & wait; }`, self}, os.Args[1:]...)...)
 	command.Env = []string{
 		"PATH=" + n.lab.kubeBin + ":/usr/sbin:/usr/bin:/sbin:/bin:" + os.Getenv("PATH"), "KUBE_BIN=" + n.lab.kubeBin,
 		roleVariable + "=node", dirVariable + "=" + n.lab.dir, nodeVariable + "=" + n.Name,
