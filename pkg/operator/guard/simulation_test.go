@@ -13,6 +13,7 @@ import (
 	operatorv1 "github.com/openshift/api/operator/v1"
 	"github.com/openshift/library-go/pkg/operator/events"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -52,6 +53,20 @@ func TestSimulation(t *testing.T) {
 	if replaying := strings.Contains(flag.Lookup("test.run").Value.String(), "/"); !replaying && len(taken) < 3 {
 		t.Error("some way of taking a guard was never tried")
 	}
+}
+
+func TestStaleCacheWeakensNothing(t *testing.T) {
+	s := newSimulation(t, 1, map[string]int{})
+	s.settle()
+	beforeTheJoin := s.stores[0].List()
+	s.setMember(s.machines[3], true)
+	s.settle()
+
+	// To this cache the new member's guard is an orphan, and the budget one too high.
+	require.NoError(t, s.stores[0].Replace(beforeTheJoin, ""))
+	s.sync(false)
+	require.True(t, podReady(s.guardOf(s.machines[3])))
+	require.EqualValues(t, 3, minAvailableOf(s.api.budget))
 }
 
 type simulation struct {
