@@ -63,6 +63,7 @@ func TestStaleCacheWeakensNothing(t *testing.T) {
 	s.settle()
 
 	// To this cache the new member's guard is an orphan, and the budget one too high.
+	s.refresh(1, 2, 3)
 	require.NoError(t, s.stores[0].Replace(beforeTheJoin, ""))
 	s.sync(false)
 	require.True(t, podReady(s.guardOf(s.machines[3])))

@@ -194,6 +194,12 @@ func (n *Node) Crash(ctx context.Context, component string) error {
 
 // Mend undoes every fault: it restores power, cable and components.
 func (n *Node) Mend(ctx context.Context) error {
+	// Before it restarts etcd, the kubelet would wait minutes for the API server that hangs for want of etcd.
+	if _, err := os.Stat(n.disk(crashed, "etcd.yaml")); err == nil && n.init != nil {
+		if err := n.PowerOff(ctx); err != nil {
+			return err
+		}
+	}
 	if err := errors.Join(n.PowerOn(ctx), n.SetLink(ctx, true)); err != nil {
 		return err
 	}
