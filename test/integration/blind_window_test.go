@@ -62,11 +62,14 @@ func TestFalseSuspicionPermitsNoDrain(t *testing.T) {
 			l := startLibrary(t, withActiveProbe, policy)
 			l.members[1].operand.SetHealthy(false)
 			cluster.Eventually(t, func() error { return cluster.Expect(!cluster.Ready(l.Pods()[l.b]), "the sick member is Ready") })
+			l.members[0].Silence(true) // So that a wrong mark would stay.
 			l.members[0].operand.HideFromOperator(true)
 			l.AwaitBudget(3, 2)
 			l.Cordon(l.a, true)
 			cluster.Consistently(t, 3*time.Second, func() error { return l.Evictable(l.a, false) })
+			require.True(t, cluster.Ready(l.Pods()[l.a]), "the guard was marked")
 
+			l.members[0].Silence(false)
 			l.members[0].operand.HideFromOperator(false)
 			l.members[1].operand.SetHealthy(true)
 			l.AwaitBudget(2, 3)
