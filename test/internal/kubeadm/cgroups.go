@@ -54,33 +54,31 @@ func labCgroups(dir string) ([]string, error) {
 	return groups, err
 }
 
+// makeLabCgroups must return before any node boots: a v1 cpuset made below a half-made one gets no CPUs.
+func makeLabCgroups(dir string) error {
+	groups, err := labCgroups(dir)
+	errs := []error{err}
+	for _, lab := range groups {
+		if errs = append(errs, makeCgroup(lab)); cgroupV2() {
+			errs = append(errs, delegate(lab))
+		}
+	}
+	return errors.Join(errs...)
+}
+
 // confine moves a process into a new cgroup of the lab. Each boot gets its own, as a machine starts with none.
 func confine(dir, name string, pid int) error {
 	groups, err := labCgroups(dir)
-	if err != nil {
-		return err
-	}
+	errs := []error{err}
 	for _, lab := range groups {
-		if err := makeCgroup(lab); err != nil {
-			return err
-		}
-		if cgroupV2() {
-			if err := delegate(lab); err != nil {
-				return err
-			}
-		}
 		node := filepath.Join(lab, name)
-		if err := errors.Join(makeCgroup(node), writeFile(filepath.Join(node, "cgroup.procs"), strconv.Itoa(pid))); err != nil {
-			return err
-		}
+		errs = append(errs, makeCgroup(node), writeFile(filepath.Join(node, "cgroup.procs"), strconv.Itoa(pid)))
 	}
-	return nil
+	return errors.Join(errs...)
 }
 
 func makeCgroup(path string) error {
-	if err := os.Mkdir(path, 0o750); errors.Is(err, fs.ErrExist) {
-		return nil
-	} else if err != nil || cgroupV2() {
+	if err := os.Mkdir(path, 0o750); err != nil || cgroupV2() {
 		return err
 	}
 	// A v1 cpuset takes no process until it has CPUs and memory.

@@ -50,6 +50,9 @@ func (l *Lab) up(ctx context.Context) (err error) {
 	if _, err := shell(ctx, "link set lo up\nlink add switch address 02:00:00:00:00:01 up type bridge\naddress add "+switchIP+"/24 dev switch\n", "ip", "-batch", "-"); err != nil {
 		return err
 	}
+	if err := makeLabCgroups(l.dir); err != nil {
+		return err
+	}
 	var booting errgroup.Group
 	for i := 1; i <= nodeCount; i++ {
 		n := newNode(l, fmt.Sprint("m", i))

@@ -98,7 +98,9 @@ func runInSandbox(dir string, options Options, run func(*Lab) int) (int, error) 
 	}
 	lab := &Lab{dir: dir, kubeBin: os.Getenv("KUBE_BIN"), options: options}
 	if err := lab.up(context.Background()); err != nil {
-		return 0, fmt.Errorf("%w\n%s", err, lab.Logs(20))
+		// The cause comes last, where a cut log still shows it.
+		fmt.Println(lab.Logs(20))
+		return 0, err
 	}
 	return run(lab), nil
 }
