@@ -1,6 +1,8 @@
 IMAGE ?= planeguard:latest
 ARCH ?= $(shell go env GOARCH)
 ARCHIVE ?= _output/planeguard.tar
+# A Debian system of that architecture, with keepalived installed.
+DEBIAN_ROOT ?= /
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 # Passed to go test, for example TEST_FLAGS='-run Rollout -v'.
 TEST_FLAGS ?=
@@ -26,6 +28,7 @@ image:
 	GOOS=linux GOARCH=$(ARCH) go build $(LDFLAGS) -o _output/$(ARCH)/ ./cmd/...
 	go -C hack/image build -o $(TOOLS)/image .
 	$(TOOLS)/image --tag '$(IMAGE)' --output '$(ARCHIVE)' --arch $(ARCH) --user 65532:65532 --cmd /usr/bin/pause \
+		--debian-root '$(DEBIAN_ROOT)' --debian-program /usr/sbin/keepalived \
 		_output/$(ARCH)/planeguard _output/$(ARCH)/pause
 
 test: test-unit test-integration

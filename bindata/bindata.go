@@ -8,9 +8,9 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// FS holds the guard's objects under guard/, the CRDs under crds/ and the operator's install under install/.
+// FS holds what the controllers render under guard/ and vip/, the CRDs under crds/, and the install under install/.
 //
-//go:embed guard crds install
+//go:embed guard vip crds install
 var FS embed.FS
 
 // MustDecode returns the named asset as a T. Assets are fixed at build time, so it panics if that fails.

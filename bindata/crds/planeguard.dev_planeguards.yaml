@@ -39,7 +39,7 @@ spec:
       openAPIV3Schema:
         description: |-
           PlaneGuard configures the planeguard operator and reports what it sees. There is one, named cluster.
-          Deleting it removes no guard; set managementState to Removed for that.
+          Deleting it removes no guard and no pool; set managementState to Removed for that.
         properties:
           apiVersion:
             description: |-
@@ -60,8 +60,51 @@ spec:
             type: object
           spec:
             default: {}
-            description: spec says what to guard.
+            description: spec says what to guard, and which addresses to keep.
             properties:
+              addressGrants:
+                description: |-
+                  addressGrants say which addresses the pools of other namespaces may use. Without a grant they may use none.
+                  Taking one away is reported on the pool, and withdraws no address that is being served.
+                items:
+                  description: AddressGrant lets the pools of one namespace use some
+                    addresses.
+                  properties:
+                    cidrs:
+                      description: cidrs are ranges such as 198.51.100.128/28.
+                      items:
+                        maxLength: 49
+                        type: string
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    namespace:
+                      description: namespace is the one whose pools may use them.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - cidrs
+                  - namespace
+                  type: object
+                maxItems: 255
+                type: array
+                x-kubernetes-list-map-keys:
+                - namespace
+                x-kubernetes-list-type: map
+              excludedVirtualRouterIDs:
+                description: excludedVirtualRouterIDs are given to no pool. List those
+                  that other VRRP routers on the network use.
+                items:
+                  description: RouterID is a VRRP virtual router ID. No two users
+                    of one network may share one.
+                  format: int32
+                  maximum: 255
+                  minimum: 1
+                  type: integer
+                maxItems: 255
+                type: array
+                x-kubernetes-list-type: set
               guards:
                 description: |-
                   guards each keep a pod on every member node, under a budget that lets one member be drained at a time.
@@ -419,6 +462,244 @@ spec:
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              virtualIPPools:
+                description: virtualIPPools are pools that the operator creates, updates
+                  and deletes in its own namespace.
+                items:
+                  description: ManagedPool is a VirtualIPPool that the operator keeps.
+                  properties:
+                    name:
+                      description: name is the pool's.
+                      maxLength: 50
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    spec:
+                      description: spec is the pool's.
+                      properties:
+                        addresses:
+                          description: addresses are IPv4 or IPv6 addresses, without
+                            a prefix length. Each takes one of the cluster's 255 router
+                            IDs.
+                          items:
+                            maxLength: 45
+                            type: string
+                          maxItems: 255
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        advertIntervalMilliseconds:
+                          description: |-
+                            advertIntervalMilliseconds is how often a holder says that it is alive. Failover takes about three of these.
+                            The default is 100.
+                          format: int32
+                          maximum: 10000
+                          minimum: 50
+                          multipleOf: 10
+                          type: integer
+                        healthcheck:
+                          description: healthcheck keeps the addresses on nodes that
+                            pass it. If none does, they stay up all the same.
+                          properties:
+                            failureThreshold:
+                              description: failureThreshold is how many failures in
+                                a row make a node unhealthy. The default is 2.
+                              format: int32
+                              maximum: 1000
+                              minimum: 1
+                              type: integer
+                            httpGet:
+                              description: httpGet passes on a status from 200 to
+                                399. It follows no redirect and checks no certificate.
+                              properties:
+                                host:
+                                  description: host is NodeIP by default.
+                                  enum:
+                                  - NodeIP
+                                  - Loopback
+                                  type: string
+                                path:
+                                  description: path may have a query. The default
+                                    is /healthz.
+                                  maxLength: 1024
+                                  type: string
+                                port:
+                                  description: port is the port to connect to.
+                                  format: int32
+                                  maximum: 65535
+                                  minimum: 1
+                                  type: integer
+                                scheme:
+                                  description: scheme is HTTPS by default.
+                                  enum:
+                                  - HTTP
+                                  - HTTPS
+                                  type: string
+                              required:
+                              - port
+                              type: object
+                            periodMilliseconds:
+                              description: periodMilliseconds is the time between
+                                checks. The default is 100.
+                              format: int32
+                              maximum: 60000
+                              minimum: 50
+                              type: integer
+                            successThreshold:
+                              description: successThreshold is how many passes in
+                                a row make it healthy again. The default is 10.
+                              format: int32
+                              maximum: 1000
+                              minimum: 1
+                              type: integer
+                            tcpSocket:
+                              description: tcpSocket passes if a connection opens.
+                              properties:
+                                host:
+                                  description: host is NodeIP by default.
+                                  enum:
+                                  - NodeIP
+                                  - Loopback
+                                  type: string
+                                port:
+                                  description: port is the port to connect to.
+                                  format: int32
+                                  maximum: 65535
+                                  minimum: 1
+                                  type: integer
+                              required:
+                              - port
+                              type: object
+                            timeoutMilliseconds:
+                              description: timeoutMilliseconds is how long a check
+                                may take. The default is 2000.
+                              format: int32
+                              maximum: 60000
+                              minimum: 50
+                              type: integer
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set either httpGet or tcpSocket
+                            rule: has(self.httpGet) != has(self.tcpSocket)
+                        interface:
+                          description: interface carries the addresses on every node.
+                            By default each goes to the interface whose subnet contains
+                            it.
+                          pattern: ^[a-zA-Z0-9][-a-zA-Z0-9_.]{0,14}$
+                          type: string
+                        nodeSelector:
+                          additionalProperties:
+                            type: string
+                          description: nodeSelector picks the nodes, at most 64. The
+                            default is every node.
+                          maxProperties: 16
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        tolerations:
+                          description: tolerations let the agents run on tainted nodes,
+                            such as the control plane's.
+                          items:
+                            description: |-
+                              The pod this Toleration is attached to tolerates any taint that matches
+                              the triple <key,value,effect> using the matching operator <operator>.
+                            properties:
+                              effect:
+                                description: |-
+                                  Effect indicates the taint effect to match. Empty means match all taint effects.
+                                  When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                                type: string
+                              key:
+                                description: |-
+                                  Key is the taint key that the toleration applies to. Empty means match all taint keys.
+                                  If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                                type: string
+                              operator:
+                                description: |-
+                                  Operator represents a key's relationship to the value.
+                                  Valid operators are Exists, Equal, Lt, and Gt. Defaults to Equal.
+                                  Exists is equivalent to wildcard for value, so that a pod can
+                                  tolerate all taints of a particular category.
+                                  Lt and Gt perform numeric comparisons (requires feature gate TaintTolerationComparisonOperators).
+                                type: string
+                              tolerationSeconds:
+                                description: |-
+                                  TolerationSeconds represents the period of time the toleration (which must be
+                                  of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default,
+                                  it is not set, which means tolerate the taint forever (do not evict). Zero and
+                                  negative values will be treated as 0 (evict immediately) by the system.
+                                format: int64
+                                type: integer
+                              value:
+                                description: |-
+                                  Value is the taint value the toleration matches to.
+                                  If the operator is Exists, the value should be empty, otherwise just a regular string.
+                                type: string
+                            type: object
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        transport:
+                          description: transport is Multicast by default. Unicast
+                            is for networks that drop multicast.
+                          enum:
+                          - Multicast
+                          - Unicast
+                          type: string
+                        virtualRouterIDs:
+                          description: virtualRouterIDs overrides the choice of VRRP
+                            router IDs. An address gets its own last byte where that
+                            is free.
+                          properties:
+                            excluded:
+                              description: excluded are never given to this pool's
+                                addresses. An address that has one gets another.
+                              items:
+                                description: RouterID is a VRRP virtual router ID.
+                                  No two users of one network may share one.
+                                format: int32
+                                maximum: 255
+                                minimum: 1
+                                type: integer
+                              maxItems: 255
+                              type: array
+                              x-kubernetes-list-type: set
+                            pinned:
+                              description: pinned gives addresses a fixed ID.
+                              items:
+                                description: PinnedRouterID gives an address a fixed
+                                  router ID.
+                                properties:
+                                  address:
+                                    description: address is one of spec.addresses.
+                                    maxLength: 45
+                                    type: string
+                                  id:
+                                    description: id is its router ID.
+                                    format: int32
+                                    maximum: 255
+                                    minimum: 1
+                                    type: integer
+                                required:
+                                - address
+                                - id
+                                type: object
+                              maxItems: 255
+                              type: array
+                              x-kubernetes-list-map-keys:
+                              - address
+                              x-kubernetes-list-type: map
+                          type: object
+                      required:
+                      - addresses
+                      type: object
+                  required:
+                  - name
+                  - spec
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
             type: object
           status:
             description: |-
@@ -584,6 +865,28 @@ spec:
               version:
                 description: version is the level this availability applies to
                 type: string
+              virtualIPPools:
+                description: virtualIPPools are those of the spec, with the addresses
+                  that they serve.
+                items:
+                  description: ManagedPoolStatus lists a pool's addresses, for certificates
+                    and DNS.
+                  properties:
+                    addresses:
+                      description: addresses are in their canonical spelling. One
+                        that was refused is not here.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    name:
+                      description: name is the pool's.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         type: object
         x-kubernetes-validations:

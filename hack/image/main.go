@@ -11,9 +11,11 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -25,6 +27,8 @@ import (
 
 type options struct {
 	tag, output, architecture, user, command string
+	// debianProgram, if set, is taken from debianRoot.
+	debianRoot, debianProgram string
 	// files are SOURCE, which goes to /usr/bin, or SOURCE=DESTINATION.
 	files []string
 }
@@ -36,6 +40,8 @@ func main() {
 	flag.StringVar(&o.architecture, "arch", "amd64", "the architecture of the files")
 	flag.StringVar(&o.user, "user", "", "the user to run as")
 	flag.StringVar(&o.command, "cmd", "", "the program to run by default")
+	flag.StringVar(&o.debianProgram, "debian-program", "", "the path of a Debian package's program to add, with its libraries")
+	flag.StringVar(&o.debianRoot, "debian-root", "/", "the Debian system that has it")
 	flag.Parse()
 	o.files = flag.Args()
 	if err := write(o); err != nil {
@@ -48,7 +54,7 @@ func write(o options) error {
 	if err != nil {
 		return fmt.Errorf("--tag: %w", err)
 	}
-	files, err := archive(o.files)
+	files, err := archive(o)
 	if err != nil {
 		return err
 	}
@@ -73,23 +79,30 @@ func write(o options) error {
 	return tarball.WriteToFile(o.output, tag, image)
 }
 
-func archive(files []string) ([]byte, error) {
-	var buffer bytes.Buffer
-	out := tar.NewWriter(&buffer)
-	errs := []error{out.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "tmp/", Mode: 0o1777})}
-	for _, file := range files {
+func archive(o options) (_ []byte, err error) {
+	files := map[string][]byte{}
+	if o.debianProgram != "" {
+		if files, err = fromDebian(o.debianRoot, o.debianProgram, o.architecture); err != nil {
+			return nil, err
+		}
+	}
+	for _, file := range o.files {
 		source, destination, explicit := strings.Cut(file, "=")
 		if !explicit {
 			destination = path.Join("/usr/bin", filepath.Base(source))
 		}
-		data, err := os.ReadFile(source)
-		if err != nil {
+		if files[destination], err = os.ReadFile(source); err != nil {
 			return nil, err
 		}
-		errs = append(errs, out.WriteHeader(&tar.Header{Name: strings.TrimPrefix(destination, "/"), Mode: 0o755, Size: int64(len(data))}))
-		_, err = out.Write(data)
+	}
+	var buffer bytes.Buffer
+	out := tar.NewWriter(&buffer)
+	errs := []error{out.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "tmp/", Mode: 0o1777})}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		errs = append(errs, out.WriteHeader(&tar.Header{Name: strings.TrimPrefix(name, "/"), Mode: 0o755, Size: int64(len(files[name]))}))
+		_, err = out.Write(files[name])
 		errs = append(errs, err)
 	}
-	err := errors.Join(append(errs, out.Close())...)
+	err = errors.Join(append(errs, out.Close())...)
 	return buffer.Bytes(), err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/planeguard/planeguard/internal/manifests"
 	"github.com/planeguard/planeguard/internal/operator"
 	"github.com/planeguard/planeguard/internal/version"
+	"github.com/planeguard/planeguard/internal/vipagent"
 )
 
 // NewCommand returns the root command.
@@ -17,7 +18,7 @@ func NewCommand() *cobra.Command {
 		Use:   "planeguard",
 		Short: "Keeps a self-hosted Kubernetes control plane up through maintenance and failure",
 	}
-	root.AddCommand(operator.NewCommand(), manifestsCommand(), versionCommand())
+	root.AddCommand(operator.NewCommand(), manifestsCommand(), vipagent.NewCommand(), vipManifestCommand(), versionCommand())
 	return root
 }
 
@@ -39,6 +40,8 @@ func manifestsCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&options.Image, "image", "", "The planeguard image. Required unless --crds is given.")
 	flags.StringSliceVar(&options.GuardNamespaces, "guard-namespaces", nil, "Grant the right to keep guards only in these namespaces, which must exist. The default is all.")
+	flags.StringSliceVar(&options.PoolNamespaces, "pool-namespaces", nil,
+		"Grant the right to run virtual IP pools only in the operator's namespace and these, which must exist. The default is all, or none with --guard-namespaces.")
 	flags.BoolVar(&onlyCRDs, "crds", false, "Print only the CRDs.")
 	return command
 }

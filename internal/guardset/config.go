@@ -15,8 +15,8 @@ import (
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
 
-// managedLabels tell the operator's guards from those of other operators that vendor the library.
-var managedLabels = labels.Set{"app.kubernetes.io/managed-by": "planeguard"}
+// ManagedLabels tell the operator's objects from those of other operators that vendor the library.
+var ManagedLabels = labels.Set{"app.kubernetes.io/managed-by": "planeguard"}
 
 // configOf translates an entry of spec.guards, and names each of its faults below path.
 func configOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guard.Config, field.ErrorList) {
@@ -28,7 +28,7 @@ func configOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guar
 		parsed, err := metav1.LabelSelectorAsSelector(from)
 		if err != nil {
 			errs = append(errs, metav1validation.ValidateLabelSelector(from, metav1validation.LabelSelectorValidationOptions{}, path)...)
-			return managedLabels.AsSelector() // Any valid one, so that the fault is not reported twice.
+			return ManagedLabels.AsSelector() // Any valid one, so that the fault is not reported twice.
 		}
 		return parsed
 	}
@@ -38,7 +38,7 @@ func configOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guar
 		config = guard.Kubeadm(config.Name, config.Image)
 	}
 	config.Namespace = cmp.Or(entry.Namespace, config.Namespace)
-	config.Labels = managedLabels
+	config.Labels = ManagedLabels
 	config.Command = entry.Command
 	config.ExpectedMembers = entry.ExpectedMembers
 	config.UnhealthyPodEvictionPolicy = entry.UnhealthyPodEvictionPolicy

@@ -47,7 +47,7 @@ operands:
 		return parsed
 	}
 	require.Equal(t, guard.Config{
-		Name: "a", Namespace: "b", Image: "example.com/own:1", Command: []string{"c"}, ImagePullSecrets: []string{"d"}, Labels: managedLabels,
+		Name: "a", Namespace: "b", Image: "example.com/own:1", Command: []string{"c"}, ImagePullSecrets: []string{"d"}, Labels: ManagedLabels,
 		NodeSelectors: []labels.Selector{selector("e=f")}, ExpectedMembers: 5, UnhealthyPodEvictionPolicy: "AlwaysAllow",
 		ActiveProbe: true, HostNetwork: true, OwnedByNode: true, MinReady: 6 * time.Second, DegradedAfter: 7 * time.Second,
 		Operands: []guard.Operand{{Name: "g", Selector: selector("h=i"), Probe: guard.Probe{

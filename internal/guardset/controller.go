@@ -45,8 +45,9 @@ type Dependencies struct {
 	// Topology is the single-node check. If it is nil, each guard counts its members.
 	Topology     *conditional.Pair
 	DefaultImage string
-	// Version is published once every guard is up to date.
-	Version string
+	// Version is published once every guard is up to date, and OthersUpToDate says the same of the other operands.
+	Version        string
+	OthersUpToDate func() bool
 }
 
 // ClusterRules returns the cluster-wide rights that this package needs, besides the guards' own.
@@ -73,7 +74,7 @@ type controller struct {
 func New(deps Dependencies) factory.Controller {
 	c := &controller{deps: deps, runners: map[identity]*runner{}}
 	c.informers = informers.NewSharedInformerFactoryWithOptions(deps.Kube, 0,
-		informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = managedLabels.String() }))
+		informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = ManagedLabels.String() }))
 	budgets := c.informers.Policy().V1().PodDisruptionBudgets()
 	c.budgets = budgets.Lister()
 	c.Controller = factory.New().

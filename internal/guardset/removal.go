@@ -2,13 +2,12 @@ package guardset
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/planeguard/planeguard/internal/livespec"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
@@ -42,15 +41,11 @@ func (c *controller) canSucceed(id, leaving identity) bool {
 }
 
 func (c *controller) remove(ctx context.Context, planeGuard *v1alpha1.PlaneGuard, id identity, w world) error {
-	live, err := c.deps.Client.PlaneguardV1alpha1().PlaneGuards().Get(ctx, planeGuard.Name, metav1.GetOptions{})
-	if err != nil {
+	if err := livespec.Require(ctx, c.deps.Client, planeGuard); err != nil {
 		return err
 	}
-	if live.UID != planeGuard.UID || live.Generation != planeGuard.Generation {
-		return apierrors.NewConflict(v1alpha1.Resource("planeguards"), planeGuard.Name, errors.New("the spec has changed"))
-	}
 	c.stop(id)
-	err = guard.Remove(ctx, c.deps.Kube, c.deps.Recorder, id.namespace, id.name)
+	err := guard.Remove(ctx, c.deps.Kube, c.deps.Recorder, id.namespace, id.name)
 	if apierrors.IsForbidden(err) && len(objectsOf(c.budgets.PodDisruptionBudgets(id.namespace), id.name)) == 0 {
 		err = nil // The namespace was never ours to use.
 	}

@@ -6,13 +6,13 @@ import (
 	"sync/atomic"
 
 	operatorapply "github.com/openshift/client-go/operator/applyconfigurations/operator/v1"
-	"github.com/openshift/library-go/pkg/controller/factory"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
 
+	"github.com/planeguard/planeguard/internal/launch"
+	"github.com/planeguard/planeguard/internal/slim"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
@@ -37,7 +37,7 @@ func startRunner(config guard.Config, deps Dependencies, changed func()) (*runne
 	watch := func(selector labels.Selector) informers.SharedInformerFactory {
 		factory := informers.NewSharedInformerFactoryWithOptions(deps.Kube, 0,
 			informers.WithNamespace(config.Namespace),
-			informers.WithTransform(dropBulk),
+			informers.WithTransform(slim.Object),
 			informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = selector.String() }))
 		factories = append(factories, factory)
 		return factory
@@ -76,20 +76,9 @@ func startRunner(config guard.Config, deps Dependencies, changed func()) (*runne
 	ctx, r.cancel = context.WithCancel(context.Background())
 	go func() {
 		defer close(r.done)
-		run(ctx, controller, factories)
+		launch.Run(ctx, controller, factories...)
 	}()
 	return r, nil
-}
-
-// run waits for the caches itself. library-go would end the process if one guard's never synced.
-func run(ctx context.Context, controller factory.Controller, factories []informers.SharedInformerFactory) {
-	for _, factory := range factories {
-		factory.Start(ctx.Done())
-	}
-	for _, factory := range factories {
-		factory.WaitForCacheSync(ctx.Done())
-	}
-	controller.Run(ctx, 1)
 }
 
 func (r *runner) stop() {
@@ -107,15 +96,4 @@ func (c mutingClient) ApplyOperatorStatus(ctx context.Context, fieldManager stri
 		return nil
 	}
 	return c.OperatorClient.ApplyOperatorStatus(ctx, fieldManager, status)
-}
-
-// dropBulk keeps the largest fields that no guard reads out of the caches.
-func dropBulk(item any) (any, error) {
-	if object, ok := item.(metav1.Object); ok {
-		object.SetManagedFields(nil)
-	}
-	if node, ok := item.(*corev1.Node); ok {
-		node.Status.Images = nil
-	}
-	return item, nil
 }

@@ -29,7 +29,7 @@ func (c *controller) saveStatus(ctx context.Context, planeGuard *v1alpha1.PlaneG
 		status := c.statusOf(id)
 		return status == nil || !status.UpToDate
 	})
-	if !rollingOut && w.management != operatorv1.Unmanaged {
+	if !rollingOut && c.deps.OthersUpToDate() && w.management != operatorv1.Unmanaged {
 		updated.Status.Version = c.deps.Version
 	}
 	if equality.Semantic.DeepEqual(updated.Status, planeGuard.Status) {
@@ -55,35 +55,15 @@ const (
 	settleTime = 2 * time.Second
 )
 
-// notes gathers the lines of one condition. The first gives the reason.
-type notes struct {
-	reason string
-	lines  []string
-}
-
-func (n *notes) add(reason, line string) {
-	if n.reason == "" {
-		n.reason = reason
-	}
-	n.lines = append(n.lines, message.Clip(line))
-}
-
-func (n *notes) condition(suffix string, healthy bool, allIsWell string) operatorv1.OperatorCondition {
-	if n.reason == "" {
-		return conditions.New(controllerName+suffix, healthy, conditions.AsExpected, allIsWell)
-	}
-	return conditions.New(controllerName+suffix, !healthy, n.reason, message.Lines(n.lines))
-}
-
 // conditions reports what no single guard can.
 func (c *controller) conditions(w world, clock *stopwatch.Pass) []operatorv1.OperatorCondition {
-	var degraded, progressing, unprotected notes
+	var degraded, progressing, unprotected conditions.Notes
 	for _, fault := range w.invalid {
-		degraded.add("InvalidGuard", fault.Error())
+		degraded.Add("InvalidGuard", fault.Error())
 	}
 	for _, id := range w.unclaimed {
 		if clock.Lasted("unclaimed/"+id.String(), settleTime) {
-			degraded.add("UnclaimedGuard", fmt.Sprintf("Guard %s is left from a deleted PlaneGuard and still limits drains; "+
+			degraded.Add("UnclaimedGuard", fmt.Sprintf("Guard %s is left from a deleted PlaneGuard and still limits drains; "+
 				"add it to spec.guards again, and then remove the entry if it is not wanted", id))
 		}
 	}
@@ -96,38 +76,38 @@ func (c *controller) conditions(w world, clock *stopwatch.Pass) []operatorv1.Ope
 		runner := c.runners[id]
 		stuck := runner != nil && clock.Lasted("starting/"+id.String(), startLimit)
 		if stuck {
-			degraded.add("GuardNotStarting", fmt.Sprintf("Guard %s cannot read its namespace; check that the operator has rights there", id))
+			degraded.Add("GuardNotStarting", fmt.Sprintf("Guard %s cannot read its namespace; check that the operator has rights there", id))
 		}
 		// A change of leader, as in any drain of its node, is no news.
 		if runner == nil || stuck || !runner.resumed {
-			unprotected.add("GuardNotRunning", fmt.Sprintf("Guard %s is not running", id))
+			unprotected.Add("GuardNotRunning", fmt.Sprintf("Guard %s is not running", id))
 		}
 		if runner != nil && !runner.resumed {
-			progressing.add("GuardStarting", fmt.Sprintf("Guard %s is starting", id))
+			progressing.Add("GuardStarting", fmt.Sprintf("Guard %s is starting", id))
 		}
 	}
 	if len(w.wanted) == 0 && w.management == operatorv1.Removed {
-		unprotected.add("Removed", "managementState is Removed")
+		unprotected.Add("Removed", "managementState is Removed")
 	} else if len(w.wanted) == 0 {
-		unprotected.add("NoGuards", "spec.guards is empty")
+		unprotected.Add("NoGuards", "spec.guards is empty")
 	}
 	for _, entry := range w.roster[len(w.wanted):] {
 		id := identityOf(entry)
 		if err := w.removalErrors[id]; err != nil && clock.Lasted("removing/"+id.String(), startLimit) {
-			degraded.add("RemovalFailing", fmt.Sprintf("Guard %s cannot be removed: %v", id, err))
+			degraded.Add("RemovalFailing", fmt.Sprintf("Guard %s cannot be removed: %v", id, err))
 		} else if len(entry.Successors) > 0 {
-			progressing.add("AwaitingSuccessor", fmt.Sprintf("Guard %s stays until %s is Ready", id, message.List(entry.Successors)))
+			progressing.Add("AwaitingSuccessor", fmt.Sprintf("Guard %s stays until %s is Ready", id, message.List(entry.Successors)))
 		}
 	}
 	if nodes := deadlocked(statuses); len(nodes) > 0 && clock.Lasted("deadlock", settleTime) {
-		degraded.add("DrainsDeadlocked", fmt.Sprintf("The drains of %s each hold a budget that the other needs; uncordon all but one", message.List(nodes)))
+		degraded.Add("DrainsDeadlocked", fmt.Sprintf("The drains of %s each hold a budget that the other needs; uncordon all but one", message.List(nodes)))
 	}
 	return []operatorv1.OperatorCondition{
 		conditions.New(controllerName+"Available", true, conditions.AsExpected, "The operator is running"),
-		degraded.condition("Degraded", false, "spec.guards is in force"),
-		progressing.condition("Progressing", false, "No guard is starting or leaving"),
-		unprotected.condition("Protected", true, "Every guard is running"),
-		degraded.condition("Upgradeable", true, "spec.guards is in force"),
+		degraded.Condition(controllerName+"Degraded", false, "spec.guards is in force"),
+		progressing.Condition(controllerName+"Progressing", false, "No guard is starting or leaving"),
+		unprotected.Condition(controllerName+"Protected", true, "Every guard is running"),
+		degraded.Condition(controllerName+"Upgradeable", true, "spec.guards is in force"),
 	}
 }
 

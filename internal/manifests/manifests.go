@@ -1,4 +1,4 @@
-// Package manifests renders the operator's install.
+// Package manifests renders the operator's install, and the static pod of a virtual IP.
 package manifests
 
 import (
@@ -32,21 +32,37 @@ type Options struct {
 	Image string
 	// GuardNamespaces confines the guards' rights. Empty means every namespace.
 	GuardNamespaces []string
+	// PoolNamespaces confines the pools' rights to these and the operator's own. Empty means every namespace,
+	// unless the guards are confined.
+	PoolNamespaces []string
 }
 
 func (o Options) validate() error {
-	var errs []error
-	if o.Image == "" {
-		errs = append(errs, errors.New("--image is required"))
-	} else if _, err := reference.ParseNormalizedNamed(o.Image); err != nil {
-		errs = append(errs, fmt.Errorf("--image %q: %w", o.Image, err))
-	}
+	errs := []error{validateImage(o.Image)}
 	for _, namespace := range o.GuardNamespaces {
-		if problems := validation.IsDNS1123Label(namespace); len(problems) > 0 {
-			errs = append(errs, fmt.Errorf("--guard-namespaces %q: %s", namespace, strings.Join(problems, "; ")))
-		}
+		errs = append(errs, validateLabel("--guard-namespaces", namespace))
+	}
+	for _, namespace := range o.PoolNamespaces {
+		errs = append(errs, validateLabel("--pool-namespaces", namespace))
 	}
 	return errors.Join(errs...)
+}
+
+func validateImage(image string) error {
+	if image == "" {
+		return errors.New("--image is required")
+	}
+	if _, err := reference.ParseNormalizedNamed(image); err != nil {
+		return fmt.Errorf("--image %q: %w", image, err)
+	}
+	return nil
+}
+
+func validateLabel(flag, value string) error {
+	if problems := validation.IsDNS1123Label(value); len(problems) > 0 {
+		return fmt.Errorf("%s %q: %s", flag, value, strings.Join(problems, "; "))
+	}
+	return nil
 }
 
 // WriteCRDs writes the CRDs as a YAML stream.
@@ -76,11 +92,11 @@ func Write(out io.Writer, options Options) error {
 	deployment.ObjectMeta = meta(Namespace, deployment.Name)
 	deployment.Spec.Template.Spec.Containers[0].Image = options.Image
 
-	objects := []runtime.Object{
-		&corev1.Namespace{ObjectMeta: meta("", Namespace)},
-		&corev1.ServiceAccount{ObjectMeta: meta(Namespace, name)},
-	}
-	objects = append(append(objects, rbac(options.GuardNamespaces)...), deployment)
+	namespace := &corev1.Namespace{ObjectMeta: meta("", Namespace)}
+	// For the agents of virtual IP pools. The operator itself meets the restricted level.
+	namespace.Labels["pod-security.kubernetes.io/enforce"] = "privileged"
+	objects := []runtime.Object{namespace, &corev1.ServiceAccount{ObjectMeta: meta(Namespace, name)}}
+	objects = append(append(objects, rbac(options)...), deployment)
 
 	var stream bytes.Buffer
 	if err := WriteCRDs(&stream); err != nil {

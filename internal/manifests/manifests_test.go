@@ -23,7 +23,7 @@ func TestBadOptionsPrintNothing(t *testing.T) {
 
 func TestNoRuleHasAWildcardOrReachesSecrets(t *testing.T) {
 	var rules []rbacv1.PolicyRule
-	for _, object := range rbac(nil) {
+	for _, object := range rbac(Options{}) {
 		switch role := object.(type) {
 		case *rbacv1.ClusterRole:
 			rules = append(rules, role.Rules...)

@@ -10,28 +10,43 @@ import (
 	"github.com/planeguard/planeguard/internal/apifailover"
 	"github.com/planeguard/planeguard/internal/guardset"
 	"github.com/planeguard/planeguard/internal/operator"
+	"github.com/planeguard/planeguard/internal/poolset"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
+	"github.com/planeguard/planeguard/pkg/operator/vip"
 )
 
 // rbac grants what the packages declare, and nothing else.
-func rbac(guardNamespaces []string) []runtime.Object {
-	const guardsRole, endpointsRole = name + "-guards", name + "-endpoints"
+func rbac(options Options) []runtime.Object {
+	const endpointsRole = name + "-endpoints"
 	objects := []runtime.Object{
-		&rbacv1.ClusterRole{ObjectMeta: meta("", name), Rules: slices.Concat(operator.ClusterRules(), guardset.ClusterRules(), guard.ClusterRules())},
+		&rbacv1.ClusterRole{ObjectMeta: meta("", name), Rules: slices.Concat(
+			operator.ClusterRules(), guardset.ClusterRules(), guard.ClusterRules(), poolset.ClusterRules(), vip.ClusterRules())},
 		bindEverywhere(name),
-		&rbacv1.Role{ObjectMeta: meta(Namespace, name), Rules: operator.NamespaceRules()},
+		&rbacv1.Role{ObjectMeta: meta(Namespace, name), Rules: slices.Concat(operator.NamespaceRules(), poolset.NamespaceRules())},
 		bindIn(Namespace, name, "Role", name),
 		&rbacv1.Role{ObjectMeta: meta(metav1.NamespaceDefault, endpointsRole), Rules: apifailover.Rules()},
 		bindIn(metav1.NamespaceDefault, endpointsRole, "Role", endpointsRole),
 		// The metrics endpoint checks client certificates against the cluster's own authorities.
 		bindIn(metav1.NamespaceSystem, name+"-authentication", "Role", "extension-apiserver-authentication-reader"),
-		&rbacv1.ClusterRole{ObjectMeta: meta("", guardsRole), Rules: guard.NamespaceRules()},
 	}
-	if len(guardNamespaces) == 0 {
-		return append(objects, bindEverywhere(guardsRole))
+	poolNamespaces := options.PoolNamespaces
+	// The right to make a DaemonSet anywhere would undo the guards' confinement.
+	if len(poolNamespaces) > 0 || len(options.GuardNamespaces) > 0 {
+		poolNamespaces = append(slices.Clone(poolNamespaces), Namespace)
 	}
-	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(guardNamespaces))) {
-		objects = append(objects, bindIn(namespace, guardsRole, "ClusterRole", guardsRole))
+	return slices.Concat(objects,
+		grant(name+"-guards", guard.NamespaceRules(), options.GuardNamespaces),
+		grant(name+"-pools", vip.NamespaceRules(), poolNamespaces))
+}
+
+// grant gives rights in the namespaces, or in all if none is named.
+func grant(role string, rules []rbacv1.PolicyRule, namespaces []string) []runtime.Object {
+	objects := []runtime.Object{&rbacv1.ClusterRole{ObjectMeta: meta("", role), Rules: rules}}
+	if len(namespaces) == 0 {
+		return append(objects, bindEverywhere(role))
+	}
+	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(namespaces))) {
+		objects = append(objects, bindIn(namespace, role, "ClusterRole", role))
 	}
 	return objects
 }

@@ -14,9 +14,11 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/planeguard/planeguard/internal/guardset"
+	"github.com/planeguard/planeguard/internal/poolset"
 	"github.com/planeguard/planeguard/internal/version"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
 	"github.com/planeguard/planeguard/pkg/generated/informers/externalversions"
+	"github.com/planeguard/planeguard/pkg/operator/vip"
 )
 
 // leader is what the elected replica needs to run the controllers.
@@ -45,7 +47,18 @@ func (l leader) run(ctx context.Context) error {
 		return fmt.Errorf("looking for OpenShift's APIs: %w", err)
 	}
 
+	poolConfig := vip.Config{Image: l.image, Namespace: l.namespace, Labels: guardset.ManagedLabels}
+	pools := poolset.New(poolset.Dependencies{
+		Kube:        l.kube,
+		Client:      client,
+		PlaneGuards: planeGuards,
+		Pools:       informers.Planeguard().V1alpha1().VirtualIPPools(),
+		Operator:    operatorClient,
+		Recorder:    l.recorder,
+		Config:      poolConfig,
+	})
 	controllers := []factory.Controller{
+		pools,
 		guardset.New(guardset.Dependencies{
 			Kube:         l.kube,
 			Client:       client,
@@ -55,13 +68,14 @@ func (l leader) run(ctx context.Context) error {
 			Topology:     openShift.topology(),
 			DefaultImage: l.image,
 			// OpenShift's release tooling names the version through the environment.
-			Version: cmp.Or(status.VersionForOperatorFromEnv(), version.String()),
+			Version:        cmp.Or(status.VersionForOperatorFromEnv(), version.String()),
+			OthersUpToDate: pools.UpToDate,
 		}),
 		newSummaryController(operatorClient, l.recorder),
 		loglevel.NewClusterOperatorLoggingController(operatorClient, l.recorder),
 	}
 	if openShift.hasClusterOperators {
-		controllers = append(controllers, openShift.statusController(l.namespace, operatorClient, planeGuards.Lister(), l.recorder))
+		controllers = append(controllers, openShift.statusController(poolConfig.RelatedObjects(), operatorClient, planeGuards.Lister(), l.recorder))
 	}
 
 	informers.Start(ctx.Done())

@@ -65,11 +65,8 @@ func (o openShift) topology() *conditional.Pair {
 	return new(conditional.UnlessSingleNode(o.informers.Config().V1().Infrastructures()))
 }
 
-func (o openShift) statusController(namespace string, client v1helpers.OperatorClient, planeGuards listers.PlaneGuardLister, recorder events.Recorder) factory.Controller {
-	fixed := []configv1.ObjectReference{
-		{Group: v1alpha1.SchemeGroupVersion.Group, Resource: "planeguards", Name: v1alpha1.PlaneGuardName},
-		{Resource: "namespaces", Name: namespace},
-	}
+func (o openShift) statusController(always []configv1.ObjectReference, client v1helpers.OperatorClient, planeGuards listers.PlaneGuardLister, recorder events.Recorder) factory.Controller {
+	fixed := append([]configv1.ObjectReference{{Group: v1alpha1.SchemeGroupVersion.Group, Resource: "planeguards", Name: v1alpha1.PlaneGuardName}}, always...)
 	syncer := status.NewClusterOperatorStatusController(name, fixed, o.client.ConfigV1(), o.informers.Config().V1().ClusterOperators(),
 		withoutSummary{client}, reportedVersion{VersionGetter: status.NewVersionGetter(), client: client}, recorder, clock.RealClock{}).
 		// The controllers already wait out whatever may pass by itself.

@@ -22,7 +22,7 @@ func TestInstallAndUninstall(t *testing.T) {
 	}
 	nodes := strings.Fields(g.Run("get", "pods", "-n", cluster.OperatorNamespace, "-o", "jsonpath={.items[*].spec.nodeName}"))
 	require.Len(t, slices.Compact(slices.Sorted(slices.Values(nodes))), 2, "the replicas share a node")
-	require.NotContains(t, g.Run("label", "--dry-run=server", "namespace", cluster.OperatorNamespace, "pod-security.kubernetes.io/enforce=restricted"), "violate")
+	require.NotContains(t, g.Run("label", "--dry-run=server", "--overwrite", "namespace", cluster.OperatorNamespace, "pod-security.kubernetes.io/enforce=restricted"), "violate")
 
 	require.NoError(t, uninstall(t.Context()))
 	g.AwaitGone()

@@ -20,12 +20,19 @@ func guardVia(t *testing.T, server *cluster.Cluster) cluster.Guard {
 // begin installs the product, waits for a healthy cluster, and keeps a client writing until the test ends.
 func begin(t *testing.T) cluster.Guard {
 	t.Helper()
+	return beginWith(t, keepWriting)
+}
+
+func beginWith(t *testing.T, clients ...func(*testing.T)) cluster.Guard {
+	t.Helper()
 	g := guardVia(t, servers[0])
 	t.Cleanup(func() { mend(t) })
 	cluster.Eventually(t, func() error { return g.Install(t.Context(), planeguard, "--image", image) })
 	cluster.Eventually(t, func() error { return g.Apply(t.Context(), cluster.PlaneGuardWith(preset)) })
 	g.AwaitCalm(3)
-	keepWriting(t)
+	for _, start := range clients {
+		start(t)
+	}
 	servers[0].DumpOnFailure(t, "kube-system")
 	servers[0].DumpOnFailure(t, cluster.OperatorNamespace)
 	t.Cleanup(func() {
@@ -92,7 +99,7 @@ func uninstall(ctx context.Context) error {
 	}
 	for _, command := range []string{
 		`patch planeguard cluster --type=merge -p {"spec":{"managementState":"Removed"}}`,
-		`wait --for=delete pdb -A -l app.kubernetes.io/managed-by=planeguard --timeout=2m`,
+		`wait --for=delete pdb,daemonsets -A -l app.kubernetes.io/managed-by=planeguard --timeout=2m`,
 	} {
 		if _, err := admin.Kubectl(ctx, strings.Fields(command)...); err != nil {
 			return err

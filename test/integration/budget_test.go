@@ -161,7 +161,7 @@ func TestOnlyAClearAnswerRemovesTheGuard(t *testing.T) {
 		degraded       operatorv1.ConditionStatus
 		message        string
 	}{
-		{answer(false, nil), answer(false, nil), no, "until its conditionals decide"},
+		{answer(false, nil), answer(false, nil), no, "its conditionals have not decided"},
 		{answer(true, nil), answer(true, nil), yes, "both true"},
 		{answer(false, nil), answer(true, errors.New("out of order")), yes, "out of order"},
 	} {

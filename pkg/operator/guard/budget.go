@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/planeguard/planeguard/internal/message"
+	"github.com/planeguard/planeguard/internal/readiness"
 )
 
 // statusLag is how long the budget's status may count a guard that is no longer Ready. A working controller
@@ -100,7 +101,7 @@ func (p *planner) readyGuards() int32 {
 func (p *planner) readyOrphans() int32 {
 	var count int32
 	for _, orphan := range p.orphans {
-		if p.config.counts(orphan) && podReady(orphan) {
+		if p.config.counts(orphan) && readiness.Pod(orphan) {
 			count++
 		}
 	}

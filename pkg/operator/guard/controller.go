@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	operatorv1 "github.com/openshift/api/operator/v1"
 	"github.com/openshift/library-go/pkg/controller/factory"
 	"github.com/openshift/library-go/pkg/operator/events"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
@@ -17,6 +16,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/clock"
 
+	"github.com/planeguard/planeguard/internal/mandate"
+	"github.com/planeguard/planeguard/internal/required"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
 
@@ -47,30 +48,21 @@ type Dependencies struct {
 }
 
 func (d Dependencies) validate(path *field.Path) field.ErrorList {
-	var errs field.ErrorList
-	require := func(name string, present bool) {
-		if !present {
-			errs = append(errs, field.Required(path.Child(name), ""))
-		}
-	}
-	require("client", d.Client != nil)
-	require("operator", d.Operator != nil)
-	require("recorder", d.Recorder != nil)
-	require("nodes", len(d.Nodes) > 0 && !slices.Contains(d.Nodes, nil))
-	require("pods", len(d.Pods) > 0 && !slices.Contains(d.Pods, nil))
-	require("budgets", d.Budgets != nil)
-	require("serviceAccounts", d.ServiceAccounts != nil)
-	return errs
+	return required.Fields(path, map[string]bool{
+		"client": d.Client != nil, "operator": d.Operator != nil, "recorder": d.Recorder != nil,
+		"nodes": len(d.Nodes) > 0 && !slices.Contains(d.Nodes, nil), "pods": len(d.Pods) > 0 && !slices.Contains(d.Pods, nil),
+		"budgets": d.Budgets != nil, "serviceAccounts": d.ServiceAccounts != nil,
+	})
 }
 
 type controller struct {
-	config      Config
-	caches      caches
-	writer      writer
-	operator    v1helpers.OperatorClient
-	conditional conditional.Pair
-	onStatus    func(Status)
-	clock       clock.PassiveClock
+	config   Config
+	caches   caches
+	writer   writer
+	operator v1helpers.OperatorClient
+	mandate  mandate.Reader
+	onStatus func(Status)
+	clock    clock.PassiveClock
 	// probes and watchURLs are the two ends of the prober.
 	probes    func() map[string]probeResult
 	watchURLs func([]string)
@@ -79,8 +71,6 @@ type controller struct {
 	interrupt atomic.Pointer[context.CancelFunc]
 
 	memory memory
-	// management is the last state read, which stands while the operator's resource is missing.
-	management operatorv1.ManagementState
 	// announced is the last message of each condition type.
 	announced map[string]string
 	// failures counts the syncs in a row that have failed, the first of them at failingSince.
@@ -101,7 +91,7 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	wake := func() { syncContext.Queue().Add(factory.DefaultQueueKey) }
 
 	c := newController(config, deps.Client, deps.Operator, syncContext.Recorder())
-	c.conditional, c.onStatus = deps.Conditional, deps.OnStatus
+	c.mandate.Conditional, c.onStatus = deps.Conditional, deps.OnStatus
 	c.caches = cachesOf(config, deps)
 
 	prober := newProber(func(result probeResult) {
@@ -116,9 +106,9 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	triggers := triggersOf(config, deps)
 	return factory.New().
 		WithSyncContext(syncContext).
-		WithBareInformers(triggers.awaited()...).
+		WithBareInformers(triggers.Awaited()...).
 		WithPostStartHooks(
-			func(ctx context.Context, _ factory.SyncContext) error { return triggers.run(ctx, wake) },
+			func(ctx context.Context, _ factory.SyncContext) error { return triggers.Run(ctx, wake) },
 			func(ctx context.Context, _ factory.SyncContext) error { prober.run(ctx); return nil },
 		).
 		ResyncEvery(time.Minute).
@@ -128,13 +118,13 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 
 func newController(config Config, client kubernetes.Interface, operator v1helpers.OperatorClient, recorder events.Recorder) *controller {
 	return &controller{
-		config:     config,
-		writer:     writer{config: config, client: client, recorder: recorder},
-		operator:   operator,
-		clock:      clock.RealClock{},
-		memory:     memory{refusals: map[string]refusal{}, marks: map[string]int{}},
-		management: operatorv1.Unmanaged,
-		announced:  map[string]string{},
+		config:    config,
+		writer:    writer{config: config, client: client, recorder: recorder},
+		operator:  operator,
+		clock:     clock.RealClock{},
+		memory:    memory{refusals: map[string]refusal{}, marks: map[string]int{}},
+		mandate:   mandate.Reader{Operator: operator},
+		announced: map[string]string{},
 	}
 }
 

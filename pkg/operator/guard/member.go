@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/planeguard/planeguard/internal/readiness"
 )
 
 // member is what is known about one node that the guard covers.
@@ -83,7 +85,7 @@ func (m *member) guarded() bool {
 
 // readsReady reports whether the budget takes the member for healthy, rightly or not.
 func (m *member) readsReady() bool {
-	return m.counted && podReady(m.guard)
+	return m.counted && readiness.Pod(m.guard)
 }
 
 // down reports whether the member has failed by evidence that does not come from its guard.

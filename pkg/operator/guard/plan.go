@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/planeguard/planeguard/internal/readiness"
 	"github.com/planeguard/planeguard/internal/stopwatch"
 )
 
@@ -125,7 +126,7 @@ func (p *planner) renderGuards() {
 		}
 		for _, m := range p.members {
 			m.targets[operand.Name] = resolveTarget(operand, m, p.members, pods)
-			m.operandsReady = m.operandsReady && pods[m.name] != nil && podReady(pods[m.name])
+			m.operandsReady = m.operandsReady && pods[m.name] != nil && readiness.Pod(pods[m.name])
 		}
 	}
 	for _, m := range p.members {

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/planeguard/planeguard/internal/readiness"
 )
 
 func podCondition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1.PodCondition {
@@ -18,13 +20,9 @@ func podCondition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1
 }
 
 // podReady is the disruption controller's idea of a healthy pod.
-func podReady(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && podCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
-}
-
 // kubeletSaysReady sees through a Ready condition that the node controller or we have overwritten.
 func kubeletSaysReady(pod *corev1.Pod) bool {
-	return podReady(pod) || podCondition(pod, corev1.ContainersReady).Status == corev1.ConditionTrue ||
+	return readiness.Pod(pod) || podCondition(pod, corev1.ContainersReady).Status == corev1.ConditionTrue ||
 		podCondition(pod, corev1.PodReady).Reason == reasonMemberDown
 }
 

@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/planeguard/planeguard/internal/readiness"
 )
 
 const (
@@ -80,7 +82,7 @@ func (s *simulation) runKubelet(m *machine) {
 		if old := pod.Status.ContainerStatuses; len(old) > 0 {
 			starting, status.RestartCount = old[0].Image != spec.Image, old[0].RestartCount
 		}
-		if starting && podReady(pod) && s.clock.Since(m.reimaged) >= restartHoldLimit {
+		if starting && readiness.Pod(pod) && s.clock.Since(m.reimaged) >= restartHoldLimit {
 			m.undetected = true // A kubelet this late is a failure like any other.
 		}
 		if spec.Image == brokenImage {
@@ -93,7 +95,7 @@ func (s *simulation) runKubelet(m *machine) {
 			status.Ready = !starting && !m.sick && spec.ReadinessProbe.HTTPGet.Port.IntVal == simulatedPort
 		}
 		pod.Status.ContainerStatuses = []corev1.ContainerStatus{status}
-		if podReady(pod) != status.Ready || kubeletSaysReady(pod) != status.Ready {
+		if readiness.Pod(pod) != status.Ready || kubeletSaysReady(pod) != status.Ready {
 			pod.Status.Conditions = podConditions(status.Ready, metav1.NewTime(s.clock.Now()))
 		}
 	})
@@ -110,7 +112,7 @@ func (s *simulation) runControllerManager(fresh bool) {
 	s.api.recount(s.managerView)
 	for _, m := range s.machines {
 		m.uncounted = false
-		if guard := s.guardOf(m); fresh && (guard == nil || !podReady(guard) || !m.failed()) {
+		if guard := s.guardOf(m); fresh && (guard == nil || !readiness.Pod(guard) || !m.failed()) {
 			m.undetected = false
 		}
 	}

@@ -26,6 +26,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/planeguard/planeguard/internal/cacheunion"
+	"github.com/planeguard/planeguard/internal/readiness"
 )
 
 var (
@@ -66,7 +67,7 @@ func TestStaleCacheWeakensNothing(t *testing.T) {
 	s.refresh(1, 2, 3)
 	require.NoError(t, s.stores[0].Replace(beforeTheJoin, ""))
 	s.sync(false)
-	require.True(t, podReady(s.guardOf(s.machines[3])))
+	require.True(t, readiness.Pod(s.guardOf(s.machines[3])))
 	require.EqualValues(t, 3, minAvailableOf(s.api.budget))
 }
 
@@ -310,7 +311,7 @@ func (s *simulation) worldStep() {
 // checkPromise is called whenever a running guard under the budget is taken out of service.
 func (s *simulation) checkPromise(guard *corev1.Pod, how string) {
 	m := s.machines[slices.IndexFunc(s.machines, func(m *machine) bool { return m.name == guard.Spec.NodeName })]
-	s.note("  the guard on %s is %s, Ready: %t", m.name, how, podReady(guard))
+	s.note("  the guard on %s is %s, Ready: %t", m.name, how, readiness.Pod(guard))
 	if how == "re-imaged" {
 		m.reimaged = s.clock.Now()
 	}
@@ -323,15 +324,15 @@ func (s *simulation) checkPromise(guard *corev1.Pod, how string) {
 	switch {
 	case how == "deleted" && kubeletSaysReady(guard):
 		s.fail("a Ready guard was deleted without budget")
-	case how != "evicted" && !podReady(guard):
+	case how != "evicted" && !readiness.Pod(guard):
 		return // A repair.
-	case !podReady(guard) && s.config.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow && !markedOnSuspicion:
+	case !readiness.Pod(guard) && s.config.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow && !markedOnSuspicion:
 		return // The policy's own exception.
 	}
 	for _, other := range s.members() {
 		// Kubernetes lets an unready pod go on the last computed status, which may still count that pod, or the
 		// one evicted last.
-		inWindow := other.undetected || other.unseen || !podReady(guard) && (m.undetected || other.uncounted)
+		inWindow := other.undetected || other.unseen || !readiness.Pod(guard) && (m.undetected || other.uncounted)
 		if other != m && (other.failed() || other.drain == drained) && !inWindow {
 			s.fail("the guard on %s was %s while %s was out: %+v", m.name, how, other.name, *other)
 		}

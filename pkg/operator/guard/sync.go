@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	operatorv1 "github.com/openshift/api/operator/v1"
 	"github.com/openshift/library-go/pkg/controller/factory"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -24,8 +23,6 @@ const (
 	urgentAttempts = 6
 	retryStep      = 50 * time.Millisecond
 	maxRetryDelay  = 5 * time.Second
-	// undecidedRecheck catches a conditional's cache becoming synced, for which there is no event.
-	undecidedRecheck = time.Second
 )
 
 // decider turns a snapshot into a plan.
@@ -76,44 +73,27 @@ func (c *controller) reconcile(ctx context.Context) (time.Duration, error) {
 
 // chooseDecider asks the operator's resource and the conditionals what is wanted of the guard.
 func (c *controller) chooseDecider() (decider, error) {
-	spec, status, _, err := c.operator.GetOperatorState()
-	if err == nil {
-		c.management = spec.ManagementState
-		c.memory.recall(c.config.controllerName(), status.Conditions)
-	} else if !apierrors.IsNotFound(err) {
+	m, err := c.mandate.Read()
+	if err != nil {
 		return nil, err
 	}
-	leave := func(found finding, recheck time.Duration) decider {
+	c.memory.recall(c.config.controllerName(), m.Reported)
+	if m.Decision == conditional.Leave {
 		return func(snapshot) plan {
-			p := idle(found)
-			p.recheck = recheck
+			p := idle(finding{reason: m.Reason, degraded: m.Failed, message: "The guard is left as it is because " + m.Why})
+			p.recheck = m.Recheck
 			return p
-		}
+		}, nil
 	}
-	remove := func(reason, why string) decider {
+	if m.Decision == conditional.Delete {
 		return func(state snapshot) plan {
-			p := idle(finding{reason: reason, message: "There is no guard because " + why})
+			p := idle(finding{reason: m.Reason, message: "There is no guard because " + m.Why})
 			p.status.Unwanted = true
-			if p.actions = decideRemoval(c.config, state, why); len(p.actions) > 0 {
-				p.findings[0].reason, p.findings[0].message = "Removing", "The guard is being removed because "+why
+			if p.actions = decideRemoval(c.config, state, m.Why); len(p.actions) > 0 {
+				p.findings[0].reason, p.findings[0].message = "Removing", "The guard is being removed because "+m.Why
 			}
 			return p
-		}
-	}
-
-	if c.management == operatorv1.Unmanaged {
-		return leave(finding{reason: "Unmanaged", message: "The guard is left as it is because managementState is Unmanaged"}, 0), nil
-	}
-	if c.management == operatorv1.Removed {
-		return remove("Removed", "managementState is Removed"), nil
-	}
-	switch decision, err := c.conditional.Decide(); {
-	case err != nil:
-		return leave(finding{reason: "ConditionalFailed", degraded: true, message: "The guard is left as it is because " + message.Clip(err.Error())}, maxRetryDelay), nil
-	case decision == conditional.Leave:
-		return leave(finding{reason: "Undecided", message: "The guard is left as it is until its conditionals decide"}, undecidedRecheck), nil
-	case decision == conditional.Delete:
-		return remove("NotWanted", "its delete conditional is true, as on a single-node cluster"), nil
+		}, nil
 	}
 	return func(state snapshot) plan {
 		c.memory.probes = c.probes()

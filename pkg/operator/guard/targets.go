@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/planeguard/planeguard/internal/readiness"
 )
 
 // target is where one operand is probed on one member. Guards record theirs in probesAnnotation.
@@ -48,7 +50,7 @@ func recordedTargets(guard *corev1.Pod) map[string]target {
 func operandPods(operand Operand, pods []*corev1.Pod) map[string]*corev1.Pod {
 	rank := func(pod *corev1.Pod) []bool {
 		_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-		return []bool{pod.DeletionTimestamp == nil, pod.Status.PodIP != "", mirror, podReady(pod)}
+		return []bool{pod.DeletionTimestamp == nil, pod.Status.PodIP != "", mirror, readiness.Pod(pod)}
 	}
 	better := func(a, b *corev1.Pod) bool {
 		rankA, rankB := rank(a), rank(b)

@@ -45,7 +45,7 @@ func BenchmarkBlindWindow(b *testing.B) {
 			measure(b, fault{"API server dies on the leader's node", leader, "kube-apiserver"}, "control-plane", false),
 			measure(b, fault{"Power cut at the leader's node", leader, ""}, "control-plane", false))
 	})
-	figures.Print(rows...)
+	figures.Print("library-go", rows...)
 }
 
 // measure times one and the same fault for our guard and, if asked, the peer's.

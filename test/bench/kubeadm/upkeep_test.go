@@ -26,7 +26,7 @@ var loadTime = flag.Duration("load", 10*time.Minute, "how long the cluster is ke
 func BenchmarkUpkeep(b *testing.B) {
 	ours := install(b, preset)
 	peer := startPeer(b, "kube-apiserver", "6443")
-	figures.Print(imageChange(b, ours, peer), containerMemory(b), budgetRestored(b, ours, peer))
+	figures.Print("library-go", imageChange(b, ours, peer), containerMemory(b), budgetRestored(b, ours, peer))
 }
 
 func imageChange(b *testing.B, ours cluster.Guard, peer *peer) figures.Row {
@@ -116,7 +116,7 @@ func BenchmarkFalseHolds(b *testing.B) {
 	if holds > 0 {
 		b.Log(g.Run("get", "events", "-n", cluster.OperatorNamespace, "--field-selector=reason=BudgetUpdated"))
 	}
-	figures.Print(
+	figures.Print("library-go",
 		figures.Row{Measure: fmt.Sprintf("Holds in %s with %d busy loops", *loadTime, runtime.NumCPU()), Ours: []float64{float64(holds)}},
 		figures.Row{Measure: "Fewest healthy guards of 3 meanwhile", Ours: []float64{float64(fewest())}})
 }

@@ -60,7 +60,7 @@ func BenchmarkWorkers(b *testing.B) {
 		}
 		rows = append(rows, c.heap())
 	}
-	figures.Print(rows...)
+	figures.Print("library-go", rows...)
 }
 
 func startContest(b *testing.B) *contest {

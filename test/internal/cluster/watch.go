@@ -67,7 +67,7 @@ func (c *Cluster) DumpOnFailure(t testing.TB, namespace string) {
 		defer cancel()
 		for _, args := range [][]string{
 			{"get", "nodes,pods", "-o", "wide", "-n", namespace},
-			{"get", "pdb,planeguards", "-o", "yaml", "-n", namespace},
+			{"get", "pdb,planeguards,virtualippools", "-o", "yaml", "-n", namespace},
 		} {
 			out, _ := c.Kubectl(ctx, args...) // A failure shows in the output.
 			t.Logf("kubectl %s\n%s", strings.Join(args, " "), out)

@@ -5,19 +5,20 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"text/tabwriter"
 )
 
-// Row is one measure. Peer is empty where library-go's guard has nothing to compare.
+// Row is one measure. Peer is empty where the peer has nothing to compare.
 type Row struct {
 	Measure    string
 	Peer, Ours []float64
 }
 
 // Print writes each row's medians, with their ranges, and the ratio of ours to the peer's.
-func Print(rows ...Row) {
+func Print(peer string, rows ...Row) {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "\nMEASURE\tLIBRARY-GO\tPLANEGUARD\tRATIO")
+	fmt.Fprintf(table, "\nMEASURE\t%s\tPLANEGUARD\tRATIO\n", strings.ToUpper(peer))
 	for _, row := range rows {
 		ratio := "-"
 		if len(row.Peer) > 0 && median(row.Peer) > 0 {
@@ -36,7 +37,7 @@ func describe(samples []float64) string {
 	case 1:
 		return fmt.Sprintf("%.3g", samples[0])
 	}
-	return fmt.Sprintf("%.3g (%.3g to %.3g, n=%d)", median(samples), slices.Min(samples), slices.Max(samples), len(samples))
+	return fmt.Sprintf("%.4g (%.4g to %.4g, n=%d)", median(samples), slices.Min(samples), slices.Max(samples), len(samples))
 }
 
 func median(samples []float64) float64 {

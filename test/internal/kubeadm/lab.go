@@ -2,9 +2,11 @@ package kubeadm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -13,15 +15,18 @@ import (
 
 	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/process"
+	"github.com/planeguard/planeguard/test/internal/repo"
 )
 
 const (
 	nodeCount = 3
-	// Both ranges are reserved for documentation and benchmarks, and exist only inside the sandbox.
+	// All the ranges are reserved for documentation and benchmarks, and exist only inside the sandbox.
 	nodeNetwork = "198.51.100."
 	podNetwork  = "198.18."
 	switchIP    = nodeNetwork + "1"
-	joinToken   = "lablab.0000000000000000"
+	// Endpoint is the cluster's controlPlaneEndpoint, which planeguard's static pods serve.
+	Endpoint  = nodeNetwork + "100"
+	joinToken = "lablab.0000000000000000"
 )
 
 // Options vary the cluster.
@@ -35,6 +40,8 @@ type Options struct {
 // Lab is a running cluster.
 type Lab struct {
 	Nodes []*Node
+	// ViaEndpoint talks to whichever API server has the virtual IP.
+	ViaEndpoint *cluster.Cluster
 
 	dir, kubeBin, version string
 	options               Options
@@ -47,10 +54,7 @@ func (l *Lab) up(ctx context.Context) (err error) {
 	if l.version, err = kubernetesVersion(ctx, l.kubeBin); err != nil {
 		return err
 	}
-	if _, err := shell(ctx, "link set lo up\nlink add switch address 02:00:00:00:00:01 up type bridge\naddress add "+switchIP+"/24 dev switch\n", "ip", "-batch", "-"); err != nil {
-		return err
-	}
-	if err := makeLabCgroups(l.dir); err != nil {
+	if err := errors.Join(makeSwitches(ctx), makeLabCgroups(l.dir)); err != nil {
 		return err
 	}
 	var booting errgroup.Group
@@ -67,7 +71,10 @@ func (l *Lab) up(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if _, err := l.Nodes[0].Kubectl(ctx, "wait", "nodes", "--all", "--for=condition=Ready", "--timeout=3m"); err != nil {
+	if l.ViaEndpoint, err = cluster.Connect(l.kubeBin, l.Nodes[0].Kubeconfig, ""); err != nil {
+		return err
+	}
+	if _, err := l.ViaEndpoint.Kubectl(ctx, "wait", "nodes", "--all", "--for=condition=Ready", "--timeout=3m"); err != nil {
 		return err
 	}
 	fmt.Printf("kubeadm %s is up on %d nodes after %s (cgroup v2: %t)\n", l.version, nodeCount, time.Since(started).Round(time.Second), cgroupV2())
@@ -77,6 +84,11 @@ func (l *Lab) up(ctx context.Context) (err error) {
 // enlist runs kubeadm init on the first node, and kubeadm join on the others.
 func (l *Lab) enlist(ctx context.Context, n *Node) (err error) {
 	first := l.Nodes[0]
+	// As docs/virtual-ips.md has it.
+	if _, err := n.Run(ctx, "sh", "-c", `mkdir -p "$1" && "$0" vip-manifest --image "$2" --address "$3" >"$1"planeguard-vip.yaml`,
+		repo.Path("_output", runtime.GOARCH, "planeguard"), manifests, Image, Endpoint); err != nil {
+		return err
+	}
 	if n == first {
 		if err := writeFile(n.disk("kubeadm.yaml"), n.render("kubeadm.yaml")); err != nil {
 			return err
@@ -87,7 +99,7 @@ func (l *Lab) enlist(ctx context.Context, n *Node) (err error) {
 		if _, err := n.Run(ctx, "sh", "-c", `mkdir -p "$1" && cd "$0" && cp --parents ca.* sa.* front-proxy-ca.* etcd/ca.* "$1"`, first.disk(pki), pki); err != nil {
 			return err
 		}
-		_, err = n.Run(ctx, n.program("kubeadm"), "join", first.IP+":6443", "--control-plane", "--apiserver-advertise-address", n.IP,
+		_, err = n.Run(ctx, n.program("kubeadm"), "join", Endpoint+":6443", "--control-plane", "--apiserver-advertise-address", n.IP,
 			"--token", joinToken, "--discovery-token-unsafe-skip-ca-verification", "--skip-phases=preflight")
 	}
 	if err == nil {

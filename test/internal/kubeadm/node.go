@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -58,7 +59,7 @@ func (n *Node) render(asset string) string {
 		IP, PodSubnet, Endpoint, Version, Registry, SandboxImage, CNIDir, Token string
 		OpenScheduler                                                           bool
 	}{
-		IP: n.IP, PodSubnet: podNetwork + n.number + ".0/24", Endpoint: n.IP + ":6443", Version: n.lab.version,
+		IP: n.IP, PodSubnet: podNetwork + n.number + ".0/24", Endpoint: Endpoint + ":6443", Version: n.lab.version,
 		Registry: Registry, SandboxImage: sandboxImage, CNIDir: cniDir, Token: joinToken, OpenScheduler: n.lab.options.OpenScheduler,
 	}); err != nil {
 		panic(err) // The templates are fixed.
@@ -119,39 +120,11 @@ func (n *Node) PowerOn(ctx context.Context) error {
 	})
 }
 
-func (n *Node) plugIn(ctx context.Context) error {
-	pid := strconv.Itoa(n.init.PID())
-	// The address is fixed, as a real card's is, so that the others' ARP caches survive a reboot.
-	if _, err := shell(ctx, "", "ip", "link", "add", n.Name, "master", "switch", "up", "type", "veth",
-		"peer", "name", "eth0", "address", "02:00:00:00:01:0"+n.number, "netns", pid); err != nil {
-		return err
-	}
-	// kubeadm wants a default route. The switch forwards nothing.
-	script := fmt.Sprintf("link set lo up\nlink set eth0 up\naddress add %s/24 dev eth0\nroute add default via %s\n", n.IP, switchIP)
-	for i := 1; i <= nodeCount; i++ {
-		if other := newNode(n.lab, fmt.Sprint("m", i)); other.Name != n.Name {
-			script += fmt.Sprintf("route add %s%d.0/24 via %s\n", podNetwork, i, other.IP)
-		}
-	}
-	_, err := shell(ctx, script, "nsenter", "--target", pid, "--net", "ip", "-batch", "-")
-	return err
-}
-
-// PowerOff cuts the node's power. Its cable goes first, so that no connection is closed in an orderly way.
+// PowerOff cuts the node's power. Its cables go first, so that no connection is closed in an orderly way.
 func (n *Node) PowerOff(ctx context.Context) error {
-	_, err := shell(ctx, "", "ip", "link", "delete", n.Name)
+	err := n.unplug(ctx)
 	n.init.Kill()
 	n.init = nil
-	return err
-}
-
-// SetLink connects or cuts the node's cable, and leaves it running.
-func (n *Node) SetLink(ctx context.Context, up bool) error {
-	words := []string{"ip", "link", "set", n.Name, "nomaster"}
-	if up {
-		words = append(words[:4], "master", "switch")
-	}
-	_, err := shell(ctx, "", words...)
 	return err
 }
 
@@ -160,25 +133,35 @@ func (n *Node) Run(ctx context.Context, words ...string) (string, error) {
 	return shell(ctx, "", append([]string{"nsenter", "--target", strconv.Itoa(n.init.PID()), "--all", "--"}, words...)...)
 }
 
-// Signal sends a signal to a control-plane component on this node.
-func (n *Node) Signal(component string, signal syscall.Signal) error {
-	// The sandbox's /proc shows only the lab's processes, and static pods share their node's network.
+// Signal sends a signal to the processes that Processes finds.
+func (n *Node) Signal(program string, signal syscall.Signal, words ...string) error {
+	pids, err := n.Processes(program, words...)
+	for _, pid := range pids {
+		if failure := syscall.Kill(pid, signal); !errors.Is(failure, syscall.ESRCH) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
+
+// Processes finds the program wherever it runs on the node's own network, with all the given words among its arguments.
+func (n *Node) Processes(program string, words ...string) ([]int, error) {
+	// The sandbox's /proc shows only the lab's processes.
 	network := func(pid string) string {
 		link, _ := os.Readlink(filepath.Join("/proc", pid, "ns/net")) // A process that has ended matches nothing.
 		return link
 	}
 	entries, err := os.ReadDir("/proc")
-	if err != nil {
-		return err
-	}
+	var pids []int
 	for _, entry := range entries {
 		commandLine, _ := os.ReadFile(filepath.Join("/proc", entry.Name(), "cmdline"))
-		if pid, err := strconv.Atoi(entry.Name()); err == nil &&
-			strings.HasPrefix(string(commandLine), component+"\x00") && network(entry.Name()) == network(strconv.Itoa(n.init.PID())) {
-			return syscall.Kill(pid, signal)
+		args := strings.Split(string(commandLine), "\x00")
+		lacks := slices.ContainsFunc(words, func(word string) bool { return !slices.Contains(args, word) })
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && filepath.Base(args[0]) == program && !lacks && network(entry.Name()) == network(strconv.Itoa(n.init.PID())) {
+			pids = append(pids, pid)
 		}
 	}
-	return fmt.Errorf("%s is not running on %s", component, n.Name)
+	return pids, errors.Join(err, cluster.Expect(len(pids) > 0, "%s %v is not running on %s", program, words, n.Name))
 }
 
 const manifests, crashed = "/etc/kubernetes/manifests/", "/etc/kubernetes/crashed/"
@@ -200,7 +183,7 @@ func (n *Node) Mend(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := errors.Join(n.PowerOn(ctx), n.SetLink(ctx, true)); err != nil {
+	if err := errors.Join(n.PowerOn(ctx), n.SetLink(ctx, true), n.SetFrontLink(ctx, true)); err != nil {
 		return err
 	}
 	_, err := n.Run(ctx, "sh", "-c", `test ! -d "$0" || { mv "$0"* "$1" && rmdir "$0"; }`, crashed, manifests)

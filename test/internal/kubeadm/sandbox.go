@@ -49,7 +49,7 @@ func checkPrerequisites() error {
 	if os.Geteuid() != 0 {
 		errs = append(errs, errors.New("it needs root"))
 	}
-	for _, program := range []string{"containerd", "ctr", "runc", "ip", "nft", "nsenter", "unshare", cniDir + "/bridge"} {
+	for _, program := range []string{"containerd", "ctr", "runc", "ip", "keepalived", "nft", "nsenter", "unshare", cniDir + "/bridge"} {
 		if _, err := exec.LookPath(program); err != nil {
 			errs = append(errs, fmt.Errorf("%s is missing; see docs/testing.md", program))
 		}

@@ -9,7 +9,7 @@ import (
 const PlaneGuardName = "cluster"
 
 // PlaneGuard configures the planeguard operator and reports what it sees. There is one, named cluster.
-// Deleting it removes no guard; set managementState to Removed for that.
+// Deleting it removes no guard and no pool; set managementState to Removed for that.
 //
 // +genclient
 // +genclient:nonNamespaced
@@ -27,7 +27,7 @@ type PlaneGuard struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// spec says what to guard.
+	// spec says what to guard, and which addresses to keep.
 	// +kubebuilder:default={}
 	Spec PlaneGuardSpec `json:"spec"`
 	// status is what the operator last saw. The conditions Available, Degraded, Progressing, Upgradeable,
@@ -35,7 +35,7 @@ type PlaneGuard struct {
 	Status PlaneGuardStatus `json:"status,omitempty"`
 }
 
-// PlaneGuardSpec says what to guard.
+// PlaneGuardSpec says what to guard, and which addresses to keep.
 type PlaneGuardSpec struct {
 	operatorv1.OperatorSpec `json:",inline"`
 
@@ -45,6 +45,51 @@ type PlaneGuardSpec struct {
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=32
 	Guards []Guard `json:"guards,omitempty"`
+
+	// virtualIPPools are pools that the operator creates, updates and deletes in its own namespace.
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=32
+	VirtualIPPools []ManagedPool `json:"virtualIPPools,omitempty"`
+
+	// addressGrants say which addresses the pools of other namespaces may use. Without a grant they may use none.
+	// Taking one away is reported on the pool, and withdraws no address that is being served.
+	// +listType=map
+	// +listMapKey=namespace
+	// +kubebuilder:validation:MaxItems=255
+	AddressGrants []AddressGrant `json:"addressGrants,omitempty"`
+
+	// excludedVirtualRouterIDs are given to no pool. List those that other VRRP routers on the network use.
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=255
+	ExcludedVirtualRouterIDs []RouterID `json:"excludedVirtualRouterIDs,omitempty"`
+}
+
+// ManagedPool is a VirtualIPPool that the operator keeps.
+type ManagedPool struct {
+	// name is the pool's.
+	// +required
+	// +kubebuilder:validation:MaxLength=50
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+	// spec is the pool's.
+	// +required
+	Spec VirtualIPPoolSpec `json:"spec"`
+}
+
+// AddressGrant lets the pools of one namespace use some addresses.
+type AddressGrant struct {
+	// namespace is the one whose pools may use them.
+	// +required
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Namespace string `json:"namespace"`
+	// cidrs are ranges such as 198.51.100.128/28.
+	// +required
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=49
+	CIDRs []string `json:"cidrs"`
 }
 
 // PlaneGuardStatus is what the operator last saw.
@@ -54,6 +99,20 @@ type PlaneGuardStatus struct {
 	// guards are those of the spec, and those that have left it and are still to be removed.
 	// +listType=atomic
 	Guards []GuardStatus `json:"guards,omitempty"`
+
+	// virtualIPPools are those of the spec, with the addresses that they serve.
+	// +listType=atomic
+	VirtualIPPools []ManagedPoolStatus `json:"virtualIPPools,omitempty"`
+}
+
+// ManagedPoolStatus lists a pool's addresses, for certificates and DNS.
+type ManagedPoolStatus struct {
+	// name is the pool's.
+	// +required
+	Name string `json:"name"`
+	// addresses are in their canonical spelling. One that was refused is not here.
+	// +listType=atomic
+	Addresses []string `json:"addresses,omitempty"`
 }
 
 // PlaneGuardList is a list of PlaneGuards.

@@ -39,6 +39,8 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 	// Group=planeguard.dev, Version=v1alpha1
 	case v1alpha1.SchemeGroupVersion.WithResource("planeguards"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Planeguard().V1alpha1().PlaneGuards().Informer()}, nil
+	case v1alpha1.SchemeGroupVersion.WithResource("virtualippools"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Planeguard().V1alpha1().VirtualIPPools().Informer()}, nil
 
 	}
 

@@ -5,3 +5,11 @@ package v1alpha1
 // PlaneGuardListerExpansion allows custom methods to be added to
 // PlaneGuardLister.
 type PlaneGuardListerExpansion interface{}
+
+// VirtualIPPoolListerExpansion allows custom methods to be added to
+// VirtualIPPoolLister.
+type VirtualIPPoolListerExpansion interface{}
+
+// VirtualIPPoolNamespaceListerExpansion allows custom methods to be added to
+// VirtualIPPoolNamespaceLister.
+type VirtualIPPoolNamespaceListerExpansion interface{}

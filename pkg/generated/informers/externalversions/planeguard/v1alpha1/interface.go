@@ -10,6 +10,8 @@ import (
 type Interface interface {
 	// PlaneGuards returns a PlaneGuardInformer.
 	PlaneGuards() PlaneGuardInformer
+	// VirtualIPPools returns a VirtualIPPoolInformer.
+	VirtualIPPools() VirtualIPPoolInformer
 }
 
 type version struct {
@@ -26,4 +28,9 @@ func New(f internalinterfaces.SharedInformerFactory, namespace string, tweakList
 // PlaneGuards returns a PlaneGuardInformer.
 func (v *version) PlaneGuards() PlaneGuardInformer {
 	return &planeGuardInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
+// VirtualIPPools returns a VirtualIPPoolInformer.
+func (v *version) VirtualIPPools() VirtualIPPoolInformer {
+	return &virtualIPPoolInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }

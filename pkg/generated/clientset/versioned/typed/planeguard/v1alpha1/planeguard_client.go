@@ -13,6 +13,7 @@ import (
 type PlaneguardV1alpha1Interface interface {
 	RESTClient() rest.Interface
 	PlaneGuardsGetter
+	VirtualIPPoolsGetter
 }
 
 // PlaneguardV1alpha1Client is used to interact with features provided by the planeguard.dev group.
@@ -22,6 +23,10 @@ type PlaneguardV1alpha1Client struct {
 
 func (c *PlaneguardV1alpha1Client) PlaneGuards() PlaneGuardInterface {
 	return newPlaneGuards(c)
+}
+
+func (c *PlaneguardV1alpha1Client) VirtualIPPools(namespace string) VirtualIPPoolInterface {
+	return newVirtualIPPools(c, namespace)
 }
 
 // NewForConfig creates a new PlaneguardV1alpha1Client for the given config.

@@ -16,6 +16,10 @@ func (c *FakePlaneguardV1alpha1) PlaneGuards() v1alpha1.PlaneGuardInterface {
 	return newFakePlaneGuards(c)
 }
 
+func (c *FakePlaneguardV1alpha1) VirtualIPPools(namespace string) v1alpha1.VirtualIPPoolInterface {
+	return newFakeVirtualIPPools(c, namespace)
+}
+
 // RESTClient returns a RESTClient that is used to communicate
 // with API server by this client implementation.
 func (c *FakePlaneguardV1alpha1) RESTClient() rest.Interface {

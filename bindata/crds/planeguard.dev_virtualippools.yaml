@@ -1,0 +1,645 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+  name: virtualippools.planeguard.dev
+spec:
+  group: planeguard.dev
+  names:
+    kind: VirtualIPPool
+    listKind: VirtualIPPoolList
+    plural: virtualippools
+    shortNames:
+    - vipp
+    singular: virtualippool
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - description: The first address
+      jsonPath: .status.addresses[0].address
+      name: Address
+      type: string
+    - description: The node that has the first address
+      jsonPath: .status.addresses[0].holder
+      name: Holder
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Available")].status
+      name: Available
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          VirtualIPPool keeps each of its addresses on one of a set of nodes, and moves it when that node fails.
+          Its agents run in the pool's namespace, which must be at the privileged Pod Security level.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: spec says which addresses to keep, and where. If it is refused,
+              the last good one keeps serving.
+            properties:
+              addresses:
+                description: addresses are IPv4 or IPv6 addresses, without a prefix
+                  length. Each takes one of the cluster's 255 router IDs.
+                items:
+                  maxLength: 45
+                  type: string
+                maxItems: 255
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: atomic
+              advertIntervalMilliseconds:
+                description: |-
+                  advertIntervalMilliseconds is how often a holder says that it is alive. Failover takes about three of these.
+                  The default is 100.
+                format: int32
+                maximum: 10000
+                minimum: 50
+                multipleOf: 10
+                type: integer
+              healthcheck:
+                description: healthcheck keeps the addresses on nodes that pass it.
+                  If none does, they stay up all the same.
+                properties:
+                  failureThreshold:
+                    description: failureThreshold is how many failures in a row make
+                      a node unhealthy. The default is 2.
+                    format: int32
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                  httpGet:
+                    description: httpGet passes on a status from 200 to 399. It follows
+                      no redirect and checks no certificate.
+                    properties:
+                      host:
+                        description: host is NodeIP by default.
+                        enum:
+                        - NodeIP
+                        - Loopback
+                        type: string
+                      path:
+                        description: path may have a query. The default is /healthz.
+                        maxLength: 1024
+                        type: string
+                      port:
+                        description: port is the port to connect to.
+                        format: int32
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                      scheme:
+                        description: scheme is HTTPS by default.
+                        enum:
+                        - HTTP
+                        - HTTPS
+                        type: string
+                    required:
+                    - port
+                    type: object
+                  periodMilliseconds:
+                    description: periodMilliseconds is the time between checks. The
+                      default is 100.
+                    format: int32
+                    maximum: 60000
+                    minimum: 50
+                    type: integer
+                  successThreshold:
+                    description: successThreshold is how many passes in a row make
+                      it healthy again. The default is 10.
+                    format: int32
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                  tcpSocket:
+                    description: tcpSocket passes if a connection opens.
+                    properties:
+                      host:
+                        description: host is NodeIP by default.
+                        enum:
+                        - NodeIP
+                        - Loopback
+                        type: string
+                      port:
+                        description: port is the port to connect to.
+                        format: int32
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                    required:
+                    - port
+                    type: object
+                  timeoutMilliseconds:
+                    description: timeoutMilliseconds is how long a check may take.
+                      The default is 2000.
+                    format: int32
+                    maximum: 60000
+                    minimum: 50
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - message: set either httpGet or tcpSocket
+                  rule: has(self.httpGet) != has(self.tcpSocket)
+              interface:
+                description: interface carries the addresses on every node. By default
+                  each goes to the interface whose subnet contains it.
+                pattern: ^[a-zA-Z0-9][-a-zA-Z0-9_.]{0,14}$
+                type: string
+              nodeSelector:
+                additionalProperties:
+                  type: string
+                description: nodeSelector picks the nodes, at most 64. The default
+                  is every node.
+                maxProperties: 16
+                type: object
+                x-kubernetes-map-type: atomic
+              tolerations:
+                description: tolerations let the agents run on tainted nodes, such
+                  as the control plane's.
+                items:
+                  description: |-
+                    The pod this Toleration is attached to tolerates any taint that matches
+                    the triple <key,value,effect> using the matching operator <operator>.
+                  properties:
+                    effect:
+                      description: |-
+                        Effect indicates the taint effect to match. Empty means match all taint effects.
+                        When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                      type: string
+                    key:
+                      description: |-
+                        Key is the taint key that the toleration applies to. Empty means match all taint keys.
+                        If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                      type: string
+                    operator:
+                      description: |-
+                        Operator represents a key's relationship to the value.
+                        Valid operators are Exists, Equal, Lt, and Gt. Defaults to Equal.
+                        Exists is equivalent to wildcard for value, so that a pod can
+                        tolerate all taints of a particular category.
+                        Lt and Gt perform numeric comparisons (requires feature gate TaintTolerationComparisonOperators).
+                      type: string
+                    tolerationSeconds:
+                      description: |-
+                        TolerationSeconds represents the period of time the toleration (which must be
+                        of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default,
+                        it is not set, which means tolerate the taint forever (do not evict). Zero and
+                        negative values will be treated as 0 (evict immediately) by the system.
+                      format: int64
+                      type: integer
+                    value:
+                      description: |-
+                        Value is the taint value the toleration matches to.
+                        If the operator is Exists, the value should be empty, otherwise just a regular string.
+                      type: string
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+              transport:
+                description: transport is Multicast by default. Unicast is for networks
+                  that drop multicast.
+                enum:
+                - Multicast
+                - Unicast
+                type: string
+              virtualRouterIDs:
+                description: virtualRouterIDs overrides the choice of VRRP router
+                  IDs. An address gets its own last byte where that is free.
+                properties:
+                  excluded:
+                    description: excluded are never given to this pool's addresses.
+                      An address that has one gets another.
+                    items:
+                      description: RouterID is a VRRP virtual router ID. No two users
+                        of one network may share one.
+                      format: int32
+                      maximum: 255
+                      minimum: 1
+                      type: integer
+                    maxItems: 255
+                    type: array
+                    x-kubernetes-list-type: set
+                  pinned:
+                    description: pinned gives addresses a fixed ID.
+                    items:
+                      description: PinnedRouterID gives an address a fixed router
+                        ID.
+                      properties:
+                        address:
+                          description: address is one of spec.addresses.
+                          maxLength: 45
+                          type: string
+                        id:
+                          description: id is its router ID.
+                          format: int32
+                          maximum: 255
+                          minimum: 1
+                          type: integer
+                      required:
+                      - address
+                      - id
+                      type: object
+                    maxItems: 255
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - address
+                    x-kubernetes-list-type: map
+                type: object
+            required:
+            - addresses
+            type: object
+          status:
+            description: status is what is being served, and by whom.
+            properties:
+              addresses:
+                description: addresses are those being served.
+                items:
+                  description: AddressStatus says where an address should be, and
+                    where it is.
+                  properties:
+                    address:
+                      description: address is in its canonical spelling.
+                      type: string
+                    holder:
+                      description: holder is the node whose kernel has the address.
+                        If several have, the Conflict condition names them.
+                      type: string
+                    preferredNode:
+                      description: preferredNode has the address whenever it is up
+                        and healthy.
+                      type: string
+                    standbyNode:
+                      description: standbyNode is the first to take over.
+                      type: string
+                    virtualRouterID:
+                      description: virtualRouterID is the address's VRRP router ID.
+                      format: int32
+                      maximum: 255
+                      minimum: 1
+                      type: integer
+                  required:
+                  - address
+                  - virtualRouterID
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - address
+                x-kubernetes-list-type: map
+              conditions:
+                description: |-
+                  conditions are of four types.
+                  Configured: the spec is accepted, and the agents' objects match it. While it is False, the last good spec serves.
+                  Available: every address being served has a holder.
+                  Conflict: an address has several holders, or a foreign router is using one of the router IDs.
+                  Ready: the pool is Configured and Available with no Conflict, every holder passes the health check,
+                  and every node that is Ready and not cordoned runs the current config, so that it could take over.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              nodes:
+                description: nodes are those that the pool selects, and those whose
+                  agent has yet to stop.
+                items:
+                  description: PoolNodeStatus is a node of a pool.
+                  properties:
+                    message:
+                      description: message says what is wrong with the node's agent
+                        or health check, if anything is.
+                      type: string
+                    name:
+                      description: name is the Node's.
+                      type: string
+                    role:
+                      description: |-
+                        role is Active for a node that gets its share of the addresses. A node that is cordoned, not Ready or no longer
+                        selected is a LastResort, which takes an address only if no healthy Active one can. A Joining node takes none
+                        until its agent runs and, with Unicast, the others send to it.
+                      enum:
+                      - Active
+                      - LastResort
+                      - Joining
+                      type: string
+                    zone:
+                      description: zone is the Node's topology.kubernetes.io/zone
+                        label.
+                      type: string
+                  required:
+                  - name
+                  - role
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              serving:
+                description: serving is the last spec that was accepted.
+                properties:
+                  addresses:
+                    description: addresses are IPv4 or IPv6 addresses, without a prefix
+                      length. Each takes one of the cluster's 255 router IDs.
+                    items:
+                      maxLength: 45
+                      type: string
+                    maxItems: 255
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  advertIntervalMilliseconds:
+                    description: |-
+                      advertIntervalMilliseconds is how often a holder says that it is alive. Failover takes about three of these.
+                      The default is 100.
+                    format: int32
+                    maximum: 10000
+                    minimum: 50
+                    multipleOf: 10
+                    type: integer
+                  healthcheck:
+                    description: healthcheck keeps the addresses on nodes that pass
+                      it. If none does, they stay up all the same.
+                    properties:
+                      failureThreshold:
+                        description: failureThreshold is how many failures in a row
+                          make a node unhealthy. The default is 2.
+                        format: int32
+                        maximum: 1000
+                        minimum: 1
+                        type: integer
+                      httpGet:
+                        description: httpGet passes on a status from 200 to 399. It
+                          follows no redirect and checks no certificate.
+                        properties:
+                          host:
+                            description: host is NodeIP by default.
+                            enum:
+                            - NodeIP
+                            - Loopback
+                            type: string
+                          path:
+                            description: path may have a query. The default is /healthz.
+                            maxLength: 1024
+                            type: string
+                          port:
+                            description: port is the port to connect to.
+                            format: int32
+                            maximum: 65535
+                            minimum: 1
+                            type: integer
+                          scheme:
+                            description: scheme is HTTPS by default.
+                            enum:
+                            - HTTP
+                            - HTTPS
+                            type: string
+                        required:
+                        - port
+                        type: object
+                      periodMilliseconds:
+                        description: periodMilliseconds is the time between checks.
+                          The default is 100.
+                        format: int32
+                        maximum: 60000
+                        minimum: 50
+                        type: integer
+                      successThreshold:
+                        description: successThreshold is how many passes in a row
+                          make it healthy again. The default is 10.
+                        format: int32
+                        maximum: 1000
+                        minimum: 1
+                        type: integer
+                      tcpSocket:
+                        description: tcpSocket passes if a connection opens.
+                        properties:
+                          host:
+                            description: host is NodeIP by default.
+                            enum:
+                            - NodeIP
+                            - Loopback
+                            type: string
+                          port:
+                            description: port is the port to connect to.
+                            format: int32
+                            maximum: 65535
+                            minimum: 1
+                            type: integer
+                        required:
+                        - port
+                        type: object
+                      timeoutMilliseconds:
+                        description: timeoutMilliseconds is how long a check may take.
+                          The default is 2000.
+                        format: int32
+                        maximum: 60000
+                        minimum: 50
+                        type: integer
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set either httpGet or tcpSocket
+                      rule: has(self.httpGet) != has(self.tcpSocket)
+                  interface:
+                    description: interface carries the addresses on every node. By
+                      default each goes to the interface whose subnet contains it.
+                    pattern: ^[a-zA-Z0-9][-a-zA-Z0-9_.]{0,14}$
+                    type: string
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: nodeSelector picks the nodes, at most 64. The default
+                      is every node.
+                    maxProperties: 16
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  tolerations:
+                    description: tolerations let the agents run on tainted nodes,
+                      such as the control plane's.
+                    items:
+                      description: |-
+                        The pod this Toleration is attached to tolerates any taint that matches
+                        the triple <key,value,effect> using the matching operator <operator>.
+                      properties:
+                        effect:
+                          description: |-
+                            Effect indicates the taint effect to match. Empty means match all taint effects.
+                            When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                          type: string
+                        key:
+                          description: |-
+                            Key is the taint key that the toleration applies to. Empty means match all taint keys.
+                            If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                          type: string
+                        operator:
+                          description: |-
+                            Operator represents a key's relationship to the value.
+                            Valid operators are Exists, Equal, Lt, and Gt. Defaults to Equal.
+                            Exists is equivalent to wildcard for value, so that a pod can
+                            tolerate all taints of a particular category.
+                            Lt and Gt perform numeric comparisons (requires feature gate TaintTolerationComparisonOperators).
+                          type: string
+                        tolerationSeconds:
+                          description: |-
+                            TolerationSeconds represents the period of time the toleration (which must be
+                            of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default,
+                            it is not set, which means tolerate the taint forever (do not evict). Zero and
+                            negative values will be treated as 0 (evict immediately) by the system.
+                          format: int64
+                          type: integer
+                        value:
+                          description: |-
+                            Value is the taint value the toleration matches to.
+                            If the operator is Exists, the value should be empty, otherwise just a regular string.
+                          type: string
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  transport:
+                    description: transport is Multicast by default. Unicast is for
+                      networks that drop multicast.
+                    enum:
+                    - Multicast
+                    - Unicast
+                    type: string
+                  virtualRouterIDs:
+                    description: virtualRouterIDs overrides the choice of VRRP router
+                      IDs. An address gets its own last byte where that is free.
+                    properties:
+                      excluded:
+                        description: excluded are never given to this pool's addresses.
+                          An address that has one gets another.
+                        items:
+                          description: RouterID is a VRRP virtual router ID. No two
+                            users of one network may share one.
+                          format: int32
+                          maximum: 255
+                          minimum: 1
+                          type: integer
+                        maxItems: 255
+                        type: array
+                        x-kubernetes-list-type: set
+                      pinned:
+                        description: pinned gives addresses a fixed ID.
+                        items:
+                          description: PinnedRouterID gives an address a fixed router
+                            ID.
+                          properties:
+                            address:
+                              description: address is one of spec.addresses.
+                              maxLength: 45
+                              type: string
+                            id:
+                              description: id is its router ID.
+                              format: int32
+                              maximum: 255
+                              minimum: 1
+                              type: integer
+                          required:
+                          - address
+                          - id
+                          type: object
+                        maxItems: 255
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - address
+                        x-kubernetes-list-type: map
+                    type: object
+                required:
+                - addresses
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must have at most 50 characters and no dot
+          rule: size(self.metadata.name) <= 50 && !self.metadata.name.contains('.')
+    served: true
+    storage: true
+    subresources:
+      status: {}

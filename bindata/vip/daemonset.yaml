@@ -1,0 +1,11 @@
+# The controller adds the name, selector and pod. The config is not in the pod, so an edit restarts nothing.
+apiVersion: apps/v1
+kind: DaemonSet
+spec:
+  # An agent that cannot start keepalived exits, which stops a rollout at one node.
+  minReadySeconds: 3
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 1
+      maxSurge: 0

@@ -1,0 +1,54 @@
+# The agent, in a DaemonSet or as a static pod. The image and the config volume are added.
+apiVersion: v1
+kind: Pod
+spec:
+  hostNetwork: true
+  enableServiceLinks: false
+  priorityClassName: system-node-critical
+  terminationGracePeriodSeconds: 10
+  securityContext:
+    # Kubernetes gives added capabilities only to root.
+    runAsUser: 0
+    runAsGroup: 0
+    seccompProfile:
+      type: RuntimeDefault
+  containers:
+  - name: agent
+    imagePullPolicy: IfNotPresent
+    command: [/usr/bin/planeguard, vip-agent]
+    args:
+    - --config=/etc/planeguard/config.json
+    - --run-dir=/run/planeguard
+    - --node-name=$(NODE_NAME)
+    - --node-ip=$(NODE_IP)
+    env:
+    - name: NODE_NAME
+      valueFrom:
+        fieldRef:
+          fieldPath: spec.nodeName
+    - name: NODE_IP
+      valueFrom:
+        fieldRef:
+          fieldPath: status.hostIP
+    # client-go would take 45 s to notice that its API server has lost power.
+    - {name: HTTP2_READ_IDLE_TIMEOUT_SECONDS, value: "2"}
+    - {name: HTTP2_PING_TIMEOUT_SECONDS, value: "2"}
+    # There is little to do, and idle threads only cost wake-ups.
+    - {name: GOMAXPROCS, value: "1"}
+    # No CPU limit: throttling would delay adverts, and look like a dead holder.
+    resources:
+      requests: {cpu: 100m, memory: 48Mi}
+    terminationMessagePolicy: FallbackToLogsOnError
+    securityContext:
+      allowPrivilegeEscalation: false
+      readOnlyRootFilesystem: true
+      capabilities:
+        drop: [ALL]
+        add: [NET_ADMIN, NET_RAW]
+    volumeMounts:
+    - {name: config, mountPath: /etc/planeguard, readOnly: true}
+    - {name: run, mountPath: /run/planeguard}
+  volumes:
+  # It outlasts a restart of the container. kubectl drain minds no emptyDir of a DaemonSet or static pod.
+  - name: run
+    emptyDir: {medium: Memory}

@@ -1,0 +1,21 @@
+// Package launch runs a controller whose caches may never sync.
+package launch
+
+import (
+	"context"
+
+	"github.com/openshift/library-go/pkg/controller/factory"
+	"k8s.io/client-go/informers"
+)
+
+// Run starts the informers, and runs the controller until the context ends. It waits for the caches itself,
+// because library-go would end the process after ten minutes.
+func Run(ctx context.Context, controller factory.Controller, factories ...informers.SharedInformerFactory) {
+	for _, factory := range factories {
+		factory.Start(ctx.Done())
+	}
+	for _, factory := range factories {
+		factory.WaitForCacheSync(ctx.Done())
+	}
+	controller.Run(ctx, 1)
+}

@@ -1,0 +1,78 @@
+// Package mandate joins an operator's management state and a controller's conditionals into one answer.
+package mandate
+
+import (
+	"time"
+
+	operatorv1 "github.com/openshift/api/operator/v1"
+	"github.com/openshift/library-go/pkg/operator/v1helpers"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/planeguard/planeguard/internal/message"
+	"github.com/planeguard/planeguard/pkg/operator/conditional"
+)
+
+const (
+	// undecidedRecheck catches a conditional's cache becoming synced, for which there is no event.
+	undecidedRecheck = time.Second
+	failedRecheck    = 5 * time.Second
+)
+
+// Mandate is what is wanted of a controller now.
+type Mandate struct {
+	Decision conditional.Decision
+	// Reason and Why explain any decision but Create. Why is a clause that can follow "because".
+	Reason, Why string
+	// Failed is whether a conditional could not answer.
+	Failed bool
+	// Recheck is when to ask again if no event comes, or zero.
+	Recheck time.Duration
+	// Reported are the conditions now on the operator's resource, which an earlier process may have written.
+	Reported []operatorv1.OperatorCondition
+}
+
+// Reader asks for the mandate.
+type Reader struct {
+	// Operator may be nil, which counts as Managed.
+	Operator    v1helpers.OperatorClient
+	Conditional conditional.Pair
+
+	// last stands while the operator's resource is missing. Until it is first read, nothing is touched.
+	last *operatorv1.OperatorStatus
+	// management belongs to last.
+	management operatorv1.ManagementState
+}
+
+// Read uses only caches. It is not safe for concurrent use.
+func (r *Reader) Read() (Mandate, error) {
+	var m Mandate
+	if r.Operator != nil {
+		spec, status, _, err := r.Operator.GetOperatorState()
+		if err == nil {
+			r.management, r.last = spec.ManagementState, status
+		} else if !apierrors.IsNotFound(err) {
+			return m, err
+		}
+		if r.last != nil {
+			m.Reported = r.last.Conditions
+		}
+		if r.last == nil || r.management == operatorv1.Unmanaged {
+			m.Reason, m.Why = "Unmanaged", "managementState is Unmanaged"
+			return m, nil
+		}
+		if r.management == operatorv1.Removed {
+			m.Decision, m.Reason, m.Why = conditional.Delete, "Removed", "managementState is Removed"
+			return m, nil
+		}
+	}
+	var err error
+	switch m.Decision, err = r.Conditional.Decide(); {
+	case err != nil:
+		m.Reason, m.Why, m.Failed, m.Recheck = "ConditionalFailed", message.Clip(err.Error()), true, failedRecheck
+	case m.Decision == conditional.Leave:
+		m.Reason, m.Why, m.Recheck = "Undecided", "its conditionals have not decided", undecidedRecheck
+	case m.Decision == conditional.Delete:
+		m.Reason, m.Why = "NotWanted", "its delete conditional is true, as on a single-node cluster"
+	}
+	return m, nil
+}

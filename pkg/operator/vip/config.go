@@ -1,0 +1,101 @@
+package vip
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/openshift/library-go/pkg/controller/factory"
+	"github.com/openshift/library-go/pkg/operator/events"
+	"github.com/openshift/library-go/pkg/operator/v1helpers"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/informers"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/planeguard/planeguard/internal/required"
+	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
+	planeguardinformers "github.com/planeguard/planeguard/pkg/generated/informers/externalversions/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/pkg/operator/conditional"
+)
+
+// Label is on every object that the controller reads, other than Nodes and pools. As a label selector it
+// limits [Dependencies.Objects] to those.
+const Label = vipconfig.Label
+
+// Config describes the controller.
+type Config struct {
+	// Image runs the agents. It needs /usr/bin/planeguard and keepalived, as planeguard's own image has.
+	Image string
+	// Namespace is the one whose pools may use any address. The others need a [Policy] grant.
+	Namespace string
+	// Labels are added to the objects that the controller makes.
+	Labels map[string]string
+	// DegradedAfter is how long an agent or a write may fail before that counts as Degraded. The default is 2 minutes.
+	DegradedAfter time.Duration
+}
+
+// Policy is what an administrator allows the pools.
+type Policy struct {
+	// Grants are the addresses that each namespace may use.
+	Grants map[string][]netip.Prefix
+	// ExcludedRouterIDs are given to no pool.
+	ExcludedRouterIDs []v1alpha1.RouterID
+}
+
+// Status is the outcome of a sync.
+type Status struct {
+	// UpToDate is whether every agent on a Ready node runs [Config.Image].
+	UpToDate bool
+}
+
+// Dependencies are what the controller needs from its operator. The caller starts the informers, after [New].
+type Dependencies struct {
+	// Client and PoolClient need [ClusterRules], and [NamespaceRules] wherever there is a pool.
+	Client     kubernetes.Interface
+	PoolClient versioned.Interface
+	// Operator supplies the management state and receives the conditions.
+	Operator v1helpers.OperatorClient
+	// Recorder receives the events.
+	Recorder events.Recorder
+
+	// Pools must hold those of every namespace.
+	Pools planeguardinformers.VirtualIPPoolInformer
+	// Nodes must hold every Node, so that no node's own address is accepted.
+	Nodes coreinformers.NodeInformer
+	// Objects must see every object that has [Label], in every namespace, and need see no other.
+	Objects informers.SharedInformerFactory
+
+	// Policy is asked on every sync, so it should read only caches. Nil grants and excludes nothing.
+	Policy func() (Policy, error)
+	// PolicyInformers are waited for, and wake the controller.
+	PolicyInformers []factory.Informer
+	// Conditional says whether the agents should exist. The zero value says that they should.
+	Conditional conditional.Pair
+	// OnStatus, if set, is called in each sync before the conditions are written. It must not block.
+	OnStatus func(Status)
+}
+
+func (c Config) validate() field.ErrorList {
+	errs := metav1validation.ValidateLabels(c.Labels, field.NewPath("labels"))
+	if c.Image == "" {
+		errs = append(errs, field.Required(field.NewPath("image"), ""))
+	}
+	for _, problem := range validation.IsDNS1123Label(c.Namespace) {
+		errs = append(errs, field.Invalid(field.NewPath("namespace"), c.Namespace, problem))
+	}
+	if c.DegradedAfter < 0 {
+		errs = append(errs, field.Invalid(field.NewPath("degradedAfter"), c.DegradedAfter.String(), "must not be negative"))
+	}
+	return errs
+}
+
+func (d Dependencies) validate() field.ErrorList {
+	return required.Fields(field.NewPath("dependencies"), map[string]bool{
+		"client": d.Client != nil, "poolClient": d.PoolClient != nil, "operator": d.Operator != nil, "recorder": d.Recorder != nil,
+		"pools": d.Pools != nil, "nodes": d.Nodes != nil, "objects": d.Objects != nil,
+	})
+}

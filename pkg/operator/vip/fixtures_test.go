@@ -1,0 +1,114 @@
+package vip
+
+import (
+	"flag"
+	"fmt"
+	"net/netip"
+	"os"
+	"strconv"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/planeguard/planeguard/internal/stopwatch"
+	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+)
+
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
+
+var testConfig = Config{Image: "example.com/planeguard:1", Namespace: "system", DegradedAfter: time.Minute}
+
+// world runs the controller's decisions, and takes every write as done.
+type world struct {
+	snapshot
+	now    time.Time
+	memory map[*pool]poolMemory
+	plans  map[*pool]plan
+}
+
+func newWorld(nodes ...string) *world {
+	w := &world{now: time.Unix(1e9, 0), memory: map[*pool]poolMemory{}, plans: map[*pool]plan{}}
+	for _, name := range nodes {
+		w.addNode(name)
+	}
+	return w
+}
+
+func (w *world) addNode(name string) *corev1.Node {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: corev1.NodeStatus{
+		Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: fmt.Sprint("192.0.2.", len(w.nodes)+1)}},
+	}}
+	w.nodes = append(w.nodes, node)
+	return node
+}
+
+func (w *world) addPool(name string, addresses ...string) *pool {
+	p := &pool{
+		VirtualIPPool: &v1alpha1.VirtualIPPool{ObjectMeta: metav1.ObjectMeta{Namespace: testConfig.Namespace, Name: name}, Spec: v1alpha1.VirtualIPPoolSpec{Addresses: addresses}},
+		agents:        map[string]*corev1.Pod{}, reports: map[string]vipconfig.Report{},
+	}
+	w.pools = append(w.pools, p)
+	return p
+}
+
+func (w *world) sync(after time.Duration) {
+	w.now = w.now.Add(after)
+	for i, admitted := range admit(testConfig, w.snapshot) {
+		p := w.pools[i]
+		clock := stopwatch.NewPass(w.memory[p].starts, w.now)
+		j := judge{config: testConfig, pool: p, admission: admitted, memory: w.memory[p], now: w.now, clock: clock}
+		w.plans[p] = j.decide(w.snapshot)
+		w.memory[p] = poolMemory{starts: clock.Starts(), call: w.plans[p].call}
+		status := w.plans[p].status
+		p.Status, p.objects = *status.DeepCopy(), w.plans[p].objects
+	}
+}
+
+// answer is a running agent that has read its ConfigMap, and holds these addresses.
+func (p *pool) answer(node string, held ...string) {
+	p.agents[node] = &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: "agent-" + node, Annotations: p.daemonSet.Spec.Template.Annotations},
+		Status:     corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
+	}
+	report := vipconfig.Report{
+		Digest:  vipconfig.Digest(p.published(vipconfig.ConfigKey)),
+		Subnets: []netip.Prefix{netip.MustParsePrefix(fmt.Sprintf("203.0.113.%d/24", node[0]))},
+	}
+	report.RollCall, _ = strconv.Atoi(p.published(vipconfig.RollCallKey))
+	for _, address := range held {
+		report.Held = append(report.Held, netip.MustParseAddr(address))
+	}
+	p.reports[node] = report
+}
+
+// says returns a condition as one line.
+func (p *pool) says(conditionType string) string {
+	c := meta.FindStatusCondition(p.Status.Conditions, conditionType)
+	return fmt.Sprintf("%s %s %s", c.Status, c.Reason, c.Message)
+}
+
+func (p *pool) ids() map[string]v1alpha1.RouterID {
+	ids := map[string]v1alpha1.RouterID{}
+	for _, entry := range p.Status.Addresses {
+		ids[entry.Address] = entry.VirtualRouterID
+	}
+	return ids
+}
+
+func (p *pool) roles() map[string]v1alpha1.PoolRole {
+	roles := map[string]v1alpha1.PoolRole{}
+	for _, node := range p.Status.Nodes {
+		roles[node.Name] = node.Role
+	}
+	return roles
+}

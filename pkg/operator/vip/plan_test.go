@@ -1,0 +1,203 @@
+package vip
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+)
+
+const theAddress = "198.51.100.1"
+
+// served returns a Ready pool of one address on three nodes, held by a.
+func served(t *testing.T) (*world, *pool) {
+	w := newWorld("a")
+	p := w.addPool("p", theAddress)
+	w.sync(0)
+	w.addNode("b")
+	w.addNode("c")
+	for range 3 {
+		w.sync(0)
+		p.answer("a", theAddress)
+		p.answer("b")
+		p.answer("c")
+	}
+	w.sync(time.Hour)
+	require.Contains(t, p.says("Ready"), "True")
+	return w, p
+}
+
+func TestAConvergedPoolHoldsNoRollCall(t *testing.T) {
+	w, p := served(t)
+	status, objects := p.Status, p.objects
+	w.sync(time.Hour)
+	require.Equal(t, status, p.Status)
+	require.Equal(t, objects, p.objects)
+}
+
+func TestADeadHoldersReportIsDiscounted(t *testing.T) {
+	w, p := served(t)
+	p.answer("b", theAddress)
+	w.sync(0)
+	p.answer("b", theAddress)
+	p.answer("c")
+	for range 100 {
+		w.sync(time.Second)
+		require.Equal(t, "b", p.Status.Addresses[0].Holder)
+		require.Contains(t, p.says("Conflict"), "False")
+		if w.now.Second()%20 == 0 {
+			clear(w.memory) // A new leader.
+		}
+		p.answer("b", theAddress)
+		p.answer("c")
+	}
+	require.Contains(t, p.Status.Nodes[0].Message, "does not report")
+}
+
+func TestTwoLiveHoldersAreAConflictUntilOneDies(t *testing.T) {
+	w, p := served(t)
+	for second := range 100 {
+		p.answer("a", theAddress)
+		p.answer("b", theAddress)
+		if w.sync(time.Second); second > 5 {
+			require.Contains(t, p.says("Conflict"), "True MultipleHolders 198.51.100.1 is held by a, b")
+			require.NotEmpty(t, w.plans[p].degraded.Lines)
+		}
+	}
+	for range 35 {
+		p.answer("b", theAddress)
+		w.sync(time.Second)
+	}
+	require.Contains(t, p.says("Conflict"), "False")
+}
+
+func TestADeadHolderThatNobodyReplaces(t *testing.T) {
+	w, p := served(t)
+	w.nodes[0].Status.Conditions[0].Status = corev1.ConditionUnknown
+	for range 10 {
+		w.sync(time.Second)
+		p.answer("b")
+		p.answer("c")
+	}
+	require.Contains(t, p.says("Available"), "False NoHolder No agent reports holding 198.51.100.1")
+	require.Empty(t, w.plans[p].unavailable.Lines)
+	clear(w.memory)
+	w.sync(testConfig.DegradedAfter)
+	require.Equal(t, []string{"Pool system/p: No agent reports holding 198.51.100.1"}, w.plans[p].unavailable.Lines)
+}
+
+func TestAHandoverDoesNotFlickerAvailable(t *testing.T) {
+	w, p := served(t)
+	p.answer("a")
+	w.sync(0)
+	require.Contains(t, p.says("Available"), "True")
+	require.Contains(t, p.says("Ready"), "False NoHolder")
+}
+
+func TestACordonedNodeHandsOverAndARebootIsNoFault(t *testing.T) {
+	w, p := served(t)
+	standby := p.Status.Addresses[0].StandbyNode
+	w.nodes[0].Spec.Unschedulable = true
+	w.sync(0)
+	require.Equal(t, standby, p.Status.Addresses[0].PreferredNode)
+	require.Equal(t, v1alpha1.RoleLastResort, p.roles()["a"])
+
+	w.nodes[0].Status.Conditions[0].Status = corev1.ConditionUnknown
+	for range 200 {
+		p.answer("b")
+		p.answer("c")
+		p.answer(standby, theAddress)
+		w.sync(time.Second)
+		require.Empty(t, slices.Concat(w.plans[p].degraded.Lines, w.plans[p].progressing.Lines, w.plans[p].unavailable.Lines))
+	}
+	require.Contains(t, p.says("Ready"), "True")
+
+	w.nodes[0].Spec.Unschedulable, w.nodes[0].Status.Conditions[0].Status = false, corev1.ConditionTrue
+	w.sync(0)
+	require.Equal(t, standby, p.Status.Addresses[0].PreferredNode, "it moves back for no gain")
+}
+
+func TestWithEveryNodeCordonedTheAddressStays(t *testing.T) {
+	w, p := served(t)
+	for _, node := range w.nodes {
+		node.Spec.Unschedulable = true
+	}
+	w.sync(0)
+	require.Equal(t, "a", p.Status.Addresses[0].PreferredNode)
+}
+
+func TestAMissingAgentDegradesOnlyOnceItLasts(t *testing.T) {
+	w, p := served(t)
+	delete(p.agents, "b")
+	w.sync(0)
+	require.Contains(t, p.says("Ready"), "On node b, no agent runs")
+	require.Empty(t, w.plans[p].degraded.Lines)
+	w.sync(testConfig.DegradedAfter)
+	require.Contains(t, w.plans[p].degraded.Lines[0], "Pod Security")
+}
+
+func TestAUnicastNewcomerWaitsUntilEveryoneSendsToIt(t *testing.T) {
+	w, p := served(t)
+	p.Spec.Transport = v1alpha1.TransportUnicast
+	w.addNode("d")
+	for range 5 {
+		w.sync(time.Second)
+		p.answer("b")
+		p.answer("c")
+		p.answer("d")
+		require.Equal(t, v1alpha1.RoleJoining, p.roles()["d"])
+	}
+	p.answer("a", theAddress)
+	w.sync(0)
+	require.Equal(t, v1alpha1.RoleActive, p.roles()["d"])
+}
+
+func TestANodeThatLeavesIsSentToUntilItsAgentIsGone(t *testing.T) {
+	w, p := served(t)
+	w.nodes = w.nodes[1:]
+	w.sync(0)
+	require.Equal(t, v1alpha1.RoleLastResort, p.roles()["a"])
+	delete(p.agents, "a")
+	w.sync(0)
+	require.NotContains(t, p.roles(), "a")
+	require.NotContains(t, p.reportsMap.Data, "a")
+}
+
+// An agent takes an empty list of nodes for a static pod's config, which any node may serve.
+func TestWithNoMemberNoAddressIsPublished(t *testing.T) {
+	w, p := served(t)
+	w.nodes = nil
+	clear(p.agents)
+	w.sync(0)
+	config, err := vipconfig.Decode(p.published(vipconfig.ConfigKey))
+	require.NoError(t, err)
+	require.Empty(t, config.Addresses)
+}
+
+func TestOnlyTheImageAndTheChoiceOfNodesRestartAgents(t *testing.T) {
+	w, p := served(t)
+	daemonSet := p.daemonSet
+	p.Spec = spec{
+		Addresses: []string{"2001:db8::1"}, Interface: "eth1", Transport: v1alpha1.TransportUnicast, AdvertIntervalMilliseconds: 50,
+		Healthcheck: &v1alpha1.Healthcheck{TCPSocket: &v1alpha1.TCPSocketCheck{Port: 80}},
+	}
+	w.sync(0)
+	require.Contains(t, p.says("Configured"), "True")
+	require.Equal(t, daemonSet, p.daemonSet)
+
+	p.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	w.sync(0)
+	require.NotEmpty(t, w.plans[p].progressing.Lines)
+}
+
+func TestNewNamesEveryBadField(t *testing.T) {
+	_, err := New(Config{Namespace: "A", DegradedAfter: -1}, Dependencies{})
+	for _, field := range []string{"image", "namespace", "degradedAfter", "dependencies.client", "dependencies.pools", "dependencies.objects"} {
+		require.ErrorContains(t, err, field+":")
+	}
+}

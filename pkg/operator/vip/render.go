@@ -1,0 +1,67 @@
+package vip
+
+import (
+	"encoding/json"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/planeguard/planeguard/bindata"
+	"github.com/planeguard/planeguard/internal/rbacrule"
+	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+)
+
+// templateAnnotation tells an agent's pod from an outdated one.
+const templateAnnotation = "planeguard.dev/template-digest"
+
+const poolKind = "VirtualIPPool"
+
+func render(config Config, p *pool, spec v1alpha1.VirtualIPPoolSpec, agentConfig string, rollCall int, members []member) objects {
+	name := p.objectName()
+	meta := func(name string) metav1.ObjectMeta {
+		return metav1.ObjectMeta{
+			Namespace: p.Namespace, Name: name, Labels: labels.Merge(config.Labels, labels.Set{Label: p.Name}),
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: poolKind, Name: p.Name, UID: p.UID, Controller: new(true)}},
+		}
+	}
+	// The agents write the reports. These keys only say whose may stay.
+	reporters := map[string]string{}
+	for _, m := range members {
+		reporters[m.name] = ""
+	}
+	return objects{
+		configMap:  &corev1.ConfigMap{ObjectMeta: meta(name), Data: map[string]string{vipconfig.ConfigKey: agentConfig, vipconfig.RollCallKey: strconv.Itoa(rollCall)}},
+		reportsMap: &corev1.ConfigMap{ObjectMeta: meta(p.reportsName()), Data: reporters},
+		account:    &corev1.ServiceAccount{ObjectMeta: meta(name)},
+		role: &rbacv1.Role{ObjectMeta: meta(name), Rules: []rbacv1.PolicyRule{
+			rbacrule.One("", "configmaps", name, "watch"),
+			rbacrule.One("", "configmaps", p.reportsName(), "patch"),
+		}},
+		binding: &rbacv1.RoleBinding{
+			ObjectMeta: meta(name),
+			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
+			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: p.Namespace, Name: name}},
+		},
+		daemonSet: renderDaemonSet(config.Image, p, spec, meta(name)),
+	}
+}
+
+func renderDaemonSet(image string, p *pool, spec v1alpha1.VirtualIPPoolSpec, meta metav1.ObjectMeta) *appsv1.DaemonSet {
+	pod := vipconfig.AgentPod(image,
+		corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: meta.Name}}},
+		"--namespace="+p.Namespace, "--config-map="+meta.Name, "--reports-map="+p.reportsName())
+	pod.ServiceAccountName, pod.NodeSelector, pod.Tolerations = meta.Name, spec.NodeSelector, spec.Tolerations
+
+	daemonSet := bindata.MustDecode[appsv1.DaemonSet]("vip/daemonset.yaml")
+	daemonSet.ObjectMeta = meta
+	daemonSet.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{Label: p.Name}}
+	daemonSet.Spec.Template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: meta.Labels}, Spec: pod}
+	text, _ := json.Marshal(daemonSet.Spec.Template) // No field can fail to encode.
+	daemonSet.Spec.Template.Annotations = map[string]string{templateAnnotation: vipconfig.Digest(string(text))}
+	return daemonSet
+}

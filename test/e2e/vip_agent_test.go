@@ -1,0 +1,266 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
+
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/test/internal/cluster"
+	"github.com/planeguard/planeguard/test/internal/kubeadm"
+	"github.com/planeguard/planeguard/test/internal/process"
+	"github.com/planeguard/planeguard/test/internal/traffic"
+)
+
+func TestVIPCrashes(t *testing.T) {
+	f := beginFront(t)
+	neverDegraded(t)
+	var addresses []string
+	for host := 101; host <= 106; host++ {
+		addresses = append(addresses, front4(host))
+	}
+	f.Set(addresses, anyTaint)
+	status := f.AwaitSettled(3)
+	client, holder := f.probe(addresses[0])
+	dropped := status.Addresses[1+slices.IndexFunc(status.Addresses[1:], func(a v1alpha1.AddressStatus) bool { return a.Holder == holder.Name })].Address
+	awaitResponders := func(address string, wanted int) {
+		t.Helper()
+		f.must(cluster.Poll(t.Context(), failoverPatience, func() error {
+			responders, err := traffic.Responders(address)
+			return errors.Join(err, cluster.Expect(responders == wanted, "%d hosts answer ARP for %s", responders, address))
+		}))
+	}
+
+	t.Log("keepalived dies, and leaves a pid file that names a live process: the agent")
+	agent := f.agent(holder)
+	require.Equal(t, "0000000000003000", agent.capabilities, "more than NET_ADMIN and NET_RAW")
+	for _, file := range []string{"keepalived.pid", "vrrp.pid"} {
+		f.must(os.WriteFile(fmt.Sprintf("/proc/%d/root/run/planeguard/%s", agent.pid, file), []byte("1\n"), 0o600))
+	}
+	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
+		t.Log("keepalived gets the signal:", signal)
+		client.Reset()
+		f.must(syscall.Kill(-f.agent(holder).keepalived, signal))
+		cluster.Eventually(t, func() error { return cluster.Expect(len(client.Servers()) > 1, "no other node has taken over") })
+		f.awaitServed(client, addresses[0])
+		require.Equal(t, agent.pid, f.agent(holder).pid, "the agent has restarted")
+	}
+
+	t.Log("Both die and stay dead, and an address leaves the spec meanwhile")
+	thaw := freeze(t, []*kubeadm.Node{holder}, "kubelet")
+	f.must(syscall.Kill(agent.pid, syscall.SIGKILL)) // It is its container's first process, so keepalived goes with it.
+	standIn := client.Await(failoverPatience, traffic.IsNot(holder.Name))
+	f.SetAddresses(slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return address == dropped })...)
+	awaitResponders(addresses[0], 1)
+	awaitResponders(dropped, 0)
+	f.AwaitHolder(addresses[0], standIn)
+	thaw()
+	f.AwaitSettled(3)
+	f.awaitServed(client, addresses[0])
+	awaitResponders(dropped, 0)
+}
+
+type agentProcess struct {
+	// keepalived is the ID of its parent process and of its group.
+	pid, keepalived int
+	capabilities    string
+}
+
+func (f front) agent(node *kubeadm.Node) (agent agentProcess) {
+	f.t.Helper()
+	pids, err := node.Processes("planeguard", f.agentFlag())
+	f.must(err)
+	agent.pid = pids[0]
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", agent.pid))
+	f.must(err)
+	agent.capabilities = regexp.MustCompile(`CapBnd:\s+(\w+)`).FindStringSubmatch(string(status))[1]
+	all, err := node.Processes("keepalived", "--vrrp")
+	f.must(err)
+	for _, pid := range all {
+		if stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); err == nil && strings.Fields(string(stat))[3] == fmt.Sprint(agent.pid) {
+			agent.keepalived = pid
+		}
+	}
+	require.NotZero(f.t, agent.keepalived)
+	return agent
+}
+
+func TestVIPEdits(t *testing.T) {
+	f := beginFront(t)
+	neverDegraded(t)
+	var addresses []string
+	for host := 21; host <= 220; host++ {
+		addresses = append(addresses, front4(host))
+	}
+	// Reloads that come just as keepalived starts must not leave two holders.
+	f.Set(addresses[:1], anyTaint, unhurried)
+	for count := 2; count <= 200; count += 9 {
+		f.SetAddresses(addresses[:count]...)
+		time.Sleep(200 * time.Millisecond)
+	}
+	require.Equal(t, []int{67, 67, 66}, cluster.Shares(f.AwaitSettled(3)))
+	var clients []*traffic.Client
+	for _, address := range []string{addresses[1], addresses[2], addresses[3], addresses[199]} {
+		client, _ := f.probe(address)
+		clients = append(clients, client)
+	}
+	agents, losses := f.Agents(), watchLosses(t)
+
+	f.SetAddresses(append(addresses, front4(230))...)
+	f.probe(front4(230))
+	kept := addresses[1:]
+	f.SetAddresses(kept...)
+	for i := range 50 {
+		f.SetAddresses(append(slices.Clone(kept), front4(231+i%7), front6(231+i%3))...)
+		time.Sleep(50 * time.Millisecond)
+	}
+	f.SetAddresses(kept...)
+	f.AwaitSettled(3)
+
+	requireUndisturbed(t, clients...)
+	require.Contains(t, losses(), addresses[0])
+	for _, address := range losses() {
+		require.NotContains(t, kept, address, "a node has let go of it")
+	}
+	for node, pod := range f.Agents() {
+		require.Equal(t, agents[node].UID, pod.UID)
+		require.Zero(t, pod.Status.ContainerStatuses[0].RestartCount)
+	}
+}
+
+// watchLosses returns a function that lists the addresses that any node's kernel has removed from now on.
+func watchLosses(t *testing.T) func() []string {
+	var mu sync.Mutex
+	var lost []string
+	for _, node := range lab.Nodes {
+		updates := make(chan netlink.AddrUpdate, 1000)
+		require.NoError(t, node.InNetwork(func() error {
+			return netlink.AddrSubscribeWithOptions(updates, t.Context().Done(), netlink.AddrSubscribeOptions{ReceiveBufferSize: 8 << 20, ReceiveBufferForceSize: true})
+		}))
+		go func() {
+			for update := range updates {
+				if mu.Lock(); !update.NewAddr {
+					lost = append(lost, update.LinkAddress.IP.String())
+				}
+				mu.Unlock()
+			}
+		}()
+	}
+	return func() []string {
+		mu.Lock()
+		defer mu.Unlock()
+		return slices.Clone(lost)
+	}
+}
+
+func TestVIPUnicastJoin(t *testing.T) {
+	f := beginFront(t)
+	neverDegraded(t)
+	dropMulticastVRRP(f)
+	first, second, newcomer := lab.Nodes[0], lab.Nodes[1], lab.Nodes[2]
+	enlist := func(node *kubeadm.Node) { f.guard.Run("label", "--overwrite", "node", node.Name, "e2e-vip=yes") }
+	defer f.guard.Run("label", "nodes", "--all", "e2e-vip-")
+	enlist(first)
+	f.Set([]string{front4(101)}, anyTaint, unhurried, "transport: Unicast", `nodeSelector: {e2e-vip: "yes"}`)
+	f.AwaitSettled(1)
+	client, _ := f.probe(front4(101))
+	enlist(second)
+	f.AwaitSettled(2)
+
+	reconnect := filter(f, first, "output", "ip daddr 198.19.0.1 drop")
+	// The connection that it has must be gone too.
+	cluster.Eventually(t, func() error {
+		return cluster.Expect(!strings.Contains(f.run(first, "ss -Htn state established dst 198.19.0.1"), "198.19.0.1"), "still connected")
+	})
+	enlist(newcomer)
+	f.AwaitCondition("Ready", no, "On node "+newcomer.Name+", the agent waits for the others")
+	cluster.Consistently(t, 3*time.Second, func() error {
+		_, err := lab.Holder(front4(101))
+		return err
+	})
+	reconnect()
+	f.AwaitSettled(3)
+	requireUndisturbed(t, client)
+}
+
+func TestVIPBadNeighbours(t *testing.T) {
+	f := beginFront(t)
+	address, excluding := front4(107), "virtualRouterIDs: {excluded: [107]}"
+	f.Set([]string{address}, anyTaint, unhurried)
+	require.EqualValues(t, 107, f.AwaitSettled(3).Addresses[0].VirtualRouterID)
+	client, holder := f.probe(address)
+
+	t.Log("Addresses that are someone else's")
+	for bad, words := range map[string][]string{
+		lab.Nodes[1].IP:        {"NodeAddress", "node m2"},
+		lab.Nodes[2].FrontIP(): {"NodeAddress", "node m3"},
+		kubeadm.Endpoint:       {"AddressInUse", "static pod planeguard-vip"},
+	} {
+		f.SetAddresses(bad)
+		f.AwaitCondition("Configured", no, append(words, bad)...)
+	}
+	f.Set([]string{address}, anyTaint, unhurried, fmt.Sprintf("virtualRouterIDs: {pinned: [{address: %s, id: 100}]}", address))
+	f.AwaitCondition("Configured", no, "RouterIDInUse", "static pod planeguard-vip")
+
+	t.Log("An address in a subnet that one node lacks")
+	const elsewhere = "192.0.2.50"
+	lacking := lab.Others(holder)[0]
+	for i, node := range lab.Others(lacking) {
+		f.run(node, fmt.Sprintf("ip address add 192.0.2.%d/24 dev eth0", i+1))
+		defer f.run(node, fmt.Sprintf("ip address delete 192.0.2.%d/24 dev eth0", i+1))
+	}
+	f.Set([]string{address, elsewhere}, anyTaint, unhurried)
+	f.AwaitCondition("Ready", no, "AgentProblem", "On node "+lacking.Name, elsewhere+" is in the subnet of no interface")
+	cluster.Eventually(t, func() error {
+		node, err := lab.Holder(elsewhere)
+		return errors.Join(err, cluster.Expect(err != nil || strings.Contains(f.run(node, "ip -o address show eth0"), elsewhere+"/32"), "it is not on eth0"))
+	})
+	f.Set([]string{address}, anyTaint, unhurried)
+	f.AwaitSettled(3)
+
+	t.Log("A config that is broken behind the operator's back")
+	manage := func(state string) {
+		f.guard.Run("patch", "planeguard", "cluster", "--type=merge", "-p", `{"spec": {"managementState": "`+state+`"}}`)
+	}
+	manage("Unmanaged")
+	f.guard.AwaitCondition("VirtualIPAvailable", yes, "Unmanaged")
+	f.guard.Run("patch", "configmap", "-n", f.Namespace, f.Name+"-vip", "-p", `{"data": {"config.json": "{version: 1, interface: \"eth1\\n}\\nvrrp_script x {\", addresses: []}"}}`)
+	cluster.Eventually(t, func() error {
+		reports := f.guard.Run("get", "configmap", "-n", f.Namespace, f.Name+"-vip-reports", "-o", "jsonpath={.data}")
+		return cluster.Expect(strings.Count(reports, "the new config is refused: interface") == 3, "%s", reports)
+	})
+	manage("Managed")
+	f.AwaitSettled(3)
+
+	t.Log("A foreign router with our ID")
+	startForeignRouter(t, 107, front4(240))
+	f.AwaitCondition("Conflict", yes, "ForeignRouter", "Router "+front4(1)+" is also using ID 107")
+	f.guard.AwaitCondition("Degraded", yes, f.Name, front4(1))
+	requireUndisturbed(t, client)
+	f.Set([]string{address}, anyTaint, unhurried, excluding)
+	require.NotEqualValues(t, 107, f.AwaitSettled(3).Addresses[0].VirtualRouterID)
+	f.awaitServed(client, address)
+}
+
+// startForeignRouter runs keepalived in the client's namespace.
+func startForeignRouter(t *testing.T, id int, address string) {
+	dir := t.TempDir()
+	config := filepath.Join(dir, "keepalived.conf")
+	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, "vrrp_instance foreign {\ninterface %s\nvirtual_router_id %d\nvirtual_ipaddress {\n%s\n}\n}\n", kubeadm.FrontSwitch, id, address), 0o600))
+	router, err := process.Start(filepath.Join(dir, "log"), exec.Command("keepalived", "--vrrp", "--dont-fork", "--log-console", "--no-syslog",
+		"--use-file", config, "--pid", filepath.Join(dir, "pid"), "--vrrp_pid", filepath.Join(dir, "vrrp-pid")))
+	require.NoError(t, err)
+	t.Cleanup(router.Terminate)
+}
