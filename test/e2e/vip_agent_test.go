@@ -86,14 +86,9 @@ func (f front) agent(node *kubeadm.Node) (agent agentProcess) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", agent.pid))
 	f.must(err)
 	agent.capabilities = regexp.MustCompile(`CapBnd:\s+(\w+)`).FindStringSubmatch(string(status))[1]
-	all, err := node.Processes("keepalived", "--vrrp")
-	f.must(err)
-	for _, pid := range all {
-		if stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); err == nil && strings.Fields(string(stat))[3] == fmt.Sprint(agent.pid) {
-			agent.keepalived = pid
-		}
-	}
-	require.NotZero(f.t, agent.keepalived)
+	children := kubeadm.Descendants(agent.pid)
+	require.NotEmpty(f.t, children)
+	agent.keepalived = children[0]
 	return agent
 }
 

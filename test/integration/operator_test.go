@@ -310,7 +310,7 @@ func TestOnOpenShift(t *testing.T) {
 	version, err := exec.CommandContext(t.Context(), planeguard, "version").Output()
 	require.NoError(t, err)
 	awaitClusterOperator(`versions[?(@.name=="operator")].version`, strings.Fields(string(version))[1])
-	awaitClusterOperator("relatedObjects[*].name", in.Namespace+" server-guard-pdb cluster planeguard-system")
+	awaitClusterOperator("relatedObjects[*].name", in.Namespace+" server-guard-pdb cluster  planeguard-system")
 
 	// An upgrade to a bad image: the old version stands until every guard is replaced.
 	in.operator.Terminate()

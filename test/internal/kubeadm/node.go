@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -130,38 +129,11 @@ func (n *Node) PowerOff(ctx context.Context) error {
 
 // Run runs a program inside the node.
 func (n *Node) Run(ctx context.Context, words ...string) (string, error) {
-	return shell(ctx, "", append([]string{"nsenter", "--target", strconv.Itoa(n.init.PID()), "--all", "--"}, words...)...)
+	return shell(ctx, "", n.enter(words)...)
 }
 
-// Signal sends a signal to the processes that Processes finds.
-func (n *Node) Signal(program string, signal syscall.Signal, words ...string) error {
-	pids, err := n.Processes(program, words...)
-	for _, pid := range pids {
-		if failure := syscall.Kill(pid, signal); !errors.Is(failure, syscall.ESRCH) {
-			err = errors.Join(err, failure)
-		}
-	}
-	return err
-}
-
-// Processes finds the program wherever it runs on the node's own network, with all the given words among its arguments.
-func (n *Node) Processes(program string, words ...string) ([]int, error) {
-	// The sandbox's /proc shows only the lab's processes.
-	network := func(pid string) string {
-		link, _ := os.Readlink(filepath.Join("/proc", pid, "ns/net")) // A process that has ended matches nothing.
-		return link
-	}
-	entries, err := os.ReadDir("/proc")
-	var pids []int
-	for _, entry := range entries {
-		commandLine, _ := os.ReadFile(filepath.Join("/proc", entry.Name(), "cmdline"))
-		args := strings.Split(string(commandLine), "\x00")
-		lacks := slices.ContainsFunc(words, func(word string) bool { return !slices.Contains(args, word) })
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && filepath.Base(args[0]) == program && !lacks && network(entry.Name()) == network(strconv.Itoa(n.init.PID())) {
-			pids = append(pids, pid)
-		}
-	}
-	return pids, errors.Join(err, cluster.Expect(len(pids) > 0, "%s %v is not running on %s", program, words, n.Name))
+func (n *Node) enter(words []string) []string {
+	return append([]string{"nsenter", "--target", strconv.Itoa(n.init.PID()), "--all", "--"}, words...)
 }
 
 const manifests, crashed = "/etc/kubernetes/manifests/", "/etc/kubernetes/crashed/"
