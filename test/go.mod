@@ -72,7 +72,6 @@ require (
 	github.com/prometheus/client_golang v1.23.2 // indirect
 	github.com/prometheus/client_model v0.6.2 // indirect
 	github.com/prometheus/common v0.67.5 // indirect
-	github.com/prometheus/procfs v0.19.2 // indirect
 	github.com/robfig/cron v1.2.0 // indirect
 	github.com/sirupsen/logrus v1.9.3 // indirect
 	github.com/spf13/cobra v1.10.2 // indirect
@@ -128,6 +127,7 @@ require (
 	github.com/go-logr/logr v1.4.3
 	github.com/mdlayher/arp v0.0.0-20260528070854-93566ba168e9
 	github.com/planeguard/planeguard v0.0.0
+	github.com/prometheus/procfs v0.19.2
 	github.com/stretchr/testify v1.11.1
 	github.com/vishvananda/netlink v1.3.1
 	github.com/vishvananda/netns v0.0.5

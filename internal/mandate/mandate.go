@@ -31,6 +31,23 @@ type Mandate struct {
 	Reported []operatorv1.OperatorCondition
 }
 
+// MessageIfTrue returns the message of a reported condition, or "" unless it is True.
+func (m Mandate) MessageIfTrue(conditionType string) string {
+	return m.message(conditionType, operatorv1.ConditionTrue)
+}
+
+// MessageIfFalse returns the message of a reported condition, or "" unless it is False.
+func (m Mandate) MessageIfFalse(conditionType string) string {
+	return m.message(conditionType, operatorv1.ConditionFalse)
+}
+
+func (m Mandate) message(conditionType string, status operatorv1.ConditionStatus) string {
+	if condition := v1helpers.FindOperatorCondition(m.Reported, conditionType); condition != nil && condition.Status == status {
+		return condition.Message
+	}
+	return ""
+}
+
 // Reader asks for the mandate.
 type Reader struct {
 	// Operator may be nil, which counts as Managed.

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,9 +26,9 @@ type agent struct {
 	nodeIP netip.Addr
 	dir    runDir
 
-	// config is the last good one, and digest is empty until there is one.
-	config vipconfig.Config
-	digest string
+	// config is the last good one, and digest is empty until there is one. applied is the last that keepalived got.
+	config          vipconfig.Config
+	digest, applied string
 	// offered is the newest config text, and refusal is why it is not in force, if it is not.
 	offered, refusal string
 	rollCall         int
@@ -89,11 +90,7 @@ func run(ctx context.Context, o options, nodeIP netip.Addr) error {
 func (a *agent) resume(updates latest[update]) error {
 	if text, err := os.ReadFile(a.dir.lastGood()); err == nil {
 		a.offer(update{config: string(text)})
-		var left []netip.Addr
-		for _, instance := range plan(a.config, a.nodeName, a.nodeIP, a.network).instances {
-			left = append(left, instance.IP)
-		}
-		a.keeper.manage(left)
+		a.keeper.manage(a.layout.instances)
 		a.keeper.releaseAll()
 	}
 	if a.configMap != "" {
@@ -164,33 +161,37 @@ func (a *agent) converge() error {
 	if verdict, isNew := a.checker.ensure(a.config.Healthcheck, a.nodeIP); isNew {
 		a.unhealthy = verdict
 	}
-	err := a.daemon.ensure(a.layout.instances, a.unhealthy == "")
+	deaf := a.sentry.ensure(a.layout.instances)
+	cleared := a.sentry.cleared(a.layout.instances, a.daemon.running, time.Now())
+	err := a.daemon.ensure(cleared, a.unhealthy == "")
 	if errors.Is(err, errNeverRan) {
 		return err
 	}
-	a.daemonFault = errorText(errors.Join(err, a.sentry.ensure(a.layout.instances)))
+	a.daemonFault = errorText(errors.Join(err, a.daemon.crash(), deaf))
+	// With Unicast, a newcomer starts on the strength of this.
+	if a.daemon.current && reflect.DeepEqual(cleared, a.layout.instances) {
+		a.applied = a.digest
+	}
 	return nil
 }
 
 func (a *agent) report() vipconfig.Report {
-	problems := []string{a.daemonFault, message.Lines(a.layout.problems)}
+	problems := append([]string{a.daemonFault}, a.layout.problems...)
 	if a.refusal != "" {
 		problems = append(problems, "the new config is refused: "+a.refusal)
 	}
-	report := vipconfig.Report{
+	for _, link := range a.keeper.faultyLinks() {
+		problems = append(problems, "interface "+link+" is down, or has no address to send from")
+	}
+	return vipconfig.Report{
 		RollCall:  a.rollCall,
-		Digest:    a.reported.Digest,
+		Digest:    a.applied,
 		Held:      a.network.held,
 		Subnets:   a.layout.subnets,
 		Unhealthy: a.unhealthy,
-		Problem:   message.Clip(strings.Join(strings.FieldsFunc(strings.Join(problems, "\n"), func(r rune) bool { return r == '\n' }), "; ")),
+		Problem:   message.Clip(strings.Join(slices.DeleteFunc(problems, func(problem string) bool { return problem == "" }), "; ")),
 		Foreign:   a.sentry.sightings(time.Now()),
 	}
-	// With Unicast, a newcomer starts on the strength of this.
-	if a.daemon.current {
-		report.Digest = a.digest
-	}
-	return report
 }
 
 func errorText(err error) string {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"os/exec"
 	"reflect"
@@ -19,6 +18,7 @@ import (
 
 const (
 	restartPause = time.Second
+	crashMemory  = 5 * time.Second
 	// reloadPause merges a burst of edits, since keepalived sends no advert while it reloads.
 	reloadPause  = 400 * time.Millisecond
 	checkTimeout = 10 * time.Second
@@ -50,6 +50,7 @@ type daemon struct {
 	healthy   *bool
 	everRan   bool
 	notBefore time.Time
+	crashedAt time.Time
 
 	lookedAt time.Time
 	switches uint64
@@ -116,11 +117,7 @@ func (d *daemon) install(wanted []instance) error {
 		return err
 	}
 	d.running = wanted
-	addresses := make([]netip.Addr, len(wanted))
-	for i, instance := range wanted {
-		addresses[i] = instance.IP
-	}
-	d.keeper.manage(addresses)
+	d.keeper.manage(wanted)
 	return nil
 }
 
@@ -158,13 +155,25 @@ func (d *daemon) start() error {
 func (d *daemon) reap() error {
 	select {
 	case <-d.exited:
-		err := d.blame(errors.New("keepalived has ended; see the agent's log"))
+		d.crashedAt = time.Now()
+		err := d.blame(d.crash())
+		if !errors.Is(err, errNeverRan) {
+			err = nil
+		}
 		d.clear()
 		d.notBefore = time.Now().Add(restartPause)
 		return err
 	default:
 		return nil
 	}
+}
+
+// crash outlasts a restart, so that a crash loop reads as one lasting fault.
+func (d *daemon) crash() error {
+	if time.Since(d.crashedAt) < crashMemory {
+		return errors.New("keepalived has ended unexpectedly; see the agent's log")
+	}
+	return nil
 }
 
 // stop lets keepalived say goodbye, so that the standby takes over at once.

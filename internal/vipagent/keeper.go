@@ -36,14 +36,18 @@ type keeper struct {
 	quit     chan struct{}
 	running  sync.WaitGroup
 
-	mu     sync.Mutex
-	kernel kernel
-	// master has an entry for each managed address.
-	master map[netip.Addr]bool
+	mu      sync.Mutex
+	kernel  kernel
+	managed map[netip.Addr]standing
 	// heard is whether the running keepalived has announced any state.
 	heard    bool
 	listedAt time.Time
 }
+
+// standing is where a managed address belongs, and keepalived's last word on it.
+type standing struct{ link, state string }
+
+const stateMaster, stateFault = "MASTER", "FAULT"
 
 func startKeeper(fifoPath string) (*keeper, error) {
 	if err := errors.Join(os.RemoveAll(fifoPath), unix.Mkfifo(fifoPath, 0o600)); err != nil {
@@ -88,8 +92,8 @@ func (k *keeper) listen() {
 		}
 		ip, _ := netip.ParseAddr(strings.Trim(words[1], `"`)) // What is no address is not managed.
 		k.mu.Lock()
-		if _, managed := k.master[ip]; managed && words[2] != "MASTER_RX_LOWER_PRI" {
-			k.master[ip] = words[2] == "MASTER"
+		if known, managed := k.managed[ip]; managed && words[2] != "MASTER_RX_LOWER_PRI" {
+			k.managed[ip] = standing{link: known.link, state: words[2]}
 			k.heard = k.heard || words[2] != "STOP"
 		}
 		k.mu.Unlock()
@@ -112,7 +116,7 @@ func (k *keeper) keep() {
 		}
 		k.mu.Lock()
 		k.look(func(a kernelAddress) (keep bool, err error) {
-			switch master := k.master[a.prefix.Addr()]; {
+			switch master := k.managed[a.prefix.Addr()].state == stateMaster; {
 			case master && (due || !a.leased):
 				return true, k.kernel.renew(a)
 			// A renewal that raced with a step down has put it back. One with no lease is new, and its line is on the way.
@@ -145,7 +149,8 @@ func (k *keeper) look(tend func(kernelAddress) (keep bool, err error)) {
 	}
 	n := network{links: slices.Sorted(maps.Values(k.kernel.names))}
 	for _, a := range all {
-		if _, managed := k.master[a.prefix.Addr()]; !managed || !a.prefix.IsSingleIP() {
+		// A copy on another interface is not ours: kube-proxy's IPVS mode makes one of a Service's external IP.
+		if k.managed[a.prefix.Addr()].link != a.link || !a.prefix.IsSingleIP() {
 			a.leased = false
 			n.addresses = append(n.addresses, a)
 			continue
@@ -163,14 +168,14 @@ func (k *keeper) look(tend func(kernelAddress) (keep bool, err error)) {
 }
 
 // manage sets the addresses to look after. One that leaves the set is no longer renewed.
-func (k *keeper) manage(addresses []netip.Addr) {
+func (k *keeper) manage(instances []instance) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	master := map[netip.Addr]bool{}
-	for _, ip := range addresses {
-		master[ip] = k.master[ip]
+	managed := map[netip.Addr]standing{}
+	for _, i := range instances {
+		managed[i.IP] = standing{link: i.Interface, state: k.managed[i.IP].state}
 	}
-	k.master = master
+	k.managed = managed
 }
 
 // releaseAll removes every managed address. keepalived must not be running.
@@ -178,8 +183,8 @@ func (k *keeper) releaseAll() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.heard = false
-	for ip := range k.master {
-		k.master[ip] = false
+	for ip, known := range k.managed {
+		k.managed[ip] = standing{link: known.link}
 	}
 	k.look(func(a kernelAddress) (bool, error) { return false, k.kernel.remove(a) })
 }
@@ -190,8 +195,18 @@ func (k *keeper) hasHeard() bool {
 	return k.heard
 }
 
-func (k *keeper) isMaster() bool {
+func (k *keeper) isMaster() bool        { return len(k.linksIn(stateMaster)) > 0 }
+func (k *keeper) faultyLinks() []string { return k.linksIn(stateFault) }
+
+func (k *keeper) linksIn(state string) []string {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return slices.Contains(slices.Collect(maps.Values(k.master)), true)
+	var links []string
+	for _, known := range k.managed {
+		if known.state == state && !slices.Contains(links, known.link) {
+			links = append(links, known.link)
+		}
+	}
+	slices.Sort(links)
+	return links
 }

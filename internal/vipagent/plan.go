@@ -52,6 +52,11 @@ func plan(config vipconfig.Config, nodeName string, nodeIP netip.Addr, n network
 		}
 		if config.Transport == v1alpha1.TransportUnicast {
 			i.Source, i.Peers = source.prefix.Addr(), peersOf(address.IP, source.prefix, config, nodeName)
+			// With no peer keepalived would use multicast, and drop the address when the first one comes. Adverts to the
+			// address itself stay on its holder.
+			if len(i.Peers) == 0 {
+				i.Peers = []netip.Addr{address.IP}
+			}
 			// A node that the others do not send to would hear nothing, and claim everything.
 			if self, _ := config.Node(nodeName); !slices.Contains(self.Subnets, source.prefix) && !slices.Contains(config.Peers, i.Source) {
 				if len(config.Nodes) == 0 {

@@ -78,6 +78,8 @@ func TestUnicastPeers(t *testing.T) {
 
 	i = planFor(t, "203.0.113.100", `transport: Unicast, peers: [203.0.113.11, 203.0.113.12, "2001:db8::12"]`).instances[0]
 	require.Equal(t, []netip.Addr{ip("203.0.113.12")}, i.Peers)
+	i = planFor(t, "203.0.113.100", `transport: Unicast, peers: [203.0.113.11]`).instances[0]
+	require.Equal(t, []netip.Addr{i.IP}, i.Peers, "with none, keepalived would use multicast")
 }
 
 // grammar has every line that a rendered config may have.

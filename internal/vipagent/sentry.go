@@ -24,14 +24,19 @@ import (
 )
 
 const (
-	// A peer that is a moment behind in its config looks foreign too, so a sender must persist.
-	foreignAfter  = 2 * time.Second
-	foreignMemory = 12 * time.Second
-	maxSightings  = 10
+	// listenFirst is longer than the usual advert interval. keepalived puts off its own advert whenever it gets one
+	// with its ID, so once we speak, a slower router falls silent.
+	listenFirst = 1200 * time.Millisecond
+	// A peer that is a moment ahead or behind in its config looks foreign too.
+	peerLag = 2 * time.Second
+	// steadyAfter tells a router that would be missed from one that we have silenced.
+	steadyAfter  = 12 * time.Second
+	maxSightings = 10
 
 	// The layout of a VRRP advert, in both versions.
 	advertVersion3 = 0x31
 	routerIDOffset = 1
+	priorityOffset = 2
 	addressOffset  = 8
 )
 
@@ -41,8 +46,13 @@ type sentry struct {
 	sockets  []net.PacketConn
 	fault    error
 
+	// since is when each ID was first listened for.
+	since [vipconfig.MaxAddresses + 1]time.Time
+
 	mu   sync.Mutex
 	seen map[vipconfig.Foreign]span
+	// changed is when each ID last stopped standing for an address.
+	changed [vipconfig.MaxAddresses + 1]time.Time
 }
 
 type span struct{ first, last time.Time }
@@ -62,7 +72,7 @@ func (s *sentry) ensure(instances []instance) error {
 		key := segment{link: i.Interface, is4: i.IP.Is4()}
 		segments[key] = append(segments[key], i)
 	}
-	s.forgetUnless(instances)
+	s.turnTo(instances, time.Now())
 	s.watching, s.fault = instances, nil
 	for key, ours := range segments {
 		socket, err := listen(key, advertFilter(ours))
@@ -76,15 +86,34 @@ func (s *sentry) ensure(instances []instance) error {
 	return s.fault
 }
 
-// forgetUnless keeps only the sightings of IDs that still stand for the same address.
-func (s *sentry) forgetUnless(instances []instance) {
+// turnTo forgets what it knows of IDs that no longer stand for the same address.
+func (s *sentry) turnTo(instances []instance, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, old := range s.watching {
 		if !slices.ContainsFunc(instances, func(i instance) bool { return i.RouterID == old.RouterID && i.IP == old.IP }) {
 			maps.DeleteFunc(s.seen, func(router vipconfig.Foreign, _ span) bool { return router.RouterID == old.RouterID })
+			s.changed[old.RouterID] = now
 		}
 	}
+	for _, i := range instances {
+		s.since[i.RouterID] = cmp.Or(s.since[i.RouterID], now)
+	}
+}
+
+// cleared returns the wanted instances whose IDs have been listened for long enough. For any other, the address
+// goes on as it is running.
+func (s *sentry) cleared(wanted, running []instance, now time.Time) []instance {
+	var instances []instance
+	for _, i := range wanted {
+		if now.Sub(s.since[i.RouterID]) >= listenFirst {
+			instances = append(instances, i)
+		} else if at := slices.IndexFunc(running, func(old instance) bool { return old.IP == i.IP }); at >= 0 &&
+			!slices.ContainsFunc(wanted, func(other instance) bool { return other.RouterID == running[at].RouterID }) {
+			instances = append(instances, running[at])
+		}
+	}
+	return instances
 }
 
 func (s *sentry) stop() {
@@ -161,28 +190,33 @@ func (s *sentry) read(socket net.PacketConn, ours []instance) {
 			continue
 		}
 		sender, _ := netip.AddrFromSlice(from.(*net.IPAddr).IP)
-		s.note(vipconfig.Foreign{RouterID: ours[i].RouterID, Sender: sender.Unmap()}, time.Now())
+		s.note(vipconfig.Foreign{RouterID: ours[i].RouterID, Sender: sender.Unmap()}, packet[priorityOffset] == 0, time.Now())
 	}
 }
 
-func (s *sentry) note(router vipconfig.Foreign, now time.Time) {
+func (s *sentry) note(router vipconfig.Foreign, leaving bool, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.seen == nil {
 		s.seen = map[vipconfig.Foreign]span{}
 	}
-	if known, found := s.seen[router]; found || len(s.seen) < maxSightings {
+	if known, found := s.seen[router]; leaving {
+		delete(s.seen, router)
+	} else if now.Sub(s.changed[router.RouterID]) >= 2*peerLag && (found || len(s.seen) < maxSightings) {
 		s.seen[router] = span{first: cmp.Or(known.first, now), last: now}
 	}
 }
 
+// sightings has a router until it says goodbye or the ID is changed, or until a steady one falls silent.
 func (s *sentry) sightings(now time.Time) []vipconfig.Foreign {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.DeleteFunc(s.seen, func(_ vipconfig.Foreign, seen span) bool { return now.Sub(seen.last) > foreignMemory })
+	maps.DeleteFunc(s.seen, func(_ vipconfig.Foreign, seen span) bool {
+		return seen.last.Sub(seen.first) > steadyAfter && now.Sub(seen.last) > steadyAfter
+	})
 	var routers []vipconfig.Foreign
 	for router, seen := range s.seen {
-		if seen.last.Sub(seen.first) >= foreignAfter {
+		if now.Sub(seen.first) >= peerLag {
 			routers = append(routers, router)
 		}
 	}

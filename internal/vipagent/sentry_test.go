@@ -35,18 +35,42 @@ func TestAdvertFilter(t *testing.T) {
 	}
 }
 
-func TestOnlyARouterThatPersistsIsForeign(t *testing.T) {
-	s, start := sentry{watching: []instance{{RouterID: 7}}}, time.Now()
-	router := vipconfig.Foreign{RouterID: 7, Sender: ip("198.51.100.1")}
-	s.note(router, start)
-	require.Empty(t, s.sightings(start.Add(foreignAfter)))
-	s.note(router, start.Add(foreignAfter))
-	require.Equal(t, []vipconfig.Foreign{router}, s.sightings(start.Add(foreignAfter)))
-	require.Empty(t, s.sightings(start.Add(time.Minute)))
+func TestSightings(t *testing.T) {
+	router, start := vipconfig.Foreign{RouterID: 7, Sender: ip("198.51.100.1")}, time.Now()
+	at := func(seconds int) time.Time { return start.Add(time.Duration(seconds) * time.Second) }
+	watch := func() *sentry { return &sentry{watching: []instance{{RouterID: 7}}} }
+	t.Run("a router that we have silenced stays until it says goodbye", func(t *testing.T) {
+		s := watch()
+		s.note(router, false, at(0))
+		require.Equal(t, []vipconfig.Foreign{router}, s.sightings(at(3600)))
+		s.note(router, true, at(3600))
+		require.Empty(t, s.sightings(at(3600)))
+	})
+	t.Run("a steady router is missed", func(t *testing.T) {
+		s := watch()
+		s.note(router, false, at(0))
+		s.note(router, false, at(20))
+		require.NotEmpty(t, s.sightings(at(21)))
+		require.Empty(t, s.sightings(at(40)))
+	})
+	t.Run("a peer that is ahead of an edit or behind it is not foreign", func(t *testing.T) {
+		s := watch()
+		s.note(router, false, at(0))
+		require.Empty(t, s.sightings(at(1)))
+		s.turnTo([]instance{{RouterID: 7, IP: ip("198.51.100.7")}}, at(1))
+		s.note(router, false, at(2))
+		require.Empty(t, s.sightings(at(60)))
+	})
+}
 
-	// Two edits that each find a peer behind do not add up.
-	s.note(router, start)
-	s.forgetUnless([]instance{{RouterID: 7, IP: ip("198.51.100.7")}})
-	s.note(router, start.Add(foreignAfter))
-	require.Empty(t, s.sightings(start.Add(foreignAfter)))
+func TestAnIDIsListenedForBeforeItIsUsed(t *testing.T) {
+	var s sentry
+	start := time.Now()
+	a, b := instance{IP: ip("198.51.100.1"), RouterID: 1}, instance{IP: ip("198.51.100.2"), RouterID: 2}
+	running := []instance{a, b}
+	s.turnTo(running, start.Add(-time.Hour))
+	wanted := []instance{a, {IP: b.IP, RouterID: 9}, {IP: ip("198.51.100.3"), RouterID: 3}}
+	s.turnTo(wanted, start)
+	require.Equal(t, running, s.cleared(wanted, running, start))
+	require.Equal(t, wanted, s.cleared(wanted, running, start.Add(listenFirst)))
 }

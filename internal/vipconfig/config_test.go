@@ -42,6 +42,15 @@ func TestDecodeRefuses(t *testing.T) {
 	}
 }
 
+func TestAForgedReportIsBounded(t *testing.T) {
+	held := func(count int) string { return `{"held": ["192.0.2.1"` + strings.Repeat(`,"192.0.2.1"`, count) + `]}` }
+	report, err := DecodeReport(held(100))
+	require.NoError(t, err)
+	require.Len(t, report.Held, 1)
+	_, err = DecodeReport(held(90_000))
+	require.ErrorContains(t, err, "larger than")
+}
+
 func requireRanked(t *testing.T, priorities []int) {
 	require.Len(t, slices.Compact(slices.Sorted(slices.Values(priorities))), len(priorities), "two nodes would race")
 	require.Less(t, slices.Max(priorities), 255, "that is the address's owner, which ignores health")

@@ -1,13 +1,19 @@
 package vipconfig
 
 import (
+	"encoding/json"
+	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
-// MaxSubnets bounds Report.Subnets.
-const MaxSubnets = 32
+const (
+	// MaxSubnets bounds Report.Subnets.
+	MaxSubnets     = 32
+	maxReportBytes = 24 << 10
+)
 
 // Report is what an agent writes under its node's name in the pool's second ConfigMap, whenever it changes.
 // There is no heartbeat: a controller in doubt holds a roll call.
@@ -31,6 +37,18 @@ type Report struct {
 type Foreign struct {
 	RouterID v1alpha1.RouterID `json:"routerID"`
 	Sender   netip.Addr        `json:"sender"`
+}
+
+// DecodeReport refuses a report that is longer than an agent's can be, since a tenant may have written it.
+func DecodeReport(text string) (Report, error) {
+	var r Report
+	if len(text) > maxReportBytes {
+		return r, fmt.Errorf("the report is larger than %d bytes", maxReportBytes)
+	}
+	err := json.Unmarshal([]byte(text), &r)
+	slices.SortFunc(r.Held, netip.Addr.Compare)
+	r.Held = slices.Compact(r.Held)
+	return r, err
 }
 
 // UsableSubnets returns the reported subnets that may go into a Config.

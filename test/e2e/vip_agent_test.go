@@ -192,7 +192,7 @@ func TestVIPUnicastJoin(t *testing.T) {
 
 func TestVIPBadNeighbours(t *testing.T) {
 	f := beginFront(t)
-	address, excluding := front4(107), "virtualRouterIDs: {excluded: [107]}"
+	address := front4(107)
 	f.Set([]string{address}, anyTaint, unhurried)
 	require.EqualValues(t, 107, f.AwaitSettled(3).Addresses[0].VirtualRouterID)
 	client, holder := f.probe(address)
@@ -239,14 +239,21 @@ func TestVIPBadNeighbours(t *testing.T) {
 	manage("Managed")
 	f.AwaitSettled(3)
 
-	t.Log("A foreign router with our ID")
-	startForeignRouter(t, 107, front4(240))
-	f.AwaitCondition("Conflict", yes, "ForeignRouter", "Router "+front4(1)+" is also using ID 107")
+	t.Log("A copy of the address on another interface, as kube-proxy makes in IPVS mode")
+	f.run(holder, "ip address add "+address+"/32 dev eth0")
+	time.Sleep(time.Second)
+	require.NotContains(t, f.run(holder, "ip -o address show eth0"), "dynamic", "the agent has put a lifetime on it")
+	f.run(holder, "ip address delete "+address+"/32 dev eth0")
+
+	t.Log("A foreign router that has the ID of a new address")
+	startForeignRouter(t, 108, front4(240))
+	f.SetAddresses(address, front4(108))
+	f.AwaitCondition("Conflict", yes, "ForeignRouter", "Router "+front4(1)+" has also advertised with ID 108")
 	f.guard.AwaitCondition("Degraded", yes, f.Name, front4(1))
+	f.Set([]string{address, front4(108)}, anyTaint, unhurried, "virtualRouterIDs: {excluded: [108]}")
+	require.NotEqualValues(t, 108, f.AwaitSettled(3).Addresses[1].VirtualRouterID)
+	f.probe(front4(108))
 	requireUndisturbed(t, client)
-	f.Set([]string{address}, anyTaint, unhurried, excluding)
-	require.NotEqualValues(t, 107, f.AwaitSettled(3).Addresses[0].VirtualRouterID)
-	f.awaitServed(client, address)
 }
 
 // startForeignRouter runs keepalived in the client's namespace.
@@ -258,4 +265,5 @@ func startForeignRouter(t *testing.T, id int, address string) {
 		"--use-file", config, "--pid", filepath.Join(dir, "pid"), "--vrrp_pid", filepath.Join(dir, "vrrp-pid")))
 	require.NoError(t, err)
 	t.Cleanup(router.Terminate)
+	cluster.Eventually(t, func() error { return cluster.Expect(strings.Contains(router.Log(10), "MASTER"), "%s", router.Log(10)) })
 }

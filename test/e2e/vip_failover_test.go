@@ -48,6 +48,7 @@ func TestVIPFailover(t *testing.T) {
 					f.Await(func(status v1alpha1.VirtualIPPoolStatus) error {
 						return cluster.Expect(slices.Equal(cluster.Shares(status), []int{2, 2}), "the survivors share %v", status.Addresses)
 					})
+					f.AwaitCondition("Ready", no, "AgentProblem", holder.Name)
 					reconnect()
 				})
 				survives("service dies", f.services[holder].Kill, func() { f.must(f.services[holder].Start()) })

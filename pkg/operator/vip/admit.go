@@ -1,6 +1,7 @@
 package vip
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -32,13 +33,18 @@ type ledger struct {
 }
 
 // admit settles which pool serves what. Static pods come first, then whatever is being served, then new wishes.
-// What an edit gives up stays booked until the next sync, when the edit is on record.
+// What an edit gives up stays booked until the edit is on record and the agents have been told.
 func admit(config Config, s snapshot) []admission {
 	l := newLedger(s)
 	admissions := make([]admission, len(s.pools))
 	for i, p := range s.pools {
 		admissions[i] = l.incumbent(p)
 		l.book(p, admissions[i])
+	}
+	for _, p := range s.pools {
+		for _, address := range p.agentConfig.Addresses {
+			l.addresses[address.IP], l.ids[address.RouterID] = cmp.Or(l.addresses[address.IP], p.owner()), cmp.Or(l.ids[address.RouterID], p.owner())
+		}
 	}
 	for i, p := range s.pools {
 		if p.DeletionTimestamp == nil {
@@ -150,7 +156,8 @@ func (l ledger) checkAddresses(config Config, policy Policy, p *pool, r request,
 		granted := p.Namespace == config.Namespace || slices.ContainsFunc(policy.Grants[p.Namespace], func(cidr netip.Prefix) bool { return cidr.Contains(ip) })
 		// Some cloud providers list every address of a machine, so one that is being served may show up on its holder.
 		node := own[ip]
-		if node == "" && !slices.Contains(last.addresses, ip) {
+		onMember := slices.ContainsFunc(p.Status.Nodes, func(n v1alpha1.PoolNodeStatus) bool { return n.Name == l.nodes[ip] })
+		if node == "" && (!onMember || !slices.Contains(last.addresses, ip)) {
 			node = l.nodes[ip]
 		}
 		switch owner := rival(l.addresses, ip, p); {

@@ -126,10 +126,30 @@ func TestAServedAddressThatShowsUpElsewhere(t *testing.T) {
 	w.sync(0)
 	require.Contains(t, p.says("Configured"), "True", "a cloud provider that lists every address must not take it down")
 
+	stranger := w.addNode("stranger")
+	stranger.Spec.Taints, stranger.Status.Addresses[0].Address = []corev1.Taint{{Key: "other", Effect: corev1.TaintEffectNoSchedule}}, "198.51.100.3"
+	w.sync(0)
+	require.Contains(t, p.says("Configured"), "198.51.100.3 is an address of node stranger")
+
 	p.answer("b")
 	w.static = []staticPod{{name: "api", addresses: []vipconfig.Address{{IP: netip.MustParseAddr("198.51.100.2"), RouterID: 3}}}}
 	w.sync(0)
 	require.Equal(t, map[string]v1alpha1.RouterID{"198.51.100.1": 1, "198.51.100.3": 255}, p.ids())
+}
+
+func TestAnAddressIsBookedUntilItsAgentsAreTold(t *testing.T) {
+	w := newWorld("a")
+	giver := w.addPool("giver", "198.51.100.1", "198.51.100.2")
+	w.sync(0)
+	published := giver.agentConfig
+	giver.Spec.Addresses = giver.Spec.Addresses[:1]
+	w.sync(0)
+	giver.agentConfig = published // The write has failed.
+	taker := w.addPool("taker", "198.51.100.2")
+	w.sync(0)
+	require.Contains(t, taker.says("Configured"), "AddressInUse")
+	w.sync(0)
+	require.Contains(t, taker.says("Configured"), "True")
 }
 
 func TestTwoLeadersThatGaveOutOneIDAreMended(t *testing.T) {

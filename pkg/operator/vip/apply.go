@@ -37,8 +37,7 @@ type step interface {
 	remove(context.Context) error
 }
 
-// steps returns the pool's objects, each after those that it needs. The config is first, so that no other
-// object's failure holds up a handover.
+// steps returns the pool's objects, each after those that it needs. The config is first.
 func steps(client kubernetes.Interface, p *pool, want objects) []step {
 	core, rbac, ns := client.CoreV1(), client.RbacV1(), p.Namespace
 	return []step{

@@ -42,8 +42,7 @@ func (j *judge) assess() {
 	}
 
 	// A pool that has never served anything is Degraded, but takes nothing down.
-	since := meta.FindStatusCondition(j.plan.status.Conditions, v1alpha1.PoolAvailable).LastTransitionTime
-	if len(j.addresses) > 0 && !unheld.Empty() && j.clock.Reached(since.Add(j.config.DegradedAfter)) {
+	if len(j.addresses) > 0 && !unheld.Empty() && (j.clock.Lasted("unavailable", j.config.DegradedAfter) || j.named(j.mandate.MessageIfFalse(ControllerName+"Available"))) {
 		j.escalate(&j.plan.unavailable, unheld)
 	}
 	j.escalate(&j.plan.degraded, conflicts)
@@ -62,6 +61,9 @@ func setCondition(status *v1alpha1.VirtualIPPoolStatus, c operatorv1.OperatorCon
 
 func (j *judge) labelled(line string) string { return fmt.Sprintf("Pool %s: %s", j.pool, line) }
 
+// named reports whether one of the operator's conditions is about this pool.
+func (j *judge) named(message string) bool { return strings.Contains(message, j.labelled("")) }
+
 func (j *judge) escalate(to *conditions.Notes, notes conditions.Notes) {
 	for _, line := range notes.Lines {
 		to.Add(notes.Reason, j.labelled(line))
@@ -70,7 +72,7 @@ func (j *judge) escalate(to *conditions.Notes, notes conditions.Notes) {
 
 // degradeIfLasting carries on from an earlier leader's report, so that a change of leader clears nothing.
 func (j *judge) degradeIfLasting(fact, reason, line string) {
-	if line = message.Clip(j.labelled(line)); j.clock.Lasted(fact, j.config.DegradedAfter) || strings.Contains(j.degradedBefore, line) {
+	if line = message.Clip(j.labelled(line)); j.clock.Lasted(fact, j.config.DegradedAfter) || strings.Contains(j.mandate.MessageIfTrue(ControllerName+"Degraded"), line) {
 		j.plan.degraded.Add(reason, line)
 	}
 }
@@ -110,7 +112,7 @@ func (j *judge) assessConflicts() (conflicts conditions.Notes) {
 	for _, m := range j.members {
 		for _, router := range m.report.Foreign {
 			if m.agent != nil && !j.silent[m.name] {
-				conflicts.Addf("ForeignRouter", "Router %s is also using ID %d; exclude that ID", router.Sender, router.RouterID)
+				conflicts.Addf("ForeignRouter", "Router %s has also advertised with ID %d; exclude that ID", router.Sender, router.RouterID)
 			}
 		}
 	}
@@ -128,7 +130,9 @@ func (j *judge) assessAgents() (unready conditions.Notes) {
 			unready.Add(reason, line)
 			j.degradeIfLasting("agent on "+m.name, reason, line)
 		}
-		if m.up && m.selected && m.agent != nil && m.agent.Annotations[templateAnnotation] != j.plan.objects.daemonSet.Spec.Template.Annotations[templateAnnotation] {
+		outdated := m.agent != nil && m.agent.Annotations[templateAnnotation] != j.plan.objects.daemonSet.Spec.Template.Annotations[templateAnnotation]
+		// A rollout ends when its last replacement runs. Outside one, an agent that starts is no news.
+		if m.up && m.selected && (outdated || !m.running() && j.named(j.mandate.MessageIfTrue(ControllerName+"Progressing"))) {
 			j.plan.progressing.Add("RollingOut", j.labelled("replacing the outdated agents"))
 		}
 	}

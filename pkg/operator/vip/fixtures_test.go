@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/planeguard/planeguard/internal/mandate"
 	"github.com/planeguard/planeguard/internal/stopwatch"
 	"github.com/planeguard/planeguard/internal/vipconfig"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
@@ -30,9 +31,10 @@ var testConfig = Config{Image: "example.com/planeguard:1", Namespace: "system", 
 // world runs the controller's decisions, and takes every write as done.
 type world struct {
 	snapshot
-	now    time.Time
-	memory map[*pool]poolMemory
-	plans  map[*pool]plan
+	now     time.Time
+	mandate mandate.Mandate
+	memory  map[*pool]poolMemory
+	plans   map[*pool]plan
 }
 
 func newWorld(nodes ...string) *world {
@@ -66,11 +68,12 @@ func (w *world) sync(after time.Duration) {
 	for i, admitted := range admit(testConfig, w.snapshot) {
 		p := w.pools[i]
 		clock := stopwatch.NewPass(w.memory[p].starts, w.now)
-		j := judge{config: testConfig, pool: p, admission: admitted, memory: w.memory[p], now: w.now, clock: clock}
+		j := judge{config: testConfig, pool: p, admission: admitted, memory: w.memory[p], now: w.now, clock: clock, mandate: w.mandate}
 		w.plans[p] = j.decide(w.snapshot)
 		w.memory[p] = poolMemory{starts: clock.Starts(), call: w.plans[p].call}
 		status := w.plans[p].status
 		p.Status, p.objects = *status.DeepCopy(), w.plans[p].objects
+		p.readConfig()
 	}
 }
 

@@ -56,7 +56,7 @@ func enrol(p *pool, spec v1alpha1.VirtualIPPoolSpec, nodes []*corev1.Node) []mem
 	members := gather(p, spec, nodes)
 	founding := !slices.ContainsFunc(members, member.admitted)
 	mayJoin := func(m member) bool {
-		// A newcomer is preferred only once it can serve, or its addresses would move twice.
+		// Like a node that comes back, a newcomer is preferred only once it can serve, or its addresses would move twice.
 		return founding || m.report.Digest != ""
 	}
 	if spec.Transport == v1alpha1.TransportUnicast {
@@ -65,7 +65,7 @@ func enrol(p *pool, spec v1alpha1.VirtualIPPoolSpec, nodes []*corev1.Node) []mem
 	for i, m := range members {
 		switch {
 		case !m.admitted() && (!m.selected || !mayJoin(m)):
-		case m.inService:
+		case m.inService && (m.role != v1alpha1.RoleLastResort || m.running()):
 			members[i].role = v1alpha1.RoleActive
 		default:
 			members[i].role = v1alpha1.RoleLastResort
@@ -117,12 +117,10 @@ func gather(p *pool, spec v1alpha1.VirtualIPPoolSpec, nodes []*corev1.Node) []me
 // unicastGate lets a newcomer in once every running member sends to it. Before that it would hear no holder,
 // and claim every address.
 func unicastGate(p *pool, members []member) func(member) bool {
-	text := p.published(vipconfig.ConfigKey)
-	published, err := vipconfig.Decode(text)
-	digest := vipconfig.Digest(text)
+	digest := vipconfig.Digest(p.published(vipconfig.ConfigKey))
 	lagging := slices.ContainsFunc(members, func(m member) bool { return m.admitted() && m.running() && m.report.Digest != digest })
 	return func(m member) bool {
-		listed, _ := published.Node(m.name)
-		return err == nil && !lagging && m.report.Digest != "" && len(listed.Subnets) > 0 && slices.Equal(listed.Subnets, m.report.UsableSubnets())
+		listed, _ := p.agentConfig.Node(m.name)
+		return !lagging && m.report.Digest != "" && len(listed.Subnets) > 0 && slices.Equal(listed.Subnets, m.report.UsableSubnets())
 	}
 }

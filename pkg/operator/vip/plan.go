@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/planeguard/planeguard/internal/conditions"
+	"github.com/planeguard/planeguard/internal/mandate"
 	"github.com/planeguard/planeguard/internal/stopwatch"
 	"github.com/planeguard/planeguard/internal/vipconfig"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
@@ -21,6 +22,8 @@ type poolMemory struct {
 	retryAt time.Time
 	// unrecorded is whether it was the status that failed.
 	unrecorded bool
+	// configWritten is whether the last write of the config succeeded.
+	configWritten bool
 }
 
 // plan is what is wanted for one pool.
@@ -45,9 +48,9 @@ type judge struct {
 	memory poolMemory
 	now    time.Time
 	clock  *stopwatch.Pass
-	// degradedBefore is the message of the operator's Degraded condition.
-	degradedBefore string
-	plan           plan
+	// mandate has what the operator's conditions say so far.
+	mandate mandate.Mandate
+	plan    plan
 }
 
 // decide is a pure function of the judge's inputs.
@@ -72,7 +75,11 @@ func (j *judge) decide(s snapshot) plan {
 	for _, m := range j.members {
 		node := vipconfig.Node{Name: m.name, Role: m.role}
 		if agents.Transport == v1alpha1.TransportUnicast {
-			node.Subnets = m.report.UsableSubnets()
+			// An agent that found itself unlisted would stop, so a lost report must not unlist it.
+			listed, _ := p.agentConfig.Node(m.name)
+			if node.Subnets = m.report.UsableSubnets(); len(node.Subnets) == 0 {
+				node.Subnets = listed.Subnets
+			}
 		}
 		agents.Nodes = append(agents.Nodes, node)
 		status.Nodes = append(status.Nodes, v1alpha1.PoolNodeStatus{Name: m.name, Zone: m.zone, Role: m.role})

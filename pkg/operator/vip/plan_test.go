@@ -5,9 +5,11 @@ import (
 	"testing"
 	"time"
 
+	operatorv1 "github.com/openshift/api/operator/v1"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/planeguard/planeguard/internal/conditions"
 	"github.com/planeguard/planeguard/internal/vipconfig"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
@@ -86,9 +88,46 @@ func TestADeadHolderThatNobodyReplaces(t *testing.T) {
 	}
 	require.Contains(t, p.says("Available"), "False NoHolder No agent reports holding 198.51.100.1")
 	require.Empty(t, w.plans[p].unavailable.Lines)
-	clear(w.memory)
 	w.sync(testConfig.DegradedAfter)
-	require.Equal(t, []string{"Pool system/p: No agent reports holding 198.51.100.1"}, w.plans[p].unavailable.Lines)
+	want := []string{"Pool system/p: No agent reports holding 198.51.100.1"}
+	require.Equal(t, want, w.plans[p].unavailable.Lines)
+
+	clear(w.memory) // A new leader.
+	w.mandate.Reported = []operatorv1.OperatorCondition{conditions.New("VirtualIPAvailable", false, "NoHolder", want[0])}
+	w.sync(0)
+	require.Equal(t, want, w.plans[p].unavailable.Lines)
+}
+
+func TestACorrectedPoolGetsTimeToStart(t *testing.T) {
+	w := newWorld("a")
+	p := w.addPool("p", "127.0.0.1")
+	w.sync(0)
+	p.Spec.Addresses = []string{theAddress}
+	w.sync(time.Hour)
+	require.Empty(t, w.plans[p].unavailable.Lines)
+}
+
+func TestLosingTheReportsUnlistsNoUnicastNode(t *testing.T) {
+	w, p := served(t)
+	p.Spec.Transport = v1alpha1.TransportUnicast
+	w.sync(0)
+	before := p.agentConfig
+	clear(p.reports)
+	w.sync(0)
+	require.Equal(t, before, p.agentConfig)
+	require.Equal(t, "1", p.published(vipconfig.RollCallKey))
+}
+
+func TestARolloutPassesADeadNodeAndEndsWithItsLastAgent(t *testing.T) {
+	w, p := served(t)
+	w.nodes[2].Status.Conditions[0].Status, p.agents["c"].Status.Conditions = corev1.ConditionUnknown, nil
+	delete(p.agents, "b")
+	w.sync(0)
+	require.EqualValues(t, 2, p.daemonSet.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable.IntVal)
+	require.Empty(t, w.plans[p].progressing.Lines)
+	w.mandate.Reported = []operatorv1.OperatorCondition{conditions.New("VirtualIPProgressing", true, "RollingOut", "Pool system/p: replacing")}
+	w.sync(0)
+	require.NotEmpty(t, w.plans[p].progressing.Lines)
 }
 
 func TestAHandoverDoesNotFlickerAvailable(t *testing.T) {
@@ -118,7 +157,12 @@ func TestACordonedNodeHandsOverAndARebootIsNoFault(t *testing.T) {
 	require.Contains(t, p.says("Ready"), "True")
 
 	w.nodes[0].Spec.Unschedulable, w.nodes[0].Status.Conditions[0].Status = false, corev1.ConditionTrue
+	p.agents["a"].Status.Conditions = nil
 	w.sync(0)
+	require.Equal(t, v1alpha1.RoleLastResort, p.roles()["a"], "its agent is not back")
+	p.answer("a")
+	w.sync(0)
+	require.Equal(t, v1alpha1.RoleActive, p.roles()["a"])
 	require.Equal(t, standby, p.Status.Addresses[0].PreferredNode, "it moves back for no gain")
 }
 

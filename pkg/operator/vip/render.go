@@ -12,6 +12,7 @@ import (
 
 	"github.com/planeguard/planeguard/bindata"
 	"github.com/planeguard/planeguard/internal/rbacrule"
+	"github.com/planeguard/planeguard/internal/readiness"
 	"github.com/planeguard/planeguard/internal/vipconfig"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
@@ -31,8 +32,13 @@ func render(config Config, p *pool, spec v1alpha1.VirtualIPPoolSpec, agentConfig
 	}
 	// The agents write the reports. These keys only say whose may stay.
 	reporters := map[string]string{}
+	daemonSet := renderDaemonSet(config.Image, p, spec, meta(name))
 	for _, m := range members {
 		reporters[m.name] = ""
+		// A dead node's agent counts as unavailable, and would stop a rollout until it came back.
+		if m.selected && !m.up && m.agent != nil && !readiness.Pod(m.agent) {
+			daemonSet.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable.IntVal++
+		}
 	}
 	return objects{
 		configMap:  &corev1.ConfigMap{ObjectMeta: meta(name), Data: map[string]string{vipconfig.ConfigKey: agentConfig, vipconfig.RollCallKey: strconv.Itoa(rollCall)}},
@@ -47,7 +53,7 @@ func render(config Config, p *pool, spec v1alpha1.VirtualIPPoolSpec, agentConfig
 			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
 			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: p.Namespace, Name: name}},
 		},
-		daemonSet: renderDaemonSet(config.Image, p, spec, meta(name)),
+		daemonSet: daemonSet,
 	}
 }
 

@@ -2,7 +2,6 @@ package vip
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -31,6 +30,8 @@ type snapshot struct {
 type pool struct {
 	*v1alpha1.VirtualIPPool
 	objects
+	// agentConfig is what the agents have been given. It is zero if there is none, or it is bad.
+	agentConfig vipconfig.Config
 	// agents and reports are by node.
 	agents  map[string]*corev1.Pod
 	reports map[string]vipconfig.Report
@@ -51,11 +52,9 @@ type staticPod struct {
 	addresses []vipconfig.Address
 }
 
-func (p *pool) String() string     { return p.Namespace + "/" + p.Name }
-func (p *pool) objectName() string { return p.Name + "-vip" }
-func (p *pool) reportsName() string {
-	return p.objectName() + "-reports"
-}
+func (p *pool) String() string      { return p.Namespace + "/" + p.Name }
+func (p *pool) objectName() string  { return p.Name + "-vip" }
+func (p *pool) reportsName() string { return p.objectName() + "-reports" }
 
 var labelled = func() labels.Selector {
 	requirement, _ := labels.NewRequirement(Label, selection.Exists, nil) // The label is well formed.
@@ -124,13 +123,19 @@ func (c *controller) observePool(resource *v1alpha1.VirtualIPPool) *pool {
 	if p.reportsMap != nil {
 		for node, text := range p.reportsMap.Data {
 			// One that cannot be read counts as missing, and a roll call replaces it.
-			var report vipconfig.Report
-			if json.Unmarshal([]byte(text), &report) == nil {
+			if report, err := vipconfig.DecodeReport(text); err == nil {
 				p.reports[node] = report
 			}
 		}
 	}
+	p.readConfig()
 	return p
+}
+
+func (p *pool) readConfig() {
+	if config, err := vipconfig.Decode(p.published(vipconfig.ConfigKey)); err == nil {
+		p.agentConfig = config
+	}
 }
 
 // published returns a value of the ConfigMap that the agents follow.

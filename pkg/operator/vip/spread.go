@@ -46,6 +46,10 @@ func spread(addresses []netip.Addr, nodes, nodesBefore zones, before placements)
 	standbys, standbysBefore, owned := map[netip.Addr]string{}, map[netip.Addr]string{}, map[string][]netip.Addr{}
 	for _, ip := range addresses {
 		standbysBefore[ip], owned[preferred[ip]] = before[ip].standby, append(owned[preferred[ip]], ip)
+		// An address waits where it is until its new node is healthy.
+		if _, stays := nodes[holders[ip]]; stays && holders[ip] != preferred[ip] {
+			standbysBefore[ip] = holders[ip]
+		}
 	}
 	for failed, orphans := range owned {
 		survivors := maps.Clone(nodes)

@@ -148,6 +148,9 @@ func TestSpreadAsNodesComeAndGo(t *testing.T) {
 			if zoneCount == 1 && len(next) > 0 {
 				require.Equal(t, fewestMoves(placed, next), moved(placed, after))
 				for ip, place := range placed {
+					if !leaving && after[ip].preferred != place.preferred {
+						require.Equal(t, place.preferred, after[ip].standby, "it would move twice if the newcomer were unhealthy")
+					}
 					if leaving && place.preferred == name {
 						require.Equal(t, place.standby, after[ip].preferred, "it moves again after failing over")
 					}

@@ -7,7 +7,6 @@ import (
 
 	operatorv1 "github.com/openshift/api/operator/v1"
 	"github.com/openshift/library-go/pkg/controller/factory"
-	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -63,7 +62,7 @@ func (c *controller) sync(ctx context.Context, syncContext factory.SyncContext) 
 			if m.Decision == conditional.Delete {
 				plans[i].status = dormant(p, m.Reason, m.Why, now)
 			} else {
-				j := judge{config: c.config, pool: p, admission: admissions[i], memory: memories[i], now: now, clock: clock, degradedBefore: reported(m, "Degraded")}
+				j := judge{config: c.config, pool: p, admission: admissions[i], memory: memories[i], now: now, clock: clock, mandate: m}
 				plans[i] = j.decide(s)
 			}
 			memories[i].starts, memories[i].call = clock.Starts(), plans[i].call
@@ -97,11 +96,19 @@ func (c *controller) apply(ctx context.Context, p *pool, wanted plan, decision c
 	switch memory.unrecorded = err != nil; {
 	case err != nil:
 	case resting:
+		// No other object's failure may hold up a handover.
+		if memory.configWritten && wanted.objects.configMap != nil {
+			memory.configWritten = ensureAll(ctx, steps(c.deps.Client, p, wanted.objects)[:1]) == nil
+		}
 		return memory.retryAt.Sub(began)
 	case decision == conditional.Delete:
 		err = removeAll(ctx, steps(c.deps.Client, p, objects{}))
 	case wanted.status.Serving != nil:
-		err = ensureAll(ctx, steps(c.deps.Client, p, wanted.objects))
+		all := steps(c.deps.Client, p, wanted.objects)
+		err = ensureAll(ctx, all[:1])
+		if memory.configWritten = err == nil; err == nil {
+			err = ensureAll(ctx, all[1:])
+		}
 	}
 	failedBefore := memory.failure != ""
 	if memory.failure = ""; err != nil {
@@ -143,14 +150,6 @@ func (c *controller) record(ctx context.Context, p *pool, status v1alpha1.Virtua
 	return nil
 }
 
-// reported returns the message of one of the controller's conditions, if that is True.
-func reported(m mandate.Mandate, suffix string) string {
-	if !v1helpers.IsOperatorConditionTrue(m.Reported, ControllerName+suffix) {
-		return ""
-	}
-	return v1helpers.FindOperatorCondition(m.Reported, ControllerName+suffix).Message
-}
-
 // report rolls the pools up into the operator's conditions.
 func (c *controller) report(ctx context.Context, m mandate.Mandate, plans []plan) error {
 	var unavailable, degraded, progressing conditions.Notes
@@ -160,7 +159,7 @@ func (c *controller) report(ctx context.Context, m mandate.Mandate, plans []plan
 		progressing.Include(p.progressing)
 	}
 	if c.deps.OnStatus != nil {
-		c.deps.OnStatus(Status{UpToDate: progressing.Empty()})
+		c.deps.OnStatus(Status{UpToDate: progressing.Empty() && m.Decision != conditional.Leave})
 	}
 	available := unavailable.Condition(ControllerName+"Available", true, "No address has been without a holder for long")
 	if m.Decision != conditional.Create {
@@ -173,7 +172,7 @@ func (c *controller) report(ctx context.Context, m mandate.Mandate, plans []plan
 	wanted := []operatorv1.OperatorCondition{available, fault, progressing.Condition(ControllerName+"Progressing", false, "No rollout is under way")}
 	if len(plans) == 0 {
 		wanted = nil
-	} else if !degraded.Empty() && fault.Message != reported(m, "Degraded") {
+	} else if !degraded.Empty() && fault.Message != m.MessageIfTrue(ControllerName+"Degraded") {
 		c.recorder.Warning(fault.Reason, fault.Message)
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
