@@ -341,14 +341,18 @@ func TestOnOpenShift(t *testing.T) {
 
 func TestInstallConfinedToSomeNamespaces(t *testing.T) {
 	in := newInstallation(t)
-	in.Run("delete", "clusterrolebinding", "planeguard-guards")
+	in.Run("delete", "clusterrolebinding", "planeguard-guards", "planeguard-pools")
 	t.Cleanup(func() { require.NoError(t, plane.Install(context.Background(), planeguard, "--image", oldImage)) })
 	require.NoError(t, plane.Install(t.Context(), planeguard, "--image", oldImage, "--guard-namespaces", in.Namespace))
 
 	in.apply(in.entry("server", ""), `{name: elsewhere, preset: Kubeadm}`)
 	in.start(oldImage)
 	in.AwaitBudget(2, 3)
-	in.AwaitCondition("Degraded", yes, "kube-system/elsewhere cannot read its namespace")
+	in.AwaitCondition("Degraded", yes, "ElsewhereGuard", "forbidden", `namespace "kube-system"`)
+	for namespace, want := range map[string]bool{"kube-system": false, in.Namespace: false, cluster.OperatorNamespace: true} {
+		_, err := in.Kubectl(t.Context(), "auth", "can-i", "create", "daemonsets", "-n", namespace, "--as=system:serviceaccount:planeguard-system:planeguard")
+		require.Equal(t, want, err == nil, namespace)
+	}
 	in.apply(in.entry("server", ""))
 	in.AwaitCondition("Degraded", no)
 	in.awaitOutput("[server]", "get", "planeguard", "cluster", "-o", "jsonpath=[{.status.guards[*].name}]")

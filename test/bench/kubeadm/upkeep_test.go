@@ -41,10 +41,13 @@ func imageChange(b *testing.B, ours cluster.Guard, peer *peer) figures.Row {
 	return figures.Row{Measure: "Fewest healthy guards of 3 during an image change", Peer: []float64{float64(fewestPeer())}, Ours: []float64{float64(fewestOurs())}}
 }
 
-// containerMemory takes the working set of every guard container from the kubelets.
 func containerMemory(b *testing.B) figures.Row {
 	time.Sleep(20 * time.Second) // The kubelet's figures are up to 15 s old.
-	row := figures.Row{Measure: "Working set of one guard container, MiB"}
+	return figures.Row{Measure: "Working set of one guard container, MiB", Peer: workingSets(b, "peer-guard-"), Ours: workingSets(b, "control-plane-guard-")}
+}
+
+// workingSets asks the kubelets for those of the containers of pods with this prefix, in MiB.
+func workingSets(b *testing.B, prefix string) (mebibytes []float64) {
 	for _, node := range lab.Nodes {
 		var summary struct {
 			Pods []struct {
@@ -59,17 +62,14 @@ func containerMemory(b *testing.B) figures.Row {
 		require.NoError(b, json.Unmarshal(data, &summary))
 		for _, pod := range summary.Pods {
 			for _, container := range pod.Containers {
-				switch mebibytes := container.Memory.WorkingSetBytes / (1 << 20); pod.PodRef.Name {
-				case "peer-guard-" + node.Name:
-					row.Peer = append(row.Peer, mebibytes)
-				case "control-plane-guard-" + node.Name:
-					row.Ours = append(row.Ours, mebibytes)
+				if strings.HasPrefix(pod.PodRef.Name, prefix) {
+					mebibytes = append(mebibytes, container.Memory.WorkingSetBytes/(1<<20))
 				}
 			}
 		}
 	}
-	require.NotEmpty(b, row.Ours)
-	return row
+	require.NotEmpty(b, mebibytes)
+	return mebibytes
 }
 
 // budgetRestored measures the peer once: it waits for an unrelated event, which can take five minutes.

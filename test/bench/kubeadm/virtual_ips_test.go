@@ -224,17 +224,24 @@ func BenchmarkManyAddresses(b *testing.B) {
 	c.peer, c.pool = nil, &pool
 	failover.Ours = c.linkCut("Link cut").Ours
 	c.calm()
-	cpu.Ours, memory.Ours = cost(b, func(node *kubeadm.Node) []int {
+	agent := func(node *kubeadm.Node) []int {
 		pids, err := node.Processes("planeguard", "--config-map=bench-vip")
 		require.NoError(b, err)
 		return append(pids, kubeadm.Descendants(pids[0])...)
-	})
-	figures.Print("MetalK8s", failover, cpu, memory)
+	}
+	cpu.Ours, memory.Ours = cost(b, agent)
+	workingSet := figures.Row{Measure: "Working set of the container, MiB", Ours: workingSets(b, "bench-vip-")}
+
+	pool.Set(addresses, poolSpec, "advertIntervalMilliseconds: 300")
+	slowFailover, slowCPU := c.linkCut("Link cut at 300 ms"), figures.Row{Measure: "CPU per node at 300 ms, % of a core"}
+	c.calm()
+	slowCPU.Ours, _ = cost(b, agent)
+	figures.Print("MetalK8s", failover, cpu, memory, workingSet, slowFailover, slowCPU)
 }
 
-// cost measures each node's processes for 30 s. Memory counts the pages of programs and libraries in full.
+// cost measures each node's processes for 20 s. Memory counts the pages of programs and libraries in full.
 func cost(b *testing.B, processesOf func(*kubeadm.Node) []int) (cpu, memory []float64) {
-	const window = 30 * time.Second
+	const window = 20 * time.Second
 	read := func(node *kubeadm.Node) (seconds, mebibytes float64) {
 		for _, pid := range processesOf(node) {
 			process, err := procfs.NewProc(pid)
@@ -242,7 +249,6 @@ func cost(b *testing.B, processesOf func(*kubeadm.Node) []int) (cpu, memory []fl
 			stat, err := process.Stat()
 			require.NoError(b, err)
 			seconds, mebibytes = seconds+stat.CPUTime(), mebibytes+float64(stat.ResidentMemory())/(1<<20)
-			b.Logf("%s %s: %.2f s, %d MiB", node.Name, stat.Comm, stat.CPUTime(), stat.ResidentMemory()>>20)
 		}
 		return seconds, mebibytes
 	}

@@ -3,14 +3,21 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"os"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 )
 
-// Patience is how long tests wait for what should happen. It is no target for speed.
-const Patience = 3 * time.Minute
+// Patience is how long tests wait for what should happen. It is no target for speed. TEST_PATIENCE shortens it,
+// for when a test is expected to fail.
+var Patience = func() time.Duration {
+	if patience, err := time.ParseDuration(os.Getenv("TEST_PATIENCE")); err == nil {
+		return patience
+	}
+	return 3 * time.Minute
+}()
 
 // Poll calls check until it returns nil, and returns its last error if the time runs out first.
 func Poll(ctx context.Context, timeout time.Duration, check func() error) error {
