@@ -29,9 +29,21 @@ linters:
           - {pkg: github.com/planeguard/planeguard/internal/guardset, desc: wiring imports the packages and not the reverse}
           - {pkg: github.com/planeguard/planeguard/internal/manifests, desc: wiring imports the packages and not the reverse}
           - {pkg: github.com/planeguard/planeguard/internal/operator, desc: wiring imports the packages and not the reverse}
-          - {pkg: k8s.io/cloud-provider/app, desc: providers belong in their own binary}
-        guard:
-          files: ["**/pkg/operator/guard/**", "**/pkg/operator/conditional/**"]
+          - {pkg: github.com/planeguard/planeguard/internal/poolset, desc: wiring imports the packages and not the reverse}
+          - {pkg: github.com/planeguard/planeguard/internal/vipagent, desc: a consumer should vendor no netlink code}
+        cloud-app:
+          files: [$all, "!**/cmd/planeguard-cloud-controller-manager/**"]
+          deny:
+          - {pkg: k8s.io/cloud-provider/app, desc: it belongs in its own binary}
+        controllers:
+          files: ["**/pkg/operator/guard/*.go", "**/pkg/operator/vip/*.go", "**/pkg/operator/nodelifecycle/*.go", "!**/example_test.go"]
+          deny:
+          - {pkg: github.com/planeguard/planeguard/pkg/cloudprovider, desc: a controller knows no provider}
+          - {pkg: github.com/planeguard/planeguard/pkg/operator/guard, desc: the controllers do not import each other}
+          - {pkg: github.com/planeguard/planeguard/pkg/operator/nodelifecycle, desc: the controllers do not import each other}
+          - {pkg: github.com/planeguard/planeguard/pkg/operator/vip, desc: the controllers do not import each other}
+        no-crds:
+          files: ["**/pkg/operator/guard/**", "**/pkg/operator/conditional/**", "**/pkg/operator/nodelifecycle/**", "**/pkg/cloudprovider/**"]
           deny:
           - {pkg: github.com/planeguard/planeguard/pkg/apis, desc: a consumer needs none of our CRDs}
           - {pkg: github.com/planeguard/planeguard/pkg/generated, desc: a consumer needs none of our CRDs}

@@ -29,7 +29,7 @@ image:
 	go -C hack/image build -o $(TOOLS)/image .
 	$(TOOLS)/image --tag '$(IMAGE)' --output '$(ARCHIVE)' --arch $(ARCH) --user 65532:65532 --cmd /usr/bin/pause \
 		--debian-root '$(DEBIAN_ROOT)' --debian-program /usr/sbin/keepalived \
-		_output/$(ARCH)/planeguard _output/$(ARCH)/pause
+		_output/$(ARCH)/planeguard _output/$(ARCH)/planeguard-cloud-controller-manager _output/$(ARCH)/pause
 
 test: test-unit test-integration
 

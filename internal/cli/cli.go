@@ -43,6 +43,7 @@ func manifestsCommand() *cobra.Command {
 	flags.StringSliceVar(&options.PoolNamespaces, "pool-namespaces", nil,
 		"Grant the right to run virtual IP pools only in the operator's namespace and these, which must exist. The default is all, or none with --guard-namespaces.")
 	flags.BoolVar(&onlyCRDs, "crds", false, "Print only the CRDs.")
+	command.AddCommand(cloudControllerManagerManifestsCommand(), cloudHostManifestsCommand())
 	return command
 }
 

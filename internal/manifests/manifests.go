@@ -1,4 +1,5 @@
-// Package manifests renders the operator's install, and the static pod of a virtual IP.
+// Package manifests renders the installs of the operator and the cloud controller manager,
+// and the static pod of a virtual IP.
 package manifests
 
 import (
@@ -98,10 +99,14 @@ func Write(out io.Writer, options Options) error {
 	objects := []runtime.Object{namespace, &corev1.ServiceAccount{ObjectMeta: meta(Namespace, name)}}
 	objects = append(append(objects, rbac(options)...), deployment)
 
-	var stream bytes.Buffer
-	if err := WriteCRDs(&stream); err != nil {
+	if err := WriteCRDs(out); err != nil {
 		return err
 	}
+	return writeObjects(out, objects)
+}
+
+func writeObjects(out io.Writer, objects []runtime.Object) error {
+	var stream bytes.Buffer
 	for _, object := range objects {
 		document, err := toYAML(object)
 		if err != nil {

@@ -23,7 +23,7 @@ func TestBadOptionsPrintNothing(t *testing.T) {
 
 func TestNoRuleHasAWildcardOrReachesSecrets(t *testing.T) {
 	var rules []rbacv1.PolicyRule
-	for _, object := range rbac(Options{}) {
+	for _, object := range slices.Concat(rbac(Options{}), cloudRBAC()) {
 		switch role := object.(type) {
 		case *rbacv1.ClusterRole:
 			rules = append(rules, role.Rules...)

@@ -21,13 +21,12 @@ func rbac(options Options) []runtime.Object {
 	objects := []runtime.Object{
 		&rbacv1.ClusterRole{ObjectMeta: meta("", name), Rules: slices.Concat(
 			operator.ClusterRules(), guardset.ClusterRules(), guard.ClusterRules(), poolset.ClusterRules(), vip.ClusterRules())},
-		bindEverywhere(name),
+		operatorAccount.bindEverywhere(name),
 		&rbacv1.Role{ObjectMeta: meta(Namespace, name), Rules: slices.Concat(operator.NamespaceRules(), poolset.NamespaceRules())},
-		bindIn(Namespace, name, "Role", name),
+		operatorAccount.bindIn(Namespace, name, "Role", name),
 		&rbacv1.Role{ObjectMeta: meta(metav1.NamespaceDefault, endpointsRole), Rules: apifailover.Rules()},
-		bindIn(metav1.NamespaceDefault, endpointsRole, "Role", endpointsRole),
-		// The metrics endpoint checks client certificates against the cluster's own authorities.
-		bindIn(metav1.NamespaceSystem, name+"-authentication", "Role", "extension-apiserver-authentication-reader"),
+		operatorAccount.bindIn(metav1.NamespaceDefault, endpointsRole, "Role", endpointsRole),
+		operatorAccount.readAuthentication(),
 	}
 	poolNamespaces := options.PoolNamespaces
 	// The right to make a DaemonSet anywhere would undo the guards' confinement.
@@ -43,24 +42,36 @@ func rbac(options Options) []runtime.Object {
 func grant(role string, rules []rbacv1.PolicyRule, namespaces []string) []runtime.Object {
 	objects := []runtime.Object{&rbacv1.ClusterRole{ObjectMeta: meta("", role), Rules: rules}}
 	if len(namespaces) == 0 {
-		return append(objects, bindEverywhere(role))
+		return append(objects, operatorAccount.bindEverywhere(role))
 	}
 	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(namespaces))) {
-		objects = append(objects, bindIn(namespace, role, "ClusterRole", role))
+		objects = append(objects, operatorAccount.bindIn(namespace, role, "ClusterRole", role))
 	}
 	return objects
 }
 
-var subjects = []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: Namespace, Name: name}}
+// account is a service account.
+type account struct{ namespace, name string }
 
-func bindEverywhere(role string) runtime.Object {
+var operatorAccount = account{namespace: Namespace, name: name}
+
+func (a account) subjects() []rbacv1.Subject {
+	return []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: a.namespace, Name: a.name}}
+}
+
+func (a account) bindEverywhere(role string) runtime.Object {
 	return &rbacv1.ClusterRoleBinding{
-		ObjectMeta: meta("", role), Subjects: subjects, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
+		ObjectMeta: meta("", role), Subjects: a.subjects(), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
 	}
 }
 
-func bindIn(namespace, binding, kind, role string) runtime.Object {
+func (a account) bindIn(namespace, binding, kind, role string) runtime.Object {
 	return &rbacv1.RoleBinding{
-		ObjectMeta: meta(namespace, binding), Subjects: subjects, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: role},
+		ObjectMeta: meta(namespace, binding), Subjects: a.subjects(), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: role},
 	}
+}
+
+// readAuthentication lets a metrics endpoint check client certificates against the cluster's own authorities.
+func (a account) readAuthentication() runtime.Object {
+	return a.bindIn(metav1.NamespaceSystem, a.name+"-authentication", "Role", "extension-apiserver-authentication-reader")
 }

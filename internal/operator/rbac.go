@@ -10,17 +10,14 @@ import (
 
 // ClusterRules returns the cluster-wide rights that this package needs.
 func ClusterRules() []rbacv1.PolicyRule {
-	return []rbacv1.PolicyRule{
+	return append([]rbacv1.PolicyRule{
 		rbacrule.All(v1alpha1.SchemeGroupVersion.Group, "planeguards", "list", "watch"),
 		rbacrule.All(v1alpha1.SchemeGroupVersion.Group, "planeguards/status", "patch"),
 		rbacrule.All(configv1.GroupName, "infrastructures", "list", "watch"),
 		rbacrule.All(configv1.GroupName, "clusteroperators", "list", "watch", "create"),
 		rbacrule.One(configv1.GroupName, "clusteroperators", name, "delete"),
 		rbacrule.One(configv1.GroupName, "clusteroperators/status", name, "update"),
-		// The metrics endpoint asks the API server who is calling, and whether they may.
-		rbacrule.All("authentication.k8s.io", "tokenreviews", "create"),
-		rbacrule.All("authorization.k8s.io", "subjectaccessreviews", "create"),
-	}
+	}, rbacrule.Reviews()...)
 }
 
 // NamespaceRules returns the rights that this package needs in the operator's namespace.

@@ -14,3 +14,8 @@ func One(group, resource, name string, verbs ...string) rbacv1.PolicyRule {
 	rule.ResourceNames = []string{name}
 	return rule
 }
+
+// Reviews let a metrics endpoint ask the API server who is calling, and whether they may.
+func Reviews() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{All("authentication.k8s.io", "tokenreviews", "create"), All("authorization.k8s.io", "subjectaccessreviews", "create")}
+}

@@ -17,6 +17,8 @@ type Trigger struct {
 	Concerns func(metav1.Object) bool
 	// Changed picks the updates. Nil means all.
 	Changed func(before, after metav1.Object) bool
+	// Wake, if set, is called with the object's name in place of the Set's.
+	Wake func(name string)
 	// Optional informers are not waited for. One whose API is absent would never sync, and library-go ends
 	// the process over that.
 	Optional bool
@@ -65,20 +67,27 @@ func (s Set) Run(ctx context.Context, wake func()) error {
 	return nil
 }
 
-func (t Trigger) handler(wake func()) cache.ResourceEventHandler {
+func (t Trigger) handler(wakeAll func()) cache.ResourceEventHandler {
+	wake := func(item any) {
+		if t.Wake == nil {
+			wakeAll()
+		} else if name, err := cache.DeletionHandlingObjectToName(item); err == nil {
+			t.Wake(name.Name)
+		}
+	}
 	return cache.FilteringResourceEventHandler{
 		FilterFunc: func(item any) bool {
 			object, isObject := item.(metav1.Object)
 			return !isObject || t.Concerns == nil || t.Concerns(object) // Tombstones are rare, and all let through.
 		},
 		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc: func(any) { wake() },
+			AddFunc: wake,
 			UpdateFunc: func(before, after any) {
 				if t.Changed == nil || t.Changed(before.(metav1.Object), after.(metav1.Object)) {
-					wake()
+					wake(after)
 				}
 			},
-			DeleteFunc: func(any) { wake() },
+			DeleteFunc: wake,
 		},
 	}
 }

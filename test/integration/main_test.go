@@ -1,4 +1,4 @@
-// Package integration tests the guard and the operator against real etcd, kube-apiserver and
+// Package integration tests the controllers and the binaries against real etcd, kube-apiserver and
 // kube-controller-manager, with the RBAC that the install grants.
 package integration
 
@@ -71,5 +71,10 @@ func run(m *testing.M) (code int, err error) {
 	if machines, err = standin.New(ctx, plane.Kube); err != nil {
 		return 0, err
 	}
+	defer func() {
+		if guestPlane != nil {
+			guestPlane.Stop()
+		}
+	}()
 	return m.Run(), nil
 }

@@ -19,7 +19,7 @@ const imagesPerWorker = 25
 func workerName(index int) string { return fmt.Sprint("worker-", index) }
 
 // createWorker registers a Node with the fields that a kubelet fills in.
-func createWorker(ctx context.Context, client kubernetes.Interface, index int) error {
+func createWorker(ctx context.Context, client kubernetes.Interface, index int, changes ...func(*corev1.Node)) error {
 	name := workerName(index)
 	capacity := corev1.ResourceList{"cpu": resource.MustParse("8"), "memory": resource.MustParse("32Gi"), "pods": resource.MustParse("110")}
 	node := &corev1.Node{
@@ -41,6 +41,9 @@ func createWorker(ctx context.Context, client kubernetes.Interface, index int) e
 		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{
 			Names: []string{fmt.Sprintf("%s@sha256:%x", repository, sha256.Sum256([]byte(repository))), repository + ":v1"}, SizeBytes: 1 << 26,
 		})
+	}
+	for _, change := range changes {
+		change(node)
 	}
 	_, err := client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
 	return err

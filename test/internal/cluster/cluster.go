@@ -2,6 +2,7 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os/exec"
@@ -75,6 +76,9 @@ func (c *Cluster) Install(ctx context.Context, planeguard string, flags ...strin
 	}
 	if _, err := c.KubectlWithInput(ctx, string(manifests), "apply", "--server-side", "-f", "-"); err != nil {
 		return err
+	}
+	if !bytes.Contains(manifests, []byte("kind: CustomResourceDefinition")) {
+		return nil
 	}
 	return c.AwaitCRDs(ctx)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"io"
+	"net"
 	"net/http"
 
 	"github.com/planeguard/planeguard/test/internal/cluster"
@@ -52,4 +53,20 @@ func (o *Operator) Get(ctx context.Context, path, token string) (code int, body 
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
 	return response.StatusCode, string(data), err
+}
+
+// StartCloudControllerManager runs that binary with the rights that its install grants, which must have been applied.
+func (c *ControlPlane) StartCloudControllerManager(ctx context.Context, program string, args ...string) (*Operator, error) {
+	kubeconfig, err := c.KubeconfigFor(ctx, "kube-system", "planeguard-cloud-controller-manager")
+	if err != nil {
+		return nil, err
+	}
+	addresses, err := process.FreeAddresses(1)
+	if err != nil {
+		return nil, err
+	}
+	host, port, _ := net.SplitHostPort(addresses[0])
+	p, err := c.run(program, append(args, "--kubeconfig", kubeconfig, "--authentication-kubeconfig", kubeconfig, "--authorization-kubeconfig", kubeconfig,
+		"--bind-address", host, "--secure-port", port)...)
+	return &Operator{Process: p, URL: "https://" + addresses[0]}, err
 }

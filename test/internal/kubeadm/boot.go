@@ -38,8 +38,8 @@ func bootNode(labDir, name string) error {
 	// A conntrack size of zero leaves that machine-wide setting alone.
 	go n.keepRunning(adminConfig, n.program("kube-proxy"), "--kubeconfig", adminConfig, "--master", n.server(),
 		"--proxy-mode=nftables", "--conntrack-max-per-core=0", "--oom-score-adj=0")
-	n.keepRunning(kubeletConfig, n.program("kubelet"), "--config", kubeletConfig, "--node-ip", n.IP,
-		"--kubeconfig=/etc/kubernetes/kubelet.conf", "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf")
+	n.keepRunning(kubeletConfig, n.program("kubelet"), append(strings.Fields(os.Getenv(kubeletVariable)), "--config", kubeletConfig,
+		"--kubeconfig=/etc/kubernetes/kubelet.conf", "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf")...)
 	return nil
 }
 

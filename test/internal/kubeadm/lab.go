@@ -99,13 +99,28 @@ func (l *Lab) enlist(ctx context.Context, n *Node) (err error) {
 		if _, err := n.Run(ctx, "sh", "-c", `mkdir -p "$1" && cd "$0" && cp --parents ca.* sa.* front-proxy-ca.* etcd/ca.* "$1"`, first.disk(pki), pki); err != nil {
 			return err
 		}
-		_, err = n.Run(ctx, n.program("kubeadm"), "join", Endpoint+":6443", "--control-plane", "--apiserver-advertise-address", n.IP,
-			"--token", joinToken, "--discovery-token-unsafe-skip-ca-verification", "--skip-phases=preflight")
+		_, err = n.Run(ctx, n.joinCommand("--control-plane", "--apiserver-advertise-address", n.IP)...)
 	}
 	if err == nil {
 		n.Cluster, err = cluster.Connect(l.kubeBin, first.disk("/etc/kubernetes/admin.conf"), n.server())
 	}
 	return err
+}
+
+func (n *Node) joinCommand(flags ...string) []string {
+	return append([]string{n.program("kubeadm"), "join", Endpoint + ":6443", "--token", joinToken, "--discovery-token-unsafe-skip-ca-verification", "--skip-phases=preflight"}, flags...)
+}
+
+// AddWorker joins a machine named m4 to m9, with these flags for its kubelet. It has no images, and is not among
+// the lab's Nodes: the caller powers it off, even after an error.
+func (l *Lab) AddWorker(ctx context.Context, name string, kubeletFlags ...string) (*Node, error) {
+	n := newNode(l, name)
+	n.kubeletFlags = kubeletFlags
+	if err := errors.Join(os.MkdirAll(n.disk(), 0o750), n.PowerOn(ctx)); err != nil {
+		return n, err
+	}
+	_, err := n.Run(ctx, n.joinCommand()...)
+	return n, err
 }
 
 // Node returns the node of that name.

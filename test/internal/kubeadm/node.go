@@ -25,16 +25,17 @@ type Node struct {
 	// Cluster talks to this node's own API server.
 	*cluster.Cluster
 
-	lab    *Lab
-	number string
-	boots  int
+	lab          *Lab
+	number       string
+	boots        int
+	kubeletFlags []string
 	// init is nil while the power is off.
 	init *process.Process
 }
 
 func newNode(lab *Lab, name string) *Node {
 	number := strings.TrimPrefix(name, "m")
-	return &Node{Name: name, IP: nodeNetwork + "1" + number, lab: lab, number: number}
+	return &Node{Name: name, IP: nodeNetwork + "1" + number, lab: lab, number: number, kubeletFlags: []string{"--node-ip", nodeNetwork + "1" + number}}
 }
 
 func (n *Node) server() string             { return "https://" + n.IP + ":6443" }
@@ -93,7 +94,7 @@ func (n *Node) PowerOn(ctx context.Context) error {
 	command := exec.Command("sh", append([]string{"-c", `read -r go && { unshare --cgroup "$0" "$@" & wait; }`, self}, os.Args[1:]...)...)
 	command.Env = []string{
 		"PATH=" + n.lab.kubeBin + ":/usr/sbin:/usr/bin:/sbin:/bin:" + os.Getenv("PATH"), "KUBE_BIN=" + n.lab.kubeBin,
-		roleVariable + "=node", dirVariable + "=" + n.lab.dir, nodeVariable + "=" + n.Name,
+		roleVariable + "=node", dirVariable + "=" + n.lab.dir, nodeVariable + "=" + n.Name, kubeletVariable + "=" + strings.Join(n.kubeletFlags, " "),
 	}
 	command.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC, Unshareflags: syscall.CLONE_NEWNS,
@@ -121,6 +122,9 @@ func (n *Node) PowerOn(ctx context.Context) error {
 
 // PowerOff cuts the node's power. Its cables go first, so that no connection is closed in an orderly way.
 func (n *Node) PowerOff(ctx context.Context) error {
+	if n.init == nil {
+		return nil
+	}
 	err := n.unplug(ctx)
 	n.init.Kill()
 	n.init = nil

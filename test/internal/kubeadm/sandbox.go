@@ -19,10 +19,11 @@ import (
 )
 
 const (
-	roleVariable = "PLANEGUARD_LAB_ROLE"
-	dirVariable  = "PLANEGUARD_LAB_DIR"
-	nodeVariable = "PLANEGUARD_LAB_NODE"
-	cniDir       = "/usr/lib/cni"
+	roleVariable    = "PLANEGUARD_LAB_ROLE"
+	dirVariable     = "PLANEGUARD_LAB_DIR"
+	nodeVariable    = "PLANEGUARD_LAB_NODE"
+	kubeletVariable = "PLANEGUARD_LAB_KUBELET_FLAGS"
+	cniDir          = "/usr/lib/cni"
 )
 
 // Main is the whole of a TestMain. It builds the images, starts a cluster that has them, and calls run.

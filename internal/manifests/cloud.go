@@ -1,0 +1,85 @@
+package manifests
+
+import (
+	"errors"
+	"io"
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/planeguard/planeguard/bindata"
+	"github.com/planeguard/planeguard/internal/cloudaccounts"
+	"github.com/planeguard/planeguard/internal/rbacrule"
+	"github.com/planeguard/planeguard/pkg/cloudprovider/hostpod"
+	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
+)
+
+// hostReader is the account through which a guest's provider reads the host.
+const hostReader = "planeguard-hostpod"
+
+// WriteCloudControllerManager writes its install for a guest, or nothing if the image is bad.
+func WriteCloudControllerManager(out io.Writer, image string, args []string) error {
+	if err := validateImage(image); err != nil {
+		return err
+	}
+	deployment := bindata.MustDecode[appsv1.Deployment]("install/cloud-controller-manager.yaml")
+	deployment.ObjectMeta = meta(metav1.NamespaceSystem, cloudaccounts.Manager)
+	container := &deployment.Spec.Template.Spec.Containers[0]
+	container.Image, container.Args = image, append(container.Args, args...)
+	return writeObjects(out, append(cloudRBAC(), deployment))
+}
+
+func cloudRBAC() []runtime.Object {
+	in := func(name string) account { return account{namespace: metav1.NamespaceSystem, name: name} }
+	manager, events := in(cloudaccounts.Manager), rbacrule.All("", "events", "create", "patch")
+	loops := []string{cloudaccounts.Node, cloudaccounts.Cleanup, cloudaccounts.Service, cloudaccounts.Route}
+	impersonation := []rbacv1.PolicyRule{rbacrule.All("", "serviceaccounts", "get"), rbacrule.All("", "serviceaccounts/token", "create")}
+	for i := range impersonation {
+		impersonation[i].ResourceNames = loops
+	}
+	return slices.Concat(
+		manager.with(
+			append([]rbacv1.PolicyRule{rbacrule.All("", "nodes", "list", "watch")}, rbacrule.Reviews()...),
+			map[string][]rbacv1.PolicyRule{metav1.NamespaceSystem: append(impersonation, events,
+				rbacrule.All("coordination.k8s.io", "leases", "create"),
+				rbacrule.One("coordination.k8s.io", "leases", "cloud-controller-manager", "get", "update"))}),
+		[]runtime.Object{manager.readAuthentication()},
+		in(cloudaccounts.Node).with(
+			[]rbacv1.PolicyRule{rbacrule.All("", "nodes", "get", "update", "patch"), rbacrule.All("", "nodes/status", "patch")},
+			map[string][]rbacv1.PolicyRule{metav1.NamespaceDefault: {events}}),
+		in(cloudaccounts.Cleanup).with(nodelifecycle.ClusterRules(), nodelifecycle.Config{}.NamespaceRules()),
+		// hostpod supports neither of these loops, so they get no rights.
+		in(cloudaccounts.Service).with(nil, nil),
+		in(cloudaccounts.Route).with(nil, nil))
+}
+
+// WriteCloudHost writes, for a host, a read-only account in the namespace of one guest's machines.
+func WriteCloudHost(out io.Writer, namespace string) error {
+	if namespace == "" {
+		return errors.New("--namespace is required")
+	} else if err := validateLabel("--namespace", namespace); err != nil {
+		return err
+	}
+	reader := account{namespace: namespace, name: hostReader}
+	// Each guest has its own cluster role, so that removing one takes nothing from another.
+	clusterRole := hostReader + "-" + namespace
+	return writeObjects(out, append(reader.with(nil, map[string][]rbacv1.PolicyRule{namespace: hostpod.NamespaceRules()}),
+		&rbacv1.ClusterRole{ObjectMeta: meta("", clusterRole), Rules: hostpod.ClusterRules()}, reader.bindEverywhere(clusterRole)))
+}
+
+// with returns the account, and roles of its own name that have these rights.
+func (a account) with(everywhere []rbacv1.PolicyRule, byNamespace map[string][]rbacv1.PolicyRule) []runtime.Object {
+	objects := []runtime.Object{&corev1.ServiceAccount{ObjectMeta: meta(a.namespace, a.name)}}
+	if len(everywhere) > 0 {
+		objects = append(objects, &rbacv1.ClusterRole{ObjectMeta: meta("", a.name), Rules: everywhere}, a.bindEverywhere(a.name))
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
+		objects = append(objects, &rbacv1.Role{ObjectMeta: meta(namespace, a.name), Rules: byNamespace[namespace]}, a.bindIn(namespace, a.name, "Role", a.name))
+	}
+	return objects
+}

@@ -1,0 +1,145 @@
+package hostpod
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
+
+	"github.com/planeguard/planeguard/internal/rbacrule"
+	"github.com/planeguard/planeguard/internal/required"
+	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
+)
+
+// ProviderName is the value of --cloud-provider, and the scheme of provider IDs.
+const ProviderName = "hostpod"
+
+// Config says where the machines are.
+type Config struct {
+	// Namespace holds their pods. No other is ever read, whatever a provider ID says.
+	Namespace string `json:"namespace"`
+	// MatchByName takes a Node with no provider ID for the pod of the same name. Such a Node is then gone if there
+	// is no such pod, so use it only where every Node is a pod.
+	MatchByName bool `json:"matchByName"`
+}
+
+func (c Config) validate() field.ErrorList {
+	path := field.NewPath("namespace")
+	if c.Namespace == "" {
+		return field.ErrorList{field.Required(path, "the host namespace that holds the machines' pods")}
+	}
+	var errs field.ErrorList
+	for _, problem := range validation.IsDNS1123Label(c.Namespace) {
+		errs = append(errs, field.Invalid(path, c.Namespace, problem))
+	}
+	return errs
+}
+
+// Provider is a cloudprovider.Interface, and a [nodelifecycle.Provider].
+type Provider struct {
+	config Config
+	host   kubernetes.Interface
+}
+
+// New returns a provider that reads the host through the client, or an error that names every bad field.
+func New(config Config, host kubernetes.Interface) (*Provider, error) {
+	if errs := append(config.validate(), required.Fields(nil, map[string]bool{"host": host != nil})...); len(errs) > 0 {
+		return nil, errs.ToAggregate()
+	}
+	return &Provider{config: config, host: host}, nil
+}
+
+// NamespaceRules returns the rights that the provider needs in the host namespace. They are all that node cleanup needs.
+func NamespaceRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{rbacrule.All("", "pods", "get"), rbacrule.All("apps", "statefulsets", "get")}
+}
+
+// ClusterRules returns the rights on the host that [Provider.InstanceMetadata] needs besides, for zones.
+func ClusterRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{rbacrule.All("", "nodes", "get")}
+}
+
+func (p *Provider) idPrefix() string { return ProviderName + "://" + p.config.Namespace + "/" }
+
+// podName returns the pod that is the Node's machine, or why there is none of ours.
+func (p *Provider) podName(node *corev1.Node) (string, error) {
+	name, ours := strings.CutPrefix(node.Spec.ProviderID, p.idPrefix())
+	if node.Spec.ProviderID == "" {
+		if name, ours = node.Name, p.config.MatchByName; !ours {
+			return "", fmt.Errorf("node %s has no provider ID: give its kubelet --provider-id=%sPOD, or set matchByName", node.Name, p.idPrefix())
+		}
+	}
+	if !ours || len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return "", fmt.Errorf("the provider ID of node %s is not of the form %sPOD", node.Name, p.idPrefix())
+	}
+	return name, nil
+}
+
+// State reads the host afresh.
+func (p *Provider) State(ctx context.Context, node *corev1.Node) (nodelifecycle.State, error) {
+	name, err := p.podName(node)
+	if err != nil {
+		return nodelifecycle.NotMine, nil
+	}
+	pod, err := p.livePod(ctx, name)
+	if err != nil {
+		return "", err
+	} else if pod != nil {
+		return nodelifecycle.Present, nil
+	}
+	wanted, err := p.wantedByStatefulSet(ctx, name)
+	if err != nil {
+		return "", err
+	} else if wanted {
+		return nodelifecycle.Stopped, nil
+	}
+	return nodelifecycle.Gone, nil
+}
+
+// livePod returns nil if the pod is missing or finished.
+func (p *Provider) livePod(ctx context.Context, name string) (*corev1.Pod, error) {
+	pod, err := p.host.CoreV1().Pods(p.config.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if missing(err, name) || err == nil && (pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("reading host pod %s/%s: %w", p.config.Namespace, name, err)
+	}
+	return pod, nil
+}
+
+// wantedByStatefulSet goes by the name, since a missing pod has no owner reference to follow.
+func (p *Provider) wantedByStatefulSet(ctx context.Context, pod string) (bool, error) {
+	dash := strings.LastIndex(pod, "-")
+	ordinal, err := strconv.Atoi(pod[dash+1:])
+	if dash < 0 || err != nil || strconv.Itoa(ordinal) != pod[dash+1:] {
+		return false, nil
+	}
+	name := pod[:dash]
+	set, err := p.host.AppsV1().StatefulSets(p.config.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if missing(err, name) {
+		return false, nil
+	} else if err != nil {
+		return false, fmt.Errorf("reading host StatefulSet %s/%s: %w", p.config.Namespace, name, err)
+	}
+	if set.Spec.Ordinals != nil {
+		ordinal -= int(set.Spec.Ordinals.Start)
+	}
+	return set.DeletionTimestamp == nil && ordinal >= 0 && ordinal < int(ptr.Deref(set.Spec.Replicas, 1)), nil
+}
+
+// missing believes only an API server's own word about this very object. A proxy's 404 looks the same to IsNotFound.
+func missing(err error, name string) bool {
+	status, isStatus := errors.AsType[*apierrors.StatusError](err)
+	return isStatus && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
+		status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
+}

@@ -1,0 +1,172 @@
+package nodelifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/openshift/library-go/pkg/controller/factory"
+	"github.com/openshift/library-go/pkg/operator/events"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/utils/clock"
+
+	"github.com/planeguard/planeguard/internal/conditions"
+	"github.com/planeguard/planeguard/internal/mandate"
+	"github.com/planeguard/planeguard/internal/readiness"
+	"github.com/planeguard/planeguard/internal/trigger"
+	"github.com/planeguard/planeguard/pkg/operator/conditional"
+)
+
+// ControllerName is the prefix of the conditions Blocked, Degraded and Pending on the operator's resource.
+const ControllerName = "NodeCleanup"
+
+const (
+	// nodeKey and a name make a Node's key. The factory's own key is for the report.
+	nodeKey = "node/"
+	// reportPause gathers the news of many Nodes into one report.
+	reportPause = 100 * time.Millisecond
+)
+
+type controller struct {
+	factory.Controller
+	config      Config
+	deps        Dependencies
+	nodes       corelisters.NodeLister
+	syncContext factory.SyncContext
+	// nodeEvents is set by Run.
+	nodeEvents record.EventRecorder
+
+	asker   *asker
+	witness *witness
+	budget  *budget
+	cases   cases
+
+	mandateMu sync.Mutex
+	mandate   mandate.Reader
+	// applied is the decision that every Node has been looked at under.
+	applied conditional.Decision
+}
+
+// New returns the controller, or an error that names every bad field.
+func New(config Config, deps Dependencies) (factory.Controller, error) {
+	if errs := append(config.Validate(nil), deps.validate()...); len(errs) > 0 {
+		return nil, fmt.Errorf("node cleanup: %w", errs.ToAggregate())
+	}
+	config = config.WithDefaults()
+	if deps.Recorder == nil {
+		deps.Recorder = events.NewLoggingEventRecorder(ControllerName, clock.RealClock{})
+	}
+	c := &controller{
+		config: config, deps: deps, nodes: deps.Nodes.Lister(), syncContext: factory.NewSyncContext(ControllerName, deps.Recorder),
+		asker:   &asker{provider: deps.Provider, timeout: config.Timeout},
+		cases:   cases{byName: map[string]nodeCase{}},
+		mandate: mandate.Reader{Operator: deps.Operator, Conditional: deps.Conditional},
+	}
+	c.witness = &witness{asker: c.asker, period: config.RecheckPeriod, ready: func() []*corev1.Node {
+		return slices.DeleteFunc(c.selected(), func(node *corev1.Node) bool { return !readiness.Node(node) })
+	}}
+	c.budget = &budget{config: config, client: deps.Client.CoreV1().ConfigMaps(config.BudgetNamespace), selected: func() int { return len(c.selected()) }}
+
+	triggers := append(trigger.Optional(deps.Conditional.Informers...), trigger.Trigger{
+		Informer: deps.Nodes.Informer(),
+		Concerns: func(node metav1.Object) bool { return needsLook(node.(*corev1.Node)) },
+		Wake:     func(name string) { c.syncContext.Queue().Add(nodeKey + name) },
+	})
+	if deps.Operator != nil {
+		triggers = append(triggers, trigger.Trigger{Informer: deps.Operator.Informer()})
+	}
+	c.Controller = factory.New().
+		WithSyncContext(c.syncContext).
+		WithBareInformers(triggers.Awaited()...).
+		WithPostStartHooks(func(ctx context.Context, _ factory.SyncContext) error {
+			return triggers.Run(ctx, func() { c.syncContext.Queue().Add(factory.DefaultQueueKey) })
+		}).
+		ResyncEvery(time.Minute).
+		WithSync(c.sync).
+		ToController(ControllerName, deps.Recorder)
+	return c, nil
+}
+
+// Run has one worker more than the concurrency, for the report.
+func (c *controller) Run(ctx context.Context, _ int) {
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
+	defer broadcaster.Shutdown()
+	// The factory leaves its queue running if it is stopped while it waits for the caches.
+	defer c.syncContext.Queue().ShutDown()
+	broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: c.deps.Client.CoreV1().Events("")})
+	c.nodeEvents = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "planeguard-node-cleanup"})
+	c.Controller.Run(ctx, c.config.Concurrency+1)
+}
+
+func needsLook(node *corev1.Node) bool { return !readiness.Node(node) || tainted(node) }
+
+func (c *controller) selected() []*corev1.Node {
+	nodes, _ := c.nodes.List(c.config.Selector) // A cache cannot fail to list.
+	return nodes
+}
+
+func (c *controller) readMandate() (mandate.Mandate, error) {
+	c.mandateMu.Lock()
+	defer c.mandateMu.Unlock()
+	return c.mandate.Read()
+}
+
+func (c *controller) sync(ctx context.Context, syncContext factory.SyncContext) error {
+	m, err := c.readMandate()
+	if err != nil {
+		return err
+	}
+	var recheck time.Duration
+	if name, isNode := strings.CutPrefix(syncContext.QueueKey(), nodeKey); isNode {
+		recheck = c.syncNode(ctx, name, m.Decision)
+	} else {
+		recheck, err = c.report(ctx, m)
+	}
+	if recheck > 0 {
+		c.syncContext.Queue().AddAfter(syncContext.QueueKey(), recheck)
+	}
+	return err
+}
+
+func (c *controller) reportSoon() {
+	c.syncContext.Queue().AddAfter(factory.DefaultQueueKey, reportPause)
+}
+
+// report publishes the summary, and passes a change of mandate on to the Nodes.
+func (c *controller) report(ctx context.Context, m mandate.Mandate) (time.Duration, error) {
+	var errs []error
+	if m.Decision != c.applied {
+		for _, node := range c.selected() {
+			if needsLook(node) {
+				c.syncContext.Queue().Add(nodeKey + node.Name)
+			}
+		}
+		if m.Decision == conditional.Delete && !c.config.DryRun {
+			errs = append(errs, c.budget.remove(ctx))
+		}
+		if errors.Join(errs...) == nil {
+			c.applied = m.Decision
+		}
+	}
+	summary := c.cases.summary()
+	if c.deps.OnSummary != nil {
+		c.deps.OnSummary(summary)
+	}
+	wanted, recheck := conditionsOf(c.config, m, summary, time.Now())
+	if c.deps.Operator != nil {
+		ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
+		defer cancel()
+		errs = append(errs, conditions.Apply(ctx, c.deps.Operator, factory.ControllerFieldManager(ControllerName, "reportStatus"), wanted))
+	}
+	return cmp.Or(m.Recheck, recheck), errors.Join(errs...)
+}

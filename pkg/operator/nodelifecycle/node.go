@@ -1,0 +1,76 @@
+package nodelifecycle
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+)
+
+// Trim is a transform for an informer that only this controller uses. Of what a provider may want, it keeps
+// the name, labels and provider ID.
+func Trim(item any) (any, error) {
+	node, isNode := item.(*corev1.Node)
+	if !isNode {
+		return item, nil
+	}
+	trimmed := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels,
+			CreationTimestamp: node.CreationTimestamp, DeletionTimestamp: node.DeletionTimestamp,
+		},
+		Spec: corev1.NodeSpec{ProviderID: node.Spec.ProviderID, Taints: node.Spec.Taints},
+	}
+	if word, found := node.Annotations[Annotation]; found {
+		trimmed.Annotations = map[string]string{Annotation: word}
+	}
+	if ready := readyCondition(node); ready.Type != "" {
+		trimmed.Status.Conditions = []corev1.NodeCondition{{Type: ready.Type, Status: ready.Status, LastTransitionTime: ready.LastTransitionTime}}
+	}
+	return trimmed, nil
+}
+
+func readyCondition(node *corev1.Node) corev1.NodeCondition {
+	if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady }); i >= 0 {
+		return node.Status.Conditions[i]
+	}
+	return corev1.NodeCondition{}
+}
+
+// spell is one Node's unbroken time in one state of unreadiness. No evidence carries over from another.
+type spell struct {
+	uid        types.UID
+	providerID string
+	status     corev1.ConditionStatus
+	since      time.Time
+}
+
+func spellOf(node *corev1.Node) spell {
+	ready := readyCondition(node)
+	return spell{uid: node.UID, providerID: node.Spec.ProviderID, status: ready.Status, since: ready.LastTransitionTime.UTC()}
+}
+
+func isControlPlane(node *corev1.Node) bool {
+	_, controlPlane := node.Labels["node-role.kubernetes.io/control-plane"]
+	_, master := node.Labels["node-role.kubernetes.io/master"]
+	return controlPlane || master
+}
+
+func overridden(node *corev1.Node) bool {
+	return strings.EqualFold(strings.TrimSpace(node.Annotations[Annotation]), Override)
+}
+
+func optedOut(node *corev1.Node) bool {
+	_, annotated := node.Annotations[Annotation]
+	return annotated && !overridden(node)
+}
+
+var shutdownTaint = corev1.Taint{Key: cloudproviderapi.TaintNodeShutdown, Effect: corev1.TaintEffectNoSchedule}
+
+func isShutdownTaint(taint corev1.Taint) bool { return taint.MatchTaint(&shutdownTaint) }
+
+func tainted(node *corev1.Node) bool { return slices.ContainsFunc(node.Spec.Taints, isShutdownTaint) }
