@@ -2,9 +2,9 @@ apiVersion: apps/v1
 kind: Deployment
 spec:
   replicas: 2
-  # The host port allows one on a node.
+  # The host port allows one on a node, and there may be only one node.
   strategy:
-    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 100%}
   selector:
     matchLabels:
       app.kubernetes.io/name: planeguard-cloud-controller-manager

@@ -20,7 +20,6 @@ import (
 	"k8s.io/component-base/cli"
 	cliflag "k8s.io/component-base/cli/flag"
 	_ "k8s.io/component-base/metrics/prometheus/clientgo"
-	"k8s.io/klog/v2"
 
 	"github.com/planeguard/planeguard/internal/cloudaccounts"
 	"github.com/planeguard/planeguard/internal/slim"
@@ -32,12 +31,13 @@ func main() {
 	cloudprovider.RegisterCloudProvider(hostpod.ProviderName, hostpod.FromCloudConfig)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	command, err := newCommand(ctx.Done())
-	if err != nil {
-		klog.Exit(err)
+	if err == nil {
+		err = cli.RunNoErrOutput(command)
 	}
-	code := cli.Run(command)
-	stop()
-	os.Exit(code)
+	if stop(); err != nil {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+		os.Exit(1)
+	}
 }
 
 func newCommand(stop <-chan struct{}) (*cobra.Command, error) {
@@ -47,6 +47,8 @@ func newCommand(stop <-chan struct{}) (*cobra.Command, error) {
 	}
 	o.KubeCloudShared.CloudProvider.Name = hostpod.ProviderName
 	o.KubeCloudShared.UseServiceAccountCredentials = true
+	// At upstream's 20 requests a second, the Leases of 200 dead Nodes would leave none for anything else.
+	o.Generic.ClientConnection.QPS, o.Generic.ClientConnection.Burst = 200, 400
 
 	var flags cliflag.NamedFlagSets
 	cleanup := newCleanupLoop(flags.FlagSet("node cleanup"))

@@ -1212,9 +1212,7 @@ spec:
                   - virtualRouterID
                   type: object
                 type: array
-                x-kubernetes-list-map-keys:
-                - address
-                x-kubernetes-list-type: map
+                x-kubernetes-list-type: atomic
               conditions:
                 description: |-
                   conditions are of four types.
@@ -1313,9 +1311,7 @@ spec:
                   - role
                   type: object
                 type: array
-                x-kubernetes-list-map-keys:
-                - name
-                x-kubernetes-list-type: map
+                x-kubernetes-list-type: atomic
               serving:
                 description: serving is the last spec that was accepted.
                 properties:

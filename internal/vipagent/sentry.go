@@ -46,7 +46,7 @@ type sentry struct {
 	sockets  []net.PacketConn
 	fault    error
 
-	// since is when each ID was first listened for.
+	// since is when we began to listen for each ID.
 	since [vipconfig.MaxAddresses + 1]time.Time
 
 	mu   sync.Mutex
@@ -96,8 +96,10 @@ func (s *sentry) turnTo(instances []instance, now time.Time) {
 			s.changed[old.RouterID] = now
 		}
 	}
+	before := s.since
+	clear(s.since[:])
 	for _, i := range instances {
-		s.since[i.RouterID] = cmp.Or(s.since[i.RouterID], now)
+		s.since[i.RouterID] = cmp.Or(before[i.RouterID], now)
 	}
 }
 

@@ -112,11 +112,14 @@ func TestVIPWithoutAPIServers(t *testing.T) {
 	client.Await(failoverPatience, traffic.IsNot(holder.Name))
 	client.Await(cluster.Patience, traffic.Is(holder.Name))
 	f.must(holder.DropFrontCarrier(t.Context()))
-	standIn := client.Await(failoverPatience, traffic.IsNot(holder.Name))
+	client.Await(failoverPatience, traffic.IsNot(holder.Name))
 	requireUndisturbed(t, bystander)
 
 	thaw()
-	f.AwaitHolder(front4(101), standIn)
+	f.Await(func(status v1alpha1.VirtualIPPoolStatus) error {
+		standIn, err := lab.Holder(front4(101))
+		return errors.Join(err, cluster.Expect(err != nil || cluster.Entry(status, front4(101)).Holder == standIn.Name, "the status has not caught up"))
+	})
 }
 
 // freeze stops programs on the nodes, until the test ends or the returned function is called.

@@ -55,6 +55,10 @@ func newCleaner(t *testing.T) *cleaner {
 {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": "budget", "namespace": %[1]q}, "rules": %[2]s}
 {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": {"name": "budget", "namespace": %[1]q},
  "roleRef": {"kind": "Role", "name": "budget"}, "subjects": [{"kind": "ServiceAccount", "namespace": "kube-system", "name": "planeguard-node-cleanup"}]}`, g.name, rules)))
+	cluster.Eventually(t, func() error {
+		_, err := guestPlane.Kubectl(t.Context(), "auth", "can-i", "create", "configmaps", "-n", g.name, "--as=system:serviceaccount:kube-system:planeguard-node-cleanup")
+		return err
+	})
 	g.addLive("live")
 	t.Cleanup(func() { c.stop() })
 	return c

@@ -129,6 +129,33 @@ func TestCleanupBudget(t *testing.T) {
 	c.awaitNodes("live")
 }
 
+func TestCleanupCountsANodeWithAFinalizerOnce(t *testing.T) {
+	c := newCleaner(t)
+	c.config.MaxDeletions = intstr.FromString("50%")
+	for _, short := range []string{"d1", "d2", "d3"} {
+		c.addNode(short, corev1.ConditionUnknown, func(node *corev1.Node) { node.Finalizers = []string{"example.com/hold"} })
+	}
+	c.start()
+	twoDeleted := func() error { return cluster.Expect(c.summary.Load().Deleted == 2, "%+v", c.summary.Load()) }
+	cluster.Eventually(t, twoDeleted)
+	cluster.Consistently(t, 3*confirmFor, twoDeleted)
+}
+
+func TestCleanupIsNotHeldUpByAnUndeletableNode(t *testing.T) {
+	c := newCleaner(t)
+	c.config.MaxDeletions, c.config.BudgetPeriod = intstr.FromInt32(1), time.Hour
+	c.beforeRequest = func(request *http.Request) {
+		if request.Method == http.MethodDelete && strings.HasSuffix(request.URL.Path, "stuck") {
+			request.Header.Set("Impersonate-User", "nobody") // The API server forbids that.
+		}
+	}
+	c.addDead("stuck")
+	c.start()
+	c.awaitReason("stuck", nodelifecycle.ReasonRequestFailing, "cannot be deleted: HTTP 403")
+	c.addDead("dead")
+	c.awaitNodes("live stuck")
+}
+
 func TestCleanupReadsTheFirstFormatOfItsRecord(t *testing.T) {
 	c := newCleaner(t)
 	c.config.MaxDeletions = intstr.FromInt32(1)
@@ -273,8 +300,10 @@ func TestCleanupShutdownTaint(t *testing.T) {
 	c.awaitTaints("set-0", "theirs")
 	c.removePod("set-0")
 	c.awaitTaints("set-0", "theirs "+shutdownTaint)
+	c.kubectl("label node " + c.full("set-0") + " " + guestLabel + "-")
 	c.setReady("set-0", corev1.ConditionTrue)
 	c.awaitTaints("set-0", "theirs")
+	c.kubectl("label node " + c.full("set-0") + " " + guestLabel + "=" + c.name)
 	c.setReady("set-0", corev1.ConditionUnknown)
 	c.setStatefulSet("set", 0, 0)
 	c.awaitNodes("live")
@@ -337,8 +366,14 @@ func TestCleanupInAnOperator(t *testing.T) {
 		})
 	}
 	manage := func(state string) {
-		c.kubectl(`patch kubescheduler ` + c.name + ` --type=merge -p {"spec":{"managementState":"` + state + `"}}`)
+		cluster.Eventually(t, func() error {
+			_, err := guestPlane.Kubectl(t.Context(), "patch", "kubescheduler", c.name, "--type=merge", "-p", `{"spec": {"managementState": "`+state+`"}}`)
+			return err
+		})
 	}
+	// This kind allows only Managed.
+	c.kubectl(`patch crd kubeschedulers.operator.openshift.io --type=json -p ` +
+		`[{"op":"replace","path":"/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/managementState/pattern","value":".*"}]`)
 	var failing atomic.Bool
 	c.deps.Operator = operator
 	c.deps.Conditional.Create = func() (bool, error) { return true, cluster.Expect(!failing.Load(), "no idea") }

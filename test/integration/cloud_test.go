@@ -35,7 +35,11 @@ func TestHostPodStates(t *testing.T) {
 	g := newGuest(t)
 	provider, err := hostpod.New(hostpod.Config{Namespace: g.name}, g.hostClient)
 	g.must(err)
-	for _, short := range []string{"pending", "running", "unknown", "succeeded", "failed", "leaving", "successor", "set-3"} {
+	// The pod garbage collector would fail a terminating pod that has no node.
+	hostNode := addNode(t, g.full("host"), nil)
+	hostNode.Silence(true)
+	g.addPod("leaving", hostNode.Name)
+	for _, short := range []string{"pending", "running", "unknown", "succeeded", "failed", "successor", "set-3"} {
 		g.addPod(short, "")
 	}
 	for short, phase := range map[string]string{"running": "Running", "unknown": "Unknown", "succeeded": "Succeeded", "failed": "Failed", "set-3": "Failed"} {

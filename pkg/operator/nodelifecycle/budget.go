@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
@@ -26,10 +27,9 @@ type deletion struct {
 
 // budget keeps the record of deletions in a ConfigMap, so that no restart or second leader can spend it twice.
 type budget struct {
-	config Config
-	client coreclient.ConfigMapInterface
-	// selected reports how many Nodes are selected now.
-	selected func() int
+	config   Config
+	client   coreclient.ConfigMapInterface
+	selected func() []*corev1.Node
 
 	mu sync.Mutex
 	// record is as last read or written, at readAt. It has no resource version if there is none in the cluster.
@@ -38,6 +38,8 @@ type budget struct {
 	readAt  time.Time
 	// population is what a percentage is of. Deleted Nodes still count, or each deletion would shrink the budget.
 	population int
+	// failure stands for a period too, or every worker would wait its turn for the same time-out.
+	failure verdict
 }
 
 // allows says why the Node may not be deleted now, if it may not. It reserves nothing.
@@ -47,22 +49,34 @@ func (b *budget) allows(ctx context.Context, node *corev1.Node) verdict {
 	return b.check(ctx, node)
 }
 
-// reserve is like allows, but puts the deletion on record first. One that then fails is not refunded.
+// reserve is like allows, but puts the deletion on record first.
 func (b *budget) reserve(ctx context.Context, node *corev1.Node) verdict {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if v := b.check(ctx, node); v.reason != "" {
 		return v
 	}
-	now, record := time.Now(), b.record.DeepCopy()
-	b.entries[node.UID] = deletion{Node: node.Name, Time: now.UTC(), ControlPlane: isControlPlane(node)}
+	b.entries[node.UID] = deletion{Node: node.Name, Time: time.Now().UTC(), ControlPlane: isControlPlane(node)}
+	return b.write(ctx)
+}
+
+// refund is for a deletion that was refused, so that one undeletable Node does not use up the budget for good.
+// If it fails, the entry runs out by itself.
+func (b *budget) refund(ctx context.Context, node *corev1.Node) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.refresh(ctx).reason == "" {
+		delete(b.entries, node.UID)
+		b.write(ctx)
+	}
+}
+
+func (b *budget) write(ctx context.Context) verdict {
+	record := b.record.DeepCopy()
 	record.Data = map[string]string{}
 	for uid, entry := range b.entries {
-		if now.Sub(entry.Time) >= b.config.BudgetPeriod {
-			delete(b.entries, uid)
-		} else if text, err := json.Marshal(entry); err == nil {
-			record.Data[string(uid)] = string(text)
-		}
+		text, _ := json.Marshal(entry) // No field can fail to encode.
+		record.Data[string(uid)] = string(text)
 	}
 	ctx, cancel := context.WithTimeout(ctx, b.config.Timeout)
 	defer cancel()
@@ -72,21 +86,29 @@ func (b *budget) reserve(ctx context.Context, node *corev1.Node) verdict {
 	} else {
 		b.record, err = b.client.Update(ctx, record, metav1.UpdateOptions{})
 	}
-	if err != nil {
-		b.readAt = time.Time{}
-		return failed("The deletion cannot be recorded", err)
+	if err == nil {
+		return verdict{}
 	}
-	return verdict{}
+	if b.failure, b.readAt = failed("The deletion cannot be recorded", err), time.Now(); b.failure.reason != ReasonRequestFailing {
+		b.readAt = time.Time{} // Another leader was first.
+	}
+	return b.failure
 }
 
 func (b *budget) check(ctx context.Context, node *corev1.Node) verdict {
-	// A stale copy can only refuse for too long: a write from it fails.
-	if time.Since(b.readAt) >= b.config.RecheckPeriod {
-		if v := b.read(ctx); v.reason != "" {
-			return v
-		}
+	if v := b.refresh(ctx); v.reason != "" {
+		return v
 	}
 	return spend(b.config, b.entries, b.population, node, time.Now())
+}
+
+// refresh reads the record once a period. A stale copy can only refuse for too long: a write from it fails.
+func (b *budget) refresh(ctx context.Context) verdict {
+	if time.Since(b.readAt) >= b.config.RecheckPeriod {
+		b.failure = b.read(ctx)
+		b.readAt = time.Now()
+	}
+	return b.failure
 }
 
 func (b *budget) read(ctx context.Context) verdict {
@@ -96,9 +118,12 @@ func (b *budget) read(ctx context.Context) verdict {
 	if apierrors.IsNotFound(err) {
 		record = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: recordName}}
 	} else if err != nil {
-		return failed("The record of deletions cannot be read", err)
+		return because(ReasonRequestFailing, "The record of deletions cannot be read: %s", describe(err))
 	}
-	entries, population := map[types.UID]deletion{}, b.selected()
+	entries, population := map[types.UID]deletion{}, sets.New[types.UID]()
+	for _, node := range b.selected() {
+		population.Insert(node.UID)
+	}
 	for uid, text := range record.Data {
 		var entry deletion
 		if err := json.Unmarshal([]byte(text), &entry); err != nil {
@@ -106,10 +131,10 @@ func (b *budget) read(ctx context.Context) verdict {
 		}
 		if time.Since(entry.Time) < b.config.BudgetPeriod {
 			entries[types.UID(uid)] = entry
-			population++
+			population.Insert(types.UID(uid))
 		}
 	}
-	b.record, b.entries, b.population, b.readAt = record, entries, population, time.Now()
+	b.record, b.entries, b.population = record, entries, population.Len()
 	return verdict{}
 }
 

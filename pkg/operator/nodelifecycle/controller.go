@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -30,15 +29,15 @@ import (
 // ControllerName is the prefix of the conditions Blocked, Degraded and Pending on the operator's resource.
 const ControllerName = "NodeCleanup"
 
-const (
-	// nodeKey and a name make a Node's key. The factory's own key is for the report.
-	nodeKey = "node/"
-	// reportPause gathers the news of many Nodes into one report.
-	reportPause = 100 * time.Millisecond
-)
+// reportPause gathers the news of many Nodes into one report.
+const reportPause = 100 * time.Millisecond
 
 type controller struct {
+	// Controller has a key for each Node. The reporter has its own queue, so that slow answers cannot delay it.
 	factory.Controller
+	reporter factory.Controller
+	reports  factory.SyncContext
+
 	config      Config
 	deps        Dependencies
 	nodes       corelisters.NodeLister
@@ -68,6 +67,7 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	}
 	c := &controller{
 		config: config, deps: deps, nodes: deps.Nodes.Lister(), syncContext: factory.NewSyncContext(ControllerName, deps.Recorder),
+		reports: factory.NewSyncContext(ControllerName+"Report", deps.Recorder),
 		asker:   &asker{provider: deps.Provider, timeout: config.Timeout},
 		cases:   cases{byName: map[string]nodeCase{}},
 		mandate: mandate.Reader{Operator: deps.Operator, Conditional: deps.Conditional},
@@ -75,12 +75,12 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	c.witness = &witness{asker: c.asker, period: config.RecheckPeriod, ready: func() []*corev1.Node {
 		return slices.DeleteFunc(c.selected(), func(node *corev1.Node) bool { return !readiness.Node(node) })
 	}}
-	c.budget = &budget{config: config, client: deps.Client.CoreV1().ConfigMaps(config.BudgetNamespace), selected: func() int { return len(c.selected()) }}
+	c.budget = &budget{config: config, client: deps.Client.CoreV1().ConfigMaps(config.BudgetNamespace), selected: c.selected}
 
 	triggers := append(trigger.Optional(deps.Conditional.Informers...), trigger.Trigger{
 		Informer: deps.Nodes.Informer(),
 		Concerns: func(node metav1.Object) bool { return needsLook(node.(*corev1.Node)) },
-		Wake:     func(name string) { c.syncContext.Queue().Add(nodeKey + name) },
+		Wake:     func(name string) { c.syncContext.Queue().Add(name) },
 	})
 	if deps.Operator != nil {
 		triggers = append(triggers, trigger.Trigger{Informer: deps.Operator.Informer()})
@@ -88,24 +88,32 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	c.Controller = factory.New().
 		WithSyncContext(c.syncContext).
 		WithBareInformers(triggers.Awaited()...).
-		WithPostStartHooks(func(ctx context.Context, _ factory.SyncContext) error {
-			return triggers.Run(ctx, func() { c.syncContext.Queue().Add(factory.DefaultQueueKey) })
-		}).
-		ResyncEvery(time.Minute).
-		WithSync(c.sync).
+		WithPostStartHooks(func(ctx context.Context, _ factory.SyncContext) error { return triggers.Run(ctx, c.reportSoon) }).
+		WithSync(c.syncWith(func(ctx context.Context, name string, m mandate.Mandate) (time.Duration, error) {
+			return c.syncNode(ctx, name, m.Decision), nil
+		})).
 		ToController(ControllerName, deps.Recorder)
+	c.reporter = factory.New().
+		WithSyncContext(c.reports).
+		WithBareInformers(triggers.Awaited()...).
+		ResyncEvery(time.Minute).
+		WithSync(c.syncWith(c.report)).
+		ToController(ControllerName+"Report", deps.Recorder)
 	return c, nil
 }
 
-// Run has one worker more than the concurrency, for the report.
 func (c *controller) Run(ctx context.Context, _ int) {
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	defer broadcaster.Shutdown()
 	// The factory leaves its queue running if it is stopped while it waits for the caches.
 	defer c.syncContext.Queue().ShutDown()
+	defer c.reports.Queue().ShutDown()
 	broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: c.deps.Client.CoreV1().Events("")})
 	c.nodeEvents = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "planeguard-node-cleanup"})
-	c.Controller.Run(ctx, c.config.Concurrency+1)
+	var reporting sync.WaitGroup
+	reporting.Go(func() { c.reporter.Run(ctx, 1) })
+	c.Controller.Run(ctx, c.config.Concurrency)
+	reporting.Wait()
 }
 
 func needsLook(node *corev1.Node) bool { return !readiness.Node(node) || tainted(node) }
@@ -121,34 +129,32 @@ func (c *controller) readMandate() (mandate.Mandate, error) {
 	return c.mandate.Read()
 }
 
-func (c *controller) sync(ctx context.Context, syncContext factory.SyncContext) error {
-	m, err := c.readMandate()
-	if err != nil {
+// syncWith gives a step its key and the mandate, and queues the key again when the step asks for that.
+func (c *controller) syncWith(step func(context.Context, string, mandate.Mandate) (time.Duration, error)) factory.SyncFunc {
+	return func(ctx context.Context, syncContext factory.SyncContext) error {
+		m, err := c.readMandate()
+		if err != nil {
+			return err
+		}
+		recheck, err := step(ctx, syncContext.QueueKey(), m)
+		if recheck > 0 {
+			syncContext.Queue().AddAfter(syncContext.QueueKey(), recheck)
+		}
 		return err
 	}
-	var recheck time.Duration
-	if name, isNode := strings.CutPrefix(syncContext.QueueKey(), nodeKey); isNode {
-		recheck = c.syncNode(ctx, name, m.Decision)
-	} else {
-		recheck, err = c.report(ctx, m)
-	}
-	if recheck > 0 {
-		c.syncContext.Queue().AddAfter(syncContext.QueueKey(), recheck)
-	}
-	return err
 }
 
 func (c *controller) reportSoon() {
-	c.syncContext.Queue().AddAfter(factory.DefaultQueueKey, reportPause)
+	c.reports.Queue().AddAfter(factory.DefaultQueueKey, reportPause)
 }
 
 // report publishes the summary, and passes a change of mandate on to the Nodes.
-func (c *controller) report(ctx context.Context, m mandate.Mandate) (time.Duration, error) {
+func (c *controller) report(ctx context.Context, _ string, m mandate.Mandate) (time.Duration, error) {
 	var errs []error
 	if m.Decision != c.applied {
 		for _, node := range c.selected() {
 			if needsLook(node) {
-				c.syncContext.Queue().Add(nodeKey + node.Name)
+				c.syncContext.Queue().Add(node.Name)
 			}
 		}
 		if m.Decision == conditional.Delete && !c.config.DryRun {

@@ -3,6 +3,7 @@ package nodelifecycle
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
@@ -23,12 +24,17 @@ const racePause = 200 * time.Millisecond
 // syncNode looks at one Node, and returns when to look again, or zero.
 func (c *controller) syncNode(ctx context.Context, name string, decision conditional.Decision) time.Duration {
 	node, err := c.nodes.Get(name)
-	ours := err == nil && decision != conditional.Leave && c.config.Selector.Matches(labels.Set(node.Labels))
-	if !ours || decision == conditional.Delete || readiness.Node(node) {
+	selected := err == nil && c.config.Selector.Matches(labels.Set(node.Labels))
+	if !selected || decision != conditional.Create || readiness.Node(node) {
 		if c.cases.drop(name) {
 			c.reportSoon()
 		}
-		if ours && c.setTaint(ctx, node, false).reason != "" || err == nil && decision == conditional.Leave && needsLook(node) {
+		switch {
+		case err != nil:
+		case decision == conditional.Leave && needsLook(node):
+			return c.config.RecheckPeriod
+		// A Ready Node loses the taint even if it has left the selector meanwhile.
+		case (selected || readiness.Node(node)) && c.setTaint(ctx, node, false).reason != "":
 			return c.config.RecheckPeriod
 		}
 		return 0
@@ -72,8 +78,7 @@ func (c *controller) inquire(ctx context.Context, node *corev1.Node, e evidence)
 	if apierrors.IsNotFound(err) {
 		lease, err = nil, nil
 	}
-	e.lease = e.lease.noted(lease, err, time.Now())
-	return e
+	return e.withLease(lease, err, time.Now())
 }
 
 // brakes are the checks that concern more than this Node.
@@ -124,9 +129,14 @@ func (c *controller) finish(ctx context.Context, cached *corev1.Node, e evidence
 	}
 	requestCtx, cancel = context.WithTimeout(ctx, c.config.Timeout)
 	defer cancel()
-	if err := c.deps.Client.CoreV1().Nodes().Delete(requestCtx, node.Name, metav1.DeleteOptions{
+	err = c.deps.Client.CoreV1().Nodes().Delete(requestCtx, node.Name, metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &node.UID, ResourceVersion: &node.ResourceVersion},
-	}); apierrors.IsNotFound(err) {
+	})
+	// After any other failure the Node may be deleted all the same.
+	if status, answered := errors.AsType[*apierrors.StatusError](err); answered && status.ErrStatus.Code/100 == 4 && !apierrors.IsNotFound(err) {
+		c.budget.refund(ctx, node)
+	}
+	if apierrors.IsNotFound(err) {
 		return e, raced()
 	} else if err != nil {
 		return e, failed("It cannot be deleted", err)

@@ -3,6 +3,7 @@ package nodelifecycle
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -20,7 +21,7 @@ type evidence struct {
 	spell   spell
 	answer  answer
 	askedAt time.Time
-	// goneSince is zero unless the last answer was Gone.
+	// goneSince is zero unless the last answer was Gone, and the Lease could be read.
 	goneSince time.Time
 	lease     leaseEvidence
 	// deleted is whether this controller has deleted the Node.
@@ -46,7 +47,15 @@ func (e evidence) noted(a answer, now time.Time) evidence {
 	return e
 }
 
-// noted adds a reading of the Lease, which is nil if there is none.
+// withLease adds a reading of the Lease, which is nil if there is none. While that fails a kubelet may be unable to
+// renew it, so the confirmation starts afresh.
+func (e evidence) withLease(lease *coordinationv1.Lease, err error, now time.Time) evidence {
+	if e.lease = e.lease.noted(lease, err, now); err != nil {
+		e.goneSince = time.Time{}
+	}
+	return e
+}
+
 func (l leaseEvidence) noted(lease *coordinationv1.Lease, err error, now time.Time) leaseEvidence {
 	if l.err = err; err != nil || lease == nil || lease.Spec.RenewTime == nil {
 		return l
@@ -89,7 +98,7 @@ func judge(config Config, node *corev1.Node, e evidence, now time.Time) verdict 
 	oldEnough := node.CreationTimestamp.Add(config.MinimumNodeAge)
 	confirmed, lapsed := e.goneSince.Add(config.ConfirmFor), e.lease.lapsesAt(e.spell.status)
 	if e.lease.renewed {
-		confirmed = e.lease.unchangedSince.Add(config.ConfirmFor)
+		confirmed = slices.MaxFunc([]time.Time{confirmed, e.lease.unchangedSince.Add(config.ConfirmFor)}, time.Time.Compare)
 	}
 	switch {
 	case node.DeletionTimestamp != nil:

@@ -45,7 +45,7 @@ func leaseOf(renewal time.Time) *coordinationv1.Lease {
 // look is inquire without the calls.
 func (e evidence) look(a answer, lease *coordinationv1.Lease, leaseErr error, now time.Time) evidence {
 	if e = e.noted(a, now); a.state == Gone {
-		e.lease = e.lease.noted(lease, leaseErr, now)
+		e = e.withLease(lease, leaseErr, now)
 	}
 	return e
 }
@@ -82,6 +82,11 @@ func TestChecklist(t *testing.T) {
 		{name: "a last renewal", ripeAt: 50, change: func(w *world, now int) { w.lease = leaseOf(second(min(now, 10))) }},
 		{name: "a renewing Lease on a clock that is hours behind", reason: ReasonLeaseRenewing, change: func(w *world, now int) { w.lease = leaseOf(second(now/10*10 - 9999)) }},
 		{name: "a Lease that cannot be read", reason: ReasonRequestFailing, change: func(w *world, _ int) { w.leaseErr = errTest }},
+		{name: "an outage of the API starts the window afresh", ripeAt: 130, change: func(w *world, now int) {
+			if now < 100 {
+				w.leaseErr = errTest
+			}
+		}},
 		{name: "present", reason: ReasonMachinePresent, change: func(w *world, _ int) { w.answer.state = Present }},
 		{name: "stopped", reason: ReasonMachineStopped, change: func(w *world, _ int) { w.answer.state = Stopped }},
 		{name: "another's", reason: ReasonNotMine, change: func(w *world, _ int) { w.answer.state = NotMine }},

@@ -23,13 +23,11 @@ type VirtualIPPoolStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
 	// addresses are those being served.
-	// +listType=map
-	// +listMapKey=address
+	// +listType=atomic
 	Addresses []AddressStatus `json:"addresses,omitempty"`
 
 	// nodes are those that the pool selects, and those whose agent has yet to stop.
-	// +listType=map
-	// +listMapKey=name
+	// +listType=atomic
 	Nodes []PoolNodeStatus `json:"nodes,omitempty"`
 
 	// serving is the last spec that was accepted.
