@@ -60,7 +60,7 @@ func TestVIPCrashes(t *testing.T) {
 
 	t.Log("Both die and stay dead, and an address leaves the spec meanwhile")
 	thaw := freeze(t, []*kubeadm.Node{holder}, "kubelet")
-	f.must(syscall.Kill(agent.pid, syscall.SIGKILL)) // It is its container's first process, so keepalived goes with it.
+	f.must(kubeadm.KillTree(agent.pid))
 	standIn := client.Await(failoverPatience, traffic.IsNot(holder.Name))
 	f.SetAddresses(slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return address == dropped })...)
 	awaitResponders(addresses[0], 1)

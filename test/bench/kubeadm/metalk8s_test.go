@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -66,12 +65,11 @@ func (m *metalK8s) pids(node *kubeadm.Node) []int {
 
 func (m *metalK8s) stop(node *kubeadm.Node, signal syscall.Signal) {
 	if running := m.running[node]; running != nil {
-		pids := m.pids(node)
-		// The child goes first, or it would notice its parent's death and stop in good order.
-		for _, pid := range slices.Backward(pids) {
-			if signal == syscall.SIGKILL || pid == slices.Min(pids) {
-				_ = syscall.Kill(pid, signal) // The parent may have followed its child.
-			}
+		if parent := m.pids(node)[0]; signal == syscall.SIGKILL {
+			require.NoError(m.b, kubeadm.KillTree(parent))
+			running.Kill() // nsenter stops itself when its child is stopped.
+		} else {
+			require.NoError(m.b, syscall.Kill(parent, signal))
 		}
 		<-running.Exited()
 		delete(m.running, node)

@@ -111,6 +111,13 @@ func (c *contest) must(err error) {
 	require.NoError(c.b, err)
 }
 
+// agent returns our agent's process on the node, and then keepalived's.
+func (c *contest) agent(node *kubeadm.Node) []int {
+	pids, err := node.Processes("planeguard", "--config-map=bench-vip")
+	c.must(err)
+	return append(pids, kubeadm.Descendants(pids[0])...)
+}
+
 func (c *contest) link(up bool) { c.must(c.victim.SetFrontLink(c.b.Context(), up)) }
 
 func (c *contest) failover(event string, runs int, fault, mend func()) figures.Row {
@@ -163,7 +170,6 @@ func BenchmarkVirtualIPs(b *testing.B) {
 			pool.SetAddresses(ours...)
 			pool.AwaitSettled(3)
 		}, func() {}),
-		c.killed(),
 		c.failover("Power cut", *runs, func() { c.must(victim.PowerOff(b.Context())) }, func() {
 			c.must(victim.Mend(b.Context()))
 			c.must(c.services[victim].Start())
@@ -181,14 +187,17 @@ func BenchmarkVirtualIPs(b *testing.B) {
 	figures.Print("MetalK8s", append(rows, c.linkCut("Link cut, IPv6"))...)
 }
 
-// killed measures the time until only the stand-in answers ARP. The kubelet is frozen, so nothing restarts.
-func (c *contest) killed() figures.Row {
+// BenchmarkKilledHolder measures the time until only the stand-in answers ARP. The kubelet is frozen, so nothing restarts.
+func BenchmarkKilledHolder(b *testing.B) {
+	c, _, pool := newContest(b)
+	pool.Set(frontRange(101, 3), poolSpec)
+	c.pool, c.peer = &pool, startMetalK8s(b, frontRange(201, 3)...)
 	row := figures.Row{Measure: "All killed: ms until one host answers ARP"}
 	for range *runs {
 		addresses := c.calm()
 		c.must(c.victim.Signal("kubelet", syscall.SIGSTOP))
 		c.peer.stop(c.victim, syscall.SIGKILL)
-		c.must(c.victim.Signal("planeguard", syscall.SIGKILL, "--config-map=bench-vip"))
+		c.must(kubeadm.KillTree(c.agent(c.victim)[0]))
 		began, took := time.Now(), map[string]float64{}
 		for ; time.Since(began) < neverAfter; time.Sleep(20 * time.Millisecond) {
 			left, err := c.victim.Addresses()
@@ -205,7 +214,7 @@ func (c *contest) killed() figures.Row {
 		c.must(c.victim.Signal("kubelet", syscall.SIGCONT))
 		c.peer.start(c.victim)
 	}
-	return row
+	figures.Print("MetalK8s", row)
 }
 
 // BenchmarkManyAddresses gives each side the same 200 addresses in turn.
@@ -224,18 +233,13 @@ func BenchmarkManyAddresses(b *testing.B) {
 	c.peer, c.pool = nil, &pool
 	failover.Ours = c.linkCut("Link cut").Ours
 	c.calm()
-	agent := func(node *kubeadm.Node) []int {
-		pids, err := node.Processes("planeguard", "--config-map=bench-vip")
-		require.NoError(b, err)
-		return append(pids, kubeadm.Descendants(pids[0])...)
-	}
-	cpu.Ours, memory.Ours = cost(b, agent)
+	cpu.Ours, memory.Ours = cost(b, c.agent)
 	workingSet := figures.Row{Measure: "Working set of the container, MiB", Ours: workingSets(b, "bench-vip-")}
 
 	pool.Set(addresses, poolSpec, "advertIntervalMilliseconds: 300")
 	slowFailover, slowCPU := c.linkCut("Link cut at 300 ms"), figures.Row{Measure: "CPU per node at 300 ms, % of a core"}
 	c.calm()
-	slowCPU.Ours, _ = cost(b, agent)
+	slowCPU.Ours, _ = cost(b, c.agent)
 	figures.Print("MetalK8s", failover, cpu, memory, workingSet, slowFailover, slowCPU)
 }
 

@@ -63,3 +63,16 @@ func Descendants(parent int) []int {
 	}
 	return pids
 }
+
+// KillTree kills a process and its descendants, none of which gets to notice that another has died.
+func KillTree(parent int) error {
+	pids := append([]int{parent}, Descendants(parent)...)
+	var errs []error
+	for _, pid := range pids {
+		errs = append(errs, syscall.Kill(pid, syscall.SIGSTOP))
+	}
+	for _, pid := range slices.Backward(pids) {
+		errs = append(errs, syscall.Kill(pid, syscall.SIGKILL))
+	}
+	return errors.Join(errs...)
+}
