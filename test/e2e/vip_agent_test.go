@@ -160,6 +160,31 @@ func watchLosses(t *testing.T) func() []string {
 	}
 }
 
+func TestVIPTwoPools(t *testing.T) {
+	f := beginFront(t)
+	neverDegraded(t)
+	// Both addresses end in the byte 101, and the operator is replaced as they arrive.
+	other := f.Cluster.Pool(t, f.Namespace, "other")
+	f.must(f.Apply(t.Context(), f.Manifest([]string{front4(101)}, anyTaint)+"---\n"+other.Manifest([]string{front6(65)}, anyTaint)))
+	first := f.Status().Addresses[0].VirtualRouterID
+	f.guard.Run("delete", "pods", "-n", f.Namespace, "-l", "app.kubernetes.io/component=operator", "--wait=false")
+	require.Equal(t, first, f.AwaitSettled(3).Addresses[0].VirtualRouterID)
+	require.NotEqual(t, first, other.AwaitSettled(3).Addresses[0].VirtualRouterID)
+
+	// A rollout of one pool's agents.
+	client, _ := f.probe(front4(101))
+	before, untouched := f.Agents(), other.Agents()
+	f.Set([]string{front4(101)}, "tolerations: [{operator: Exists}, {key: more, operator: Exists}]")
+	f.guard.AwaitCondition("VirtualIPProgressing", yes, f.Name)
+	f.guard.AwaitCondition("VirtualIPProgressing", no)
+	f.awaitServed(client, front4(101))
+	for node, pod := range f.Agents() {
+		require.NotEqual(t, before[node].UID, pod.UID)
+		require.Equal(t, untouched[node].UID, other.Agents()[node].UID)
+	}
+	t.Log("longest outage during the rollout:", client.Outage())
+}
+
 func TestVIPUnicastJoin(t *testing.T) {
 	f := beginFront(t)
 	neverDegraded(t)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/kubeadm"
 	"github.com/planeguard/planeguard/test/internal/process"
 	"github.com/planeguard/planeguard/test/internal/traffic"
@@ -55,6 +56,10 @@ func (m *metalK8s) start(node *kubeadm.Node) {
 	m.running[node], err = node.Start("keepalived", "--dont-fork", "--dont-respawn", "--log-console", "--no-syslog",
 		"--use-file", m.file(node, "conf"), "--pid", m.file(node, "pid"), "--vrrp_pid", m.file(node, "vrrp"))
 	require.NoError(m.b, err)
+	cluster.Eventually(m.b, func() error {
+		_, err := os.Stat(m.file(node, "vrrp"))
+		return err
+	})
 }
 
 func (m *metalK8s) pids(node *kubeadm.Node) []int {
