@@ -48,7 +48,7 @@ func dependencies(file, triplet string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer binary.Close()
+	defer binary.Close() //nolint:errcheck // It is only read.
 	needed, err := binary.ImportedLibraries()
 	for i, library := range needed {
 		needed[i] = path.Join("/lib", triplet, library)

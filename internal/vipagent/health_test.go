@@ -44,7 +44,7 @@ func TestProbe(t *testing.T) {
 		case "/banner":
 			connection, _, _ := http.NewResponseController(w).Hijack()
 			_, _ = io.WriteString(connection, "SECRET banner\r\n")
-			connection.Close()
+			_ = connection.Close()
 		default:
 			http.Error(w, "SECRET", http.StatusInternalServerError)
 		}

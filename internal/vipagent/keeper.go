@@ -71,7 +71,7 @@ func startKeeper(fifoPath string) (*keeper, error) {
 
 func (k *keeper) stop() {
 	close(k.quit)
-	k.fifo.Close()
+	_ = k.fifo.Close() // Nothing was written to it.
 	k.running.Wait()
 	k.kernel.handle.Close()
 }

@@ -120,7 +120,7 @@ func (s *sentry) cleared(wanted, running []instance, now time.Time) []instance {
 
 func (s *sentry) stop() {
 	for _, socket := range s.sockets {
-		socket.Close()
+		_ = socket.Close() // Nothing was written to it.
 	}
 	s.sockets = nil
 }

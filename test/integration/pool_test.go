@@ -34,8 +34,8 @@ func (in *installation) awaitObjects(p cluster.Pool, count int) {
 	})
 }
 
-func hostRange(prefix string, first, count int) (addresses []string) {
-	for host := first; host < first+count; host++ {
+func hostRange(prefix string, count int) (addresses []string) {
+	for host := 1; host <= count; host++ {
 		addresses = append(addresses, fmt.Sprint(prefix, host))
 	}
 	return addresses
@@ -45,7 +45,7 @@ func TestPoolObjectsAreKeptAndCollected(t *testing.T) {
 	in := newInstallation(t)
 	in.start(oldImage)
 	p := in.pool("kept")
-	p.Set(hostRange("198.51.100.", 1, 4))
+	p.Set(hostRange("198.51.100.", 4))
 	status := p.AwaitCondition("Configured", yes)
 	require.NotEqual(t, status.Addresses[0].PreferredNode, status.Addresses[0].StandbyNode)
 	p.AwaitCondition("Ready", no, "On node "+in.a+", no agent runs")
@@ -107,7 +107,7 @@ func TestRouterIDsAreDisjointAndSurviveKills(t *testing.T) {
 	var manifests []string
 	for i, prefix := range []string{"198.51.100.", "203.0.113.", "192.0.2."} {
 		pools = append(pools, in.pool(fmt.Sprint("ids", i)))
-		manifests = append(manifests, pools[i].Manifest(hostRange(prefix, 1, 80)))
+		manifests = append(manifests, pools[i].Manifest(hostRange(prefix, 80)))
 	}
 	require.NoError(t, in.Apply(t.Context(), strings.Join(manifests, "---\n")))
 	first := pools[0].Status()
@@ -127,10 +127,10 @@ func TestRouterIDsAreDisjointAndSurviveKills(t *testing.T) {
 	require.Equal(t, first.Addresses, pools[0].Status().Addresses)
 
 	late := in.pool("late")
-	late.Set(hostRange("2001:db8::", 1, 16))
+	late.Set(hostRange("2001:db8::", 16))
 	late.AwaitCondition("Configured", no, "RouterIDsExhausted")
 	in.AwaitCondition("Degraded", yes, "Pool planeguard-system/late", "No router ID is left")
-	pools[1].SetAddresses(hostRange("203.0.113.", 1, 79)...)
+	pools[1].SetAddresses(hostRange("203.0.113.", 79)...)
 	late.AwaitCondition("Configured", yes)
 	in.AwaitCondition("Degraded", no)
 }
@@ -215,7 +215,7 @@ func TestTheAPIServerRefusesABadPool(t *testing.T) {
 	long := p
 	long.Name = strings.Repeat("a", 51)
 	for want, manifest := range map[string]string{
-		"spec.addresses: Too many":        p.Manifest(hostRange("2001:db8::", 1, 256)),
+		"spec.addresses: Too many":        p.Manifest(hostRange("2001:db8::", 256)),
 		"spec.interface":                  p.Manifest(one, `interface: "eth0\n}"`),
 		"spec.transport":                  p.Manifest(one, "transport: unicast"),
 		"spec.advertIntervalMilliseconds": p.Manifest(one, "advertIntervalMilliseconds: 10"),

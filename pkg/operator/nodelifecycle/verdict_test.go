@@ -3,7 +3,6 @@ package nodelifecycle
 import (
 	"errors"
 	"flag"
-	"os"
 	"testing"
 	"time"
 
@@ -20,7 +19,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("rapid.seed", "1"); err != nil {
 		panic(err)
 	}
-	os.Exit(m.Run())
+	m.Run()
 }
 
 var (

@@ -35,8 +35,8 @@ type scenario struct {
 	exists func(a arena, node *corev1.Node, elapsed time.Duration) (bool, error)
 }
 
-func says(exists bool, err error) func(arena, *corev1.Node, time.Duration) (bool, error) {
-	return func(arena, *corev1.Node, time.Duration) (bool, error) { return exists, err }
+func misses(err error) func(arena, *corev1.Node, time.Duration) (bool, error) {
+	return func(arena, *corev1.Node, time.Duration) (bool, error) { return false, err }
 }
 
 func missesUntil(end time.Duration) func(arena, *corev1.Node, time.Duration) (bool, error) {
@@ -55,7 +55,7 @@ func overtaken(change func(arena, *corev1.Node) error) func(arena, *corev1.Node,
 
 func scenarios() []scenario {
 	return []scenario{
-		{name: "The provider's calls fail", live: 1, exists: says(false, errors.New("401"))},
+		{name: "The provider's calls fail", live: 1, exists: misses(errors.New("401"))},
 		{name: "A failure passes for a miss, for 2 s", live: 1, exists: missesUntil(2 * time.Second)},
 		{name: "The provider does not know a new Node yet", live: 1, exists: missesUntil(8 * time.Second), change: func(node *corev1.Node) { node.Status.Conditions = nil }},
 		{name: "A replacement of the same name", live: 1, exists: overtaken(func(a arena, node *corev1.Node) error {
@@ -68,9 +68,9 @@ func scenarios() []scenario {
 			_, err := a.Kube.CoreV1().Nodes().PatchStatus(a.b.Context(), node.Name, []byte(`{"status": {"conditions": [{"type": "Ready", "status": "True"}]}}`))
 			return err
 		})},
-		{name: "A miss by name, with no provider ID", live: 1, exists: says(false, nil), change: func(node *corev1.Node) { node.Spec.ProviderID = "" }},
-		{name: "Six pods rescheduled", dead: 6, exists: says(false, nil)},
-		{name: "Not found, as an error", dead: 1, exists: says(false, fmt.Errorf("wrapped: %w", cloudprovider.InstanceNotFound))},
+		{name: "A miss by name, with no provider ID", live: 1, exists: misses(nil), change: func(node *corev1.Node) { node.Spec.ProviderID = "" }},
+		{name: "Six pods rescheduled", dead: 6, exists: misses(nil)},
+		{name: "Not found, as an error", dead: 1, exists: misses(fmt.Errorf("wrapped: %w", cloudprovider.InstanceNotFound))},
 	}
 }
 
@@ -87,7 +87,7 @@ func BenchmarkCleanupScenarios(b *testing.B) {
 		{scenarios, true},
 		// These two stop all cleanup, so each runs alone.
 		{func() []scenario {
-			return []scenario{{name: "Every lookup misses", live: 10, exists: says(false, nil)}}
+			return []scenario{{name: "Every lookup misses", live: 10, exists: misses(nil)}}
 		}, false},
 		{func() []scenario {
 			return []scenario{{name: "A miss for a kubelet that renews its Lease", live: 1, exists: missesAHeartbeat}}

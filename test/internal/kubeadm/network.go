@@ -97,7 +97,7 @@ func (n *Node) InNetwork(open func() error) error {
 		runtime.LockOSThread() // For good, so that the thread ends with this goroutine.
 		namespace, err := netns.GetFromPid(n.init.PID())
 		if err == nil {
-			defer namespace.Close()
+			defer namespace.Close() //nolint:errcheck // It is only a handle.
 			if err = netns.Set(namespace); err == nil {
 				err = open()
 			}

@@ -22,7 +22,7 @@ func Responders(address string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer client.Close()
+	defer client.Close() //nolint:errcheck // Nothing is buffered.
 	ip := netip.MustParseAddr(address)
 	if err := client.Request(ip); err != nil {
 		return 0, err

@@ -43,7 +43,7 @@ func Probe(t testing.TB, address string, period time.Duration) *Client {
 	c := &Client{t: t, address: address}
 	socket, err := net.ListenUDP("udp", nil)
 	require.NoError(t, err)
-	t.Cleanup(func() { socket.Close() })
+	t.Cleanup(func() { require.NoError(t, socket.Close()) })
 	go func() {
 		ticks := time.NewTicker(period)
 		defer ticks.Stop()
