@@ -66,6 +66,8 @@ func (d *daemon) ensure(wanted []instance, healthy bool) error {
 	d.killIfFrozen()
 	if len(wanted) == 0 {
 		d.stop() // It refuses a config with no instance.
+		// Another pool's agent on this node may be given the addresses next.
+		d.keeper.manage(nil)
 	}
 	if d.current = len(wanted) == 0 || d.process != nil && reflect.DeepEqual(wanted, d.running); d.current {
 		return nil

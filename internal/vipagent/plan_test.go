@@ -95,9 +95,11 @@ func FuzzRender(f *testing.F) {
 	for field := range good {
 		for _, bad := range []string{"\n}\nvrrp_script x {\nscript /bin/sh\n}", "\r", " dev lo", "{", `"`, "$x", "#", "!", "@me", "~SEQ(i,9)", `\`, "%eth0\ninclude /etc/passwd"} {
 			for _, text := range []string{bad, good[field] + bad, "2001:db8::1" + bad} {
-				v := slices.Clone(good)
-				v[field] = text
-				f.Add(v[0], v[1], v[2], v[3], v[4], v[5], v[6])
+				// A named interface with Multicast takes an address of any subnet.
+				for _, v := range [][]string{slices.Clone(good), {good[0], "eth1", good[2], good[3], good[4], good[5], "Multicast"}} {
+					v[field] = text
+					f.Add(v[0], v[1], v[2], v[3], v[4], v[5], v[6])
+				}
 			}
 		}
 	}
