@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"sync"
 	"syscall"
@@ -97,6 +98,11 @@ func TestVIPWithoutAPIServers(t *testing.T) {
 	f.AwaitSettled(3)
 	client, holder := f.probe(front4(101))
 	bystander, _ := f.probe(front4(102))
+
+	// The client, in the lab's own namespace, keeps a stale ARP entry as a router would. Linux mends one in 8 s.
+	const probeDelay = "/proc/sys/net/ipv4/neigh/" + kubeadm.FrontSwitch + "/delay_first_probe_time"
+	f.must(os.WriteFile(probeDelay, []byte("60"), 0o600))
+	defer func() { f.must(os.WriteFile(probeDelay, []byte("5"), 0o600)) }()
 
 	thaw := freeze(t, lab.Nodes, "kube-apiserver")
 	for end := time.Now().Add(time.Minute); time.Now().Before(end); {

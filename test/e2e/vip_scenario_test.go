@@ -19,8 +19,8 @@ import (
 
 const (
 	probePeriod = 20 * time.Millisecond
-	// failoverPatience is no target for speed. It is less than a stale ARP entry lasts, and than Kubernetes takes to
-	// notice a dead node, so that neither can pass for a failover.
+	// failoverPatience is no target for speed. It is less than Kubernetes takes to notice a dead node, so that
+	// its help cannot pass for a failover.
 	failoverPatience = 10 * time.Second
 
 	anyTaint    = "tolerations: [{operator: Exists}]"
