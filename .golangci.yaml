@@ -42,6 +42,10 @@ linters:
           - {pkg: github.com/planeguard/planeguard/pkg/operator/guard, desc: the controllers do not import each other}
           - {pkg: github.com/planeguard/planeguard/pkg/operator/nodelifecycle, desc: the controllers do not import each other}
           - {pkg: github.com/planeguard/planeguard/pkg/operator/vip, desc: the controllers do not import each other}
+        guests:
+          files: ["**/pkg/operator/guestcluster/*.go", "!**/example_test.go"]
+          deny:
+          - {pkg: github.com/planeguard/planeguard/pkg/cloudprovider, desc: a controller knows no provider}
         no-crds:
           files: ["**/pkg/operator/guard/**", "**/pkg/operator/conditional/**", "**/pkg/operator/nodelifecycle/**", "**/pkg/cloudprovider/**"]
           deny:

@@ -496,6 +496,26 @@ spec:
                           minimum: 50
                           multipleOf: 10
                           type: integer
+                        controlPlaneEndpoint:
+                          description: |-
+                            controlPlaneEndpoint makes the pool fit to be a GuestCluster's infrastructure. Its host is one of the addresses,
+                            and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
+                          properties:
+                            host:
+                              description: host is an address or a DNS name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            port:
+                              description: port is a TCP port.
+                              format: int32
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                          required:
+                          - host
+                          - port
+                          type: object
                         healthcheck:
                           description: healthcheck keeps the addresses on nodes that
                             pass it. If none does, they stay up all the same.
@@ -691,6 +711,11 @@ spec:
                       required:
                       - addresses
                       type: object
+                      x-kubernetes-validations:
+                      - message: controlPlaneEndpoint.host must be one of the addresses,
+                          spelled the same
+                        rule: '!has(self.controlPlaneEndpoint) || self.controlPlaneEndpoint.host
+                          in self.addresses'
                   required:
                   - name
                   - spec

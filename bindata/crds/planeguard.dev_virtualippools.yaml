@@ -4,6 +4,8 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
+  labels:
+    cluster.x-k8s.io/v1beta2: v1alpha1
   name: virtualippools.planeguard.dev
 spec:
   group: planeguard.dev
@@ -88,6 +90,26 @@ spec:
                 minimum: 50
                 multipleOf: 10
                 type: integer
+              controlPlaneEndpoint:
+                description: |-
+                  controlPlaneEndpoint makes the pool fit to be a GuestCluster's infrastructure. Its host is one of the addresses,
+                  and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
+                properties:
+                  host:
+                    description: host is an address or a DNS name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  port:
+                    description: port is a TCP port.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                required:
+                - host
+                - port
+                type: object
               healthcheck:
                 description: healthcheck keeps the addresses on nodes that pass it.
                   If none does, they stay up all the same.
@@ -280,6 +302,11 @@ spec:
             required:
             - addresses
             type: object
+            x-kubernetes-validations:
+            - message: controlPlaneEndpoint.host must be one of the addresses, spelled
+                the same
+              rule: '!has(self.controlPlaneEndpoint) || self.controlPlaneEndpoint.host
+                in self.addresses'
           status:
             description: status is what is being served, and by whom.
             properties:
@@ -381,6 +408,17 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              initialization:
+                description: initialization is there if the spec has a controlPlaneEndpoint.
+                properties:
+                  provisioned:
+                    description: |-
+                      provisioned is whether the address of the controlPlaneEndpoint is booked for this pool. It waits for no
+                      health check, since the API server's certificate must have the address first.
+                    type: boolean
+                required:
+                - provisioned
+                type: object
               nodes:
                 description: nodes are those that the pool selects, and those whose
                   agent has yet to stop.
@@ -436,6 +474,26 @@ spec:
                     minimum: 50
                     multipleOf: 10
                     type: integer
+                  controlPlaneEndpoint:
+                    description: |-
+                      controlPlaneEndpoint makes the pool fit to be a GuestCluster's infrastructure. Its host is one of the addresses,
+                      and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
+                    properties:
+                      host:
+                        description: host is an address or a DNS name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      port:
+                        description: port is a TCP port.
+                        format: int32
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                    required:
+                    - host
+                    - port
+                    type: object
                   healthcheck:
                     description: healthcheck keeps the addresses on nodes that pass
                       it. If none does, they stay up all the same.
@@ -628,11 +686,19 @@ spec:
                 required:
                 - addresses
                 type: object
+                x-kubernetes-validations:
+                - message: controlPlaneEndpoint.host must be one of the addresses,
+                    spelled the same
+                  rule: '!has(self.controlPlaneEndpoint) || self.controlPlaneEndpoint.host
+                    in self.addresses'
             type: object
         required:
         - spec
         type: object
         x-kubernetes-validations:
+        - message: spec.controlPlaneEndpoint cannot be changed or removed
+          rule: '!has(oldSelf.spec.controlPlaneEndpoint) || has(self.spec.controlPlaneEndpoint)
+            && self.spec.controlPlaneEndpoint == oldSelf.spec.controlPlaneEndpoint'
         - message: metadata.name must have at most 50 characters and no dot
           rule: size(self.metadata.name) <= 50 && !self.metadata.name.contains('.')
     served: true

@@ -4,6 +4,407 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
+  name: guestclusters.planeguard.dev
+spec:
+  group: planeguard.dev
+  names:
+    kind: GuestCluster
+    listKind: GuestClusterList
+    plural: guestclusters
+    shortNames:
+    - guest
+    singular: guestcluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.controlPlaneEndpoint.host
+      name: Host
+      type: string
+    - jsonPath: .status.controlPlaneEndpoint.port
+      name: Port
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="GuestReachable")].status
+      name: Reachable
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="NodeCleanupBlocked")].status
+      name: Cleanup-Blocked
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="InfrastructureReady")].message
+      name: Infrastructure
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          GuestCluster is a cluster whose nodes run as pods of this namespace. The operator follows its infrastructure,
+          and deletes its Nodes when their pods are gone.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            default: {}
+            description: spec says what the guest stands on, and how to reach it.
+            properties:
+              clusterNetwork:
+                description: clusterNetwork is for the infrastructure's controller,
+                  and whatever installs the guest. The operator only checks it.
+                properties:
+                  pods:
+                    description: pods are the ranges of the guest's pods.
+                    properties:
+                      cidrBlocks:
+                        description: cidrBlocks are ranges such as 10.244.0.0/16.
+                        items:
+                          maxLength: 49
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a range such as 10.244.0.0/16
+                            rule: isCIDR(self)
+                        maxItems: 16
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    required:
+                    - cidrBlocks
+                    type: object
+                  serviceDomain:
+                    description: serviceDomain is the guest's DNS domain, such as
+                      cluster.local.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  services:
+                    description: services are the ranges of the guest's Services.
+                    properties:
+                      cidrBlocks:
+                        description: cidrBlocks are ranges such as 10.244.0.0/16.
+                        items:
+                          maxLength: 49
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a range such as 10.244.0.0/16
+                            rule: isCIDR(self)
+                        maxItems: 16
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    required:
+                    - cidrBlocks
+                    type: object
+                type: object
+              deletionPolicy:
+                description: deletionPolicy says what becomes of the infrastructure
+                  when the GuestCluster is deleted. The default is Delete.
+                enum:
+                - Delete
+                - Orphan
+                type: string
+              infrastructureRef:
+                description: |-
+                  infrastructureRef names an object of this namespace, whose CRD has Cluster API's contract label.
+                  The GuestCluster becomes its owner. It cannot be changed, added or removed.
+                properties:
+                  apiGroup:
+                    description: apiGroup has no version, as in planeguard.dev.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  kind:
+                    description: kind is spelled as in the object, as in VirtualIPPool.
+                    maxLength: 63
+                    pattern: ^[a-zA-Z]([-a-zA-Z0-9]*[a-zA-Z0-9])?$
+                    type: string
+                  name:
+                    description: name is the object's.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - apiGroup
+                - kind
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: infrastructureRef is immutable
+                  rule: self == oldSelf
+              kubeconfigSecretRef:
+                description: |-
+                  kubeconfigSecretRef names a Secret of this namespace. Without one, no Node is cleaned up.
+                  The kubeconfig must have its credentials inline, and an https server.
+                properties:
+                  key:
+                    description: key is "value" by default, as in Cluster API.
+                    maxLength: 253
+                    pattern: ^[-._a-zA-Z0-9]+$
+                    type: string
+                  name:
+                    description: name is the Secret's.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              nodeCleanup:
+                description: nodeCleanup says which Nodes may be deleted once their
+                  pod is gone, and how soon.
+                properties:
+                  budgetPeriod:
+                    description: budgetPeriod is 10m by default.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s, such as 30s or 2m
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(h|m|s|ms))+$')
+                        && duration(self) >= duration('1s')
+                  confirmFor:
+                    description: confirmFor is how long a pod must be gone. The default
+                      is 1m.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s, such as 30s or 2m
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(h|m|s|ms))+$')
+                        && duration(self) >= duration('1s')
+                  controlPlane:
+                    description: controlPlane allows deleting control-plane Nodes,
+                      one in each budgetPeriod.
+                    type: boolean
+                  dryRun:
+                    description: dryRun reports what would be done, and changes no
+                      Node.
+                    type: boolean
+                  matchByName:
+                    description: matchByName takes a Node with no provider ID for
+                      the pod of the same name. Use it only where every Node is a
+                      pod.
+                    type: boolean
+                  maxDeletions:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      maxDeletions is the budget for any budgetPeriod: a number, or a percentage of the selected Nodes, rounded up.
+                      The default is 20%.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 1 to 5000, or a percentage from
+                        1% to 100%
+                      rule: 'type(self) == int ? self >= 1 && self <= 5000 : self.matches(''^([1-9][0-9]?|100)%$'')'
+                  minimumNodeAge:
+                    description: minimumNodeAge protects a new Node. The default is
+                      5m.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s, such as 30s or 2m
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(h|m|s|ms))+$')
+                        && duration(self) >= duration('1s')
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: nodeSelector picks the Nodes to look after. The default
+                      is all.
+                    maxProperties: 16
+                    type: object
+                    x-kubernetes-map-type: atomic
+                type: object
+              paused:
+                description: paused stops node cleanup, and leaves the infrastructure
+                  untouched. Deletion waits too.
+                type: boolean
+            type: object
+            x-kubernetes-validations:
+            - message: infrastructureRef is immutable, so it cannot be added or removed
+              rule: has(self.infrastructureRef) == has(oldSelf.infrastructureRef)
+          status:
+            description: status is what the operator last saw.
+            properties:
+              conditions:
+                description: |-
+                  conditions are of six types.
+                  InfrastructureReady: the infrastructure is provisioned, and reports no failure and no false Ready condition.
+                  KubeconfigValid: the Secret's kubeconfig is accepted. While it is False, the last good one may be in use.
+                  GuestReachable: the guest answers, and its Nodes are being watched.
+                  NodeCleanupBlocked: a Node that may be dead is held back.
+                  Paused: spec.paused is in force.
+                  Deleting: the GuestCluster is being deleted; the message says what that waits for.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              controlPlaneEndpoint:
+                description: controlPlaneEndpoint is the infrastructure's, while that
+                  is provisioned.
+                properties:
+                  host:
+                    description: host is an address or a DNS name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  port:
+                    description: port is a TCP port.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                required:
+                - host
+                - port
+                type: object
+              failureMessage:
+                description: failureMessage is the infrastructure's, for as long as
+                  that reports one.
+                type: string
+              failureReason:
+                description: failureReason is the infrastructure's, for as long as
+                  that reports one.
+                type: string
+              infrastructure:
+                description: infrastructure is written before the object is adopted,
+                  so that deletion knows whether there can be anything to wait for.
+                properties:
+                  crd:
+                    description: crd is the name of its CustomResourceDefinition.
+                    type: string
+                  uid:
+                    description: uid is the object's.
+                    type: string
+                required:
+                - crd
+                - uid
+                type: object
+              nodes:
+                description: nodes are the guest's selected Nodes that are not Ready,
+                  at most 100. Those held back come first.
+                items:
+                  description: GuestNodeStatus says why a Node that is not Ready is
+                    still there.
+                  properties:
+                    heldBack:
+                      description: heldBack is whether the Node may be dead, and is
+                        kept by a failure, a safeguard or a setting.
+                      type: boolean
+                    message:
+                      description: message is one line for people.
+                      type: string
+                    name:
+                      description: name is the Node's.
+                      type: string
+                    reason:
+                      description: reason is one word, which is also that of the Node's
+                        event in the guest.
+                      type: string
+                  required:
+                  - name
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              omittedNodes:
+                description: omittedNodes counts those that did not fit.
+                format: int32
+                type: integer
+              phase:
+                description: |-
+                  phase is Pending until the infrastructure is adopted, Provisioning until that is provisioned, and then
+                  Provisioned, as it is at once with no infrastructure. It is Failed while the infrastructure reports a failure
+                  or is someone else's, and Deleting at the end.
+                enum:
+                - Pending
+                - Provisioning
+                - Provisioned
+                - Failed
+                - Deleting
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
   name: planeguards.planeguard.dev
 spec:
   group: planeguard.dev
@@ -496,6 +897,26 @@ spec:
                           minimum: 50
                           multipleOf: 10
                           type: integer
+                        controlPlaneEndpoint:
+                          description: |-
+                            controlPlaneEndpoint makes the pool fit to be a GuestCluster's infrastructure. Its host is one of the addresses,
+                            and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
+                          properties:
+                            host:
+                              description: host is an address or a DNS name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            port:
+                              description: port is a TCP port.
+                              format: int32
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                          required:
+                          - host
+                          - port
+                          type: object
                         healthcheck:
                           description: healthcheck keeps the addresses on nodes that
                             pass it. If none does, they stay up all the same.
@@ -691,6 +1112,11 @@ spec:
                       required:
                       - addresses
                       type: object
+                      x-kubernetes-validations:
+                      - message: controlPlaneEndpoint.host must be one of the addresses,
+                          spelled the same
+                        rule: '!has(self.controlPlaneEndpoint) || self.controlPlaneEndpoint.host
+                          in self.addresses'
                   required:
                   - name
                   - spec
@@ -902,6 +1328,8 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
+  labels:
+    cluster.x-k8s.io/v1beta2: v1alpha1
   name: virtualippools.planeguard.dev
 spec:
   group: planeguard.dev
@@ -986,6 +1414,26 @@ spec:
                 minimum: 50
                 multipleOf: 10
                 type: integer
+              controlPlaneEndpoint:
+                description: |-
+                  controlPlaneEndpoint makes the pool fit to be a GuestCluster's infrastructure. Its host is one of the addresses,
+                  and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
+                properties:
+                  host:
+                    description: host is an address or a DNS name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  port:
+                    description: port is a TCP port.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                required:
+                - host
+                - port
+                type: object
               healthcheck:
                 description: healthcheck keeps the addresses on nodes that pass it.
                   If none does, they stay up all the same.
@@ -1178,6 +1626,11 @@ spec:
             required:
             - addresses
             type: object
+            x-kubernetes-validations:
+            - message: controlPlaneEndpoint.host must be one of the addresses, spelled
+                the same
+              rule: '!has(self.controlPlaneEndpoint) || self.controlPlaneEndpoint.host
+                in self.addresses'
           status:
             description: status is what is being served, and by whom.
             properties:
@@ -1279,6 +1732,17 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              initialization:
+                description: initialization is there if the spec has a controlPlaneEndpoint.
+                properties:
+                  provisioned:
+                    description: |-
+                      provisioned is whether the address of the controlPlaneEndpoint is booked for this pool. It waits for no
+                      health check, since the API server's certificate must have the address first.
+                    type: boolean
+                required:
+                - provisioned
+                type: object
               nodes:
                 description: nodes are those that the pool selects, and those whose
                   agent has yet to stop.
@@ -1334,6 +1798,26 @@ spec:
                     minimum: 50
                     multipleOf: 10
                     type: integer
+                  controlPlaneEndpoint:
+                    description: |-
+                      controlPlaneEndpoint makes the pool fit to be a GuestCluster's infrastructure. Its host is one of the addresses,
+                      and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
+                    properties:
+                      host:
+                        description: host is an address or a DNS name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      port:
+                        description: port is a TCP port.
+                        format: int32
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                    required:
+                    - host
+                    - port
+                    type: object
                   healthcheck:
                     description: healthcheck keeps the addresses on nodes that pass
                       it. If none does, they stay up all the same.
@@ -1526,11 +2010,19 @@ spec:
                 required:
                 - addresses
                 type: object
+                x-kubernetes-validations:
+                - message: controlPlaneEndpoint.host must be one of the addresses,
+                    spelled the same
+                  rule: '!has(self.controlPlaneEndpoint) || self.controlPlaneEndpoint.host
+                    in self.addresses'
             type: object
         required:
         - spec
         type: object
         x-kubernetes-validations:
+        - message: spec.controlPlaneEndpoint cannot be changed or removed
+          rule: '!has(oldSelf.spec.controlPlaneEndpoint) || has(self.spec.controlPlaneEndpoint)
+            && self.spec.controlPlaneEndpoint == oldSelf.spec.controlPlaneEndpoint'
         - message: metadata.name must have at most 50 characters and no dot
           rule: size(self.metadata.name) <= 50 && !self.metadata.name.contains('.')
     served: true
@@ -1722,6 +2214,28 @@ rules:
   resources:
   - rolebindings
   verbs:
+  - list
+  - watch
+- apiGroups:
+  - planeguard.dev
+  resources:
+  - guestclusters
+  verbs:
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - planeguard.dev
+  resources:
+  - guestclusters/status
+  verbs:
+  - update
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
   - list
   - watch
 ---
@@ -1998,6 +2512,92 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: planeguard-pools
+subjects:
+- kind: ServiceAccount
+  name: planeguard
+  namespace: planeguard-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-guests
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - get
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - get
+---
+aggregationRule:
+  clusterRoleSelectors:
+  - matchLabels:
+      planeguard.dev/aggregate-to-infrastructure: "true"
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-infrastructure
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+    planeguard.dev/aggregate-to-infrastructure: "true"
+  name: planeguard-infrastructure-pools
+rules:
+- apiGroups:
+  - planeguard.dev
+  resources:
+  - virtualippools
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+  - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-guests
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: planeguard-guests
+subjects:
+- kind: ServiceAccount
+  name: planeguard
+  namespace: planeguard-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-infrastructure
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: planeguard-infrastructure
 subjects:
 - kind: ServiceAccount
   name: planeguard

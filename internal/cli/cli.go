@@ -42,9 +42,22 @@ func manifestsCommand() *cobra.Command {
 	flags.StringSliceVar(&options.GuardNamespaces, "guard-namespaces", nil, "Grant the right to keep guards only in these namespaces, which must exist. The default is all.")
 	flags.StringSliceVar(&options.PoolNamespaces, "pool-namespaces", nil,
 		"Grant the right to run virtual IP pools only in the operator's namespace and these, which must exist. The default is all, or none with --guard-namespaces.")
+	flags.StringSliceVar(&options.GuestNamespaces, "guest-namespaces", nil,
+		"Grant the right to look after guests, and so to read Secrets by name, only in these namespaces, which must exist. The default is all, or none with either of the other two flags.")
 	flags.BoolVar(&onlyCRDs, "crds", false, "Print only the CRDs.")
-	command.AddCommand(cloudControllerManagerManifestsCommand(), cloudHostManifestsCommand())
+	command.AddCommand(cloudControllerManagerManifestsCommand(), cloudHostManifestsCommand(), guestAccountCommand())
 	return command
+}
+
+func guestAccountCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "guest-account",
+		Short: "Print the account that a GuestCluster's kubeconfig needs, for the guest cluster",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return manifests.WriteGuestAccount(command.OutOrStdout())
+		},
+	}
 }
 
 func versionCommand() *cobra.Command {

@@ -36,6 +36,8 @@ type Options struct {
 	// PoolNamespaces confines the pools' rights to these and the operator's own. Empty means every namespace,
 	// unless the guards are confined.
 	PoolNamespaces []string
+	// GuestNamespaces confines the guests' rights. Empty means every namespace, or none if anything else is confined.
+	GuestNamespaces []string
 }
 
 func (o Options) validate() error {
@@ -45,6 +47,9 @@ func (o Options) validate() error {
 	}
 	for _, namespace := range o.PoolNamespaces {
 		errs = append(errs, validateLabel("--pool-namespaces", namespace))
+	}
+	for _, namespace := range o.GuestNamespaces {
+		errs = append(errs, validateLabel("--guest-namespaces", namespace))
 	}
 	return errors.Join(errs...)
 }
@@ -134,5 +139,9 @@ func toYAML(object runtime.Object) ([]byte, error) {
 		return nil, err
 	}
 	delete(fields, "status")
+	// An aggregated role's rules are the control plane's to write.
+	if fields["rules"] == nil {
+		delete(fields, "rules")
+	}
 	return yaml.Marshal(fields)
 }

@@ -21,7 +21,7 @@ func TestBadOptionsPrintNothing(t *testing.T) {
 	}
 }
 
-func TestNoRuleHasAWildcardOrReachesSecrets(t *testing.T) {
+func TestNoRuleHasAWildcardOrListsSecrets(t *testing.T) {
 	var rules []rbacv1.PolicyRule
 	for _, object := range slices.Concat(rbac(Options{}), cloudRBAC()) {
 		switch role := object.(type) {
@@ -35,6 +35,25 @@ func TestNoRuleHasAWildcardOrReachesSecrets(t *testing.T) {
 	for _, rule := range rules {
 		words := slices.Concat(rule.APIGroups, rule.Resources, rule.Verbs)
 		require.NotContains(t, words, "*")
-		require.NotContains(t, words, "secrets")
+		if slices.Contains(words, "secrets") {
+			require.Equal(t, []string{"get"}, rule.Verbs)
+		}
 	}
+}
+
+func TestAConfinedInstallReadsSecretsOnlyWhereItIsTold(t *testing.T) {
+	bound := func(options Options) (namespaces []string) {
+		for _, object := range rbac(options) {
+			if binding, ok := object.(*rbacv1.ClusterRoleBinding); ok && binding.Name == "planeguard-guests" {
+				namespaces = append(namespaces, "all")
+			} else if binding, ok := object.(*rbacv1.RoleBinding); ok && binding.Name == "planeguard-guests" {
+				namespaces = append(namespaces, binding.Namespace)
+			}
+		}
+		return namespaces
+	}
+	require.Equal(t, []string{"all"}, bound(Options{}))
+	require.Empty(t, bound(Options{GuardNamespaces: []string{"a"}}))
+	require.Empty(t, bound(Options{PoolNamespaces: []string{"a"}}))
+	require.Equal(t, []string{"b"}, bound(Options{GuardNamespaces: []string{"a"}, GuestNamespaces: []string{"b"}}))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/planeguard/planeguard/internal/operator"
 	"github.com/planeguard/planeguard/internal/poolset"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
+	"github.com/planeguard/planeguard/pkg/operator/guestcluster"
 	"github.com/planeguard/planeguard/pkg/operator/vip"
 )
 
@@ -20,7 +21,7 @@ func rbac(options Options) []runtime.Object {
 	const endpointsRole = name + "-endpoints"
 	objects := []runtime.Object{
 		&rbacv1.ClusterRole{ObjectMeta: meta("", name), Rules: slices.Concat(
-			operator.ClusterRules(), guardset.ClusterRules(), guard.ClusterRules(), poolset.ClusterRules(), vip.ClusterRules())},
+			operator.ClusterRules(), guardset.ClusterRules(), guard.ClusterRules(), poolset.ClusterRules(), vip.ClusterRules(), guestcluster.ClusterRules())},
 		operatorAccount.bindEverywhere(name),
 		&rbacv1.Role{ObjectMeta: meta(Namespace, name), Rules: slices.Concat(operator.NamespaceRules(), poolset.NamespaceRules())},
 		operatorAccount.bindIn(Namespace, name, "Role", name),
@@ -35,19 +36,24 @@ func rbac(options Options) []runtime.Object {
 	}
 	return slices.Concat(objects,
 		grant(name+"-guards", guard.NamespaceRules(), options.GuardNamespaces),
-		grant(name+"-pools", vip.NamespaceRules(), poolNamespaces))
+		grant(name+"-pools", vip.NamespaceRules(), poolNamespaces),
+		guestRBAC(options))
 }
 
-// grant gives rights in the namespaces, or in all if none is named.
+// grant returns a cluster role and its bindings.
 func grant(role string, rules []rbacv1.PolicyRule, namespaces []string) []runtime.Object {
-	objects := []runtime.Object{&rbacv1.ClusterRole{ObjectMeta: meta("", role), Rules: rules}}
+	return append([]runtime.Object{&rbacv1.ClusterRole{ObjectMeta: meta("", role), Rules: rules}}, bind(role, namespaces)...)
+}
+
+// bind gives the operator a cluster role's rights in the namespaces, or in all if none is named.
+func bind(role string, namespaces []string) (bindings []runtime.Object) {
 	if len(namespaces) == 0 {
-		return append(objects, operatorAccount.bindEverywhere(role))
+		return []runtime.Object{operatorAccount.bindEverywhere(role)}
 	}
 	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(namespaces))) {
-		objects = append(objects, operatorAccount.bindIn(namespace, role, "ClusterRole", role))
+		bindings = append(bindings, operatorAccount.bindIn(namespace, role, "ClusterRole", role))
 	}
-	return objects
+	return bindings
 }
 
 // account is a service account.

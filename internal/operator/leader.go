@@ -18,6 +18,7 @@ import (
 	"github.com/planeguard/planeguard/internal/version"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
 	"github.com/planeguard/planeguard/pkg/generated/informers/externalversions"
+	"github.com/planeguard/planeguard/pkg/operator/guestcluster"
 	"github.com/planeguard/planeguard/pkg/operator/vip"
 )
 
@@ -57,8 +58,13 @@ func (l leader) run(ctx context.Context) error {
 		Recorder:    l.recorder,
 		Config:      poolConfig,
 	})
+	guests, err := l.guestController(informers.Planeguard().V1alpha1().GuestClusters(), operatorClient)
+	if err != nil {
+		return err
+	}
 	controllers := []factory.Controller{
 		pools,
+		guests,
 		guardset.New(guardset.Dependencies{
 			Kube:         l.kube,
 			Client:       client,
@@ -75,7 +81,8 @@ func (l leader) run(ctx context.Context) error {
 		loglevel.NewClusterOperatorLoggingController(operatorClient, l.recorder),
 	}
 	if openShift.hasClusterOperators {
-		controllers = append(controllers, openShift.statusController(poolConfig.RelatedObjects(), operatorClient, planeGuards.Lister(), l.recorder))
+		related := append(poolConfig.RelatedObjects(), guestcluster.Config{}.RelatedObjects()...)
+		controllers = append(controllers, openShift.statusController(related, operatorClient, planeGuards.Lister(), l.recorder))
 	}
 
 	informers.Start(ctx.Done())

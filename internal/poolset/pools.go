@@ -20,6 +20,9 @@ import (
 // PlaneGuard that is lost and made anew takes none down. An owner reference would.
 const listedBy = "planeguard.dev/listed-by"
 
+// Listed reports whether the object is a pool that a PlaneGuard keeps.
+func Listed(object metav1.Object) bool { return object.GetAnnotations()[listedBy] != "" }
+
 // keepPools brings the pools of the operator's namespace in line with the spec, and returns what those serve.
 func (c *Controller) keepPools(ctx context.Context, planeGuard *v1alpha1.PlaneGuard, pools []*v1alpha1.VirtualIPPool, degraded *conditions.Notes) ([]v1alpha1.ManagedPoolStatus, error) {
 	wanted := planeGuard.Spec.VirtualIPPools

@@ -17,8 +17,8 @@ type Trigger struct {
 	Concerns func(metav1.Object) bool
 	// Changed picks the updates. Nil means all.
 	Changed func(before, after metav1.Object) bool
-	// Wake, if set, is called with the object's name in place of the Set's.
-	Wake func(name string)
+	// Wake, if set, is called with the object's key, NAME or NAMESPACE/NAME, in place of the Set's.
+	Wake func(key string)
 	// Optional informers are not waited for. One whose API is absent would never sync, and library-go ends
 	// the process over that.
 	Optional bool
@@ -72,7 +72,7 @@ func (t Trigger) handler(wakeAll func()) cache.ResourceEventHandler {
 		if t.Wake == nil {
 			wakeAll()
 		} else if name, err := cache.DeletionHandlingObjectToName(item); err == nil {
-			t.Wake(name.Name)
+			t.Wake(name.String())
 		}
 	}
 	return cache.FilteringResourceEventHandler{

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -22,6 +21,7 @@ import (
 	"github.com/planeguard/planeguard/pkg/cloudprovider/hostpod"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 	"github.com/planeguard/planeguard/test/internal/cluster"
+	"github.com/planeguard/planeguard/test/internal/guestapi"
 )
 
 const confirmFor = 500 * time.Millisecond
@@ -45,7 +45,7 @@ func newCleaner(t *testing.T) *cleaner {
 	t.Parallel()
 	g := newGuest(t)
 	c := &cleaner{guest: g, host: hostpod.Config{Namespace: g.name}, stop: func() {}, config: nodelifecycle.Config{
-		Selector: labels.Set{guestLabel: g.name}.AsSelector(), BudgetNamespace: g.name, MaxDeletions: intstr.FromString("100%"),
+		Selector: labels.Set{guestapi.Label: g.name}.AsSelector(), BudgetNamespace: g.name, MaxDeletions: intstr.FromString("100%"),
 		ConfirmFor: confirmFor, MinimumNodeAge: 10 * time.Millisecond, RecheckPeriod: 100 * time.Millisecond,
 	}}
 	// Each test has a budget of its own.
@@ -120,8 +120,7 @@ func (c *cleaner) awaitReason(short string, reason nodelifecycle.Reason, words .
 	cluster.Eventually(c.t, func() error {
 		nodes := c.summary.Load().Nodes
 		return cluster.Expect(slices.ContainsFunc(nodes, func(node nodelifecycle.NodeStatus) bool {
-			lacks := slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(node.Message, word) })
-			return node.Name == c.full(short) && node.Reason == reason && !lacks
+			return node.Name == c.full(short) && node.Reason == reason && cluster.HasAll(node.Message, words...)
 		}), "want %s %s %q in %+v", short, reason, words, nodes)
 	})
 }

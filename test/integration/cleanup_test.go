@@ -20,6 +20,7 @@ import (
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/consumer"
+	"github.com/planeguard/planeguard/test/internal/guestapi"
 )
 
 const shutdownTaint = "node.cloudprovider.kubernetes.io/shutdown"
@@ -300,10 +301,10 @@ func TestCleanupShutdownTaint(t *testing.T) {
 	c.awaitTaints("set-0", "theirs")
 	c.removePod("set-0")
 	c.awaitTaints("set-0", "theirs "+shutdownTaint)
-	c.kubectl("label node " + c.full("set-0") + " " + guestLabel + "-")
+	c.kubectl("label node " + c.full("set-0") + " " + guestapi.Label + "-")
 	c.setReady("set-0", corev1.ConditionTrue)
 	c.awaitTaints("set-0", "theirs")
-	c.kubectl("label node " + c.full("set-0") + " " + guestLabel + "=" + c.name)
+	c.kubectl("label node " + c.full("set-0") + " " + guestapi.Label + "=" + c.name)
 	c.setReady("set-0", corev1.ConditionUnknown)
 	c.setStatefulSet("set", 0, 0)
 	c.awaitNodes("live")

@@ -19,6 +19,7 @@ import (
 	"github.com/planeguard/planeguard/pkg/cloudprovider/hostpod"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 	"github.com/planeguard/planeguard/test/internal/cluster"
+	"github.com/planeguard/planeguard/test/internal/guestapi"
 	"github.com/planeguard/planeguard/test/internal/repo"
 )
 
@@ -108,7 +109,7 @@ func TestCloudControllerManager(t *testing.T) {
 	g.addNode("foreign", corev1.ConditionTrue, func(node *corev1.Node) { node.Spec.ProviderID = "aws:///zone/i-1" })
 
 	manager, err := guestPlane.StartCloudControllerManager(t.Context(), cloudControllerManager, "--cloud-config", config, "--node-status-update-frequency=200ms",
-		"--node-cleanup-selector", guestLabel+"="+g.name, "--node-cleanup-confirm-for=500ms", "--node-cleanup-minimum-node-age=10ms", "--node-cleanup-recheck-period=200ms")
+		"--node-cleanup-selector", guestapi.Label+"="+g.name, "--node-cleanup-confirm-for=500ms", "--node-cleanup-minimum-node-age=10ms", "--node-cleanup-recheck-period=200ms")
 	g.must(err)
 	t.Cleanup(func() {
 		manager.Terminate()

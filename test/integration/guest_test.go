@@ -26,6 +26,7 @@ import (
 
 	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/controlplane"
+	"github.com/planeguard/planeguard/test/internal/guestapi"
 )
 
 // guestPlane is a second control plane, whose Nodes are pods of the first.
@@ -51,8 +52,6 @@ type guest struct {
 	hostClient     kubernetes.Interface
 	hostFault      atomic.Pointer[http.HandlerFunc]
 }
-
-const guestLabel = "test-guest"
 
 func newGuest(t *testing.T) *guest {
 	t.Helper()
@@ -135,7 +134,7 @@ func (g *guest) setStatefulSet(short string, start, replicas int) {
 
 func (g *guest) nodeFor(short string) *corev1.Node {
 	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: g.full(short), Labels: map[string]string{guestLabel: g.name}},
+		ObjectMeta: metav1.ObjectMeta{Name: g.full(short), Labels: map[string]string{guestapi.Label: g.name}},
 		Spec:       corev1.NodeSpec{ProviderID: "hostpod://" + g.name + "/" + g.full(short)},
 	}
 }
@@ -196,7 +195,7 @@ func (g *guest) renewLease(short string, seconds int32) error {
 // nodes returns the short names of the guest's Nodes, in order.
 func (g *guest) nodes() (shorts []string) {
 	g.t.Helper()
-	list, err := guestPlane.Kube.CoreV1().Nodes().List(g.t.Context(), metav1.ListOptions{LabelSelector: guestLabel + "=" + g.name})
+	list, err := guestPlane.Kube.CoreV1().Nodes().List(g.t.Context(), metav1.ListOptions{LabelSelector: guestapi.Label + "=" + g.name})
 	g.must(err)
 	for _, node := range list.Items {
 		shorts = append(shorts, strings.TrimPrefix(node.Name, g.full("")))

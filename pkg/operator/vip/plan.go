@@ -2,6 +2,7 @@ package vip
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/planeguard/planeguard/internal/conditions"
@@ -57,6 +58,10 @@ type judge struct {
 func (j *judge) decide(s snapshot) plan {
 	p, status := j.pool, &j.plan.status
 	status.Serving, status.Conditions = j.spec, p.Status.DeepCopy().Conditions
+	if endpoint := p.Spec.ControlPlaneEndpoint; endpoint != nil {
+		ip, _ := vipconfig.ParseAddress(endpoint.Host) // What is no address is not among those served.
+		status.Initialization = &v1alpha1.Initialization{Provisioned: slices.Contains(j.addresses, ip)}
+	}
 	if j.spec == nil {
 		j.assess()
 		return j.plan

@@ -168,13 +168,14 @@ func (c *contest) cpuTime(operator *controlplane.Operator) (total time.Duration)
 
 var heapAlloc = regexp.MustCompile(`# HeapAlloc = (\d+)`)
 
+func (c *contest) liveHeap(operator *controlplane.Operator) float64 {
+	_, profile, err := operator.Get(c.b.Context(), "/debug/pprof/heap?gc=1&debug=1", c.Config.BearerToken)
+	require.NoError(c.b, err)
+	size, err := strconv.ParseFloat(heapAlloc.FindStringSubmatch(profile)[1], 64)
+	require.NoError(c.b, err)
+	return size / (1 << 20)
+}
+
 func (c *contest) heap() figures.Row {
-	live := func(operator *controlplane.Operator) []float64 {
-		_, profile, err := operator.Get(c.b.Context(), "/debug/pprof/heap?gc=1&debug=1", c.Config.BearerToken)
-		require.NoError(c.b, err)
-		size, err := strconv.ParseFloat(heapAlloc.FindStringSubmatch(profile)[1], 64)
-		require.NoError(c.b, err)
-		return []float64{size / (1 << 20)}
-	}
-	return figures.Row{Measure: fmt.Sprintf("Live heap, MiB: %d workers", c.workers), Peer: live(c.peer), Ours: live(c.ours)}
+	return figures.Row{Measure: fmt.Sprintf("Live heap, MiB: %d workers", c.workers), Peer: []float64{c.liveHeap(c.peer)}, Ours: []float64{c.liveHeap(c.ours)}}
 }

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -193,8 +192,7 @@ func (g Guard) ConditionIs(conditionType string, status operatorv1.ConditionStat
 		return err
 	}
 	found := v1helpers.FindOperatorCondition(conditions, conditionType)
-	return Expect(found != nil && found.Status == status &&
-		!slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(found.Reason+": "+found.Message, text) }),
+	return Expect(found != nil && found.Status == status && HasAll(found.Reason+": "+found.Message, texts...),
 		"want %s=%s with %q, have %+v", conditionType, status, texts, found)
 }
 

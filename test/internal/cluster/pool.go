@@ -11,7 +11,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -90,9 +89,7 @@ func (p Pool) Status() v1alpha1.VirtualIPPoolStatus {
 
 // PoolIs checks a condition's status, and that its reason or message has all the words.
 func PoolIs(status v1alpha1.VirtualIPPoolStatus, conditionType string, wanted metav1.ConditionStatus, words ...string) error {
-	c := meta.FindStatusCondition(status.Conditions, conditionType)
-	lacks := slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(c.Reason+" "+c.Message, word) })
-	return Expect(c.Status == wanted && !lacks, "%s is %s, %s: %s; want %s with %q", c.Type, c.Status, c.Reason, c.Message, wanted, words)
+	return conditionIs(status.Conditions, conditionType, wanted, words)
 }
 
 // AwaitCondition waits for PoolIs.

@@ -102,7 +102,7 @@ func (c *ControlPlane) start(ctx context.Context, apiServerFlags []string) error
 
 	c.ControllerManager, err = c.run(filepath.Join(c.kubeBin, "kube-controller-manager"), "--kubeconfig", kubeconfig,
 		"--secure-port=0", "--leader-elect=false", "--kube-api-qps=200", "--kube-api-burst=400",
-		"--controllers=disruption,nodelifecycle,garbagecollector,podgc,serviceaccount,namespace")
+		"--controllers=disruption,nodelifecycle,garbagecollector,podgc,serviceaccount,namespace,clusterrole-aggregation")
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ func describe(samples []float64) string {
 	case 0:
 		return "-"
 	case 1:
-		return fmt.Sprintf("%.3g", samples[0])
+		return fmt.Sprintf("%.4g", samples[0])
 	}
 	return fmt.Sprintf("%.4g (%.4g to %.4g, n=%d)", median(samples), slices.Min(samples), slices.Max(samples), len(samples))
 }

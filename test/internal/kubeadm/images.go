@@ -22,6 +22,9 @@ const (
 	UpgradeImage = Registry + "/planeguard:v2"
 )
 
+// ImageOf returns the image of etcd or of one of Kubernetes' own static pods.
+func (l *Lab) ImageOf(program string) string { return Registry + "/" + program + ":" + l.version }
+
 const sandboxImage = Registry + "/pause:1"
 
 // prepare does what needs the network: it fetches the programs and builds every image into dir/images.

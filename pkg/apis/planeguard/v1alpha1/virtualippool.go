@@ -12,6 +12,8 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:shortName=vipp
 // +kubebuilder:subresource:status
+// +kubebuilder:metadata:labels="cluster.x-k8s.io/v1beta2=v1alpha1"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.spec.controlPlaneEndpoint) || has(self.spec.controlPlaneEndpoint) && self.spec.controlPlaneEndpoint == oldSelf.spec.controlPlaneEndpoint",message="spec.controlPlaneEndpoint cannot be changed or removed"
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 50 && !self.metadata.name.contains('.')",message="metadata.name must have at most 50 characters and no dot"
 // +kubebuilder:printcolumn:name=Address,type=string,JSONPath=`.status.addresses[0].address`,description="The first address"
 // +kubebuilder:printcolumn:name=Holder,type=string,JSONPath=`.status.addresses[0].holder`,description="The node that has the first address"
@@ -43,6 +45,8 @@ const (
 )
 
 // VirtualIPPoolSpec says which addresses to keep, and where.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.controlPlaneEndpoint) || self.controlPlaneEndpoint.host in self.addresses",message="controlPlaneEndpoint.host must be one of the addresses, spelled the same"
 type VirtualIPPoolSpec struct {
 	// addresses are IPv4 or IPv6 addresses, without a prefix length. Each takes one of the cluster's 255 router IDs.
 	// +required
@@ -81,6 +85,10 @@ type VirtualIPPoolSpec struct {
 
 	// virtualRouterIDs overrides the choice of VRRP router IDs. An address gets its own last byte where that is free.
 	VirtualRouterIDs *VirtualRouterIDs `json:"virtualRouterIDs,omitempty"`
+
+	// controlPlaneEndpoint makes the pool fit to be a GuestCluster's infrastructure. Its host is one of the addresses,
+	// and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
+	ControlPlaneEndpoint *APIEndpoint `json:"controlPlaneEndpoint,omitempty"`
 }
 
 // RouterID is a VRRP virtual router ID. No two users of one network may share one.

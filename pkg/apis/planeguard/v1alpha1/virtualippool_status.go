@@ -32,6 +32,17 @@ type VirtualIPPoolStatus struct {
 
 	// serving is the last spec that was accepted.
 	Serving *VirtualIPPoolSpec `json:"serving,omitempty"`
+
+	// initialization is there if the spec has a controlPlaneEndpoint.
+	Initialization *Initialization `json:"initialization,omitempty"`
+}
+
+// Initialization is part of Cluster API's contract for infrastructure.
+type Initialization struct {
+	// provisioned is whether the address of the controlPlaneEndpoint is booked for this pool. It waits for no
+	// health check, since the API server's certificate must have the address first.
+	// +required
+	Provisioned bool `json:"provisioned"`
 }
 
 // AddressStatus says where an address should be, and where it is.

@@ -37,6 +37,8 @@ func (f *genericInformer) Lister() cache.GenericLister {
 func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource) (GenericInformer, error) {
 	switch resource {
 	// Group=planeguard.dev, Version=v1alpha1
+	case v1alpha1.SchemeGroupVersion.WithResource("guestclusters"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Planeguard().V1alpha1().GuestClusters().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("planeguards"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Planeguard().V1alpha1().PlaneGuards().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("virtualippools"):

@@ -2,6 +2,14 @@
 
 package v1alpha1
 
+// GuestClusterListerExpansion allows custom methods to be added to
+// GuestClusterLister.
+type GuestClusterListerExpansion interface{}
+
+// GuestClusterNamespaceListerExpansion allows custom methods to be added to
+// GuestClusterNamespaceLister.
+type GuestClusterNamespaceListerExpansion interface{}
+
 // PlaneGuardListerExpansion allows custom methods to be added to
 // PlaneGuardLister.
 type PlaneGuardListerExpansion interface{}

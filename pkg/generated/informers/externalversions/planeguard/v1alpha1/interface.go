@@ -8,6 +8,8 @@ import (
 
 // Interface provides access to all the informers in this group version.
 type Interface interface {
+	// GuestClusters returns a GuestClusterInformer.
+	GuestClusters() GuestClusterInformer
 	// PlaneGuards returns a PlaneGuardInformer.
 	PlaneGuards() PlaneGuardInformer
 	// VirtualIPPools returns a VirtualIPPoolInformer.
@@ -23,6 +25,11 @@ type version struct {
 // New returns a new Interface.
 func New(f internalinterfaces.SharedInformerFactory, namespace string, tweakListOptions internalinterfaces.TweakListOptionsFunc) Interface {
 	return &version{factory: f, namespace: namespace, tweakListOptions: tweakListOptions}
+}
+
+// GuestClusters returns a GuestClusterInformer.
+func (v *version) GuestClusters() GuestClusterInformer {
+	return &guestClusterInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }
 
 // PlaneGuards returns a PlaneGuardInformer.

@@ -2,6 +2,8 @@
 
 package v1alpha1
 
+type GuestClusterExpansion interface{}
+
 type PlaneGuardExpansion interface{}
 
 type VirtualIPPoolExpansion interface{}

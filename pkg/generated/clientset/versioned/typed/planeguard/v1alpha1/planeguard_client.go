@@ -12,6 +12,7 @@ import (
 
 type PlaneguardV1alpha1Interface interface {
 	RESTClient() rest.Interface
+	GuestClustersGetter
 	PlaneGuardsGetter
 	VirtualIPPoolsGetter
 }
@@ -19,6 +20,10 @@ type PlaneguardV1alpha1Interface interface {
 // PlaneguardV1alpha1Client is used to interact with features provided by the planeguard.dev group.
 type PlaneguardV1alpha1Client struct {
 	restClient rest.Interface
+}
+
+func (c *PlaneguardV1alpha1Client) GuestClusters(namespace string) GuestClusterInterface {
+	return newGuestClusters(c, namespace)
 }
 
 func (c *PlaneguardV1alpha1Client) PlaneGuards() PlaneGuardInterface {

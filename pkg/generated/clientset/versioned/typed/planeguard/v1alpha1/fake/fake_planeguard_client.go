@@ -12,6 +12,10 @@ type FakePlaneguardV1alpha1 struct {
 	*testing.Fake
 }
 
+func (c *FakePlaneguardV1alpha1) GuestClusters(namespace string) v1alpha1.GuestClusterInterface {
+	return newFakeGuestClusters(c, namespace)
+}
+
 func (c *FakePlaneguardV1alpha1) PlaneGuards() v1alpha1.PlaneGuardInterface {
 	return newFakePlaneGuards(c)
 }
