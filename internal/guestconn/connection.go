@@ -1,7 +1,6 @@
 package guestconn
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -11,33 +10,43 @@ import (
 	"syscall"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/kubernetes"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 )
 
-const (
-	dialTimeout = 5 * time.Second
-	// maxAnswer has room for a list of 5,000 Nodes.
-	maxAnswer = 64 << 20
-)
+const dialTimeout = 5 * time.Second
 
-// Connection is a client whose sockets can all be closed.
+// Connection is a client for node cleanup, whose sockets can all be closed. It lists only through EachNode.
 type Connection struct {
 	kubernetes.Interface
-	dialer *connrotation.Dialer
+	core         coreclient.CoreV1Interface
+	coordination coordinationclient.CoordinationV1Interface
+	dialer       *connrotation.Dialer
+}
+
+// CoreV1 serves Nodes, ConfigMaps and Events.
+func (c *Connection) CoreV1() coreclient.CoreV1Interface { return c.core }
+
+// CoordinationV1 serves Leases.
+func (c *Connection) CoordinationV1() coordinationclient.CoordinationV1Interface {
+	return c.coordination
 }
 
 // Connect sends nothing yet. It makes its own transport, since client-go keeps those that it makes.
 func Connect(config *rest.Config) (*Connection, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.Burst, config.UserAgent = 50, 100, "planeguard"
-	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
-	config.WarningHandler = rest.NoWarnings{}
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf
+	config.WarningHandler, config.NegotiatedSerializer = rest.NoWarnings{}, singleObjects
 	tlsConfig, err := rest.TLSConfigFor(config)
 	if err != nil {
 		return nil, err
@@ -47,33 +56,23 @@ func Connect(config *rest.Config) (*Connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Interface, err = kubernetes.NewForConfigAndClient(config, &http.Client{
+	client := &http.Client{
 		Transport: transport,
 		// A guest must not aim the operator at another address.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	})
-	return c, err
+	}
+	group := func(path string, version schema.GroupVersion) (*rest.RESTClient, error) {
+		config.APIPath, config.GroupVersion = path, &version
+		return rest.RESTClientForConfigAndClient(config, client)
+	}
+	core, coreErr := group("/api", corev1.SchemeGroupVersion)
+	coordination, coordinationErr := group("/apis", coordinationv1.SchemeGroupVersion)
+	c.core, c.coordination = coreclient.New(core), coordinationclient.New(coordination)
+	return c, errors.Join(coreErr, coordinationErr)
 }
 
 // Close closes every socket. The connection opens new ones if it is used again.
 func (c *Connection) Close() { c.dialer.CloseAll() }
-
-// Probe asks for something that needs the guest's credentials, rights and storage.
-func (c *Connection) Probe(ctx context.Context) error {
-	_, err := c.CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: 1})
-	return err
-}
-
-// bounded keeps a guest from filling the operator's memory with one answer. client-go bounds each event of a watch.
-type bounded struct{ next http.RoundTripper }
-
-func (b bounded) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := b.next.RoundTrip(request)
-	if err == nil && (request.URL.Query().Get("watch") != "true" || response.StatusCode != http.StatusOK) {
-		response.Body = http.MaxBytesReader(nil, response.Body, maxAnswer)
-	}
-	return response, err
-}
 
 // Describe gives a reason and a clause for a failed request, without any of the guest's words.
 func Describe(err error) (reason, clause string) {
@@ -88,6 +87,8 @@ func Describe(err error) (reason, clause string) {
 	case answered:
 		code := int(status.Status().Code)
 		return "BadAnswer", strings.TrimSpace(fmt.Sprintf("it answers HTTP %d %s", code, http.StatusText(code)))
+	case errors.Is(err, errNotProtobuf) || errors.Is(err, errObjectTooLarge):
+		return "BadAnswer", "its answer is too large, or not a list of Nodes in protobuf"
 	case untrusted:
 		return "Untrusted", "its certificate is not valid for that address, or not from the kubeconfig's authority"
 	case unresolved:

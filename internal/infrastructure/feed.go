@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
@@ -57,8 +58,8 @@ func startFeed(ctx context.Context, client dynamic.Interface, s source, changed 
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.LabelSelector = s.selector
 			events, err := objects.Watch(ctx, options)
-			// A server that cannot stream a list is then asked for a plain one.
-			if err == nil || options.SendInitialEvents == nil {
+			// A server that cannot stream a list is then asked for a plain one, unless it is busy or down.
+			if err == nil || options.SendInitialEvents == nil || apierrors.IsTooManyRequests(err) || utilnet.IsConnectionRefused(err) {
 				note(err)
 			}
 			return events, err

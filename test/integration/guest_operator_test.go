@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -89,10 +90,14 @@ func TestRemovedLetsGoOfGuestsAndDeletesNothing(t *testing.T) {
 	g, thief := plane.Guest(t, pool.Namespace, "blue"), plane.Guest(t, pool.Namespace, "thief")
 	g.Set(cluster.PoolRef("api"))
 	thief.Set(cluster.PoolRef("listed"))
+	taken := in.pool("taken")
+	pool.AwaitCondition(v1alpha1.PoolConfigured, yes)
+	taken.Set([]string{"198.51.100.111"}, "controlPlaneEndpoint: {host: 198.51.100.111, port: 7443}")
+	taken.AwaitCondition(v1alpha1.PoolConfigured, no)
 	g.AwaitPhase(v1alpha1.PhaseProvisioned)
 	thief.AwaitPhase(v1alpha1.PhaseFailed, "belongs to the operator")
 	in.AwaitCondition("GuestClusterProvisioned", no, "thief: Failed")
-	in.AwaitCondition("Degraded", no)
+	cluster.Consistently(t, time.Second, func() error { return in.ConditionIs("Degraded", no) })
 
 	in.applySpec("managementState: Removed")
 	g.AwaitCondition(v1alpha1.GuestInfrastructureReady, "Unknown", "Removed")

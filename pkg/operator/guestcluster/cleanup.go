@@ -3,8 +3,6 @@ package guestcluster
 import (
 	"context"
 	"errors"
-	"fmt"
-	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -14,8 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -26,18 +22,10 @@ import (
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 )
 
-// What one guest may cost the operator and the host.
+// What one guest may cost the host.
 const (
 	nodesAtOnce        = 4
 	questionsPerSecond = 20
-	maxNodes           = 10_000
-	maxNodeBytes       = 16 << 20
-	listTimeout        = time.Minute
-)
-
-var (
-	errTooLarge = fmt.Errorf("it has more than %d of them, or more than %d MiB of their labels and taints", maxNodes, maxNodeBytes>>20)
-	errNoList   = fmt.Errorf("it did not list them within %s; the credentials must allow list and watch", listTimeout)
 )
 
 // cleanup is node cleanup running on one connection. Its budget is in the guest, so it outlasts this.
@@ -46,10 +34,10 @@ type cleanup struct {
 	done   chan struct{}
 }
 
-// muted keeps client-go from logging a guest's answers, in which the guest could quote its own credentials.
+// muted keeps client-go from logging a Secret, or a guest's answers, which could quote its credentials.
 func muted(ctx context.Context) context.Context { return klog.NewContext(ctx, logr.Discard()) }
 
-func startCleanup(ctx context.Context, guest *v1alpha1.GuestCluster, client kubernetes.Interface,
+func startCleanup(ctx context.Context, guest *v1alpha1.GuestCluster, client guestClient,
 	providerOf func(*v1alpha1.GuestCluster) (nodelifecycle.Provider, error), period time.Duration, report func(finding, []nodelifecycle.NodeStatus),
 ) *cleanup {
 	runCtx, cancel := context.WithCancelCause(muted(ctx))
@@ -60,7 +48,7 @@ func startCleanup(ctx context.Context, guest *v1alpha1.GuestCluster, client kube
 		provider, err := providerOf(guest)
 		if err == nil {
 			err = c.run(runCtx, cleanupConfig(guest.Spec.NodeCleanup, period), nodelifecycle.Dependencies{
-				Client: client, Provider: limited(provider),
+				Client: client, Nodes: newNodeCache(client, cancel), Provider: limited(provider),
 				Recorder: events.NewLoggingEventRecorder("guest "+keyOf(guest), clock.RealClock{}),
 				OnSummary: func(summary nodelifecycle.Summary) {
 					report(found(conditions.AsExpected, "The guest answers, and its Nodes are being watched"), summary.Nodes)
@@ -76,29 +64,21 @@ func startCleanup(ctx context.Context, guest *v1alpha1.GuestCluster, client kube
 
 // run returns why it has ended.
 func (c *cleanup) run(ctx context.Context, config nodelifecycle.Config, deps nodelifecycle.Dependencies) error {
-	scale := &nodeScale{sizes: map[string]int{}, overloaded: func() { c.cancel(errTooLarge) }}
-	factory := informers.NewSharedInformerFactoryWithOptions(deps.Client, 0, informers.WithTransform(scale.trimAndWeigh))
-	deps.Nodes = factory.Core().V1().Nodes()
-	informer := deps.Nodes.Informer()
-	if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: scale.remove}); err != nil {
-		return err
-	}
 	controller, err := nodelifecycle.New(config, deps)
 	if err != nil {
 		return err
 	}
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	watching.Go(func() { informer.RunWithContext(ctx) })
+	// Nothing waits for the informer, which sleeps out its back-off even when it is stopped, and then asks no more.
+	informer := deps.Nodes.Informer()
+	go informer.RunWithContext(ctx)
 
 	// library-go would wait for the cache too, and end the process after ten minutes.
 	listCtx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	if cache.WaitForCacheSync(listCtx.Done(), informer.HasSynced) {
-		controller.Run(ctx, 1)
-	} else {
+	if !cache.WaitForCacheSync(listCtx.Done(), informer.HasSynced) {
 		c.cancel(errNoList)
 	}
+	controller.Run(ctx, 1) // Even once it is too late, because only this releases its queues.
 	return context.Cause(ctx)
 }
 
@@ -138,35 +118,4 @@ func limited(provider nodelifecycle.Provider) nodelifecycle.Provider {
 		}
 		return provider.State(ctx, node)
 	})
-}
-
-// nodeScale weighs what a guest puts in the operator's memory, which also holds the host's guard.
-type nodeScale struct {
-	overloaded func()
-
-	mu    sync.Mutex
-	sizes map[string]int
-	total int
-}
-
-func (s *nodeScale) trimAndWeigh(item any) (any, error) {
-	item, err := nodelifecycle.Trim(item)
-	if node, isNode := item.(*corev1.Node); isNode {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.total += node.Size() - s.sizes[node.Name]
-		if s.sizes[node.Name] = node.Size(); len(s.sizes) > maxNodes || s.total > maxNodeBytes {
-			s.overloaded()
-		}
-	}
-	return item, err
-}
-
-func (s *nodeScale) remove(item any) {
-	if name, err := cache.DeletionHandlingObjectToName(item); err == nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.total -= s.sizes[name.Name]
-		delete(s.sizes, name.Name)
-	}
 }

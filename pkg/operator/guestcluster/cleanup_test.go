@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -20,6 +21,19 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 )
+
+type fakeGuest struct{ *fake.Clientset }
+
+func (g fakeGuest) EachNode(ctx context.Context, visit func(*corev1.Node)) (string, error) {
+	list, err := g.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return "", err
+	}
+	for _, node := range list.Items {
+		visit(&node)
+	}
+	return "1", nil
+}
 
 // anHourOfCleanup returns the last report, in made-up time.
 func anHourOfCleanup(t *testing.T, list func() (runtime.Object, error)) (last finding) {
@@ -33,7 +47,8 @@ func anHourOfCleanup(t *testing.T, list func() (runtime.Object, error)) (last fi
 			nodes, err := list()
 			return true, nodes, err
 		})
-		c := startCleanup(t.Context(), &v1alpha1.GuestCluster{}, client, func(*v1alpha1.GuestCluster) (nodelifecycle.Provider, error) {
+		client.PrependWatchReactor("nodes", clienttesting.DefaultWatchReactor(nil, apierrors.NewForbidden(corev1.Resource("nodes"), "", nil)))
+		c := startCleanup(t.Context(), &v1alpha1.GuestCluster{}, fakeGuest{client}, func(*v1alpha1.GuestCluster) (nodelifecycle.Provider, error) {
 			return nodelifecycle.ProviderFunc(func(context.Context, *corev1.Node) (nodelifecycle.State, error) { return nodelifecycle.Present, nil }), nil
 		}, time.Minute, func(f finding, _ []nodelifecycle.NodeStatus) { last = f })
 		time.Sleep(time.Hour)
@@ -49,13 +64,17 @@ func TestACacheThatNeverFillsDoesNotEndTheProcess(t *testing.T) {
 }
 
 func TestAGuestCannotFillTheOperatorsMemory(t *testing.T) {
-	for count, labels := range map[int]map[string]string{maxNodes + 1: nil, 17: {"a": strings.Repeat("b", 1<<20)}} {
+	for count, labels := range map[int]map[string]string{maxNodes + 1: nil, 33: {"a": strings.Repeat("b", 1<<20)}} {
 		var nodes corev1.NodeList
 		for i := range count {
 			nodes.Items = append(nodes.Items, corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", i), Labels: labels}})
 		}
 		require.Contains(t, anHourOfCleanup(t, func() (runtime.Object, error) { return &nodes, nil }).message, "more than")
 	}
+}
+
+func TestCredentialsThatCannotWatchAreReported(t *testing.T) {
+	require.Contains(t, anHourOfCleanup(t, func() (runtime.Object, error) { return &corev1.NodeList{}, nil }).message, "may not watch")
 }
 
 func TestNewNamesEveryBadField(t *testing.T) {

@@ -37,6 +37,8 @@ type controller struct {
 	syncContext factory.SyncContext
 	triggers    trigger.Set
 	crew        *crew
+	// adoptions has a rate limiter for each guest.
+	adoptions sync.Map
 	// tracker is set by Run.
 	tracker *infrastructure.Tracker
 

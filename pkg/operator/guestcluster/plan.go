@@ -27,7 +27,9 @@ type snapshot struct {
 	object    *infrastructure.Object
 	objectErr error
 	reserved  bool
-	sight     sight
+	// swept is set if the namespace is being deleted, and has already taken the right to the object with it.
+	swept bool
+	sight sight
 }
 
 // step is the one write that a sync makes, besides the status.
@@ -112,7 +114,7 @@ func decideEnd(s snapshot) (step, finding) {
 		return stepNone, found("Paused", "Deletion waits until spec.paused is unset")
 	case s.sight.running:
 		return stepNone, found("StoppingCleanup", "Node cleanup is stopping")
-	case s.objectErr != nil:
+	case s.objectErr != nil && !s.swept:
 		return stepNone, s.unreadable()
 	case !s.owned():
 		return stepRemoveFinalizer, found("Finished", "Nothing of the operator's is left")

@@ -64,6 +64,7 @@ func TestDecide(t *testing.T) {
 		"only once cleanup has stopped":            {changes{deleted, func(s *snapshot) { s.sight.running = true }}, stepNone},
 		"and waits for it":                         {changes{deleted, leaving}, stepNone},
 		"not knowing lets nothing go":              {changes{deleted, func(s *snapshot) { s.object, s.objectErr = nil, errors.New("down") }}, stepNone},
+		"unless the namespace is going anyway":     {changes{deleted, func(s *snapshot) { s.object, s.objectErr, s.swept = nil, errors.New("403"), true }}, stepRemoveFinalizer},
 		"what was never adopted stays":             {changes{deleted, free}, stepRemoveFinalizer},
 		"what has become reserved is let go":       {changes{deleted, reserved}, stepOrphan},
 		"--cascade=orphan counts as the policy":    {changes{deleted, finalize(finalizer, metav1.FinalizerOrphanDependents)}, stepOrphan},

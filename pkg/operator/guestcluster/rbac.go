@@ -15,6 +15,7 @@ func ClusterRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
 		rbacrule.All(v1alpha1.SchemeGroupVersion.Group, "guestclusters", "list", "watch", "patch"),
 		rbacrule.All(v1alpha1.SchemeGroupVersion.Group, "guestclusters/status", "update"),
+		rbacrule.All("", "namespaces", "get"),
 		rbacrule.All("apiextensions.k8s.io", "customresourcedefinitions", "get", "list", "watch"),
 	}
 }

@@ -3,10 +3,12 @@ package guestcluster
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,6 +25,8 @@ const (
 	requestTimeout = 10 * time.Second
 	// stepTimeout leaves time to put a step's failure in the status.
 	stepTimeout = requestTimeout / 2
+	// adoptionBurst has room for conflicts with a busy owner of the kind.
+	adoptionBurst = 20
 )
 
 // syncGuest never waits for the guest itself. It returns when to look again, or zero.
@@ -35,6 +39,7 @@ func (c *controller) syncGuest(ctx context.Context, key string, m mandate.Mandat
 	if err != nil || m.Decision == conditional.Leave { // A lister's only error is that the object is missing.
 		c.crew.dismiss(key)
 		c.tracker.Release(key)
+		c.adoptions.Delete(key)
 		if err == nil {
 			return c.crew.period, nil
 		}
@@ -84,6 +89,10 @@ func (c *controller) observe(ctx context.Context, guest *v1alpha1.GuestCluster, 
 	case s.ending():
 		_, _ = c.tracker.Follow(key, guest.Namespace, *ref) // Only to be woken.
 		s.object, s.objectErr = infrastructure.Fetch(ctx, c.deps.Dynamic, record.CRD, guest.Namespace, ref.Name)
+		if apierrors.IsForbidden(s.objectErr) {
+			namespace, err := c.deps.Client.CoreV1().Namespaces().Get(ctx, guest.Namespace, metav1.GetOptions{})
+			s.swept = err == nil && namespace.DeletionTimestamp != nil
+		}
 	default:
 		s.object, s.objectErr = c.tracker.Follow(key, guest.Namespace, *ref)
 	}
@@ -101,6 +110,10 @@ func (c *controller) take(ctx context.Context, s snapshot, next step) (err error
 	case stepRemoveFinalizer:
 		return c.setFinalizers(ctx, s.guest, slices.DeleteFunc(slices.Clone(s.guest.Finalizers), func(f string) bool { return f == finalizer }))
 	case stepAdopt:
+		limit, _ := c.adoptions.LoadOrStore(keyOf(s.guest), rate.NewLimiter(rate.Every(6*c.crew.period), adoptionBurst))
+		if !limit.(*rate.Limiter).Allow() {
+			return errors.New("something keeps removing the owner reference")
+		}
 		err = c.setOwners(ctx, s.object, []metav1.OwnerReference{{
 			APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: "GuestCluster", Name: s.guest.Name, UID: s.guest.UID, Controller: new(true),
 		}})

@@ -101,7 +101,7 @@ func (w *worker) hangUp() {
 func (w *worker) followSecret(ctx context.Context) {
 	ref := w.guest.Spec.KubeconfigSecretRef
 	key := cmp.Or(ref.Key, "value")
-	readCtx, cancel := context.WithTimeout(ctx, requestTimeout)
+	readCtx, cancel := context.WithTimeout(muted(ctx), requestTimeout)
 	defer cancel()
 	secret, err := w.deps.Client.CoreV1().Secrets(w.guest.Namespace).Get(readCtx, ref.Name, metav1.GetOptions{})
 

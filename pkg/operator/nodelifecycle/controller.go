@@ -14,9 +14,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/record"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"github.com/planeguard/planeguard/internal/conditions"
@@ -42,7 +42,8 @@ type controller struct {
 	deps        Dependencies
 	nodes       corelisters.NodeLister
 	syncContext factory.SyncContext
-	// nodeEvents is set by Run.
+	// These are set by Run. The factory does not pass its logger on to a sync.
+	logger     klog.Logger
 	nodeEvents record.EventRecorder
 
 	asker   *asker
@@ -108,7 +109,8 @@ func (c *controller) Run(ctx context.Context, _ int) {
 	// The factory leaves its queue running if it is stopped while it waits for the caches.
 	defer c.syncContext.Queue().ShutDown()
 	defer c.reports.Queue().ShutDown()
-	broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: c.deps.Client.CoreV1().Events("")})
+	broadcaster.StartRecordingToSink(eventSink{lifetime: ctx, timeout: c.config.Timeout, events: c.deps.Client.CoreV1().Events("")})
+	c.logger = klog.FromContext(ctx)
 	c.nodeEvents = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "planeguard-node-cleanup"})
 	var reporting sync.WaitGroup
 	reporting.Go(func() { c.reporter.Run(ctx, 1) })
@@ -136,7 +138,7 @@ func (c *controller) syncWith(step func(context.Context, string, mandate.Mandate
 		if err != nil {
 			return err
 		}
-		recheck, err := step(ctx, syncContext.QueueKey(), m)
+		recheck, err := step(klog.NewContext(ctx, c.logger), syncContext.QueueKey(), m)
 		if recheck > 0 {
 			syncContext.Queue().AddAfter(syncContext.QueueKey(), recheck)
 		}

@@ -46,6 +46,10 @@ func (j *judge) assess() {
 		j.escalate(&j.plan.unavailable, unheld)
 	}
 	j.escalate(&j.plan.degraded, conflicts)
+	// No guest may hold up the host's upgrade, and its GuestCluster reports on its pool.
+	if j.pool.Spec.ControlPlaneEndpoint != nil {
+		j.plan.unavailable, j.plan.degraded, j.plan.progressing = conditions.Notes{}, conditions.Notes{}, conditions.Notes{}
+	}
 }
 
 func (j *judge) was(conditionType string) bool {

@@ -6,14 +6,24 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
+	"sync"
 )
+
+// root is the checkout that holds the working directory.
+var root = sync.OnceValue(func() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "hack", "binaries.sh")); err == nil {
+			return dir
+		}
+	}
+	panic("the working directory is not inside a checkout of planeguard")
+})
 
 // Path returns a path inside the checkout.
 func Path(elements ...string) string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(append([]string{filepath.Dir(file), "..", "..", ".."}, elements...)...)
+	return filepath.Join(append([]string{root()}, elements...)...)
 }
 
 // KubeBin returns the folder of etcd and the Kubernetes programs, which it fetches on first use.
