@@ -11,6 +11,7 @@ export PLANEGUARD_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/planeguard
 export TOOLS := $(CURDIR)/_output/tools
 # One setting everywhere, so that all builds share their compiled packages.
 export CGO_ENABLED := 0
+export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
 # The race detector needs a C compiler.
 RACE := $(if $(shell command -v gcc || command -v clang),CGO_ENABLED=1 go test -race,go test)
 LDFLAGS := -ldflags '-s -w -X github.com/planeguard/planeguard/internal/version.stamped=$(VERSION)'
@@ -18,7 +19,7 @@ LINTED := . test hack/image
 MODULES := $(LINTED) hack/etcd hack/kube hack/lint hack/tools
 GENERATED := pkg/apis pkg/generated bindata/crds deploy
 
-.PHONY: build image test test-unit test-integration demo e2e bench generate verify lint clean
+.PHONY: build image test test-unit test-integration demo e2e soak bench generate verify lint clean
 
 build:
 	go build $(LDFLAGS) -o bin/ ./cmd/...
@@ -38,7 +39,7 @@ test-unit:
 
 test-integration: build
 	@hack/binaries.sh >/dev/null
-	go -C test test -count=1 -timeout=20m -parallel=8 $(TEST_FLAGS) ./integration
+	go -C test test -count=1 -timeout=20m -parallel=8 $(TEST_FLAGS) ./integration ./internal/soak
 
 demo: build
 	@hack/binaries.sh >/dev/null
@@ -48,6 +49,14 @@ demo: build
 e2e: build
 	@hack/binaries.sh >/dev/null
 	go -C test test -count=1 -timeout=40m -v $(TEST_FLAGS) ./e2e
+
+TIME ?= 30m
+SEED ?= 1
+# GUARD=false shows that the checker notices.
+GUARD ?= true
+soak: build
+	@hack/binaries.sh >/dev/null
+	go -C test test -count=1 -timeout=0 -v -run='^TestSoak$$' ./e2e -soak-time=$(TIME) -soak-seed=$(SEED) -soak-guard=$(GUARD)
 
 # BENCH picks benchmarks by name. The one that runs the local control plane needs no root.
 BENCH ?= .

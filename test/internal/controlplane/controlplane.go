@@ -80,11 +80,11 @@ func (c *ControlPlane) start(ctx context.Context, apiServerFlags []string) error
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer); err != nil {
 		return err
 	}
-	if _, err := c.run(filepath.Join(c.kubeBin, "kube-apiserver"), append(apiServerFlags, "--etcd-servers", etcd, "--cert-dir", c.Dir,
+	if _, err := c.run(filepath.Join(c.kubeBin, "kube-apiserver"), append([]string{"--etcd-servers", etcd, "--cert-dir", c.Dir,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port", port, "--endpoint-reconciler-type=none",
 		"--service-cluster-ip-range=198.19.0.0/24", "--token-auth-file", c.path("tokens.csv"), "--authorization-mode=RBAC",
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement", "--service-account-issuer=https://kubernetes.default.svc",
-		"--service-account-key-file", c.path("sa.key"), "--service-account-signing-key-file", c.path("sa.key"))...); err != nil {
+		"--service-account-key-file", c.path("sa.key"), "--service-account-signing-key-file", c.path("sa.key")}, apiServerFlags...)...); err != nil {
 		return err
 	}
 	kubeconfig, err := c.writeKubeconfig("admin", token)

@@ -74,7 +74,7 @@ func (n *Node) writeSettings() error {
 		// There is no DNS. Asking loopback makes a pull fail at once.
 		writeFile("/etc/resolv.conf", "nameserver 127.0.0.1\n"),
 	}
-	for path, asset := range map[string]string{"/etc/containerd/config.toml": "containerd.toml", "/etc/cni/net.d/10-lab.conflist": "cni.json"} {
+	for path, asset := range map[string]string{"/etc/containerd/config.toml": "containerd.toml", "/etc/cni/net.d/10-lab.conflist": "cni.json", "/var/log/audit/policy.yaml": "audit.yaml"} {
 		errs = append(errs, os.MkdirAll(filepath.Dir(path), 0o750), writeFile(path, n.render(asset)))
 	}
 	return errors.Join(errs...)

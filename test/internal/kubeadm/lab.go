@@ -23,7 +23,8 @@ const (
 	// All the ranges are reserved for documentation and benchmarks, and exist only inside the sandbox.
 	nodeNetwork = "198.51.100."
 	podNetwork  = "198.18."
-	switchIP    = nodeNetwork + "1"
+	// SwitchIP is where the nodes reach the tests.
+	SwitchIP = nodeNetwork + "1"
 	// Endpoint is the cluster's controlPlaneEndpoint, which planeguard's static pods serve.
 	Endpoint  = nodeNetwork + "100"
 	joinToken = "lablab.0000000000000000"

@@ -35,7 +35,17 @@ address add %s/24 dev switch
 link add front address 02:00:00:00:00:02 up type bridge mcast_snooping 0
 address add %s1/24 dev front
 address add %s1/64 dev front nodad
-`, switchIP, Front4, Front6))
+`, SwitchIP, Front4, Front6)+podRoutes(""))
+}
+
+// podRoutes lead to the pods of every node but the named one.
+func podRoutes(but string) (script string) {
+	for i := 1; i <= nodeCount; i++ {
+		if other := newNode(nil, fmt.Sprint("m", i)); other.Name != but {
+			script += fmt.Sprintf("route add %s%d.0/24 via %s\n", podNetwork, i, other.IP)
+		}
+	}
+	return script
 }
 
 // FrontIP is the node's IPv4 address on the second network.
@@ -57,13 +67,8 @@ address add %s/24 dev eth0
 address add %s/24 dev eth1
 address add %s1%s/64 dev eth1 nodad
 route add default via %s
-`, n.IP, n.FrontIP(), Front6, n.number, switchIP)
-	for i := 1; i <= nodeCount; i++ {
-		if other := newNode(n.lab, fmt.Sprint("m", i)); other.Name != n.Name {
-			script += fmt.Sprintf("route add %s%d.0/24 via %s\n", podNetwork, i, other.IP)
-		}
-	}
-	return ipBatch(ctx, script, "nsenter", "--target", pid, "--net")
+`, n.IP, n.FrontIP(), Front6, n.number, SwitchIP)
+	return ipBatch(ctx, script+podRoutes(n.Name), "nsenter", "--target", pid, "--net")
 }
 
 func (n *Node) unplug(ctx context.Context) error {

@@ -6,6 +6,9 @@ imageRepository: {{.Registry}}
 encryptionAlgorithm: ECDSA-P256
 etcd:
   local: {imageTag: {{.Version}}}
+apiServer:
+  extraArgs: [{name: audit-policy-file, value: /audit/policy.yaml}, {name: audit-log-path, value: /audit/log}]
+  extraVolumes: [{name: audit, hostPath: /var/log/audit, mountPath: /audit}]
 networking: {serviceSubnet: 198.19.0.0/24}
 {{- if .OpenScheduler}}
 scheduler:

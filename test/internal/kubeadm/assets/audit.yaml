@@ -1,0 +1,12 @@
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+- level: Request
+  users: ["system:serviceaccount:planeguard-system:planeguard"]
+  verbs: [create]
+  resources: [{resources: [pods/eviction]}]
+- level: Request
+  users: ["system:serviceaccount:planeguard-system:planeguard"]
+  verbs: [delete]
+  resources: [{resources: [pods]}]

@@ -1,0 +1,43 @@
+package soak
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func at(kind Kind, subject string, from, to time.Duration) Event {
+	return Event{Kind: kind, Subject: subject, From: from * time.Second, To: to * time.Second} //nolint:durationcheck // The arguments are bare numbers.
+}
+
+func TestTheChecker(t *testing.T) {
+	for name, test := range map[string]struct {
+		events []Event
+		want   string
+	}{
+		"a grant while another is drained":      {[]Event{at(Granted, "m2", 15, 16)}, "promise"},
+		"a rollout while another is drained":    {[]Event{at(RolledOut, "m2", 15, 16)}, "promise"},
+		"a drain with no guard and no excuse":   {[]Event{at(Unguarded, "m2", 15, 16)}, "promise"},
+		"one that follows a replacement":        {[]Event{at(Replaced, "m2", 8, 9), at(Unguarded, "m2", 15, 16)}, ""},
+		"a grant inside the detection window":   {[]Event{at(Down, "m1", 100, 200), at(Granted, "m2", 119, 119)}, ""},
+		"a grant after it":                      {[]Event{at(Down, "m1", 100, 200), at(Granted, "m2", 121, 121)}, "promise"},
+		"a kill of the operator extends it":     {[]Event{at(Down, "m1", 100, 200), at(OperatorKilled, "m3", 110, 110), at(Granted, "m2", 121, 121)}, ""},
+		"but not once the fault had been known": {[]Event{at(Down, "m1", 100, 200), at(OperatorKilled, "m3", 125, 125), at(Granted, "m2", 130, 130)}, "promise"},
+		"the broken member itself may go":       {[]Event{at(Down, "m1", 100, 200), at(Granted, "m1", 150, 150)}, ""},
+		"drains stall":                          {[]Event{at(Drained, "m2", 400, 410)}, "progress"},
+		"a write is lost":                       {[]Event{at(WriteLost, "m2", 0, 0)}, "write lost"},
+		"an address stays unsettled":            {[]Event{at(Unsettled, "ip", 0, 11)}, "address"},
+		"a dead Node goes":                      {[]Event{at(MachineKilled, "n", 5, 6), at(NodeRemoved, "n", 20, 20)}, ""},
+		"a dead Node stays":                     {[]Event{at(MachineKilled, "n", 5, 6)}, "dead Node"},
+		"a live Node goes":                      {[]Event{at(NodeRemoved, "n", 20, 20)}, "live Node"},
+	} {
+		h := History{Events: append(test.events, at(Drained, "m1", 10, 20)), Length: 4 * time.Minute, Writes: 1}
+		if found := strings.Join(h.Violations(), "\n"); test.want == "" {
+			require.Empty(t, found, name)
+		} else {
+			require.Contains(t, found, test.want, name)
+		}
+	}
+}

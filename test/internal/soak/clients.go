@@ -1,0 +1,75 @@
+package soak
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+const samplePeriod = 200 * time.Millisecond
+
+// keepWriting creates ConfigMaps through the virtual IP, and in the end looks for them on every member.
+func (s *soak) keepWriting(ctx context.Context) {
+	configMaps, acknowledged := s.client().Kube.CoreV1().ConfigMaps(guestNamespace), sets.New[string]()
+	var longest time.Duration
+	for i, last := 0, time.Now(); sleep(ctx, samplePeriod); i++ {
+		written, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("write-", i)}}, metav1.CreateOptions{})
+		if longest = max(longest, time.Since(last)); err == nil {
+			acknowledged.Insert(written.Name)
+			last = time.Now()
+		}
+	}
+	s.update(func(h *History) { h.Writes, h.LongestWriteGap = acknowledged.Len(), longest })
+	for _, m := range s.members {
+		s.insist(s.lifetime, "read the writes on "+m.Name, func() error {
+			list, err := m.Kube.CoreV1().ConfigMaps(guestNamespace).List(s.lifetime, metav1.ListOptions{})
+			if err != nil {
+				return err
+			}
+			lost := acknowledged.Clone()
+			for _, stored := range list.Items {
+				lost.Delete(stored.Name)
+			}
+			if lost.Len() > 0 {
+				s.record(WriteLost, m.Name, time.Now(), time.Now(), fmt.Sprint(sets.List(lost)))
+			}
+			return nil
+		})
+	}
+}
+
+// watchAddress asks the kernels. A node that no client can reach does not count as a holder.
+func (s *soak) watchAddress(address string) func(context.Context) {
+	return func(ctx context.Context) {
+		for sleep(ctx, samplePeriod) {
+			began, first := time.Now(), s.holders(address)
+			if len(first) == 1 {
+				continue
+			}
+			for len(s.holders(address)) != 1 && time.Since(began) < patience {
+				time.Sleep(samplePeriod)
+			}
+			s.record(Unsettled, address, began, time.Now(), fmt.Sprint("held by ", first))
+		}
+	}
+}
+
+func (s *soak) holders(address string) (names []string) {
+	for _, m := range s.members {
+		m.mu.Lock()
+		if !m.away {
+			// A failure shows as no holder.
+			if addresses, _ := m.Addresses(); slices.Contains(addresses, netip.MustParseAddr(address)) {
+				names = append(names, m.Name)
+			}
+		}
+		m.mu.Unlock()
+	}
+	return names
+}

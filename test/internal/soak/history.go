@@ -1,0 +1,115 @@
+package soak
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Kind says what an Event is.
+type Kind string
+
+// What the soak did.
+const (
+	// Down is a member that is broken, from the fault to the last sign of it.
+	Down Kind = "down"
+	// Drained is a member from its grant until it is uncordoned.
+	Drained        Kind = "drained"
+	OperatorKilled Kind = "operator killed"
+	ConfigEdited   Kind = "config edited"
+	ImageChanged   Kind = "image changed"
+	HostRefusing   Kind = "host refusing"
+	MachineKilled  Kind = "machine killed"
+)
+
+// What it saw. A request runs from its question to its answer.
+const (
+	// Granted is a drain's eviction of a running guard.
+	Granted Kind = "granted"
+	// Unguarded is a drain that found no running guard to evict.
+	Unguarded Kind = "unguarded"
+	// RolledOut and Replaced are the operator's own eviction and deletion of a guard.
+	RolledOut Kind = "rolled out"
+	Replaced  Kind = "replaced"
+	// Unsettled is an address with no holder, or several.
+	Unsettled   Kind = "unsettled"
+	NodeRemoved Kind = "node removed"
+	WriteLost   Kind = "write lost"
+	// Stuck is something that the soak could not do in time.
+	Stuck Kind = "stuck"
+)
+
+// Event is a stretch of time, counted from the start of the soak.
+type Event struct {
+	Kind Kind
+	// Subject is a node or an address.
+	Subject  string
+	From, To time.Duration
+	Detail   string
+}
+
+func (e Event) String() string {
+	return strings.TrimSpace(fmt.Sprintf("%.1fs-%.1fs %s %s %s", e.From.Seconds(), e.To.Seconds(), e.Kind, e.Subject, e.Detail))
+}
+
+// History is all that the checker knows.
+type History struct {
+	Events []Event
+	// Length is how long drains were tried.
+	Length time.Duration
+	// Writes were acknowledged. Refusals were of evictions.
+	Writes, Refusals int
+	LongestWriteGap  time.Duration
+}
+
+func (h History) of(kinds ...Kind) []Event {
+	events := slices.DeleteFunc(slices.Clone(h.Events), func(e Event) bool { return !slices.Contains(kinds, e.Kind) })
+	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.From, b.From) })
+	return events
+}
+
+// String lists the events in the order of their ends.
+func (h History) String() string {
+	var text strings.Builder
+	for _, e := range h.Events {
+		fmt.Fprintln(&text, e)
+	}
+	return text.String()
+}
+
+// Counts sums the history up in one line.
+func (h History) Counts() string {
+	counts := []string{fmt.Sprintf("%d writes (longest gap %.1fs), %d refused", h.Writes, h.LongestWriteGap.Seconds(), h.Refusals)}
+	for _, kind := range []Kind{Granted, Unguarded, RolledOut, Replaced, Down, OperatorKilled, ConfigEdited, ImageChanged, HostRefusing, MachineKilled, NodeRemoved} {
+		counts = append(counts, fmt.Sprint(len(h.of(kind)), " ", kind))
+	}
+	var longest time.Duration
+	for _, e := range h.of(Unsettled) {
+		longest = max(longest, e.To-e.From)
+	}
+	return fmt.Sprintf("%s; longest unsettled %.1fs, longest wait for a drain %.0fs", strings.Join(counts, ", "), longest.Seconds(), h.longestWait().Seconds())
+}
+
+// recorder writes a History from many goroutines.
+type recorder struct {
+	began time.Time
+	log   func(...any)
+
+	mu      sync.Mutex
+	history History
+}
+
+func (r *recorder) record(kind Kind, subject string, from, to time.Time, detail string) {
+	event := Event{Kind: kind, Subject: subject, From: from.Sub(r.began), To: to.Sub(r.began), Detail: detail}
+	r.log(event)
+	r.update(func(h *History) { h.Events = append(h.Events, event) })
+}
+
+func (r *recorder) update(change func(*History)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(&r.history)
+}
