@@ -117,7 +117,7 @@ func TestAGuestThatHangsDelaysNoOther(t *testing.T) {
 	})
 
 	stuck[0].AwaitCondition(v1alpha1.GuestReachable, no, "NoAnswer")
-	m.host("delete guests --all --wait=false")
+	m.host("delete guestclusters --all --wait=false")
 	for _, g := range stuck {
 		g.AwaitGone()
 	}

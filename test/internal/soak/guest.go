@@ -99,10 +99,15 @@ func (g *guest) turnOver(ctx context.Context, random *rand.Rand) {
 
 func (g *guest) watchNodes(ctx context.Context) {
 	_, _, events, _ := watchtools.NewIndexerInformerWatcher(cache.NewListWatchFromClient(g.plane.Kube.CoreV1().RESTClient(), "nodes", "", fields.Everything()), &corev1.Node{})
-	defer context.AfterFunc(ctx, events.Stop)()
-	for event := range events.ResultChan() {
-		if event.Type == watch.Deleted {
-			g.record(NodeRemoved, event.Object.(*corev1.Node).Name, time.Now(), time.Now(), "")
+	defer events.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case event := <-events.ResultChan():
+			if event.Type == watch.Deleted {
+				g.record(NodeRemoved, event.Object.(*corev1.Node).Name, time.Now(), time.Now(), "")
+			}
 		}
 	}
 }
