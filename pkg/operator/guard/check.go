@@ -3,7 +3,6 @@ package guard
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/client-go/kubernetes"
@@ -25,27 +24,40 @@ type Verdict struct {
 // always may, and so may an unready one under AlwaysAllow. Without a budget only a sole member may.
 //
 // It reserves nothing, so a drain can start right after a yes. Of the Config it reads Name, Namespace,
-// NodeSelectors and ExpectedMembers.
+// NodeSelectors, ExpectedMembers and DropIn.
 func MayDisrupt(ctx context.Context, client kubernetes.Interface, config Config, node string) (Verdict, error) {
+	verdicts, err := MayDisruptEach(ctx, client, config)
+	verdict, isMember := verdicts[node]
+	if err == nil && !isMember {
+		err = fmt.Errorf("node %q is not a member of guard %s", node, config.Name)
+	}
+	return verdict, err
+}
+
+// MayDisruptEach answers [MayDisrupt] for every member, by node name, from one reading. Each answer assumes that
+// the other members are left alone.
+func MayDisruptEach(ctx context.Context, client kubernetes.Interface, config Config) (map[string]Verdict, error) {
 	config = config.withDefaults()
 	if errs := append(config.validateIdentity(nil), config.validateMembership(nil)...); len(errs) > 0 {
-		return Verdict{}, errs.ToAggregate()
+		return nil, errs.ToAggregate()
 	}
 	state, err := snapshot{}.refreshed(ctx, client, config)
 	if err != nil {
-		return Verdict{}, err
+		return nil, err
 	}
 	members, _ := findMembers(config, state)
-	index := slices.IndexFunc(members, func(m *member) bool { return m.name == node })
-	switch {
-	case index < 0:
-		return Verdict{}, fmt.Errorf("node %q is not a member of guard %s", node, config.Name)
-	case state.budget == nil && len(members) == 1 && config.ExpectedMembers <= 1:
-		return Verdict{Allowed: true, Reason: "it is the only member"}, nil
-	case minAvailableOf(state.budget) < 0 || !selectsGuards(config, state.budget):
-		return Verdict{Reason: fmt.Sprintf("budget %s is missing or has been edited", config.budgetName())}, nil
+	verdicts := map[string]Verdict{}
+	for _, m := range members {
+		switch {
+		case state.budget == nil && len(members) == 1 && config.ExpectedMembers <= 1:
+			verdicts[m.name] = Verdict{Allowed: true, Reason: "it is the only member"}
+		case minAvailableOf(state.budget) < 0 || !selectsGuards(config, state.budget):
+			verdicts[m.name] = Verdict{Reason: fmt.Sprintf("budget %s is missing or has been edited", config.budgetName())}
+		default:
+			verdicts[m.name] = judge(members, m, minAvailableOf(state.budget), ptr.Deref(state.budget.Spec.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget))
+		}
 	}
-	return judge(members, members[index], minAvailableOf(state.budget), ptr.Deref(state.budget.Spec.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget)), nil
+	return verdicts, nil
 }
 
 func judge(members []*member, m *member, minAvailable int32, policy policyv1.UnhealthyPodEvictionPolicyType) Verdict {

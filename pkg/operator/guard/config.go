@@ -54,6 +54,10 @@ type Config struct {
 	// Some drain tools take such a pod for a static one and skip it.
 	OwnedByNode bool
 
+	// DropIn keeps the names, labels, pod and single condition of library-go's guard, and adopts its objects.
+	// A namespace has room for one such guard. Start from the [DropIn] function.
+	DropIn bool
+
 	// MinReady is how long every guard must have been Ready before a rollout takes its next step.
 	// The default of 10s outlasts the false Ready that follows a kubelet restart.
 	MinReady time.Duration
@@ -155,7 +159,10 @@ func (c Config) withDefaults() Config {
 		probe := &c.Operands[i].Probe
 		probe.Scheme = cmp.Or(probe.Scheme, corev1.URISchemeHTTPS)
 		probe.Host = cmp.Or(probe.Host, PodIP)
-		probe.Path = rooted(cmp.Or(probe.Path, "/healthz"))
+		// library-go would replace a guard whose path is spelled differently.
+		if probe.Path = cmp.Or(probe.Path, "/healthz"); !c.DropIn {
+			probe.Path = rooted(probe.Path)
+		}
 		probe.PeriodSeconds = cmp.Or(probe.PeriodSeconds, 1)
 		probe.TimeoutSeconds = cmp.Or(probe.TimeoutSeconds, 3)
 		probe.FailureThreshold = cmp.Or(probe.FailureThreshold, 2)

@@ -11,6 +11,7 @@ import (
 	"github.com/openshift/library-go/pkg/operator/events"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/informers"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	policyinformers "k8s.io/client-go/informers/policy/v1"
 	"k8s.io/client-go/kubernetes"
@@ -45,6 +46,14 @@ type Dependencies struct {
 	Conditional conditional.Pair
 	// OnStatus, if set, is called at the end of each sync. It must not block.
 	OnStatus func(Status)
+}
+
+// WithInformers returns the Dependencies with all four kinds of informer taken from two shared factories.
+func (d Dependencies) WithInformers(clusterWide, inNamespace informers.SharedInformerFactory) Dependencies {
+	d.Nodes = []coreinformers.NodeInformer{clusterWide.Core().V1().Nodes()}
+	d.Pods = []coreinformers.PodInformer{inNamespace.Core().V1().Pods()}
+	d.Budgets, d.ServiceAccounts = inNamespace.Policy().V1().PodDisruptionBudgets(), inNamespace.Core().V1().ServiceAccounts()
+	return d
 }
 
 func (d Dependencies) validate(path *field.Path) field.ErrorList {

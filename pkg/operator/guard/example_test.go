@@ -7,10 +7,11 @@ import (
 
 	configinformers "github.com/openshift/client-go/config/informers/externalversions"
 	"github.com/openshift/library-go/pkg/operator/events"
+	"github.com/openshift/library-go/pkg/operator/staticpod"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
-	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
@@ -24,6 +25,8 @@ var (
 	operatorClient              v1helpers.OperatorClient
 	recorder                    events.Recorder
 	clusterWide, inOurNamespace informers.SharedInformerFactory
+	builder                     staticpod.Builder
+	image                       string
 	configInformers             configinformers.SharedInformerFactory
 )
 
@@ -38,15 +41,11 @@ func ExampleNew() {
 			Probe:    guard.Probe{Port: 10259},
 		}},
 	}, guard.Dependencies{
-		Client:          kubeClient,
-		Operator:        operatorClient,
-		Recorder:        recorder,
-		Nodes:           []coreinformers.NodeInformer{clusterWide.Core().V1().Nodes()},
-		Pods:            []coreinformers.PodInformer{inOurNamespace.Core().V1().Pods()},
-		Budgets:         inOurNamespace.Policy().V1().PodDisruptionBudgets(),
-		ServiceAccounts: inOurNamespace.Core().V1().ServiceAccounts(),
-		Conditional:     conditional.UnlessSingleNode(configInformers.Config().V1().Infrastructures()),
-	})
+		Client:      kubeClient,
+		Operator:    operatorClient,
+		Recorder:    recorder,
+		Conditional: conditional.UnlessSingleNode(configInformers.Config().V1().Infrastructures()),
+	}.WithInformers(clusterWide, inOurNamespace))
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -54,6 +53,25 @@ func ExampleNew() {
 	inOurNamespace.Start(ctx.Done())
 	configInformers.Start(ctx.Done())
 	controller.Run(ctx, 1)
+}
+
+func ExampleDropIn() {
+	const namespace = "openshift-kube-scheduler"
+	// With an empty port, the builder makes no guard of its own.
+	controllers, err := builder.WithPodDisruptionBudgetGuard(namespace+"-operator", "kube-scheduler-operator", "", "", nil, nil).ToControllers()
+	if err != nil {
+		log.Fatal(err)
+	}
+	config := guard.DropIn(namespace, "openshift-kube-scheduler", image, labels.Set{"app": "openshift-kube-scheduler"}.AsSelector(), 10259, "healthz")
+	config.UnhealthyPodEvictionPolicy = policyv1.AlwaysAllow
+	controller, err := guard.New(config, guard.Dependencies{
+		Client: kubeClient, Operator: operatorClient, Recorder: recorder,
+		Conditional: conditional.UnlessSingleNode(configInformers.Config().V1().Infrastructures()),
+	}.WithInformers(clusterWide, inOurNamespace))
+	if err != nil {
+		log.Fatal(err)
+	}
+	controllers.WithController(controller, 1)
 }
 
 func ExampleMayDisrupt() {

@@ -22,6 +22,8 @@ type member struct {
 	guard *corev1.Pod // May be nil.
 	// counted is whether the budget selects the guard.
 	counted bool
+	// inherited is whether library-go made the guard.
+	inherited bool
 	// evicted is whether the budget has already granted the guard's eviction.
 	evicted bool
 
@@ -50,6 +52,9 @@ func findMembers(config Config, s snapshot) (members []*member, orphans []*corev
 			continue
 		}
 		m.guard, m.counted = pod, config.counts(pod)
+		if m.inherited = config.DropIn && pod.Annotations[specAnnotation] == ""; m.inherited {
+			m.guard = inherited(pod)
+		}
 		if s.budget != nil {
 			_, m.evicted = s.budget.Status.DisruptedPods[pod.Name]
 		}
@@ -116,8 +121,12 @@ func (m *member) drift() drift {
 	differs := func(key string) bool { return m.guard.Annotations[key] != m.wanted.Annotations[key] }
 	admitted, recorded := m.guard.Annotations[admittedAnnotation]
 	otherImage := differs(imageAnnotation) || recorded && admitted != imagesDigest(m.guard)
+	otherSpec := differs(specAnnotation)
+	if m.inherited {
+		otherSpec = !sameSpec(m.guard, m.wanted)
+	}
 	switch {
-	case differs(specAnnotation), differs(probesAnnotation) && otherImage:
+	case otherSpec, differs(probesAnnotation) && otherImage:
 		return specDrift
 	case differs(probesAnnotation):
 		return addressDrift

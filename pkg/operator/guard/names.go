@@ -46,11 +46,20 @@ func (c Config) podName(node string) string {
 	return strings.TrimRight(name[:validation.DNS1123SubdomainMaxLength-len(suffix)], ".-") + suffix
 }
 
-func (c Config) budgetName() string  { return c.Name + "-guard-pdb" }
-func (c Config) accountName() string { return c.Name + "-guard" }
+func (c Config) budgetName() string { return c.Name + "-guard-pdb" }
+
+func (c Config) accountName() string {
+	if c.DropIn {
+		return libraryGoAccount
+	}
+	return c.Name + "-guard"
+}
 
 // controllerName prefixes the condition types. Different guard names give different results.
 func (c Config) controllerName() string {
+	if c.DropIn {
+		return libraryGoController
+	}
 	var name strings.Builder
 	for i, word := range strings.Split(c.Name, "-") {
 		if word != "" && unicode.IsLetter(rune(word[0])) {
@@ -67,8 +76,16 @@ func (c Config) ownLabels() labels.Set {
 	return labels.Merge(c.Labels, labels.Set{NameLabel: c.Name})
 }
 
+func (c Config) budgetLabel() (key, value string) {
+	if c.DropIn {
+		return libraryGoLabel, "guard"
+	}
+	return budgetLabel, c.Name
+}
+
 func (c Config) budgetLabels() labels.Set {
-	return labels.Set{budgetLabel: c.Name}
+	key, value := c.budgetLabel()
+	return labels.Set{key: value}
 }
 
 // countedLabels are the labels of a guard pod that its budget counts.
@@ -85,7 +102,8 @@ func (c Config) owns(object metav1.Object) bool {
 }
 
 func (c Config) counts(pod metav1.Object) bool {
-	return pod.GetLabels()[budgetLabel] == c.Name
+	key, value := c.budgetLabel()
+	return pod.GetLabels()[key] == value
 }
 
 func digest(text string) string {

@@ -19,7 +19,6 @@ func podCondition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1
 	return corev1.PodCondition{}
 }
 
-// podReady is the disruption controller's idea of a healthy pod.
 // kubeletSaysReady sees through a Ready condition that the node controller or we have overwritten.
 func kubeletSaysReady(pod *corev1.Pod) bool {
 	return readiness.Pod(pod) || podCondition(pod, corev1.ContainersReady).Status == corev1.ConditionTrue ||

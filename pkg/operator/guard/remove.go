@@ -13,7 +13,8 @@ import (
 )
 
 // Remove deletes the pods, service account and budget of a guard whose controller no longer runs.
-// It can be called again after a failure. While the controller runs, use its delete conditional instead.
+// It can be called again after a failure. While the controller runs, or for a drop-in guard,
+// use its delete conditional instead.
 func Remove(ctx context.Context, client kubernetes.Interface, recorder events.Recorder, namespace, name string) error {
 	config := Config{Name: name, Namespace: namespace}
 	if errs := config.validateIdentity(nil); len(errs) > 0 {

@@ -47,6 +47,9 @@ func renderPod(config Config, node *corev1.Node, targets map[string]target) *cor
 			hostKinds = append(hostKinds, operand.Probe.Host)
 		}
 	}
+	if config.DropIn {
+		renderAsLibraryGo(pod)
+	}
 
 	// Image and addresses stay out of the digest: the first can change in place, the second is no config change.
 	pod.Annotations[specAnnotation] = digest(toJSON(pod.OwnerReferences) + toJSON(spec) + toJSON(hostKinds))
@@ -87,10 +90,14 @@ func renderBudget(config Config, existing *policyv1.PodDisruptionBudget, minAvai
 		// IfHealthyBudget never releases an unready pod from a budget of zero.
 		policy = policyv1.AlwaysAllow
 	}
+	unset := budget.Spec.UnhealthyPodEvictionPolicy == nil
 	budget.Spec = policyv1.PodDisruptionBudgetSpec{
 		MinAvailable:               new(intstr.FromInt32(minAvailable)),
 		Selector:                   &metav1.LabelSelector{MatchLabels: config.budgetLabels()},
 		UnhealthyPodEvictionPolicy: &policy,
+	}
+	if config.DropIn && unset && policy == policyv1.IfHealthyBudget { // It means the same.
+		budget.Spec.UnhealthyPodEvictionPolicy = nil
 	}
 	return budget
 }
@@ -102,6 +109,9 @@ func renderAccount(config Config, existing *corev1.ServiceAccount, remembered in
 	}
 	account := existing.DeepCopy()
 	renderMeta(config, &account.ObjectMeta, config.accountName(), remembered)
+	if config.DropIn {
+		account.Labels = labels.Merge(account.Labels, config.budgetLabels())
+	}
 	account.AutomountServiceAccountToken = new(*accountTemplate.AutomountServiceAccountToken)
 	return account
 }

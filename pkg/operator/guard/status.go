@@ -87,6 +87,9 @@ func idle(found finding) plan {
 }
 
 func (c Config) fieldManager() string {
+	if c.DropIn {
+		return factory.ControllerFieldManager(libraryGoController, "reportDegraded")
+	}
 	return factory.ControllerFieldManager(c.controllerName(), "reportStatus")
 }
 
@@ -117,6 +120,9 @@ func (c *controller) report(ctx context.Context, p plan) error {
 			c.writer.recorder.Event(condition.Reason, condition.Message)
 		}
 		c.announced[condition.Type] = condition.Message
+	}
+	if c.config.DropIn { // Any other would change what the consumer's ClusterOperator says.
+		wanted = slices.DeleteFunc(wanted, func(condition operatorv1.OperatorCondition) bool { return condition.Type != prefix+"Degraded" })
 	}
 	return conditions.Apply(ctx, c.operator, c.config.fieldManager(), wanted)
 }

@@ -25,7 +25,7 @@ type target struct {
 }
 
 func (t target) url() string {
-	return strings.ToLower(string(t.Scheme)) + "://" + net.JoinHostPort(t.Host, strconv.Itoa(int(t.Port))) + t.Path
+	return strings.ToLower(string(t.Scheme)) + "://" + net.JoinHostPort(t.Host, strconv.Itoa(int(t.Port))) + rooted(t.Path)
 }
 
 func (t target) onLoopback() bool {

@@ -32,8 +32,10 @@ func (c Config) Validate(path *field.Path) field.ErrorList {
 		metav1validation.ValidateLabels(c.Labels, path.Child("labels")),
 		validateChoice(path.Child("unhealthyPodEvictionPolicy"), c.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget, policyv1.AlwaysAllow),
 		c.validateOperands(path.Child("operands")),
+		c.validateDropIn(path),
 	)
-	for _, key := range []string{NameLabel, budgetLabel} {
+	selected, _ := c.budgetLabel()
+	for _, key := range []string{NameLabel, selected} {
 		if _, set := c.Labels[key]; set {
 			errs = append(errs, field.Forbidden(path.Child("labels").Key(key), "the controller sets this label"))
 		}
@@ -113,7 +115,7 @@ func (p Probe) validate(path *field.Path) field.ErrorList {
 		apivalidation.ValidateNonnegativeField(int64(p.FailureThreshold), path.Child("failureThreshold")),
 		apivalidation.ValidateNonnegativeField(int64(p.SuccessThreshold), path.Child("successThreshold")),
 	)
-	if _, err := url.ParseRequestURI(p.Path); err != nil || strings.HasPrefix(p.Path, "//") || strings.Contains(p.Path, "://") {
+	if _, err := url.ParseRequestURI(rooted(p.Path)); err != nil || strings.HasPrefix(p.Path, "//") || strings.Contains(p.Path, "://") {
 		errs = append(errs, field.Invalid(path.Child("path"), p.Path, "must be the path of a URL, such as /readyz"))
 	}
 	return errs

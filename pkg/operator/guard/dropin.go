@@ -1,0 +1,85 @@
+package guard
+
+import (
+	"crypto/sha1" //nolint:gosec // It makes library-go's hostname, and protects nothing.
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// The names that other software expects of library-go's guard.
+const (
+	libraryGoController = "GuardController"
+	libraryGoAccount    = "guard-sa"
+	libraryGoContainer  = "guard"
+	libraryGoLabel      = "app"
+)
+
+const libraryGoScript = `set -euo pipefail
+trap 'jobs -p | xargs -r kill; exit 0' TERM
+sleep infinity & wait
+`
+
+// DropIn returns the Config of a guard that takes the place of library-go's, and can hand back to it, without
+// replacing a pod. The arguments are those that the static pod builder gets. The image needs bash, sleep and xargs.
+//
+// Set UnhealthyPodEvictionPolicy as it was, and append any extra node selector to NodeSelectors.
+func DropIn(namespace, staticPodName, image string, operandPods labels.Selector, port int32, path string) Config {
+	return Config{
+		DropIn: true, Name: staticPodName, Namespace: namespace, Image: image, UserNamespace: true,
+		NodeSelectors: []labels.Selector{labels.Set{"node-role.kubernetes.io/master": ""}.AsSelector()},
+		Operands: []Operand{{
+			Name: libraryGoContainer, Selector: operandPods,
+			Probe: Probe{Port: port, Path: path, PeriodSeconds: 5, TimeoutSeconds: 5, FailureThreshold: 3},
+		}},
+	}
+}
+
+func (c Config) validateDropIn(path *field.Path) (errs field.ErrorList) {
+	if c.DropIn && (len(c.Operands) != 1 || c.Operands[0].Name != libraryGoContainer) {
+		errs = append(errs, field.Forbidden(path.Child("operands"), "a drop-in guard has one operand, named "+libraryGoContainer))
+	}
+	return errs
+}
+
+// renderAsLibraryGo turns our pod into library-go's, whose image decides on the user.
+func renderAsLibraryGo(pod *corev1.Pod) {
+	spec, container := &pod.Spec, &pod.Spec.Containers[0]
+	spec.Hostname = fmt.Sprintf("guard-%x-end", sha1.Sum([]byte(pod.Namespace+"-"+spec.NodeName))) //nolint:gosec // See the import.
+	spec.EnableServiceLinks, spec.SecurityContext, container.SecurityContext = nil, nil, nil
+	if len(container.Command) == 0 {
+		container.Command, container.Args = []string{"/bin/bash"}, []string{"-c", libraryGoScript}
+	}
+}
+
+// inherited returns a guard that library-go made, with the record of its image and target that ours would have.
+func inherited(guard *corev1.Pod) *corev1.Pod {
+	recorded := *guard
+	known := labels.Set{imageAnnotation: guard.Spec.Containers[0].Image}
+	if probe := guard.Spec.Containers[0].ReadinessProbe; probe != nil && probe.HTTPGet != nil {
+		get := probe.HTTPGet
+		known[probesAnnotation] = toJSON(map[string]target{libraryGoContainer: {Scheme: get.Scheme, Host: get.Host, Port: get.Port.IntVal, Path: get.Path}})
+	}
+	recorded.Annotations = labels.Merge(known, guard.Annotations)
+	return &recorded
+}
+
+// sameSpec stands in for specAnnotation on an inherited guard. It allows for what admission adds to a pod.
+func sameSpec(guard, wanted *corev1.Pod) bool {
+	chosen := func(pod *corev1.Pod) string {
+		container := pod.Spec.Containers[0].DeepCopy()
+		if probe := container.ReadinessProbe; probe != nil && probe.HTTPGet != nil {
+			probe.HTTPGet.Host = ""
+		}
+		return fmt.Sprintln(pod.Spec.Hostname, pod.Spec.ServiceAccountName, pod.Spec.HostNetwork, len(pod.OwnerReferences),
+			container.Name, container.Command, toJSON(container.ReadinessProbe))
+	}
+	lacksSecret := slices.ContainsFunc(wanted.Spec.ImagePullSecrets, func(secret corev1.LocalObjectReference) bool {
+		return !slices.Contains(guard.Spec.ImagePullSecrets, secret)
+	})
+	// An API server without user namespaces drops hostUsers, so only an unwanted one counts.
+	return chosen(guard) == chosen(wanted) && !lacksSecret && (guard.Spec.HostUsers == nil || wanted.Spec.HostUsers != nil)
+}
