@@ -1,4 +1,3 @@
-// Package bindata embeds planeguard's YAML assets.
 package bindata
 
 import (
@@ -8,7 +7,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// FS holds what the controllers render under guard/ and vip/, the CRDs under crds/, and the install under install/.
+// FS holds what the controllers render under guard/ and vip/, the CRDs under crds/, and the install and the alerts under install/.
 //
 //go:embed guard vip crds install
 var FS embed.FS

@@ -1,14 +1,12 @@
-// Command planeguard is the operator and its installer.
+// Command planeguard is the operator, its installer and its status tool.
 package main
 
 import (
 	"os"
 
-	"k8s.io/component-base/cli"
-
-	planeguard "github.com/planeguard/planeguard/internal/cli"
+	"github.com/planeguard/planeguard/internal/cli"
 )
 
 func main() {
-	os.Exit(cli.Run(planeguard.NewCommand()))
+	os.Exit(cli.Run(os.Args))
 }

@@ -2380,6 +2380,77 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: planeguard
+  name: planeguard-status
+rules:
+- apiGroups:
+  - planeguard.dev
+  resources:
+  - planeguards
+  verbs:
+  - get
+- apiGroups:
+  - planeguard.dev
+  resources:
+  - virtualippools
+  verbs:
+  - list
+- apiGroups:
+  - planeguard.dev
+  resources:
+  - guestclusters
+  verbs:
+  - list
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - planeguard-lock
+  resources:
+  - leases
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-metrics
+rules:
+- nonResourceURLs:
+  - /metrics
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
   name: planeguard-guards
 rules:
 - apiGroups:

@@ -2,9 +2,13 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/component-base/cli"
 
 	"github.com/planeguard/planeguard/internal/manifests"
 	"github.com/planeguard/planeguard/internal/operator"
@@ -12,14 +16,23 @@ import (
 	"github.com/planeguard/planeguard/internal/vipagent"
 )
 
-// NewCommand returns the root command.
-func NewCommand() *cobra.Command {
+// Run runs the command line, which begins with the program's name, and returns the exit code.
+func Run(args []string) int {
+	var answer int
 	root := &cobra.Command{
 		Use:   "planeguard",
 		Short: "Keeps a self-hosted Kubernetes control plane up through maintenance and failure",
 	}
-	root.AddCommand(operator.NewCommand(), manifestsCommand(), vipagent.NewCommand(), vipManifestCommand(), versionCommand())
-	return root
+	root.AddCommand(operator.NewCommand(), manifestsCommand(), statusCommand(&answer), vipagent.NewCommand(), vipManifestCommand(), versionCommand())
+	root.SetArgs(args[1:])
+	// kubectl finds a plugin, and its completion, by these names.
+	switch strings.TrimSuffix(filepath.Base(args[0]), ".exe") {
+	case "kubectl-planeguard":
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl planeguard"}
+	case "kubectl_complete-planeguard":
+		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, args[1:]...))
+	}
+	return cmp.Or(cli.Run(root), answer)
 }
 
 func manifestsCommand() *cobra.Command {
@@ -45,7 +58,7 @@ func manifestsCommand() *cobra.Command {
 	flags.StringSliceVar(&options.GuestNamespaces, "guest-namespaces", nil,
 		"Grant the right to look after guests, and so to read Secrets by name, only in these namespaces, which must exist. The default is all, or none with either of the other two flags.")
 	flags.BoolVar(&onlyCRDs, "crds", false, "Print only the CRDs.")
-	command.AddCommand(cloudControllerManagerManifestsCommand(), cloudHostManifestsCommand(), guestAccountCommand())
+	command.AddCommand(cloudControllerManagerManifestsCommand(), cloudHostManifestsCommand(), guestAccountCommand(), alertsCommand())
 	return command
 }
 
@@ -58,6 +71,20 @@ func guestAccountCommand() *cobra.Command {
 			return manifests.WriteGuestAccount(command.OutOrStdout())
 		},
 	}
+}
+
+func alertsCommand() *cobra.Command {
+	var asResource bool
+	command := &cobra.Command{
+		Use:   "alerts",
+		Short: "Print the alerts, as a Prometheus rule file",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return manifests.WriteAlerts(command.OutOrStdout(), asResource)
+		},
+	}
+	command.Flags().BoolVar(&asResource, "prometheus-rule", false, "Print a PrometheusRule, for the Prometheus Operator.")
+	return command
 }
 
 func versionCommand() *cobra.Command {

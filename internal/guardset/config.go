@@ -18,8 +18,8 @@ import (
 // ManagedLabels tell the operator's objects from those of other operators that vendor the library.
 var ManagedLabels = labels.Set{"app.kubernetes.io/managed-by": "planeguard"}
 
-// configOf translates an entry of spec.guards, and names each of its faults below path.
-func configOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guard.Config, field.ErrorList) {
+// ConfigOf translates an entry of spec.guards, and names each of its faults below path.
+func ConfigOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guard.Config, field.ErrorList) {
 	var errs field.ErrorList
 	selector := func(from *metav1.LabelSelector, path *field.Path) labels.Selector {
 		if from == nil {

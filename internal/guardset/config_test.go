@@ -18,7 +18,7 @@ func translate(t *testing.T, text string) (guard.Config, field.ErrorList) {
 	t.Helper()
 	var entry v1alpha1.Guard
 	require.NoError(t, yaml.UnmarshalStrict([]byte(text), &entry))
-	return configOf(entry, "example.com/default:1", field.NewPath("guard"))
+	return ConfigOf(entry, "example.com/default:1", field.NewPath("guard"))
 }
 
 func TestEveryFieldReachesTheGuard(t *testing.T) {

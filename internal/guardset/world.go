@@ -31,7 +31,7 @@ func (c *controller) observe(planeGuard *v1alpha1.PlaneGuard) (world, error) {
 	w := world{management: planeGuard.Spec.ManagementState, edited: planeGuard.Generation != planeGuard.Status.ObservedGeneration, removalErrors: map[identity]error{}}
 	if w.management != operatorv1.Removed {
 		for i, entry := range planeGuard.Spec.Guards {
-			config, errs := configOf(entry, c.deps.DefaultImage, field.NewPath("spec", "guards").Index(i))
+			config, errs := ConfigOf(entry, c.deps.DefaultImage, field.NewPath("spec", "guards").Index(i))
 			w.wanted = append(w.wanted, identity{namespace: config.Namespace, name: config.Name})
 			if w.invalid = append(w.invalid, errs...); len(errs) == 0 {
 				w.valid = append(w.valid, config)

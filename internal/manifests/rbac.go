@@ -9,7 +9,9 @@ import (
 
 	"github.com/planeguard/planeguard/internal/apifailover"
 	"github.com/planeguard/planeguard/internal/guardset"
+	"github.com/planeguard/planeguard/internal/monitoring"
 	"github.com/planeguard/planeguard/internal/operator"
+	"github.com/planeguard/planeguard/internal/overview"
 	"github.com/planeguard/planeguard/internal/poolset"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 	"github.com/planeguard/planeguard/pkg/operator/guestcluster"
@@ -28,6 +30,9 @@ func rbac(options Options) []runtime.Object {
 		&rbacv1.Role{ObjectMeta: meta(metav1.NamespaceDefault, endpointsRole), Rules: apifailover.Rules()},
 		operatorAccount.bindIn(metav1.NamespaceDefault, endpointsRole, "Role", endpointsRole),
 		operatorAccount.readAuthentication(),
+		// For administrators to bind.
+		&rbacv1.ClusterRole{ObjectMeta: meta("", name+"-status"), Rules: overview.ClusterRules()},
+		&rbacv1.ClusterRole{ObjectMeta: meta("", name+"-metrics"), Rules: monitoring.ScraperRules()},
 	}
 	poolNamespaces := options.PoolNamespaces
 	// The right to make a DaemonSet anywhere would undo the guards' confinement.

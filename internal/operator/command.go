@@ -16,9 +16,11 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
+	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/utils/clock"
 
 	"github.com/planeguard/planeguard/internal/apifailover"
+	"github.com/planeguard/planeguard/internal/monitoring"
 	"github.com/planeguard/planeguard/internal/version"
 )
 
@@ -82,7 +84,8 @@ func (o *options) run(ctx context.Context, cc *controllercmd.ControllerContext) 
 		go dialer.Run(ctx, apifailover.WatchEndpoints(ctx, kube))
 	}
 
-	l := leader{config: config, kube: kube, recorder: sharedRecorder{cc.EventRecorder}, namespace: cc.OperatorNamespace, image: o.image}
+	l := leader{config: config, kube: kube, recorder: sharedRecorder{cc.EventRecorder}, namespace: cc.OperatorNamespace, image: o.image, metrics: &monitoring.Collector{}}
+	legacyregistry.CustomMustRegister(l.metrics)
 	if l.image == "" {
 		if l.image, err = ownImage(ctx, kube, cc.OperatorNamespace); err != nil {
 			return fmt.Errorf("finding the operator's own image, since --image is not given: %w", err)

@@ -12,7 +12,8 @@ import (
 	"k8s.io/klog/v2"
 )
 
-const leaseName = name + "-lock"
+// LeaseName is the Lease that the leader renews every second.
+const LeaseName = name + "-lock"
 
 // Nobody watches for a dead member while there is no leader, so a standby takes over within 15 s where
 // library-go's defaults allow 163 s. A brief overlap of two leaders is safe: every write has a precondition.
@@ -31,7 +32,7 @@ func whileLeading(ctx context.Context, config *rest.Config, namespace string, le
 	config.Timeout = requestTimeout
 	election, err := libraryelection.ToLeaderElectionWithLease(config, configv1.LeaderElection{
 		Namespace:     namespace,
-		Name:          leaseName,
+		Name:          LeaseName,
 		LeaseDuration: metav1.Duration{Duration: leaseDuration},
 		RenewDeadline: metav1.Duration{Duration: renewDeadline},
 		RetryPeriod:   metav1.Duration{Duration: retryPeriod},

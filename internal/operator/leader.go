@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/planeguard/planeguard/internal/guardset"
+	"github.com/planeguard/planeguard/internal/monitoring"
 	"github.com/planeguard/planeguard/internal/poolset"
 	"github.com/planeguard/planeguard/internal/version"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
@@ -29,6 +30,7 @@ type leader struct {
 	recorder  events.Recorder
 	namespace string
 	image     string
+	metrics   *monitoring.Collector
 }
 
 // run builds the controllers afresh and runs them for one term.
@@ -85,6 +87,7 @@ func (l leader) run(ctx context.Context) error {
 		controllers = append(controllers, openShift.statusController(related, operatorClient, planeGuards.Lister(), l.recorder))
 	}
 
+	defer l.metrics.Lead(informers.Planeguard().V1alpha1())()
 	informers.Start(ctx.Done())
 	operatorInformers.Start(ctx.Done())
 	openShift.informers.Start(ctx.Done())

@@ -24,7 +24,7 @@ func ClusterRules() []rbacv1.PolicyRule {
 func NamespaceRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
 		rbacrule.All("coordination.k8s.io", "leases", "create"),
-		rbacrule.One("coordination.k8s.io", "leases", leaseName, "get", "update"),
+		rbacrule.One("coordination.k8s.io", "leases", LeaseName, "get", "update"),
 		rbacrule.All("", "events", "create", "patch"),
 		// The operator reads its own image, and follows its owners to the Deployment that its events are about.
 		rbacrule.All("", "pods", "get"),

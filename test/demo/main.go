@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
 	"strings"
 	"syscall"
@@ -59,7 +60,7 @@ func run(ctx context.Context, keep bool) error {
 	if err := setUp(ctx, plane, planeguard); err != nil {
 		return err
 	}
-	if err := showDrains(ctx, plane.Cluster); err != nil {
+	if err := showDrains(ctx, plane.Cluster, planeguard); err != nil {
 		return err
 	}
 	if keep {
@@ -104,7 +105,7 @@ func setUp(ctx context.Context, plane *controlplane.ControlPlane, planeguard str
 	return nil
 }
 
-func showDrains(ctx context.Context, c *cluster.Cluster) error {
+func showDrains(ctx context.Context, c *cluster.Cluster, planeguard string) error {
 	if _, err := show(ctx, c, "get pods,pdb -n kube-system -l planeguard.dev/guard"); err != nil {
 		return err
 	}
@@ -119,7 +120,10 @@ func showDrains(ctx context.Context, c *cluster.Cluster) error {
 	if err := await(ctx, c, "DrainAllowed=false"); err != nil {
 		return err
 	}
-	if _, err := show(ctx, c, "get planeguard"); err != nil {
+	fmt.Println("\n$ planeguard status")
+	status := exec.CommandContext(ctx, planeguard, "status", "--kubeconfig", c.Kubeconfig)
+	status.Stdout, status.Stderr = os.Stdout, os.Stderr
+	if err := status.Run(); err != nil {
 		return err
 	}
 	say("A drain is no fault, as the conditions of ClusterOperator planeguard show")

@@ -142,6 +142,7 @@ func TestCloudControllerManager(t *testing.T) {
 			return errors.Join(err, cluster.Expect(code == http.StatusOK && !lacks, "%s: %d, without %q", path, code, words))
 		})
 	}
+	viewer{t, guestPlane.Kubeconfig}.await(0, `(?s)there is no PlaneGuard.*\n`+g.full("foreign")+` +- +NotThisProviders `)
 	code, _, err := manager.Get(t.Context(), "/metrics", "")
 	g.must(err)
 	require.NotEqual(t, http.StatusOK, code)

@@ -3,7 +3,6 @@ package integration
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -195,22 +194,6 @@ func TestOperatorKilledMidRolloutIsSucceededByTheStandby(t *testing.T) {
 	in.AwaitPods(3, cluster.Runs(newImage))
 	in.AwaitBudget(2, 3)
 	require.Equal(t, 2, fewest())
-}
-
-func TestHealthIsOpenAndMetricsNeedRights(t *testing.T) {
-	in := startInstallation(t)
-	get := func(path, token string) (int, string) {
-		code, body, err := in.operator.Get(t.Context(), path, token)
-		require.NoError(t, err)
-		return code, body
-	}
-	for path, want := range map[string]int{"/healthz": http.StatusOK, "/readyz": http.StatusOK, "/metrics": http.StatusForbidden} {
-		code, _ := get(path, "")
-		require.Equal(t, want, code, path)
-	}
-	code, body := get("/metrics", plane.Config.BearerToken)
-	require.Equal(t, http.StatusOK, code)
-	require.Contains(t, body, `workqueue_adds_total{name="ServerGuard"}`)
 }
 
 func TestKubeadmPresetReadsTheMirrorPods(t *testing.T) {

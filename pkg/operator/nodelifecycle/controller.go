@@ -111,7 +111,7 @@ func (c *controller) Run(ctx context.Context, _ int) {
 	defer c.reports.Queue().ShutDown()
 	broadcaster.StartRecordingToSink(eventSink{lifetime: ctx, timeout: c.config.Timeout, events: c.deps.Client.CoreV1().Events("")})
 	c.logger = klog.FromContext(ctx)
-	c.nodeEvents = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "planeguard-node-cleanup"})
+	c.nodeEvents = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: EventSource})
 	var reporting sync.WaitGroup
 	reporting.Go(func() { c.reporter.Run(ctx, 1) })
 	c.Controller.Run(ctx, c.config.Concurrency)

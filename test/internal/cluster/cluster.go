@@ -45,6 +45,9 @@ func Connect(kubeBin, kubeconfig, server string) (*Cluster, error) {
 	return c, err
 }
 
+// KubectlPath returns the program.
+func (c *Cluster) KubectlPath() string { return filepath.Join(c.kubeBin, "kubectl") }
+
 // Kubectl runs kubectl and returns all that it printed.
 func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
 	return c.KubectlWithInput(ctx, "", args...)
@@ -53,7 +56,7 @@ func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
 // KubectlWithInput is Kubectl with standard input.
 func (c *Cluster) KubectlWithInput(ctx context.Context, input string, args ...string) (string, error) {
 	flags := []string{"--kubeconfig", c.Kubeconfig, "--server", c.Config.Host, "--cache-dir="}
-	command := exec.CommandContext(ctx, filepath.Join(c.kubeBin, "kubectl"), append(flags, args...)...)
+	command := exec.CommandContext(ctx, c.KubectlPath(), append(flags, args...)...)
 	command.Stdin = strings.NewReader(input)
 	out, err := command.CombinedOutput()
 	if err != nil {
@@ -87,6 +90,14 @@ func (c *Cluster) Install(ctx context.Context, planeguard string, flags ...strin
 func (c *Cluster) AwaitCRDs(ctx context.Context) error {
 	return Poll(ctx, time.Minute, func() error {
 		_, err := c.Kubectl(ctx, "wait", "--for=condition=Established", "crd", "--all")
+		return err
+	})
+}
+
+// AwaitRight waits until a new binding has reached the authorizer.
+func (c *Cluster) AwaitRight(ctx context.Context, namespace, account string, right ...string) error {
+	return Poll(ctx, time.Minute, func() error {
+		_, err := c.Kubectl(ctx, append([]string{"auth", "can-i", "--as=system:serviceaccount:" + namespace + ":" + account}, right...)...)
 		return err
 	})
 }

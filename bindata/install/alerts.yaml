@@ -1,0 +1,55 @@
+# Only the leader reports. Each rule looks back a minute, so that a change of leader does not restart its clock.
+# docs/monitoring.md has a runbook entry for each alert.
+groups:
+- name: planeguard
+  rules:
+  - alert: PlaneGuardMemberUnprotected
+    expr: max by (guard, node) (max_over_time(planeguard_guard_member_guarded[1m]) + max_over_time(planeguard_guard_member_cordoned[1m])) == 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: 'Node {{ $labels.node }} has no running pod of guard {{ $labels.guard }}, so nothing would stop its drain.'
+  - alert: PlaneGuardBudgetClosed
+    expr: max by (guard) (max_over_time(planeguard_guard_budget_open[1m])) == 0
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: 'Guard {{ $labels.guard }} has had no member to spare for an hour.'
+  - alert: PlaneGuardAddressWithoutHolder
+    expr: max by (pool, address) (max_over_time(planeguard_vip_address_held[1m])) == 0
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: 'No node holds {{ $labels.address }} of pool {{ $labels.pool }}.'
+  - alert: PlaneGuardAddressConflict
+    expr: min by (pool) (min_over_time(planeguard_vip_pool_conflict[1m])) == 1
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: 'An address of pool {{ $labels.pool }} has two holders, or another router uses its ID.'
+  - alert: PlaneGuardCleanupBlocked
+    expr: >-
+      min by (guest) (min_over_time(planeguard_guest_cleanup_blocked[1m])) == 1
+      or max by (job) (min_over_time(planeguard_node_cleanup_nodes{held_back="true", reason!~"DryRun|OptedOut"}[1m])) > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: 'Node cleanup for {{ or $labels.guest $labels.job }} holds back a Node that may be dead.'
+  - alert: PlaneGuardGuestUnreachable
+    expr: max by (guest) (max_over_time(planeguard_guest_reachable[1m])) == 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: 'Guest {{ $labels.guest }} cannot be reached, so none of its Nodes is cleaned up.'
+  - alert: PlaneGuardDegraded
+    expr: min(min_over_time(planeguard_degraded[1m])) == 1
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: 'The planeguard operator reports a lasting fault.'
+  - alert: PlaneGuardNoLeader
+    expr: absent(planeguard_leader == 1)
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: 'No planeguard operator is leading, or none can be scraped. The other alerts are blind.'
