@@ -15,11 +15,11 @@ export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
 # The race detector needs a C compiler.
 RACE := $(if $(shell command -v gcc || command -v clang),CGO_ENABLED=1 go test -race,go test)
 LDFLAGS := -ldflags '-s -w -X github.com/planeguard/planeguard/internal/version.stamped=$(VERSION)'
-LINTED := . test hack/image
-MODULES := $(LINTED) hack/etcd hack/kube hack/lint hack/tools
-GENERATED := pkg/apis pkg/generated bindata/crds deploy
+LINTED := . examples test hack/image hack/tools
+MODULES := $(LINTED) hack/etcd hack/kube hack/lint
+GENERATED := pkg/apis pkg/generated bindata/crds deploy docs/api.md
 
-.PHONY: build image test test-unit test-integration demo e2e soak bench generate verify lint clean
+.PHONY: build image test test-unit test-integration test-packaging demo e2e soak bench tools generate baseline verify lint clean
 
 build:
 	go build $(LDFLAGS) -o bin/ ./cmd/...
@@ -40,6 +40,11 @@ test-unit:
 test-integration: build
 	@hack/binaries.sh >/dev/null
 	go -C test test -count=1 -timeout=20m -parallel=8 $(TEST_FLAGS) ./integration ./internal/soak
+
+# Needs git and promtool.
+test-packaging: build
+	@hack/binaries.sh >/dev/null
+	go -C test test -count=1 -timeout=20m $(TEST_FLAGS) ./packaging
 
 demo: build
 	@hack/binaries.sh >/dev/null
@@ -65,9 +70,15 @@ bench: build
 	go -C test build -o $(TOOLS)/peer ./bench/peer
 	go -C test test -p=1 -timeout=120m -v -run='^$$' -bench='$(BENCH)' -benchtime=1x $(TEST_FLAGS) ./bench/...
 
-generate:
-	go -C hack/tools build -o $(TOOLS)/ tool
+tools:
+	go -C hack/tools build -o $(TOOLS)/ tool ./crds
+
+generate: tools
 	hack/generate.sh
+
+# Makes today's Go API and CRD schemas the promise that verify holds later changes to.
+baseline: tools
+	hack/compatibility.sh write
 
 lint:
 	go -C hack/lint build -o $(TOOLS)/ tool
@@ -78,6 +89,7 @@ verify: lint
 	rm -rf _output/before && mkdir -p _output/before && cp -R --parents $(GENERATED) _output/before
 	$(MAKE) generate
 	@for path in $(GENERATED); do diff -ru _output/before/$$path $$path || { echo "$$path was stale, and is now regenerated"; exit 1; }; done
+	hack/compatibility.sh check
 
 clean:
 	rm -rf bin _output

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"maps"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/planeguard/planeguard/pkg/cloudprovider/hostpod"
+	"github.com/planeguard/planeguard/pkg/operator/guard"
+	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
+	"github.com/planeguard/planeguard/pkg/operator/vip"
+)
+
+// role is one ClusterRole, for brevity. Bind each package's NamespaceRules only where they are needed.
+func role() rbacv1.ClusterRole {
+	rule := func(group string, resources []string, verbs ...string) rbacv1.PolicyRule {
+		return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: resources, Verbs: verbs}
+	}
+	own := []rbacv1.PolicyRule{
+		rule("operator.openshift.io", []string{"kubeschedulers", "kubeschedulers/status"}, "get", "list", "watch", "patch"),
+		rule("config.openshift.io", []string{"infrastructures"}, "get", "list", "watch"),
+		rule("config.openshift.io", []string{"clusteroperators", "clusteroperators/status"}, "list", "watch", "create", "update"),
+		// controllercmd's election and metrics endpoint.
+		rule("coordination.k8s.io", []string{"leases"}, "get", "create", "update"),
+		rule("authentication.k8s.io", []string{"tokenreviews"}, "create"),
+		rule("authorization.k8s.io", []string{"subjectaccessreviews"}, "create"),
+	}
+	cleanupRules := cleanupConfig.NamespaceRules()
+	for _, namespace := range slices.Sorted(maps.Keys(cleanupRules)) {
+		own = append(own, cleanupRules[namespace]...)
+	}
+	return rbacv1.ClusterRole{
+		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Rules: slices.Concat(own, guard.ClusterRules(), guard.NamespaceRules(), vip.ClusterRules(), vip.NamespaceRules(),
+			nodelifecycle.ClusterRules(), hostpod.ClusterRules(), hostpod.NamespaceRules()),
+	}
+}

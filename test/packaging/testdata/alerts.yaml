@@ -1,0 +1,102 @@
+# For promtool test rules.
+rule_files: [rules.yaml]
+tests:
+- name: a member without a guard is unprotected, unless it is being drained
+  interval: 1m
+  input_series:
+  - {series: 'planeguard_guard_member_guarded{guard="ns/g", node="m1"}', values: 0+0x20}
+  - {series: 'planeguard_guard_member_cordoned{guard="ns/g", node="m1"}', values: 0+0x20}
+  - {series: 'planeguard_guard_member_guarded{guard="ns/g", node="m2"}', values: 0+0x20}
+  - {series: 'planeguard_guard_member_cordoned{guard="ns/g", node="m2"}', values: 1+0x20}
+  - {series: 'planeguard_guard_member_guarded{guard="ns/g", node="m3"}', values: 1+0x20}
+  - {series: 'planeguard_guard_member_cordoned{guard="ns/g", node="m3"}', values: 0+0x20}
+  alert_rule_test:
+  - {eval_time: 4m, alertname: PlaneGuardMemberUnprotected}
+  - eval_time: 6m
+    alertname: PlaneGuardMemberUnprotected
+    exp_alerts:
+    - exp_labels: {severity: warning, guard: ns/g, node: m1}
+      exp_annotations: {summary: 'Node m1 has no running pod of guard ns/g, so nothing would stop its drain.'}
+- name: a change of leader does not restart a closed budget's hour, but an opening does
+  interval: 1m
+  input_series:
+  - {series: 'planeguard_guard_budget_open{guard="ns/stuck", instance="a"}', values: 0+0x30 stale}
+  - {series: 'planeguard_guard_budget_open{guard="ns/stuck", instance="b"}', values: _x32 0+0x40}
+  - {series: 'planeguard_guard_budget_open{guard="ns/upgrading", instance="a"}', values: 0+0x30 1 0+0x40}
+  alert_rule_test:
+  - {eval_time: 59m, alertname: PlaneGuardBudgetClosed}
+  - eval_time: 61m
+    alertname: PlaneGuardBudgetClosed
+    exp_alerts:
+    - exp_labels: {severity: warning, guard: ns/stuck}
+      exp_annotations: {summary: Guard ns/stuck has had no member to spare for an hour.}
+- name: a failover is no alert, and a lasting lack of a holder is
+  interval: 1m
+  input_series:
+  - {series: 'planeguard_vip_address_held{pool="ns/p", address="198.51.100.1"}', values: 1 0+0x10}
+  - {series: 'planeguard_vip_address_held{pool="ns/p", address="198.51.100.2"}', values: 1 1 1 1 0 1+0x5}
+  alert_rule_test:
+  - eval_time: 4m
+    alertname: PlaneGuardAddressWithoutHolder
+    exp_alerts:
+    - exp_labels: {severity: critical, pool: ns/p, address: 198.51.100.1}
+      exp_annotations: {summary: No node holds 198.51.100.1 of pool ns/p.}
+- name: two holders, until they are one
+  interval: 1m
+  input_series:
+  - {series: 'planeguard_vip_pool_conflict{pool="ns/p"}', values: 0 1+0x4 0+0x4}
+  alert_rule_test:
+  - eval_time: 4m
+    alertname: PlaneGuardAddressConflict
+    exp_alerts:
+    - exp_labels: {severity: critical, pool: ns/p}
+      exp_annotations: {summary: 'An address of pool ns/p has two holders, or another router uses its ID.'}
+  - {eval_time: 7m, alertname: PlaneGuardAddressConflict}
+- name: cleanup is blocked in a guest and under a cloud controller manager, but not by choice
+  interval: 1m
+  input_series:
+  - {series: 'planeguard_guest_cleanup_blocked{guest="ns/blue"}', values: 1+0x40}
+  - {series: 'planeguard_guest_cleanup_blocked{guest="ns/green"}', values: 0+0x40}
+  - {series: 'planeguard_node_cleanup_nodes{job="spent", held_back="true", reason="BudgetSpent"}', values: 2+0x40}
+  - {series: 'planeguard_node_cleanup_nodes{job="dry", held_back="true", reason="DryRun"}', values: 2+0x40}
+  - {series: 'planeguard_node_cleanup_nodes{job="stopped", held_back="false", reason="MachineStopped"}', values: 2+0x40}
+  - {series: 'planeguard_node_cleanup_nodes{job="mended", held_back="true", reason="ProviderFailing"}', values: 2 0+0x40}
+  alert_rule_test:
+  - {eval_time: 29m, alertname: PlaneGuardCleanupBlocked}
+  - eval_time: 31m
+    alertname: PlaneGuardCleanupBlocked
+    exp_alerts:
+    - exp_labels: {severity: warning, guest: ns/blue}
+      exp_annotations: {summary: Node cleanup for ns/blue holds back a Node that may be dead.}
+    - exp_labels: {severity: warning, job: spent}
+      exp_annotations: {summary: Node cleanup for spent holds back a Node that may be dead.}
+- name: lasting faults
+  interval: 1m
+  input_series:
+  - {series: 'planeguard_guest_reachable{guest="ns/blue"}', values: 0+0x40}
+  - {series: 'planeguard_guest_reachable{guest="ns/green"}', values: 1+0x40}
+  - {series: planeguard_degraded, values: 0+0x20 1+0x20}
+  alert_rule_test:
+  - {eval_time: 25m, alertname: PlaneGuardDegraded}
+  - eval_time: 35m
+    alertname: PlaneGuardDegraded
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations: {summary: The planeguard operator reports a lasting fault.}
+  - eval_time: 35m
+    alertname: PlaneGuardGuestUnreachable
+    exp_alerts:
+    - exp_labels: {severity: warning, guest: ns/blue}
+      exp_annotations: {summary: 'Guest ns/blue cannot be reached, so none of its Nodes is cleaned up.'}
+- name: a standby alone is no leader
+  interval: 1m
+  input_series:
+  - {series: 'planeguard_leader{instance="a"}', values: 1+0x10 stale}
+  - {series: 'planeguard_leader{instance="b"}', values: 0+0x30}
+  alert_rule_test:
+  - {eval_time: 10m, alertname: PlaneGuardNoLeader}
+  - eval_time: 17m
+    alertname: PlaneGuardNoLeader
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations: {summary: 'No planeguard operator is leading, or none can be scraped. The other alerts are blind.'}
