@@ -8,6 +8,7 @@ module=github.com/planeguard/planeguard
 schemas() { "$TOOLS/crds" schema bindata/crds/*.yaml | sort; }
 
 if [ "$1" = write ]; then
+  mkdir -p hack/baseline
   "$TOOLS/apidiff" -m -w _output/api.export $module
   gzip --best --no-name <_output/api.export >hack/baseline/api.export.gz
   schemas >hack/baseline/crds.txt

@@ -28,9 +28,9 @@ func WatchEndpoints(ctx context.Context, client kubernetes.Interface) func() []s
 	lister := factory.Discovery().V1().EndpointSlices().Lister()
 	factory.Start(ctx.Done())
 	return func() []string {
-		slices, _ := lister.List(labels.Everything()) // A cache cannot fail to list.
+		all, _ := lister.List(labels.Everything()) // A cache cannot fail to list.
 		var addresses []string
-		for _, slice := range slices {
+		for _, slice := range all {
 			if len(slice.Ports) == 0 || slice.Ports[0].Port == nil {
 				continue
 			}

@@ -6,7 +6,8 @@ const Manager = "planeguard-cloud-controller-manager"
 
 // The loops' accounts. Upstream's two node loops share one, which would let both delete Nodes.
 const (
-	Node    = "planeguard-cloud-node"
+	Node = "planeguard-cloud-node"
+	// Cleanup is also the source of node cleanup's events, wherever it runs.
 	Cleanup = "planeguard-node-cleanup"
 	Service = "planeguard-cloud-service"
 	Route   = "planeguard-cloud-route"

@@ -6,10 +6,14 @@ import (
 	"fmt"
 	"slices"
 
+	"time"
+
 	operatorv1 "github.com/openshift/api/operator/v1"
 	operatorapply "github.com/openshift/client-go/operator/applyconfigurations/operator/v1"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // AsExpected is the reason of a condition in its healthy state.
@@ -46,5 +50,13 @@ func allPresent(current, wanted []operatorv1.OperatorCondition) bool {
 	return !slices.ContainsFunc(wanted, func(condition operatorv1.OperatorCondition) bool {
 		found := v1helpers.FindOperatorCondition(current, condition.Type)
 		return found == nil || found.Status != condition.Status || found.Reason != condition.Reason || found.Message != condition.Message
+	})
+}
+
+// Set puts a condition in a custom resource's list. The time is cut as the API server would, so that it compares equal.
+func Set(list *[]metav1.Condition, c operatorv1.OperatorCondition, generation int64, now time.Time) {
+	meta.SetStatusCondition(list, metav1.Condition{
+		Type: c.Type, Status: metav1.ConditionStatus(c.Status), Reason: c.Reason, Message: c.Message,
+		ObservedGeneration: generation, LastTransitionTime: metav1.NewTime(now.Truncate(time.Second)),
 	})
 }

@@ -1,13 +1,12 @@
 package guardset
 
 import (
-	"strconv"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/planeguard/planeguard/internal/cacheunion"
+	"github.com/planeguard/planeguard/internal/members"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
 
@@ -18,8 +17,8 @@ func singleNode(config guard.Config, deps guard.Dependencies) (bool, error) {
 	for _, nodes := range deps.Nodes {
 		listers = append(listers, nodes.Lister())
 	}
-	members, err := cacheunion.List(listers, labels.Everything())
-	if err != nil || len(members) != 1 {
+	nodes, err := cacheunion.List(listers, labels.Everything())
+	if err != nil || len(nodes) != 1 {
 		return false, err
 	}
 	if config.ExpectedMembers > 0 {
@@ -29,10 +28,9 @@ func singleNode(config guard.Config, deps guard.Dependencies) (bool, error) {
 }
 
 // remembered returns the member count that a guard has left on its objects, or zero.
-func remembered[T metav1.Object](lister cacheunion.Lister[T], name string) (count int) {
+func remembered[T metav1.Object](lister cacheunion.Lister[T], name string) (count int32) {
 	for _, object := range objectsOf(lister, name) {
-		noted, _ := strconv.Atoi(object.GetAnnotations()[guard.MembersAnnotation]) // Unset is none.
-		count = max(count, noted)
+		count = max(count, members.Remembered(object))
 	}
 	return count
 }

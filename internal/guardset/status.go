@@ -51,6 +51,8 @@ func withMembers(entry v1alpha1.GuardStatus, status *guard.Status) v1alpha1.Guar
 const (
 	// startLimit is how long a guard's caches may take to sync.
 	startLimit = 20 * time.Second
+	// removalLimit is how long a removal may keep failing.
+	removalLimit = 20 * time.Second
 	// settleTime outlasts the lag between two caches, in which a removed guard looks unclaimed.
 	settleTime = 2 * time.Second
 )
@@ -93,7 +95,7 @@ func (c *controller) conditions(w world, clock *stopwatch.Pass) []operatorv1.Ope
 	}
 	for _, entry := range w.roster[len(w.wanted):] {
 		id := identityOf(entry)
-		if err := w.removalErrors[id]; err != nil && clock.Lasted("removing/"+id.String(), startLimit) {
+		if err := w.removalErrors[id]; err != nil && clock.Lasted("removing/"+id.String(), removalLimit) {
 			degraded.Add("RemovalFailing", fmt.Sprintf("Guard %s cannot be removed: %v", id, err))
 		} else if len(entry.Successors) > 0 {
 			progressing.Add("AwaitingSuccessor", fmt.Sprintf("Guard %s stays until %s is Ready", id, message.List(entry.Successors)))

@@ -3,10 +3,8 @@ package guestconn
 import (
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
-	"strings"
 	"syscall"
 	"time"
 
@@ -21,12 +19,15 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
+
+	"github.com/planeguard/planeguard/internal/message"
 )
 
 const dialTimeout = 5 * time.Second
 
 // Connection is a client for node cleanup, whose sockets can all be closed. It lists only through EachNode.
 type Connection struct {
+	// Interface is nil. Only the two groups below are served.
 	kubernetes.Interface
 	core         coreclient.CoreV1Interface
 	coordination coordinationclient.CoordinationV1Interface
@@ -79,15 +80,15 @@ func Describe(err error) (reason, clause string) {
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, unresolved := errors.AsType[*net.DNSError](err)
+	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case apierrors.IsUnauthorized(err):
 		return "Unauthorized", "it does not accept the credentials"
 	case apierrors.IsForbidden(err):
 		return "Forbidden", "the credentials may not list Nodes"
 	case answered:
-		code := int(status.Status().Code)
-		return "BadAnswer", strings.TrimSpace(fmt.Sprintf("it answers HTTP %d %s", code, http.StatusText(code)))
-	case errors.Is(err, errNotProtobuf) || errors.Is(err, errObjectTooLarge):
+		return "BadAnswer", "it answers " + message.HTTPStatus(status.Status().Code)
+	case tooLarge || errors.Is(err, errNotProtobuf) || errors.Is(err, errObjectTooLarge):
 		return "BadAnswer", "its answer is too large, or not a list of Nodes in protobuf"
 	case untrusted:
 		return "Untrusted", "its certificate is not valid for that address, or not from the kubeconfig's authority"

@@ -19,8 +19,8 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
-// ContractLabels mark a CRD, newest contract first. The value lists the CRD's versions that meet it, joined by "_".
-var ContractLabels = []string{"cluster.x-k8s.io/v1beta2", "cluster.x-k8s.io/v1beta1"}
+// contractLabels mark a CRD, newest contract first. The value lists the CRD's versions that meet it, joined by "_".
+var contractLabels = []string{"cluster.x-k8s.io/v1beta2", "cluster.x-k8s.io/v1beta1"}
 
 // Report is what an object says of itself, in either contract. Its texts are safe to show.
 type Report struct {
@@ -91,7 +91,7 @@ func definitionOf(object *unstructured.Unstructured) (*definition, error) {
 
 // contractVersion returns the highest served version of the newest contract, or "".
 func (d *definition) contractVersion() string {
-	for _, label := range ContractLabels {
+	for _, label := range contractLabels {
 		listed := strings.Split(d.Labels[label], "_")
 		if best := d.highestServed(func(name string) bool { return slices.Contains(listed, name) }); best != "" {
 			return best

@@ -68,7 +68,7 @@ func (t *Tracker) Follow(user, namespace string, ref v1alpha1.InfrastructureRefe
 	}
 
 	var labelled []*feed
-	for _, label := range ContractLabels {
+	for _, label := range contractLabels {
 		labelled = append(labelled, use(source{resource: crds, selector: label}))
 	}
 	resource, err := resolve(labelled, ref)
@@ -106,7 +106,7 @@ func resolve(labelled []*feed, ref v1alpha1.InfrastructureReference) (none schem
 			}
 		}
 	}
-	return none, fmt.Errorf("%w: group %s has no such CRD with the label %s", ErrUnknownKind, ref.APIGroup, strings.Join(ContractLabels, " or "))
+	return none, fmt.Errorf("%w: group %s has no such CRD with the label %s", ErrUnknownKind, ref.APIGroup, strings.Join(contractLabels, " or "))
 }
 
 // Release ends every watch that only this user needs.
@@ -144,7 +144,7 @@ func (t *Tracker) wakeUsers(s source) {
 // It returns nil if the object or the CRD is gone.
 func Fetch(ctx context.Context, client dynamic.Interface, crd, namespace, name string) (*Object, error) {
 	raw, err := client.Resource(crds).Get(ctx, crd, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
+	if isGone(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -158,11 +158,15 @@ func Fetch(ctx context.Context, client dynamic.Interface, crd, namespace, name s
 		return nil, fmt.Errorf("CRD %s serves no version", crd)
 	}
 	object, err := client.Resource(d.resource(version)).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
-	// An API server that has just started may not serve the kind yet, and then answers with a bare 404.
-	if apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) {
+	if isGone(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
 	return &Object{Unstructured: object, Resource: d.resource(version)}, nil
+}
+
+// isGone distrusts a bare 404, which a proxy can give, or an API server that has yet to serve the kind.
+func isGone(err error) bool {
+	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
 }

@@ -11,11 +11,11 @@ import (
 // Run starts the informers, and runs the controller until the context ends. It waits for the caches itself,
 // because library-go would end the process after ten minutes.
 func Run(ctx context.Context, controller factory.Controller, factories ...informers.SharedInformerFactory) {
-	for _, factory := range factories {
-		factory.Start(ctx.Done())
+	for _, caches := range factories {
+		caches.Start(ctx.Done())
 	}
-	for _, factory := range factories {
-		factory.WaitForCacheSync(ctx.Done())
+	for _, caches := range factories {
+		caches.WaitForCacheSync(ctx.Done())
 	}
 	controller.Run(ctx, 1)
 }

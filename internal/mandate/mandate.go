@@ -8,6 +8,10 @@ import (
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"sync"
+
+	"github.com/openshift/library-go/pkg/operator/management"
+
 	"github.com/planeguard/planeguard/internal/message"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
@@ -54,19 +58,22 @@ type Reader struct {
 	Operator    v1helpers.OperatorClient
 	Conditional conditional.Pair
 
+	mu sync.Mutex
 	// last stands while the operator's resource is missing. Until it is first read, nothing is touched.
 	last *operatorv1.OperatorStatus
 	// management belongs to last.
 	management operatorv1.ManagementState
 }
 
-// Read uses only caches. It is not safe for concurrent use.
+// Read uses only caches.
 func (r *Reader) Read() (Mandate, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	var m Mandate
 	if r.Operator != nil {
 		spec, status, _, err := r.Operator.GetOperatorState()
 		if err == nil {
-			r.management, r.last = spec.ManagementState, status
+			r.management, r.last = honoured(spec.ManagementState), status
 		} else if !apierrors.IsNotFound(err) {
 			return m, err
 		}
@@ -92,4 +99,12 @@ func (r *Reader) Read() (Mandate, error) {
 		m.Reason, m.Why = "NotWanted", "its delete conditional is true, as on a single-node cluster"
 	}
 	return m, nil
+}
+
+// honoured ignores a state that the operator has told library-go it does not support.
+func honoured(state operatorv1.ManagementState) operatorv1.ManagementState {
+	if state == operatorv1.Removed && management.IsOperatorNotRemovable() || state == operatorv1.Unmanaged && management.IsOperatorAlwaysManaged() {
+		return operatorv1.Managed
+	}
+	return state
 }

@@ -3,11 +3,9 @@ package manifests
 import (
 	"errors"
 	"io"
-	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -62,7 +60,7 @@ func cloudRBAC() []runtime.Object {
 func WriteCloudHost(out io.Writer, namespace string) error {
 	if namespace == "" {
 		return errors.New("--namespace is required")
-	} else if err := validateLabel("--namespace", namespace); err != nil {
+	} else if err := validateDNSLabel("--namespace", namespace); err != nil {
 		return err
 	}
 	reader := account{namespace: namespace, name: hostReader}
@@ -70,16 +68,4 @@ func WriteCloudHost(out io.Writer, namespace string) error {
 	clusterRole := hostReader + "-" + namespace
 	return writeObjects(out, append(reader.with(nil, map[string][]rbacv1.PolicyRule{namespace: hostpod.NamespaceRules()}),
 		&rbacv1.ClusterRole{ObjectMeta: meta("", clusterRole), Rules: hostpod.ClusterRules()}, reader.bindEverywhere(clusterRole)))
-}
-
-// with returns the account, and roles of its own name that have these rights.
-func (a account) with(everywhere []rbacv1.PolicyRule, byNamespace map[string][]rbacv1.PolicyRule) []runtime.Object {
-	objects := []runtime.Object{&corev1.ServiceAccount{ObjectMeta: meta(a.namespace, a.name)}}
-	if len(everywhere) > 0 {
-		objects = append(objects, &rbacv1.ClusterRole{ObjectMeta: meta("", a.name), Rules: everywhere}, a.bindEverywhere(a.name))
-	}
-	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-		objects = append(objects, &rbacv1.Role{ObjectMeta: meta(namespace, a.name), Rules: byNamespace[namespace]}, a.bindIn(namespace, a.name, "Role", a.name))
-	}
-	return objects
 }

@@ -43,13 +43,13 @@ type Options struct {
 func (o Options) validate() error {
 	errs := []error{validateImage(o.Image)}
 	for _, namespace := range o.GuardNamespaces {
-		errs = append(errs, validateLabel("--guard-namespaces", namespace))
+		errs = append(errs, validateDNSLabel("--guard-namespaces", namespace))
 	}
 	for _, namespace := range o.PoolNamespaces {
-		errs = append(errs, validateLabel("--pool-namespaces", namespace))
+		errs = append(errs, validateDNSLabel("--pool-namespaces", namespace))
 	}
 	for _, namespace := range o.GuestNamespaces {
-		errs = append(errs, validateLabel("--guest-namespaces", namespace))
+		errs = append(errs, validateDNSLabel("--guest-namespaces", namespace))
 	}
 	return errors.Join(errs...)
 }
@@ -64,7 +64,7 @@ func validateImage(image string) error {
 	return nil
 }
 
-func validateLabel(flag, value string) error {
+func validateDNSLabel(flag, value string) error {
 	if problems := validation.IsDNS1123Label(value); len(problems) > 0 {
 		return fmt.Errorf("%s %q: %s", flag, value, strings.Join(problems, "; "))
 	}

@@ -1,8 +1,10 @@
 package manifests
 
 import (
+	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -85,4 +87,16 @@ func (a account) bindIn(namespace, binding, kind, role string) runtime.Object {
 // readAuthentication lets a metrics endpoint check client certificates against the cluster's own authorities.
 func (a account) readAuthentication() runtime.Object {
 	return a.bindIn(metav1.NamespaceSystem, a.name+"-authentication", "Role", "extension-apiserver-authentication-reader")
+}
+
+// with returns the account, and roles of its own name that have these rights.
+func (a account) with(everywhere []rbacv1.PolicyRule, byNamespace map[string][]rbacv1.PolicyRule) []runtime.Object {
+	objects := []runtime.Object{&corev1.ServiceAccount{ObjectMeta: meta(a.namespace, a.name)}}
+	if len(everywhere) > 0 {
+		objects = append(objects, &rbacv1.ClusterRole{ObjectMeta: meta("", a.name), Rules: everywhere}, a.bindEverywhere(a.name))
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
+		objects = append(objects, &rbacv1.Role{ObjectMeta: meta(namespace, a.name), Rules: byNamespace[namespace]}, a.bindIn(namespace, a.name, "Role", a.name))
+	}
+	return objects
 }

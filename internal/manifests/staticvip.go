@@ -29,7 +29,7 @@ type StaticVIPOptions struct {
 // WriteStaticVIP writes a static pod that serves the addresses, or nothing if the options are bad.
 func WriteStaticVIP(out io.Writer, o StaticVIPOptions) error {
 	config, err := o.config()
-	if err := errors.Join(validateImage(o.Image), validateLabel("--name", o.Name), err); err != nil {
+	if err := errors.Join(validateImage(o.Image), validateDNSLabel("--name", o.Name), err); err != nil {
 		return err
 	}
 	document, err := toYAML(vipconfig.StaticPod(o.Name, o.Image, config))

@@ -3,6 +3,7 @@ package message
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"unicode"
@@ -39,4 +40,9 @@ func Clip(text string) string {
 		return string(line[:maxRunes]) + "…"
 	}
 	return string(line)
+}
+
+// HTTPStatus names a code in our own words, since the server's may be a tenant's.
+func HTTPStatus(code int32) string {
+	return strings.TrimSpace(fmt.Sprintf("HTTP %d %s", code, http.StatusText(int(code))))
 }

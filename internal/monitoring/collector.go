@@ -37,7 +37,7 @@ var (
 	poolConflict     = gauge("vip_pool_conflict", "Whether an address has several holders, or a foreign router uses one of the IDs.", "pool")
 
 	guestPhase     = gauge("guest_phase", "One, for the guest's phase.", "guest", "phase")
-	guestReachable = gauge("guest_reachable", "Whether the guest answers. One that is paused or has no kubeconfig is left out.", "guest")
+	guestReachable = gauge("guest_reachable", "Whether the guest answers. One that is paused, being deleted or has no kubeconfig is left out.", "guest")
 	guestNodes     = gauge("guest_cleanup_nodes", "The guest's Nodes that are not Ready.", "guest")
 	guestBlocked   = gauge("guest_cleanup_blocked", "Whether a Node that may be dead is held back, other than by a dry run or its own opt-out.", "guest")
 )
@@ -87,7 +87,8 @@ func (c *Collector) CollectWithStability(out chan<- metrics.Metric) {
 	}
 	if planeGuard, err := term.planeGuards.Get(v1alpha1.PlaneGuardName); err == nil {
 		s.flag(degraded, v1helpers.IsOperatorConditionTrue(planeGuard.Status.Conditions, operatorv1.OperatorStatusTypeDegraded))
-		if planeGuard.Spec.ManagementState == operatorv1.Unmanaged { // No status is kept up to date.
+		// Nothing is kept up, on purpose.
+		if state := planeGuard.Spec.ManagementState; state == operatorv1.Unmanaged || state == operatorv1.Removed {
 			return
 		}
 		for _, guard := range planeGuard.Status.Guards {
@@ -147,7 +148,7 @@ func (s scrape) guest(guest *v1alpha1.GuestCluster) {
 	if status.Phase != "" {
 		s.number(guestPhase, 1, name, string(status.Phase))
 	}
-	if guest.Spec.KubeconfigSecretRef != nil && !guest.Spec.Paused {
+	if guest.Spec.KubeconfigSecretRef != nil && !guest.Spec.Paused && guest.DeletionTimestamp == nil {
 		s.flag(guestReachable, meta.IsStatusConditionTrue(status.Conditions, v1alpha1.GuestReachable), name)
 	}
 	s.number(guestNodes, len(status.Nodes)+int(status.OmittedNodes), name)

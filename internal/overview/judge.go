@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/planeguard/planeguard/internal/members"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
@@ -42,12 +42,20 @@ func (e evidence) judge(node *corev1.Node) Drain {
 			note(status.Name, No, "it has left the spec, but its budget still refuses")
 		}
 	}
+	for _, pod := range e.pods {
+		name := pod.Labels[guard.NameLabel]
+		if pod.Spec.NodeName == node.Name && !slices.ContainsFunc(reported, func(status v1alpha1.GuardStatus) bool {
+			return status.Name == name && status.Namespace == pod.Namespace && memberOf(status, node.Name) != nil
+		}) {
+			note(name, Unknown, "it has a pod here, but the operator does not report on it")
+		}
+	}
 	for _, answer := range []Answer{No, Unknown, Yes} {
 		if len(reasons[answer]) > 0 {
 			return Drain{Node: node.Name, CanDrain: answer, Reason: strings.Join(reasons[answer], "; ")}
 		}
 	}
-	if isControlPlane(node) {
+	if members.IsControlPlane(node) {
 		return Drain{Node: node.Name, CanDrain: Unknown, Reason: "no guard covers this control-plane node"}
 	}
 	return Drain{Node: node.Name, CanDrain: Yes, Reason: "it is a member of no guard"}
@@ -77,7 +85,8 @@ func (e evidence) covers(node string) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(e.planeGuard.Status.Guards, func(status v1alpha1.GuardStatus) bool { return memberOf(status, node) != nil })
+	return slices.ContainsFunc(e.pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == node }) ||
+		slices.ContainsFunc(e.planeGuard.Status.Guards, func(status v1alpha1.GuardStatus) bool { return memberOf(status, node) != nil })
 }
 
 func memberOf(status v1alpha1.GuardStatus, node string) *v1alpha1.MemberStatus {
@@ -85,8 +94,4 @@ func memberOf(status v1alpha1.GuardStatus, node string) *v1alpha1.MemberStatus {
 		return &status.Members[i]
 	}
 	return nil
-}
-
-func isControlPlane(node *corev1.Node) bool {
-	return slices.ContainsFunc(guard.Config{}.MemberSelectors(), func(s labels.Selector) bool { return s.Matches(labels.Set(node.Labels)) })
 }

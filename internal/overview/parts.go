@@ -3,7 +3,6 @@ package overview
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -16,9 +15,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/planeguard/planeguard/internal/cloudaccounts"
 	"github.com/planeguard/planeguard/internal/readiness"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
@@ -32,26 +31,20 @@ func faultsOf(status v1alpha1.PlaneGuardStatus) []string {
 	return []string{}
 }
 
-func (r Reader) addGuards(ctx context.Context, report *Report, guards []v1alpha1.GuardStatus, nodes map[string]*corev1.Node) (failures error) {
-	for _, status := range guards {
-		pods, err := r.Kube.CoreV1().Pods(status.Namespace).List(ctx, metav1.ListOptions{LabelSelector: labels.Set{guard.NameLabel: status.Name}.String()})
-		if err != nil {
-			failures = errors.Join(failures, fmt.Errorf("guard %s: %w", status.Name, err))
-			continue
-		}
-		operands := map[string]map[string]Health{}
-		for _, pod := range pods.Items {
+func (e evidence) describe(status v1alpha1.GuardStatus, nodes map[string]*corev1.Node) Guard {
+	operands := map[string]map[string]Health{}
+	for _, pod := range e.pods {
+		if pod.Namespace == status.Namespace && pod.Labels[guard.NameLabel] == status.Name {
 			operands[pod.Spec.NodeName] = operandsOf(&pod, nodes[pod.Spec.NodeName])
 		}
-		g := Guard{Name: status.Name, Namespace: status.Namespace, MinAvailable: status.MinAvailable, Members: []Member{}}
-		for _, m := range status.Members {
-			member := Member{Node: m.Node, Guarded: m.Guarded, Healthy: m.Healthy, Cordoned: m.Cordoned, Message: m.Message, Operands: map[string]Health{}}
-			maps.Copy(member.Operands, operands[m.Node])
-			g.Members = append(g.Members, member)
-		}
-		report.Guards = append(report.Guards, g)
 	}
-	return failures
+	g := Guard{Name: status.Name, Namespace: status.Namespace, MinAvailable: status.MinAvailable, Members: []Member{}}
+	for _, m := range status.Members {
+		member := Member{Node: m.Node, Guarded: m.Guarded, Healthy: m.Healthy, Cordoned: m.Cordoned, Message: m.Message, Operands: map[string]Health{}}
+		maps.Copy(member.Operands, operands[m.Node])
+		g.Members = append(g.Members, member)
+	}
+	return g
 }
 
 // operandsOf reads a guard, which has one container for each operand.
@@ -92,7 +85,7 @@ func (r Reader) addPools(ctx context.Context, report *Report) error {
 
 // addCleanup reads events, which are all that a cloud controller manager leaves.
 func (r Reader) addCleanup(ctx context.Context, report *Report, nodes map[string]*corev1.Node) error {
-	events, err := r.Kube.CoreV1().Events(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{FieldSelector: "source=" + nodelifecycle.EventSource})
+	events, err := r.Kube.CoreV1().Events(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{FieldSelector: "source=" + cloudaccounts.Cleanup})
 	if err != nil {
 		return fmt.Errorf("node cleanup: %w", err)
 	}

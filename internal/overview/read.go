@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/guardset"
+	"github.com/planeguard/planeguard/internal/members"
 	"github.com/planeguard/planeguard/internal/operator"
 	"github.com/planeguard/planeguard/internal/rbacrule"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
@@ -23,8 +24,12 @@ import (
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
 
-// heartbeatLimit is four of the leader's renewals.
-const heartbeatLimit = 4 * time.Second
+const (
+	// heartbeatLimit is four of the leader's renewals.
+	heartbeatLimit = 4 * time.Second
+	// probation is how long a new leader needs to probe every member, and so to learn whether its predecessor's node died.
+	probation = 5 * time.Second
+)
 
 // ClusterRules returns the rights that a Reader needs.
 func ClusterRules() []rbacv1.PolicyRule {
@@ -57,6 +62,8 @@ type evidence struct {
 	doubt string
 	// live has the guards of the spec, by name, as the API server shows them now.
 	live map[string]liveGuard
+	// pods are those of all the operator's guards, whether or not it still keeps them.
+	pods []corev1.Pod
 }
 
 type liveGuard struct {
@@ -105,12 +112,19 @@ func (r Reader) gather(ctx context.Context) (evidence, error) {
 		if len(faults) == 0 {
 			live.verdicts, live.err = guard.MayDisruptEach(ctx, r.Kube, config)
 		}
+		if apierrors.IsForbidden(live.err) {
+			return e, live.err
+		}
 		e.live[entry.Name] = live
 	}
-	return e, nil
+	pods, err := r.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{LabelSelector: guard.NameLabel + "," + guardset.ManagedLabels.String()})
+	if err == nil {
+		e.pods = pods.Items
+	}
+	return e, err
 }
 
-// operatorIsAlive waits to see one leader renew its Lease, and so depends on nobody's clock.
+// operatorIsAlive waits to see one leader renew its Lease, past its probation, and so compares no two clocks.
 func (r Reader) operatorIsAlive(ctx context.Context) (alive bool, err error) {
 	var last coordinationv1.LeaseSpec
 	var deadline time.Time
@@ -123,8 +137,10 @@ func (r Reader) operatorIsAlive(ctx context.Context) (alive bool, err error) {
 			deadline = time.Now().Add(heartbeatLimit)
 		}
 		holder := ptr.Deref(lease.Spec.HolderIdentity, "")
-		alive = holder != "" && holder == ptr.Deref(last.HolderIdentity, "") && !lease.Spec.RenewTime.Equal(last.RenewTime)
-		last = lease.Spec
+		renewed := holder != "" && holder == ptr.Deref(last.HolderIdentity, "") && !lease.Spec.RenewTime.Equal(last.RenewTime)
+		if last = lease.Spec; renewed && last.RenewTime != nil && last.AcquireTime != nil {
+			alive, deadline = last.RenewTime.Sub(last.AcquireTime.Time) >= probation, time.Now().Add(heartbeatLimit)
+		}
 		return alive || time.Now().After(deadline), nil
 	})
 	if apierrors.IsNotFound(err) {
@@ -150,11 +166,14 @@ func (r Reader) Read(ctx context.Context) (Report, error) {
 	}
 	byName := map[string]*corev1.Node{}
 	for _, node := range nodes.Items {
-		if byName[node.Name] = &node; isControlPlane(&node) || e.covers(node.Name) {
+		if byName[node.Name] = &node; members.IsControlPlane(&node) || e.covers(node.Name) {
 			report.Nodes = append(report.Nodes, e.judge(&node))
 		}
 	}
-	for _, err := range []error{r.addGuards(ctx, &report, status.Guards, byName), r.addPools(ctx, &report), r.addCleanup(ctx, &report, byName), r.addGuests(ctx, &report)} {
+	for _, guard := range status.Guards {
+		report.Guards = append(report.Guards, e.describe(guard, byName))
+	}
+	for _, err := range []error{r.addPools(ctx, &report), r.addCleanup(ctx, &report, byName), r.addGuests(ctx, &report)} {
 		if err != nil && !apierrors.IsNotFound(err) { // A guest cluster has none of our CRDs.
 			report.Warnings = append(report.Warnings, err.Error())
 		}

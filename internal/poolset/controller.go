@@ -23,6 +23,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"k8s.io/client-go/tools/cache"
+
 	"github.com/planeguard/planeguard/internal/conditions"
 	"github.com/planeguard/planeguard/internal/rbacrule"
 	"github.com/planeguard/planeguard/internal/stopwatch"
@@ -88,7 +90,14 @@ func New(deps Dependencies) *Controller {
 	return c
 }
 
-// UpToDate reports whether every agent is known to run the operator's image.
+// Run waits for the pools itself, because library-go would end the process, guards and all, if their CRD were missing.
+func (c *Controller) Run(ctx context.Context, workers int) {
+	if cache.WaitForCacheSync(ctx.Done(), c.deps.Pools.Informer().HasSynced) {
+		c.Controller.Run(ctx, workers)
+	}
+}
+
+// UpToDate reports whether every agent, but those of guests' pools, is known to run the operator's image.
 func (c *Controller) UpToDate() bool {
 	pools := c.deps.Pools.Informer()
 	return c.upToDate.Load() || pools.HasSynced() && len(pools.GetStore().ListKeys()) == 0

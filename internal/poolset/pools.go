@@ -54,9 +54,9 @@ func (c *Controller) keepPools(ctx context.Context, planeGuard *v1alpha1.PlaneGu
 		status = append(status, served)
 	}
 	for _, pool := range pools {
-		lister := pool.Annotations[listedBy]
+		listerUID := pool.Annotations[listedBy]
 		listed := slices.ContainsFunc(wanted, func(entry v1alpha1.ManagedPool) bool { return entry.Name == pool.Name })
-		if !listed && pool.DeletionTimestamp == nil && (lister == string(planeGuard.UID) || removed && lister != "") {
+		if !listed && pool.DeletionTimestamp == nil && (listerUID == string(planeGuard.UID) || removed && listerUID != "") {
 			note(pool.Name, c.remove(ctx, planeGuard, pool))
 		}
 	}

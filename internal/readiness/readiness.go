@@ -7,12 +7,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Node reports whether the Node is Ready.
-func Node(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+// NodeCondition returns the Node's Ready condition, which is empty until its kubelet first reports.
+func NodeCondition(node *corev1.Node) corev1.NodeCondition {
+	if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady }); i >= 0 {
+		return node.Status.Conditions[i]
+	}
+	return corev1.NodeCondition{}
 }
+
+// Node reports whether the Node is Ready.
+func Node(node *corev1.Node) bool { return NodeCondition(node).Status == corev1.ConditionTrue }
 
 // Pod reports whether the pod is Ready, and not being deleted.
 func Pod(pod *corev1.Pod) bool {

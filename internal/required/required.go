@@ -1,4 +1,4 @@
-// Package required names the dependencies that a controller was not given.
+// Package required names what is missing from a controller's dependencies, or is not among a setting's choices.
 package required
 
 import (
@@ -17,4 +17,12 @@ func Fields(path *field.Path, present map[string]bool) field.ErrorList {
 		}
 	}
 	return errs
+}
+
+// OneOf returns an error unless the value is among the choices.
+func OneOf[T ~string](path *field.Path, value T, choices ...T) field.ErrorList {
+	if slices.Contains(choices, value) {
+		return nil
+	}
+	return field.ErrorList{field.NotSupported(path, value, choices)}
 }

@@ -131,7 +131,8 @@ func listen(on segment, filter []bpf.Instruction) (net.PacketConn, error) {
 		return nil, err
 	}
 	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
-		return cmp.Or(raw.Control(func(fd uintptr) { err = unix.BindToDevice(int(fd), on.link) }), err)
+		controlErr := raw.Control(func(fd uintptr) { err = unix.BindToDevice(int(fd), on.link) })
+		return cmp.Or(controlErr, err)
 	}}
 	family := "ip6"
 	if on.is4 {

@@ -82,6 +82,8 @@ func TestAGuestFromBeginningToEnd(t *testing.T) {
 
 func TestRemovedLetsGoOfGuestsAndDeletesNothing(t *testing.T) {
 	in := newInstallation(t)
+	require.ErrorContains(t, in.Apply(t.Context(), cluster.PlaneGuardWith()+
+		"  virtualIPPools: [{name: listed, spec: {addresses: [198.51.100.110], controlPlaneEndpoint: {host: 198.51.100.110, port: 6443}}}]"), "only for a guest's pool")
 	in.applySpec("virtualIPPools: [{name: listed, spec: {addresses: [198.51.100.110]}}]")
 	in.start(oldImage)
 	in.pool("listed")

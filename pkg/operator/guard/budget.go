@@ -2,7 +2,6 @@ package guard
 
 import (
 	"slices"
-	"strconv"
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
@@ -10,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/planeguard/planeguard/internal/members"
 	"github.com/planeguard/planeguard/internal/message"
 	"github.com/planeguard/planeguard/internal/readiness"
 )
@@ -40,19 +40,12 @@ func largestOdd(count int32) int32 {
 
 // rememberedMembers reads the count from both objects that carry it, so that losing one loses nothing.
 func (s snapshot) rememberedMembers() int32 {
-	read := func(meta metav1.ObjectMeta) int32 {
-		count, err := strconv.ParseInt(meta.Annotations[MembersAnnotation], 10, 16)
-		if err != nil {
-			return 0
-		}
-		return int32(count)
-	}
 	var count int32
 	if s.budget != nil {
-		count = read(s.budget.ObjectMeta)
+		count = members.Remembered(s.budget)
 	}
 	if s.account != nil {
-		count = max(count, read(s.account.ObjectMeta))
+		count = max(count, members.Remembered(s.account))
 	}
 	return count
 }

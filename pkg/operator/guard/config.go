@@ -10,6 +10,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+
+	"github.com/planeguard/planeguard/internal/members"
 )
 
 // Config describes one guard: a pod on each member node, and one budget.
@@ -20,6 +22,7 @@ type Config struct {
 	// Namespace holds the operands, and the guard's own objects.
 	Namespace string
 	// Image runs in each guard container, as user 65532. It only has to wait for SIGTERM, and needs no shell.
+	// A drop-in guard needs more; see [DropIn].
 	Image string
 	// Command replaces the image's own.
 	Command []string
@@ -117,7 +120,7 @@ type Probe struct {
 
 // ControlPlaneNodes returns a selector for each of the two role labels that mark a control-plane node.
 func ControlPlaneNodes() []labels.Selector {
-	return []labels.Selector{hasLabel("node-role.kubernetes.io/control-plane"), hasLabel("node-role.kubernetes.io/master")}
+	return []labels.Selector{hasLabel(members.ControlPlaneLabel), hasLabel(members.MasterLabel)}
 }
 
 func hasLabel(key string) labels.Selector {

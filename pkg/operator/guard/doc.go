@@ -13,5 +13,6 @@
 // The controller reports five conditions, each prefixed with its name ("ControlPlaneGuard" for a guard
 // called "control-plane"): Protected, DrainAllowed, Degraded, Progressing and Upgradeable.
 //
-// [DropIn] describes a guard that replaces library-go's own in a running cluster.
+// [DropIn] describes a guard that replaces library-go's own in a running cluster, and reports
+// only GuardControllerDegraded.
 package guard

@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/planeguard/planeguard/internal/members"
 )
 
 // The names that other software expects of library-go's guard.
@@ -30,7 +32,7 @@ sleep infinity & wait
 func DropIn(namespace, staticPodName, image string, operandPods labels.Selector, port int32, path string) Config {
 	return Config{
 		DropIn: true, Name: staticPodName, Namespace: namespace, Image: image, UserNamespace: true,
-		NodeSelectors: []labels.Selector{labels.Set{"node-role.kubernetes.io/master": ""}.AsSelector()},
+		NodeSelectors: []labels.Selector{labels.Set{members.MasterLabel: ""}.AsSelector()},
 		Operands: []Operand{{
 			Name: libraryGoContainer, Selector: operandPods,
 			Probe: Probe{Port: port, Path: path, PeriodSeconds: 5, TimeoutSeconds: 5, FailureThreshold: 3},

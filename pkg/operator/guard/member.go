@@ -69,9 +69,8 @@ func cordoned(node *corev1.Node) bool {
 }
 
 func notReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
-		return condition.Type == corev1.NodeReady && condition.Status != corev1.ConditionTrue
-	})
+	ready := readiness.NodeCondition(node)
+	return ready.Type != "" && ready.Status != corev1.ConditionTrue
 }
 
 func released(node *corev1.Node, guardName string) bool {

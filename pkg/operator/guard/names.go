@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/planeguard/planeguard/internal/members"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 	ReleaseAnnotation = "planeguard.dev/release"
 	// MembersAnnotation on the budget and the service account is the member count that
 	// [Config.RememberMembers] remembers.
-	MembersAnnotation = "planeguard.dev/members"
+	MembersAnnotation = members.Annotation
 )
 
 const (
@@ -76,7 +78,7 @@ func (c Config) ownLabels() labels.Set {
 	return labels.Merge(c.Labels, labels.Set{NameLabel: c.Name})
 }
 
-func (c Config) budgetLabel() (key, value string) {
+func (c Config) budgetSelector() (key, value string) {
 	if c.DropIn {
 		return libraryGoLabel, "guard"
 	}
@@ -84,7 +86,7 @@ func (c Config) budgetLabel() (key, value string) {
 }
 
 func (c Config) budgetLabels() labels.Set {
-	key, value := c.budgetLabel()
+	key, value := c.budgetSelector()
 	return labels.Set{key: value}
 }
 
@@ -102,7 +104,7 @@ func (c Config) owns(object metav1.Object) bool {
 }
 
 func (c Config) counts(pod metav1.Object) bool {
-	key, value := c.budgetLabel()
+	key, value := c.budgetSelector()
 	return pod.GetLabels()[key] == value
 }
 

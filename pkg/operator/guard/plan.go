@@ -219,3 +219,8 @@ func decideRemoval(config Config, state snapshot, why string) []action {
 	}
 	return actions
 }
+
+func (m memory) refused(member string) bool {
+	_, refused := m.refusals[member]
+	return refused
+}

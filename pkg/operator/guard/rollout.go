@@ -133,8 +133,3 @@ func imageHold(m *member) string {
 func patchable(m *member) bool {
 	return m.drift() == imageDrift && m.guarded() && len(m.guard.Status.ContainerStatuses) == len(m.guard.Spec.Containers)
 }
-
-func (m memory) refused(member string) bool {
-	_, refused := m.refusals[member]
-	return refused
-}

@@ -6,7 +6,6 @@ import (
 
 	operatorv1 "github.com/openshift/api/operator/v1"
 	"github.com/openshift/library-go/pkg/controller/factory"
-	"github.com/openshift/library-go/pkg/operator/v1helpers"
 
 	"github.com/planeguard/planeguard/internal/conditions"
 	"github.com/planeguard/planeguard/internal/message"
@@ -93,15 +92,6 @@ func (c Config) fieldManager() string {
 	return factory.ControllerFieldManager(c.controllerName(), "reportStatus")
 }
 
-// recall reads back what the last report said, which may have been another process's.
-func (m *memory) recall(prefix string, reported []operatorv1.OperatorCondition) {
-	m.progressing = v1helpers.IsOperatorConditionTrue(reported, prefix+"Progressing")
-	m.degraded = ""
-	if v1helpers.IsOperatorConditionTrue(reported, prefix+"Degraded") {
-		m.degraded = v1helpers.FindOperatorCondition(reported, prefix+"Degraded").Message
-	}
-}
-
 // report publishes the plan's conditions, with an event when Degraded or Protected has news.
 func (c *controller) report(ctx context.Context, p plan) error {
 	if c.onStatus != nil {
@@ -122,6 +112,7 @@ func (c *controller) report(ctx context.Context, p plan) error {
 		c.announced[condition.Type] = condition.Message
 	}
 	if c.config.DropIn { // Any other would change what the consumer's ClusterOperator says.
+		c.memory.progressing = p.progress.active
 		wanted = slices.DeleteFunc(wanted, func(condition operatorv1.OperatorCondition) bool { return condition.Type != prefix+"Degraded" })
 	}
 	return conditions.Apply(ctx, c.operator, c.config.fieldManager(), wanted)

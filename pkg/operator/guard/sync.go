@@ -77,7 +77,11 @@ func (c *controller) chooseDecider() (decider, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.memory.recall(c.config.controllerName(), m.Reported)
+	// The last report may have been another process's. A drop-in guard reports no Progressing, and so remembers it.
+	c.memory.degraded = m.MessageIfTrue(c.config.controllerName() + "Degraded")
+	if !c.config.DropIn {
+		c.memory.progressing = m.MessageIfTrue(c.config.controllerName()+"Progressing") != ""
+	}
 	if m.Decision == conditional.Leave {
 		return func(snapshot) plan {
 			p := idle(finding{reason: m.Reason, degraded: m.Failed, message: "The guard is left as it is because " + m.Why})

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/planeguard/planeguard/internal/required"
 )
 
 const (
@@ -30,11 +32,11 @@ func (c Config) Validate(path *field.Path) field.ErrorList {
 		c.validateMembership(path),
 		validateWord(path.Child("image"), c.Image),
 		metav1validation.ValidateLabels(c.Labels, path.Child("labels")),
-		validateChoice(path.Child("unhealthyPodEvictionPolicy"), c.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget, policyv1.AlwaysAllow),
+		required.OneOf(path.Child("unhealthyPodEvictionPolicy"), c.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget, policyv1.AlwaysAllow),
 		c.validateOperands(path.Child("operands")),
 		c.validateDropIn(path),
 	)
-	selected, _ := c.budgetLabel()
+	selected, _ := c.budgetSelector()
 	for _, key := range []string{NameLabel, selected} {
 		if _, set := c.Labels[key]; set {
 			errs = append(errs, field.Forbidden(path.Child("labels").Key(key), "the controller sets this label"))
@@ -59,7 +61,7 @@ func (c Config) Validate(path *field.Path) field.ErrorList {
 }
 
 func (c Config) validateIdentity(path *field.Path) field.ErrorList {
-	errs := slices.Concat(validateLabel(path.Child("name"), c.Name), validateLabel(path.Child("namespace"), c.Namespace))
+	errs := slices.Concat(validateDNSLabel(path.Child("name"), c.Name), validateDNSLabel(path.Child("namespace"), c.Namespace))
 	if len(c.Name) > maxNameLength {
 		errs = append(errs, field.TooLong(path.Child("name"), c.Name, maxNameLength))
 	}
@@ -87,7 +89,7 @@ func (c Config) validateOperands(path *field.Path) field.ErrorList {
 	names := sets.New[string]()
 	for i, operand := range c.Operands {
 		path := path.Index(i)
-		errs = append(errs, validateLabel(path.Child("name"), operand.Name)...)
+		errs = append(errs, validateDNSLabel(path.Child("name"), operand.Name)...)
 		if names.Has(operand.Name) {
 			errs = append(errs, field.Duplicate(path.Child("name"), operand.Name))
 		}
@@ -106,8 +108,8 @@ func (c Config) validateOperands(path *field.Path) field.ErrorList {
 
 func (p Probe) validate(path *field.Path) field.ErrorList {
 	errs := slices.Concat(
-		validateChoice(path.Child("scheme"), p.Scheme, corev1.URISchemeHTTPS, corev1.URISchemeHTTP),
-		validateChoice(path.Child("host"), p.Host, PodIP, NodeIP, Loopback),
+		required.OneOf(path.Child("scheme"), p.Scheme, corev1.URISchemeHTTPS, corev1.URISchemeHTTP),
+		required.OneOf(path.Child("host"), p.Host, PodIP, NodeIP, Loopback),
 		invalid(path.Child("port"), p.Port, validation.IsValidPortNum(int(p.Port))),
 		validateWord(path.Child("path"), p.Path),
 		apivalidation.ValidateNonnegativeField(int64(p.PeriodSeconds), path.Child("periodSeconds")),
@@ -129,7 +131,7 @@ func namesALabel(selector labels.Selector) bool {
 	return len(requirements) > 0
 }
 
-func validateLabel(path *field.Path, value string) field.ErrorList {
+func validateDNSLabel(path *field.Path, value string) field.ErrorList {
 	if value == "" {
 		return field.ErrorList{field.Required(path, "")}
 	}
@@ -146,13 +148,6 @@ func validateWord(path *field.Path, value string) field.ErrorList {
 		return field.ErrorList{field.Invalid(path, value, "must not contain spaces or control characters")}
 	}
 	return nil
-}
-
-func validateChoice[T ~string](path *field.Path, value T, choices ...T) field.ErrorList {
-	if slices.Contains(choices, value) {
-		return nil
-	}
-	return field.ErrorList{field.NotSupported(path, value, choices)}
 }
 
 func invalid[T string | int32](path *field.Path, value T, problems []string) field.ErrorList {

@@ -42,8 +42,7 @@ type controller struct {
 	// tracker is set by Run.
 	tracker *infrastructure.Tracker
 
-	mandateMu sync.Mutex
-	mandate   mandate.Reader
+	mandate mandate.Reader
 	// applied is the decision that every guest has been queued under.
 	applied conditional.Decision
 }
@@ -96,9 +95,7 @@ func (c *controller) Run(ctx context.Context, _ int) {
 }
 
 func (c *controller) sync(ctx context.Context, syncContext factory.SyncContext) error {
-	c.mandateMu.Lock()
 	m, err := c.mandate.Read()
-	c.mandateMu.Unlock()
 	if err != nil {
 		return err
 	}
@@ -122,10 +119,8 @@ func (c *controller) report(ctx context.Context, m mandate.Mandate) error {
 	if err != nil {
 		return err
 	}
-	c.mandateMu.Lock()
 	changed := c.applied != m.Decision
 	c.applied = m.Decision
-	c.mandateMu.Unlock()
 	if changed {
 		for _, guest := range guests {
 			c.syncContext.Queue().Add(keyOf(guest))

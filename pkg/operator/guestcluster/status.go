@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
+	operatorv1 "github.com/openshift/api/operator/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -62,10 +62,8 @@ func statusOf(s snapshot, p plan, failure finding, now time.Time) v1alpha1.Guest
 
 func (d *draft) set(conditionType string, status metav1.ConditionStatus, f finding) {
 	if f.reason != "" {
-		meta.SetStatusCondition(&d.Conditions, metav1.Condition{
-			Type: conditionType, Status: status, Reason: f.reason, Message: f.message,
-			ObservedGeneration: d.guest.Generation, LastTransitionTime: metav1.NewTime(d.now.Truncate(time.Second)),
-		})
+		condition := operatorv1.OperatorCondition{Type: conditionType, Status: operatorv1.ConditionStatus(status), Reason: f.reason, Message: f.message}
+		conditions.Set(&d.Conditions, condition, d.guest.Generation, d.now)
 	}
 }
 

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/planeguard/planeguard/internal/members"
 )
 
 const recordName = "planeguard-node-cleanup"
@@ -56,11 +58,11 @@ func (b *budget) reserve(ctx context.Context, node *corev1.Node) verdict {
 	if v := b.check(ctx, node); v.reason != "" {
 		return v
 	}
-	b.entries[node.UID] = deletion{Node: node.Name, Time: time.Now().UTC(), ControlPlane: isControlPlane(node)}
+	b.entries[node.UID] = deletion{Node: node.Name, Time: time.Now().UTC(), ControlPlane: members.IsControlPlane(node)}
 	return b.write(ctx)
 }
 
-// refund is for a deletion that was refused, so that one undeletable Node does not use up the budget for good.
+// refund is for a deletion that did not happen, so that one undeletable Node does not use up the budget for good.
 // If it fails, the entry runs out by itself.
 func (b *budget) refund(ctx context.Context, node *corev1.Node) {
 	b.mu.Lock()
@@ -147,7 +149,7 @@ func spend(config Config, entries map[types.UID]deletion, population int, node *
 		if uid == node.UID || !now.Before(free) {
 			continue
 		}
-		if entry.ControlPlane && isControlPlane(node) {
+		if entry.ControlPlane && members.IsControlPlane(node) {
 			return because(ReasonControlPlane, "Its machine is gone, but another control-plane Node was deleted less than %s ago", config.BudgetPeriod).lasting(free)
 		}
 		if spent++; firstFree.IsZero() || free.Before(firstFree) {

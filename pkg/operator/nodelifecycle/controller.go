@@ -19,6 +19,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/planeguard/planeguard/internal/cloudaccounts"
 	"github.com/planeguard/planeguard/internal/conditions"
 	"github.com/planeguard/planeguard/internal/mandate"
 	"github.com/planeguard/planeguard/internal/readiness"
@@ -51,8 +52,7 @@ type controller struct {
 	budget  *budget
 	cases   cases
 
-	mandateMu sync.Mutex
-	mandate   mandate.Reader
+	mandate mandate.Reader
 	// applied is the decision that every Node has been looked at under.
 	applied conditional.Decision
 }
@@ -111,7 +111,7 @@ func (c *controller) Run(ctx context.Context, _ int) {
 	defer c.reports.Queue().ShutDown()
 	broadcaster.StartRecordingToSink(eventSink{lifetime: ctx, timeout: c.config.Timeout, events: c.deps.Client.CoreV1().Events("")})
 	c.logger = klog.FromContext(ctx)
-	c.nodeEvents = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: EventSource})
+	c.nodeEvents = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: cloudaccounts.Cleanup})
 	var reporting sync.WaitGroup
 	reporting.Go(func() { c.reporter.Run(ctx, 1) })
 	c.Controller.Run(ctx, c.config.Concurrency)
@@ -125,16 +125,10 @@ func (c *controller) selected() []*corev1.Node {
 	return nodes
 }
 
-func (c *controller) readMandate() (mandate.Mandate, error) {
-	c.mandateMu.Lock()
-	defer c.mandateMu.Unlock()
-	return c.mandate.Read()
-}
-
 // syncWith gives a step its key and the mandate, and queues the key again when the step asks for that.
 func (c *controller) syncWith(step func(context.Context, string, mandate.Mandate) (time.Duration, error)) factory.SyncFunc {
 	return func(ctx context.Context, syncContext factory.SyncContext) error {
-		m, err := c.readMandate()
+		m, err := c.mandate.Read()
 		if err != nil {
 			return err
 		}

@@ -8,9 +8,6 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
-// EventSource is the component of the Nodes' events, each of which has a [Reason].
-const EventSource = "planeguard-node-cleanup"
-
 // eventSink ends its requests with the controller. client-go's own would wait for ever on a server that hangs.
 type eventSink struct {
 	lifetime context.Context

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	cloudproviderapi "k8s.io/cloud-provider/api"
+
+	"github.com/planeguard/planeguard/internal/readiness"
 )
 
 // Trim is a transform for an informer that only this controller uses. Of what a provider may want, it keeps
@@ -28,17 +30,10 @@ func Trim(item any) (any, error) {
 	if word, found := node.Annotations[Annotation]; found {
 		trimmed.Annotations = map[string]string{Annotation: word}
 	}
-	if ready := readyCondition(node); ready.Type != "" {
+	if ready := readiness.NodeCondition(node); ready.Type != "" {
 		trimmed.Status.Conditions = []corev1.NodeCondition{{Type: ready.Type, Status: ready.Status, LastTransitionTime: ready.LastTransitionTime}}
 	}
 	return trimmed, nil
-}
-
-func readyCondition(node *corev1.Node) corev1.NodeCondition {
-	if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady }); i >= 0 {
-		return node.Status.Conditions[i]
-	}
-	return corev1.NodeCondition{}
 }
 
 // spell is one Node's unbroken time in one state of unreadiness. No evidence carries over from another.
@@ -50,14 +45,8 @@ type spell struct {
 }
 
 func spellOf(node *corev1.Node) spell {
-	ready := readyCondition(node)
+	ready := readiness.NodeCondition(node)
 	return spell{uid: node.UID, providerID: node.Spec.ProviderID, status: ready.Status, since: ready.LastTransitionTime.UTC()}
-}
-
-func isControlPlane(node *corev1.Node) bool {
-	_, controlPlane := node.Labels["node-role.kubernetes.io/control-plane"]
-	_, master := node.Labels["node-role.kubernetes.io/master"]
-	return controlPlane || master
 }
 
 func overridden(node *corev1.Node) bool {

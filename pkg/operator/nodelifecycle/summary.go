@@ -2,8 +2,6 @@ package nodelifecycle
 
 import (
 	"errors"
-	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/planeguard/planeguard/internal/conditions"
 	"github.com/planeguard/planeguard/internal/mandate"
+	"github.com/planeguard/planeguard/internal/message"
 	"github.com/planeguard/planeguard/internal/stopwatch"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
@@ -68,8 +67,7 @@ type NodeStatus struct {
 // describe gives the kind of an API server's error without its words, which may be a tenant's.
 func describe(err error) string {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		code := int(status.Status().Code)
-		return strings.TrimSpace(fmt.Sprintf("HTTP %d %s", code, http.StatusText(code)))
+		return message.HTTPStatus(status.Status().Code)
 	}
 	return "no usable answer"
 }

@@ -117,7 +117,7 @@ func (c *controller) finish(ctx context.Context, cached *corev1.Node, e evidence
 		return e, failed("It cannot be read", err)
 	}
 	unchanged := spellOf(node) == e.spell && overridden(node) == overridden(cached) && c.config.Selector.Matches(labels.Set(node.Labels))
-	if m, err := c.readMandate(); err != nil || m.Decision != conditional.Create || !unchanged || judge(c.config, node, e, time.Now()).reason != "" {
+	if m, err := c.mandate.Read(); err != nil || m.Decision != conditional.Create || !unchanged || judge(c.config, node, e, time.Now()).reason != "" {
 		return e, raced()
 	}
 	if v := c.budget.reserve(ctx, node); v.reason != "" {
@@ -125,6 +125,7 @@ func (c *controller) finish(ctx context.Context, cached *corev1.Node, e evidence
 	}
 	// The wait for the budget may have been long, and a kubelet that came back changes only its Lease at first.
 	if time.Since(e.askedAt) > c.config.Timeout {
+		c.budget.refund(ctx, node)
 		return e, raced()
 	}
 	requestCtx, cancel = context.WithTimeout(ctx, c.config.Timeout)

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/planeguard/planeguard/internal/members"
 	"github.com/planeguard/planeguard/internal/message"
 )
 
@@ -119,7 +120,7 @@ func judge(config Config, node *corev1.Node, e evidence, now time.Time) verdict 
 		return because(ReasonLeaseRenewing, "The provider says that its machine is gone, but its kubelet is renewing its Lease").lasting(lapsed)
 	case optedOut(node):
 		return because(ReasonOptedOut, "Its machine is gone, but it has the annotation %s, with a value other than %s", Annotation, Override)
-	case isControlPlane(node) && !config.ControlPlane:
+	case members.IsControlPlane(node) && !config.ControlPlane:
 		return because(ReasonControlPlane, "Its machine is gone, but control-plane Nodes are deleted only by opt-in")
 	case now.Before(oldEnough):
 		return because(ReasonTooYoung, "Its machine seems gone, but the Node is less than %s old", config.MinimumNodeAge).lasting(oldEnough)

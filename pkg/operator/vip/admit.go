@@ -96,7 +96,7 @@ func rival[K comparable](owners map[K]string, key K, p *pool) string {
 // incumbent returns what the pool has on record, less what has turned out to be another's.
 func (l ledger) incumbent(p *pool) admission {
 	a := admission{spec: p.Status.Serving, ids: routerIDs{}}
-	own := p.nodesOwnAddresses()
+	own := p.reportedAddresses()
 	for _, entry := range p.Status.Addresses {
 		ip, err := vipconfig.ParseAddress(entry.Address)
 		if err != nil || l.addresses[ip] != "" || own[ip] != "" {
@@ -109,8 +109,9 @@ func (l ledger) incumbent(p *pool) admission {
 	return a
 }
 
-// nodesOwnAddresses has those that no Node lists, such as a second card's. A pool believes only its own agents.
-func (p *pool) nodesOwnAddresses() map[netip.Addr]string {
+// reportedAddresses are those that the agents report as their nodes' own, even if no Node lists them, as with a
+// second card. A pool believes only its own agents.
+func (p *pool) reportedAddresses() map[netip.Addr]string {
 	own := map[netip.Addr]string{}
 	for _, node := range slices.Sorted(maps.Keys(p.reports)) {
 		for _, subnet := range p.reports[node].Subnets {
@@ -150,7 +151,7 @@ func (l ledger) consider(config Config, s snapshot, p *pool, last admission) adm
 }
 
 func (l ledger) checkAddresses(config Config, policy Policy, p *pool, r request, last *admission) {
-	own := p.nodesOwnAddresses()
+	own := p.reportedAddresses()
 	for i, ip := range r.addresses {
 		name := fmt.Sprintf("%s: %s", specPath.Child("addresses").Index(i), ip)
 		granted := p.Namespace == config.Namespace || slices.ContainsFunc(policy.Grants[p.Namespace], func(cidr netip.Prefix) bool { return cidr.Contains(ip) })

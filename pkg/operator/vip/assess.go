@@ -9,7 +9,6 @@ import (
 
 	operatorv1 "github.com/openshift/api/operator/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/planeguard/planeguard/internal/conditions"
 	"github.com/planeguard/planeguard/internal/message"
@@ -38,7 +37,7 @@ func (j *judge) assess() {
 		conflicts.Condition(v1alpha1.PoolConflict, false, "No address has two holders, and no foreign router has been heard"),
 		unready.Condition(v1alpha1.PoolReady, true, "Every address has one healthy holder, and every node in service could take over"),
 	} {
-		setCondition(&j.plan.status, condition, j.pool.Generation, j.now)
+		conditions.Set(&j.plan.status.Conditions, condition, j.pool.Generation, j.now)
 	}
 
 	// A pool that has never served anything is Degraded, but takes nothing down.
@@ -54,13 +53,6 @@ func (j *judge) assess() {
 
 func (j *judge) was(conditionType string) bool {
 	return meta.IsStatusConditionTrue(j.pool.Status.Conditions, conditionType)
-}
-
-func setCondition(status *v1alpha1.VirtualIPPoolStatus, c operatorv1.OperatorCondition, generation int64, now time.Time) {
-	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-		Type: c.Type, Status: metav1.ConditionStatus(c.Status), Reason: c.Reason, Message: c.Message,
-		ObservedGeneration: generation, LastTransitionTime: metav1.NewTime(now.Truncate(time.Second)),
-	})
 }
 
 func (j *judge) labelled(line string) string { return fmt.Sprintf("Pool %s: %s", j.pool, line) }

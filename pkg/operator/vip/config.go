@@ -48,7 +48,7 @@ type Policy struct {
 
 // Status is the outcome of a sync.
 type Status struct {
-	// UpToDate is whether every agent on a Ready node runs [Config.Image].
+	// UpToDate is whether every agent on a Ready node runs [Config.Image]. Pools with a controlPlaneEndpoint do not count.
 	UpToDate bool
 }
 

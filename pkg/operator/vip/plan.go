@@ -132,7 +132,7 @@ func dormant(p *pool, reason, why string, now time.Time) v1alpha1.VirtualIPPoolS
 	}
 	message := "The pool is not served because " + why
 	for _, conditionType := range []string{v1alpha1.PoolConfigured, v1alpha1.PoolAvailable, v1alpha1.PoolConflict, v1alpha1.PoolReady} {
-		setCondition(&status, conditions.New(conditionType, false, reason, message), p.Generation, now)
+		conditions.Set(&status.Conditions, conditions.New(conditionType, false, reason, message), p.Generation, now)
 	}
 	return status
 }

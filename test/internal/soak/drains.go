@@ -16,7 +16,8 @@ import (
 // drainAndReboot is one turn of a careless upgrade script: it asks nobody else, and uncordons as soon as the power is on.
 func (s *soak) drainAndReboot(ctx context.Context, random *rand.Rand) {
 	m, off := s.members[random.IntN(len(s.members))], time.Duration(1+random.IntN(8))*time.Second
-	if !pause(ctx, random, 0, 60) || !m.draining.TryLock() {
+	// Mostly it is back at once, to compete. Its long rests give the guard's rollouts a turn.
+	if !pause(ctx, random, 1, []int{5, 5, 120}[random.IntN(3)]) || !m.draining.TryLock() {
 		return
 	}
 	defer m.draining.Unlock()

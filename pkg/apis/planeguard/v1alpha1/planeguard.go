@@ -66,6 +66,8 @@ type PlaneGuardSpec struct {
 }
 
 // ManagedPool is a VirtualIPPool that the operator keeps.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.spec.controlPlaneEndpoint)",message="controlPlaneEndpoint is only for a guest's pool"
 type ManagedPool struct {
 	// name is the pool's.
 	// +required
