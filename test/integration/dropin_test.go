@@ -178,7 +178,7 @@ func TestLibraryGoTakesOverFromDropInAndHandsBackWithANewImage(t *testing.T) {
 	c.handOver(ours, libraryGos)
 
 	// library-go's own pods again, and then the swap as it really comes: with a new operator image.
-	c.Run("delete", "pods", "-n", c.Namespace, "-l", "app=guard")
+	c.Run("delete", "pods", "-n", c.Namespace, "-l", "app=guard", "--wait=false")
 	cluster.Eventually(t, func() error {
 		return errors.Join(c.BudgetIs(2, 3), cluster.Expect(len(c.Pods()) == 0, "our pods are still there"))
 	})
