@@ -1121,6 +1121,9 @@ spec:
                   - name
                   - spec
                   type: object
+                  x-kubernetes-validations:
+                  - message: controlPlaneEndpoint is only for a guest's pool
+                    rule: '!has(self.spec.controlPlaneEndpoint)'
                 maxItems: 32
                 type: array
                 x-kubernetes-list-map-keys:

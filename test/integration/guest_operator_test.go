@@ -50,6 +50,8 @@ func TestAGuestFromBeginningToEnd(t *testing.T) {
 		_, err := guestPlane.Kubectl(context.Background(), "delete", "configmap", "planeguard-node-cleanup", "-n", "kube-system", "--ignore-not-found")
 		require.NoError(t, err)
 	})
+	// The cloud controller manager's test keeps its budget in the same place.
+	nodes.kubectl("delete configmap planeguard-node-cleanup -n kube-system --ignore-not-found")
 	nodes.addLive("live")
 	nodes.addNode("stale", "Unknown", withoutID)
 	first := rotate()
