@@ -53,9 +53,10 @@ demo: build
 
 e2e: build
 	@hack/binaries.sh >/dev/null
-	go -C test test -count=1 -timeout=40m -v $(TEST_FLAGS) ./e2e
+	go -C test test -count=1 -timeout=40m -v ./e2e $(TEST_FLAGS)
 
 TIME ?= 30m
+# Several, as in SEED=1,2,3, run one after the other on one cluster.
 SEED ?= 1
 # GUARD=false shows that the checker notices.
 GUARD ?= true

@@ -131,7 +131,7 @@ func TestAGuestsWordsStayOutOfStatus(t *testing.T) {
 	g.SetKubeconfig(server.Kubeconfig("swordfish"))
 	g.Set(g.SecretRef())
 	_, address, _ := strings.Cut(elsewhere.Kubeconfig("any"), "server: ")
-	for code, want := range map[int]string{401: "Unauthorized", 403: "Forbidden", 500: "HTTP 500", 307: "HTTP 307", 200: "NoAnswer"} {
+	for code, want := range map[int]string{401: "Unauthorized", 403: "Forbidden", 500: "HTTP 500", 307: "HTTP 307", 200: "not a list of Nodes"} {
 		server.Fault.Store(new(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
 			w.Header().Set("Location", strings.Fields(address)[0]+r.URL.Path)

@@ -16,7 +16,7 @@ const samplePeriod = 200 * time.Millisecond
 
 // keepWriting creates ConfigMaps through the virtual IP, and in the end looks for them on every member.
 func (s *soak) keepWriting(ctx context.Context) {
-	configMaps, acknowledged := s.client().Kube.CoreV1().ConfigMaps(guestNamespace), sets.New[string]()
+	configMaps, acknowledged := s.client().Kube.CoreV1().ConfigMaps(s.namespace()), sets.New[string]()
 	var longest time.Duration
 	for i, last := 0, time.Now(); sleep(ctx, samplePeriod); i++ {
 		written, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("write-", i)}}, metav1.CreateOptions{})
@@ -28,7 +28,7 @@ func (s *soak) keepWriting(ctx context.Context) {
 	s.update(func(h *History) { h.Writes, h.LongestWriteGap = acknowledged.Len(), longest })
 	for _, m := range s.members {
 		s.insist(s.lifetime, "read the writes on "+m.Name, func() error {
-			list, err := m.Kube.CoreV1().ConfigMaps(guestNamespace).List(s.lifetime, metav1.ListOptions{})
+			list, err := m.Kube.CoreV1().ConfigMaps(s.namespace()).List(s.lifetime, metav1.ListOptions{})
 			if err != nil {
 				return err
 			}

@@ -25,10 +25,7 @@ import (
 	"github.com/planeguard/planeguard/test/internal/kubeadm"
 )
 
-const (
-	guestNamespace = "soak"
-	confirmFor     = 5 * time.Second
-)
+const confirmFor = 5 * time.Second
 
 // guest is a cluster whose API server stands outside the faults. Its machines are pods of the lab that never start.
 type guest struct {
@@ -57,9 +54,9 @@ func (s *soak) startGuest(t *testing.T) *guest {
 	require.NoError(t, err)
 
 	g := &guest{soak: s, plane: plane, host: s.client()}
-	require.NoError(t, g.host.Apply(t.Context(), `{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "`+guestNamespace+`"}}`))
+	require.NoError(t, g.host.Apply(t.Context(), `{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "`+s.namespace()+`"}}`))
 	cluster.Eventually(t, func() error { return g.addMachine("ready", corev1.ConditionTrue) })
-	resource := s.lab.Nodes[0].Guest(t, guestNamespace, "soak")
+	resource := s.lab.Nodes[0].Guest(t, s.namespace(), "soak")
 	resource.SetKubeconfig(string(kubeconfig))
 	resource.Set(resource.SecretRef(), fmt.Sprintf("nodeCleanup: {matchByName: true, confirmFor: %s, minimumNodeAge: 1s, maxDeletions: 20, budgetPeriod: 1m}", confirmFor))
 	resource.AwaitCondition(v1alpha1.GuestReachable, metav1.ConditionTrue)
@@ -68,7 +65,7 @@ func (s *soak) startGuest(t *testing.T) *guest {
 
 func (g *guest) addMachine(name string, ready corev1.ConditionStatus) error {
 	meta := metav1.ObjectMeta{Name: name}
-	_, err := g.host.Kube.CoreV1().Pods(guestNamespace).Create(g.lifetime, &corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{
+	_, err := g.host.Kube.CoreV1().Pods(g.namespace()).Create(g.lifetime, &corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{
 		Containers: []corev1.Container{{Name: "machine", Image: kubeadm.Image}}, SchedulingGates: []corev1.PodSchedulingGate{{Name: "example.com/never"}},
 	}}, metav1.CreateOptions{})
 	if unless(apierrors.IsAlreadyExists, err) == nil {
@@ -91,7 +88,7 @@ func (g *guest) turnOver(ctx context.Context, random *rand.Rand) {
 	}
 	i, began := random.IntN(len(g.unready)), time.Now()
 	g.insist(g.lifetime, "kill a machine", func() error {
-		return unless(apierrors.IsNotFound, g.host.Kube.CoreV1().Pods(guestNamespace).Delete(g.lifetime, g.unready[i], metav1.DeleteOptions{}))
+		return unless(apierrors.IsNotFound, g.host.Kube.CoreV1().Pods(g.namespace()).Delete(g.lifetime, g.unready[i], metav1.DeleteOptions{}))
 	})
 	g.record(MachineKilled, g.unready[i], began, time.Now(), "")
 	g.unready = append(g.unready[:i], g.unready[i+1:]...)

@@ -101,6 +101,9 @@ func Run(t *testing.T, lab *kubeadm.Lab, options Options) History {
 	return s.history
 }
 
+// namespace holds the writes and the guest's machines, apart from those of any other seed.
+func (s *soak) namespace() string { return fmt.Sprint("soak-", s.Seed) }
+
 // insist tries until it succeeds, which it reports. Running out of patience is a violation; the end of ctx is not.
 func (s *soak) insist(ctx context.Context, what string, try func() error) bool {
 	began := time.Now()
