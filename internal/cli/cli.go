@@ -32,7 +32,11 @@ func Run(args []string) int {
 	case "kubectl_complete-planeguard":
 		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, args[1:]...))
 	}
-	return cmp.Or(cli.Run(root), answer)
+	if err := cli.RunNoErrOutput(root); err != nil {
+		root.PrintErrln("Error:", err)
+		return cmp.Or(answer, 1)
+	}
+	return answer
 }
 
 func manifestsCommand() *cobra.Command {

@@ -72,9 +72,9 @@ func (r rack) ref(name string) string {
 }
 
 // adopted returns a guest that owns a Rack of the same name.
-func (r rack) adopted(name, metadata string, more ...string) cluster.Guest {
+func (r rack) adopted(name string, more ...string) cluster.Guest {
 	r.t.Helper()
-	r.set(name, metadata, "")
+	r.set(name, "", "")
 	g := r.cluster(name)
 	g.Set(append(more, r.ref(name))...)
 	g.AwaitPhase(v1alpha1.PhaseProvisioning)
@@ -130,7 +130,7 @@ func TestASecondKindGoesThroughEveryPhase(t *testing.T) {
 func TestWhatIsSomeoneElsesIsNeitherTakenNorDeleted(t *testing.T) {
 	r := newRack(t)
 	r.install("v1beta2")
-	r.adopted("first", "")
+	r.adopted("first")
 	owner := "ownerReferences: [{apiVersion: v1, kind: ServiceAccount, name: default, uid: " + r.host("get serviceaccount default -o jsonpath={.metadata.uid}") + "}]"
 	r.set("owned", owner, "")
 	r.set("labelled", "labels: {cluster.x-k8s.io/cluster-name: red}", "")
@@ -143,14 +143,14 @@ func TestWhatIsSomeoneElsesIsNeitherTakenNorDeleted(t *testing.T) {
 		require.Equal(t, owners, r.describe(name))
 	}
 
-	shared := r.adopted("shared", "")
+	shared := r.adopted("shared")
 	r.set("shared", owner, "")
 	shared.Delete()
 	shared.AwaitGone()
 	require.Equal(t, "default", r.describe("shared"))
 
 	// The record names an object that has since been replaced.
-	replaced := r.adopted("replaced", "")
+	replaced := r.adopted("replaced")
 	r.stop()
 	r.host("delete racks." + r.group + " replaced")
 	r.set("replaced", "", "")
@@ -164,7 +164,7 @@ func TestWhatIsSomeoneElsesIsNeitherTakenNorDeleted(t *testing.T) {
 func TestOrphaningAndPausing(t *testing.T) {
 	r := newRack(t)
 	r.install("v1beta2")
-	byPolicy, byFlag, paused := r.adopted("by-policy", "", "deletionPolicy: Orphan"), r.adopted("by-flag", ""), r.adopted("paused", "")
+	byPolicy, byFlag, paused := r.adopted("by-policy", "deletionPolicy: Orphan"), r.adopted("by-flag"), r.adopted("paused")
 	paused.Set(r.ref("paused"), "paused: true")
 	paused.Delete()
 	byPolicy.Delete()
@@ -199,7 +199,7 @@ func TestDeletionSticksOnlyOnWhatWasAdopted(t *testing.T) {
 	require.Empty(t, r.describe("free"))
 
 	r.install("v1beta2")
-	g, last := r.adopted("adopted", ""), r.adopted("last", "")
+	g, last := r.adopted("adopted"), r.adopted("last")
 	r.grant("list, watch")
 	cluster.Eventually(t, func() error {
 		_, err := plane.Kubectl(t.Context(), "get", "racks."+r.group, "free", "-n", r.name, "--as=system:serviceaccount:planeguard-system:planeguard")

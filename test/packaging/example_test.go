@@ -41,7 +41,7 @@ func TestTheExampleOperatorBuildsVendoredAndRuns(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(plane.Stop)
 	g := plane.Guard(t, operand, operand)
-	kubectl := func(command string) string { return g.Run(strings.Fields(command)...) }
+	kubectl := func(command string) { g.Run(strings.Fields(command)...) }
 	require.NoError(t, errors.Join(
 		plane.Install(ctx, repo.Path("bin", "planeguard"), "--crds"),
 		plane.InstallOpenShiftCRDs(ctx, cluster.KubeSchedulerCRD, cluster.ClusterOperatorCRD, cluster.InfrastructureCRD),

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -22,11 +21,8 @@ import (
 
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/test/internal/cluster"
-	"github.com/planeguard/planeguard/test/internal/controlplane"
 	"github.com/planeguard/planeguard/test/internal/figures"
 	"github.com/planeguard/planeguard/test/internal/guestapi"
-	"github.com/planeguard/planeguard/test/internal/repo"
-	"github.com/planeguard/planeguard/test/internal/standin"
 )
 
 const (
@@ -40,7 +36,7 @@ const (
 
 // hotel is the operator's binary and its guests, each with a namespace, a pool and an API server's address of its own.
 type hotel struct {
-	contest
+	*contest
 	backend arena
 	guests  []cluster.Guest
 	servers []*guestapi.Server
@@ -65,27 +61,14 @@ func BenchmarkGuests(b *testing.B) {
 }
 
 func openHotel(b *testing.B) *hotel {
-	ctx, dir := b.Context(), b.TempDir()
-	h := &hotel{contest: contest{b: b, auditLog: filepath.Join(dir, "audit.log")}, backend: newArena(b)}
-	require.NoError(b, os.WriteFile(filepath.Join(dir, "policy.json"), []byte(writesPolicy), 0o600))
-	var err error
-	h.ControlPlane, err = controlplane.Start(ctx, "--audit-policy-file", filepath.Join(dir, "policy.json"), "--audit-log-path", h.auditLog)
-	require.NoError(b, err)
-	b.Cleanup(h.Stop)
-	machines, err := standin.New(ctx, h.Kube)
-	require.NoError(b, err)
-	for _, name := range []string{"m1", "m2", "m3"} {
-		node, err := machines.AddNode(ctx, name, nil)
-		require.NoError(b, err)
-		b.Cleanup(node.Stop)
-	}
-	planeguard := repo.Path("bin", "planeguard")
-	require.NoError(b, h.Install(ctx, planeguard, "--image", image))
+	c, _ := prepareContest(b, writesPolicy, nil)
+	ctx, h := b.Context(), &hotel{contest: c, backend: newArena(b)}
 	var grants []string
 	for i := range 100 {
 		grants = append(grants, fmt.Sprintf("{namespace: guest-%d, cidrs: [198.51.100.0/24]}", i))
 	}
 	require.NoError(b, h.Apply(ctx, cluster.PlaneGuardWith()+"  addressGrants: ["+strings.Join(grants, ", ")+"]"))
+	var err error
 	h.ours, err = h.StartOperator(ctx, planeguard, image)
 	require.NoError(b, err)
 	return h

@@ -38,6 +38,8 @@ const (
   {"level": "Metadata", "userGroups": ["system:serviceaccounts:planeguard-system"]}]}`
 )
 
+var planeguard = repo.Path("bin", "planeguard")
+
 // contest is both operators, each its own process, guarding the same three masters.
 type contest struct {
 	*controlplane.ControlPlane
@@ -63,10 +65,11 @@ func BenchmarkWorkers(b *testing.B) {
 	figures.Print("library-go", rows...)
 }
 
-func startContest(b *testing.B) *contest {
+// prepareContest starts a control plane with three nodes and the install.
+func prepareContest(b *testing.B, policy string, labels map[string]string) (*contest, []*standin.Node) {
 	ctx, dir := b.Context(), b.TempDir()
 	c := &contest{b: b, auditLog: filepath.Join(dir, "audit.log")}
-	require.NoError(b, os.WriteFile(filepath.Join(dir, "policy.json"), []byte(auditPolicy), 0o600))
+	require.NoError(b, os.WriteFile(filepath.Join(dir, "policy.json"), []byte(policy), 0o600))
 	var err error
 	c.ControlPlane, err = controlplane.Start(ctx, "--audit-policy-file", filepath.Join(dir, "policy.json"), "--audit-log-path", c.auditLog)
 	require.NoError(b, err)
@@ -74,20 +77,30 @@ func startContest(b *testing.B) *contest {
 
 	machines, err := standin.New(ctx, c.Kube)
 	require.NoError(b, err)
+	var nodes []*standin.Node
 	for _, name := range []string{"m1", "m2", "m3"} {
-		node, err := machines.AddNode(ctx, name, map[string]string{"node-role.kubernetes.io/master": ""})
+		node, err := machines.AddNode(ctx, name, labels)
 		require.NoError(b, err)
-		require.NoError(b, node.RunKubeadm(ctx, true))
 		b.Cleanup(node.Stop)
+		nodes = append(nodes, node)
 	}
-	planeguard := repo.Path("bin", "planeguard")
 	require.NoError(b, c.Install(ctx, planeguard, "--image", image))
+	return c, nodes
+}
+
+func startContest(b *testing.B) *contest {
+	ctx := b.Context()
+	c, masters := prepareContest(b, auditPolicy, map[string]string{"node-role.kubernetes.io/master": ""})
+	for _, master := range masters {
+		require.NoError(b, master.RunKubeadm(ctx, true))
+	}
 	require.NoError(b, c.InstallOpenShiftCRDs(ctx, cluster.KubeSchedulerCRD))
 	require.NoError(b, c.Apply(ctx, cluster.PlaneGuardWith(`{name: control-plane, preset: Kubeadm}`)+"---\n"+consumer.Manifest("cluster")))
 	g := c.Guard(b, "kube-system", "control-plane")
 	g.Run("create", "serviceaccount", "peer", "-n", cluster.OperatorNamespace)
 	g.Run("create", "clusterrolebinding", "peer", "--clusterrole=cluster-admin", "--serviceaccount="+cluster.OperatorNamespace+":peer")
 
+	var err error
 	c.ours, err = c.StartOperator(ctx, planeguard, image)
 	require.NoError(b, err)
 	c.peer, err = c.StartAs(ctx, "peer", repo.Path("_output", "tools", "peer"), "--component=kube-apiserver", "--port=26443", "--image", image)

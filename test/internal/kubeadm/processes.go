@@ -52,6 +52,18 @@ func (n *Node) Processes(program string, words ...string) ([]int, error) {
 	return pids, errors.Join(err, cluster.Expect(len(pids) > 0, "%s %v is not running on %s", program, words, n.Name))
 }
 
+// KillOperator kills the process of one of the operator's pods, which have networks of their own.
+func KillOperator(pod string) error {
+	all, err := procfs.AllProcs() // The sandbox's /proc shows only the lab's processes.
+	for _, p := range all {
+		args, _ := p.CmdLine()
+		if environment, _ := p.Environ(); slices.Contains(args, "operator") && slices.Contains(environment, "POD_NAME="+pod) {
+			return syscall.Kill(p.PID, syscall.SIGKILL)
+		}
+	}
+	return errors.Join(err, fmt.Errorf("pod %s has no process", pod))
+}
+
 // Descendants returns a process's children, each followed by its own.
 func Descendants(parent int) []int {
 	all, _ := procfs.AllProcs() // Then there are none.

@@ -9,6 +9,8 @@ import (
 const (
 	// detectionWindow is how long a fault may go unnoticed, a change of leader included.
 	detectionWindow = 20 * time.Second
+	// newLeaderWindow is how long it may go unnoticed once a killed leader has a successor.
+	newLeaderWindow = 10 * time.Second
 	// replacementTime is how long a member may lack a guard after the operator has taken it.
 	replacementTime = time.Minute
 	settlingTime    = 10 * time.Second
@@ -45,8 +47,8 @@ func (h History) knownBy(out Event) time.Duration {
 	}
 	known := out.From + detectionWindow
 	for _, kill := range h.of(OperatorKilled) {
-		if out.From < kill.From && kill.From < known {
-			known = kill.From + detectionWindow
+		if out.From < kill.To && kill.From < known {
+			known = max(known, kill.To+newLeaderWindow)
 		}
 	}
 	return known

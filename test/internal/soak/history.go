@@ -17,7 +17,8 @@ const (
 	// Down is a member that is broken, from the fault to the last sign of it.
 	Down Kind = "down"
 	// Drained is a member from its grant until it is uncordoned.
-	Drained        Kind = "drained"
+	Drained Kind = "drained"
+	// OperatorKilled lasts until there is a new leader.
 	OperatorKilled Kind = "operator killed"
 	ConfigEdited   Kind = "config edited"
 	ImageChanged   Kind = "image changed"
@@ -86,11 +87,14 @@ func (h History) Counts() string {
 	for _, kind := range []Kind{Granted, Unguarded, RolledOut, Replaced, Down, OperatorKilled, ConfigEdited, ImageChanged, HostRefusing, MachineKilled, NodeRemoved} {
 		counts = append(counts, fmt.Sprint(len(h.of(kind)), " ", kind))
 	}
-	var longest time.Duration
-	for _, e := range h.of(Unsettled) {
-		longest = max(longest, e.To-e.From)
+	longest := func(kind Kind) (seconds float64) {
+		for _, e := range h.of(kind) {
+			seconds = max(seconds, (e.To - e.From).Seconds())
+		}
+		return seconds
 	}
-	return fmt.Sprintf("%s; longest unsettled %.1fs, longest wait for a drain %.0fs", strings.Join(counts, ", "), longest.Seconds(), h.longestWait().Seconds())
+	return fmt.Sprintf("%s; longest unsettled %.1fs, longest without a leader %.0fs, longest wait for a drain %.0fs",
+		strings.Join(counts, ", "), longest(Unsettled), longest(OperatorKilled), h.longestWait().Seconds())
 }
 
 // recorder writes a History from many goroutines.

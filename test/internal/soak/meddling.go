@@ -2,11 +2,12 @@ package soak
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
-	"syscall"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -78,16 +79,24 @@ func (s *soak) toggle(setting *bool, kind Kind, subject string, apply func(conte
 	s.record(kind, subject, began, time.Now(), "")
 }
 
-// killLeader does nothing if there is none within reach.
+// killLeader returns when there is a leader again.
 func (s *soak) killLeader(ctx context.Context) {
-	leader, err := s.client().Leader(ctx)
-	for _, m := range s.members {
-		m.mu.Lock()
-		if err == nil && m.Name == leader.Spec.NodeName && !m.away && m.Signal("planeguard", syscall.SIGKILL, "operator") == nil {
-			s.record(OperatorKilled, m.Name, time.Now(), time.Now(), "")
+	client := s.client()
+	var killed *corev1.Pod
+	if !s.insist(ctx, "kill the leader", func() (err error) {
+		if killed, err = client.Leader(ctx); err != nil {
+			return err
 		}
-		m.mu.Unlock()
+		return kubeadm.KillOperator(killed.Name)
+	}) {
+		return
 	}
+	from := time.Now()
+	s.insist(s.lifetime, "see a new leader", func() error {
+		lease, err := client.Kube.CoordinationV1().Leases(cluster.OperatorNamespace).Get(s.lifetime, "planeguard-lock", metav1.GetOptions{})
+		return errors.Join(err, cluster.Expect(err != nil || lease.Spec.AcquireTime != nil && lease.Spec.AcquireTime.After(from), "there is none"))
+	})
+	s.record(OperatorKilled, killed.Spec.NodeName, from, time.Now(), "")
 }
 
 // refuseHostCalls takes away the right to ask about the guest's machines, for longer than a confirmation lasts.

@@ -1,0 +1,26 @@
+package infrastructure
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+)
+
+func TestOnlyTheAPIServersOwn404MeansThatTheCRDIsGone(t *testing.T) {
+	fetch := func(contentType, body string) error {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", contentType)
+			w.WriteHeader(http.StatusNotFound)
+			_, _ = w.Write([]byte(body))
+		}))
+		defer server.Close()
+		_, err := Fetch(t.Context(), dynamic.NewForConfigOrDie(&rest.Config{Host: server.URL}), "racks.example.com", "blue", "rack")
+		return err
+	}
+	require.NoError(t, fetch("application/json", `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "NotFound", "code": 404}`))
+	require.Error(t, fetch("text/plain", "404 page not found"))
+}
