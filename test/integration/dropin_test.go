@@ -20,6 +20,7 @@ import (
 	"github.com/openshift/library-go/pkg/operator/staticpod"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -105,6 +106,18 @@ func (c *component) run(w whose) {
 	}
 }
 
+// awaitEach finds the guards by name, since library-go's lack our label.
+func (c *component) awaitEach(check func(*corev1.Pod) bool) {
+	c.t.Helper()
+	for _, m := range c.members {
+		cluster.Eventually(c.t, func() error {
+			pod, err := c.Pod(m.Name)
+			return errors.Join(err, cluster.Expect(err != nil || check(pod), "the guard on %s is not as wanted", m.Name))
+		})
+	}
+	c.AwaitBudget(2, 3)
+}
+
 // uids changes if anything was deleted, however briefly.
 func (c *component) uids() (uids []types.UID) {
 	for _, uid := range strings.Fields(c.Run("get", "pdb", "-n", c.Namespace, "-o", "jsonpath={.items[*].metadata.uid}")) {
@@ -179,19 +192,11 @@ func TestLibraryGoTakesOverFromDropInAndHandsBackWithANewImage(t *testing.T) {
 
 	// library-go's own pods again, and then the swap as it really comes: with a new operator image.
 	c.Run("delete", "pods", "-n", c.Namespace, "-l", "app=guard", "--wait=false")
-	cluster.Eventually(t, func() error {
-		return errors.Join(c.BudgetIs(2, 3), cluster.Expect(len(c.Pods()) == 0, "our pods are still there"))
-	})
+	c.awaitEach(func(pod *corev1.Pod) bool { return cluster.Ready(pod) && pod.Labels[guard.NameLabel] == "" })
 	budget, fewest := c.uids()[0], c.WatchFewestReady(t, c.Namespace, "app=guard")
 	c.image = newImage
 	c.run(ours)
-	for _, m := range c.members {
-		cluster.Eventually(t, func() error {
-			pod, err := c.Pod(m.Name)
-			return errors.Join(err, cluster.Expect(err != nil || cluster.Runs(newImage)(pod), "%s runs the old image", m.Name))
-		})
-	}
-	c.AwaitBudget(2, 3)
+	c.awaitEach(cluster.Runs(newImage))
 	require.Equal(t, 2, fewest())
 	require.Equal(t, budget, c.uids()[0])
 }

@@ -20,6 +20,8 @@ func TestGoInstallFromAGitURL(t *testing.T) {
 	run(t, source, "git", "-c", "tag.gpgSign=false", "tag", tag)
 
 	// A module cache of its own, so that the made-up version never reaches the real one, which serves as the proxy.
+	run(t, repo.Path(), "go", "mod", "download")
+	run(t, repo.Path(), "go", "mod", "graph") // It fetches every go.mod that a version could be chosen from.
 	goEnv := func(name string) string { return strings.TrimSpace(run(t, repo.Path(), "go", "env", name)) }
 	for name, value := range map[string]string{
 		"GOPROXY": "file://" + goEnv("GOMODCACHE") + "/cache/download", "GOMODCACHE": t.TempDir(), "GOFLAGS": goEnv("GOFLAGS") + " -modcacherw",
