@@ -36,6 +36,8 @@ type progress struct {
 const (
 	// A dead node stays Ready for 50 s, or longer if the controller manager died with it.
 	disagreementPatience = 2
+	// A kubelet can be cut off for that long, and then back off for another minute before it watches its pods again.
+	kubeletPatience = 3
 	// A graceful restart of an API server takes minutes.
 	operandPatience = 10
 )
@@ -94,6 +96,7 @@ func (p *planner) diagnoseMember(m *member) finding {
 
 func (p *planner) diagnoseUnguarded(m *member) finding {
 	found := finding{reason: "GuardMissing", message: fmt.Sprintf("Node %s has no guard yet", m.name)}
+	var kubeletReported bool
 	switch {
 	case m.guard == nil && p.memory.refused(m.name):
 		return p.diagnoseRefusal(m, "Node %s has no guard because the pod is refused: %s")
@@ -103,16 +106,20 @@ func (p *planner) diagnoseUnguarded(m *member) finding {
 	case m.guard.DeletionTimestamp != nil:
 		found.message = fmt.Sprintf("The guard on %s is terminating", m.name)
 	case finished(m.guard):
-		found.reason = "GuardFailed"
+		found.reason, kubeletReported = "GuardFailed", true
 		found.message = message.Clip(fmt.Sprintf("The guard on %s has ended (%s) %s", m.name,
 			cmp.Or(m.guard.Status.Reason, string(m.guard.Status.Phase)), m.guard.Status.Message))
 	default:
 		why, badImage := stoppedContainer(m.guard)
-		found.reason, found.degraded = "GuardPending", badImage
+		found.reason, found.degraded, kubeletReported = "GuardPending", badImage, why != ""
 		found.message = fmt.Sprintf("The guard on %s is Pending: %s", m.name, cmp.Or(why, "its kubelet has not started it"))
 	}
+	// A member that fails our probe may have a kubelet that cannot say what has happened since.
+	if kubeletReported && m.suspicion == "" {
+		found = p.degradeAfter(found, "stuck/"+m.name, 1)
+	}
 	// One clock for all of these, so that a guard that keeps failing and being replaced is noticed.
-	return p.degradeAfter(found, "unguarded/"+m.name, 1)
+	return p.degradeAfter(found, "unguarded/"+m.name, kubeletPatience)
 }
 
 func (p *planner) diagnoseRefusal(m *member, format string) finding {
@@ -138,7 +145,7 @@ func (p *planner) diagnoseUnhealthy(m *member) finding {
 		patience = disagreementPatience
 		found = finding{reason: "MemberSuspected", message: fmt.Sprintf(
 			"Node %s fails the operator's own probe, though its kubelet has reported no fault: %s", m.name, m.suspicion)}
-	case m.operandsReady && !kubeletSaysReady(m.guard):
+	case m.operandsReady && m.suspicion == "" && !kubeletSaysReady(m.guard):
 		found = finding{reason: "ProbeFailing", message: fmt.Sprintf(
 			"The guard on %s is not Ready though the operand pods are; check the probe of %s", m.name, failingProbes(m))}
 	default:

@@ -144,6 +144,8 @@ func TestGracePeriods(t *testing.T) {
 		}}, time.Minute, "The guard on m0 is Pending: container server is waiting (ContainerCreating)"},
 		"a rejected guard": {corev1.PodStatus{Phase: corev1.PodFailed, Reason: "OutOfpods", Message: "no\nroom\x1b"},
 			time.Minute, "The guard on m0 has ended (OutOfpods) no room"},
+		"a guard that its kubelet has not seen": {corev1.PodStatus{Phase: corev1.PodPending},
+			3 * time.Minute, "The guard on m0 is Pending: its kubelet has not started it"},
 		"an operand that is down": {corev1.PodStatus{Phase: corev1.PodRunning},
 			10 * time.Minute, "Node m0 is not healthy: waiting for server (https://192.0.2.1:8443/healthz)"},
 	} {
@@ -155,6 +157,43 @@ func TestGracePeriods(t *testing.T) {
 		require.Equal(t, time.Second, early.recheck, name)
 		require.Equal(t, test.want, degraded(s.after(time.Second)), name)
 	}
+}
+
+// The member was drained while its API server was dead, and uncordoned before its kubelet had reconnected.
+func TestKubeletThatIsSlowToReconnectIsNotDegraded(t *testing.T) {
+	s := newScene(testConfig(), 3)
+	guard := s.guard(2)
+	guard.DeletionTimestamp, s.budget.Status.CurrentHealthy = &metav1.Time{}, 2
+	s.after(0)
+	require.Empty(t, degraded(s.after(2*time.Minute)), "terminating")
+	s.pods = s.pods[:5]
+	require.Empty(t, degraded(s.after(time.Second)), "gone")
+	s.pods, guard.DeletionTimestamp, guard.Status = append(s.pods, guard), nil, corev1.PodStatus{Phase: corev1.PodPending}
+	require.Empty(t, degraded(s.after(time.Second)), "made again")
+	guard.Status.ContainerStatuses = []corev1.ContainerStatus{
+		{Name: "server", State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}}},
+	}
+	require.Empty(t, degraded(s.after(time.Second)), "starting")
+
+	guard.DeletionTimestamp = &metav1.Time{}
+	require.Equal(t, "The guard on m2 is terminating", degraded(s.after(57*time.Second)), "three minutes in all")
+}
+
+// The kubelet reported its guard unready, and lost its API server before it could say the same of the operand.
+func TestStaleOperandStatusIsNotBlamedOnTheProbe(t *testing.T) {
+	config := testConfig()
+	config.ActiveProbe = true
+	s := newScene(config, 3)
+	s.pods[0].Status.Conditions = podConditions(true, metav1.Time{})
+	s.guard(0).Status.Conditions, s.budget.Status.CurrentHealthy = podConditions(false, metav1.Time{}), 2
+	urls := s.after(0).probeURLs
+	s.memory.probes = map[string]probeResult{urls[0]: {failure: probeTimedOut}, urls[1]: {answered: true}, urls[2]: {answered: true}}
+	s.after(0)
+	require.Empty(t, degraded(s.after(2*time.Minute)))
+
+	s.memory.probes[urls[0]] = probeResult{answered: true}
+	s.after(0)
+	require.Contains(t, degraded(s.after(time.Minute)), "check the probe")
 }
 
 func TestReadyBlipRestartsTheWaitForARollout(t *testing.T) {
