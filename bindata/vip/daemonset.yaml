@@ -2,8 +2,9 @@
 apiVersion: apps/v1
 kind: DaemonSet
 spec:
-  # An agent that cannot start keepalived exits, which stops a rollout at one node.
-  minReadySeconds: 3
+  # A pod is Ready about 2 s before its agent can take an address, and much longer before on a busy node.
+  # An agent that cannot start keepalived exits in this time, which stops a rollout at one node.
+  minReadySeconds: 10
   updateStrategy:
     type: RollingUpdate
     rollingUpdate:

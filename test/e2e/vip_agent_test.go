@@ -16,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/test/internal/cluster"
@@ -173,8 +174,10 @@ func TestVIPTwoPools(t *testing.T) {
 
 	// A rollout of one pool's agents.
 	client, _ := f.probe(front4(101))
-	before, untouched := f.Agents(), other.Agents()
+	f.guard.Run("rollout", "status", "-n", f.Namespace, "daemonset/"+f.Name+"-vip", "--timeout="+cluster.Patience.String())
+	before, untouched, old := f.Agents(), other.Agents(), f.agentPIDs()
 	f.Set([]string{front4(101)}, "tolerations: [{operator: Exists}, {key: more, operator: Exists}]")
+	f.requireWaitForSlowAgent(old)
 	f.guard.AwaitCondition("VirtualIPProgressing", yes, f.Name)
 	f.guard.AwaitCondition("VirtualIPProgressing", no)
 	f.awaitServed(client, front4(101))
@@ -183,6 +186,34 @@ func TestVIPTwoPools(t *testing.T) {
 		require.Equal(t, untouched[node].UID, other.Agents()[node].UID)
 	}
 	t.Log("longest outage during the rollout:", client.Outage())
+}
+
+func (f front) agentPIDs() sets.Set[int] {
+	all := sets.New[int]()
+	for _, node := range lab.Nodes {
+		// A node is without one for a moment in a rollout. A later process is a child between its fork and exec.
+		if pids, err := node.Processes("planeguard", f.agentFlag()); err == nil {
+			all.Insert(pids[0])
+		}
+	}
+	return all
+}
+
+// requireWaitForSlowAgent stalls a rollout's first new agent. The old ones may be all that can hold an address.
+func (f front) requireWaitForSlowAgent(old sets.Set[int]) {
+	f.t.Helper()
+	var slow int
+	cluster.Eventually(f.t, func() error {
+		var found bool
+		slow, found = f.agentPIDs().Difference(old).PopAny()
+		return cluster.Expect(found, "no new agent has started")
+	})
+	f.must(syscall.Kill(slow, syscall.SIGSTOP))
+	defer func() { f.must(syscall.Kill(slow, syscall.SIGCONT)) }()
+	cluster.Consistently(f.t, 6*time.Second, func() error {
+		left := f.agentPIDs().Intersection(old).Len()
+		return cluster.Expect(left == old.Len()-1, "the rollout has gone on, and left %d old agents", left)
+	})
 }
 
 func TestVIPUnicastJoin(t *testing.T) {
