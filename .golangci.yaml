@@ -51,6 +51,10 @@ linters:
           deny:
           - {pkg: github.com/planeguard/planeguard/pkg/apis, desc: a consumer needs none of our CRDs}
           - {pkg: github.com/planeguard/planeguard/pkg/generated, desc: a consumer needs none of our CRDs}
+        portable-command:
+          files: ["**/internal/cli/*.go", "!**/*_linux.go"]
+          deny:
+          - {pkg: github.com/planeguard/planeguard/internal/vipagent, desc: it builds only for Linux}
         pause:
           files: ["**/cmd/pause/**"]
           allow: [$gostd]

@@ -13,7 +13,6 @@ import (
 	"github.com/planeguard/planeguard/internal/manifests"
 	"github.com/planeguard/planeguard/internal/operator"
 	"github.com/planeguard/planeguard/internal/version"
-	"github.com/planeguard/planeguard/internal/vipagent"
 )
 
 // Run runs the command line, which begins with the program's name, and returns the exit code.
@@ -23,7 +22,8 @@ func Run(args []string) int {
 		Use:   "planeguard",
 		Short: "Keeps a self-hosted Kubernetes control plane up through maintenance and failure",
 	}
-	root.AddCommand(operator.NewCommand(), manifestsCommand(), statusCommand(&answer), vipagent.NewCommand(), vipManifestCommand(), versionCommand())
+	root.AddCommand(operator.NewCommand(), manifestsCommand(), statusCommand(&answer), vipManifestCommand(), versionCommand())
+	root.AddCommand(nodeCommands()...)
 	root.SetArgs(args[1:])
 	// kubectl finds a plugin, and its completion, by these names.
 	switch strings.TrimSuffix(filepath.Base(args[0]), ".exe") {
