@@ -30,7 +30,7 @@ type memory struct {
 	probes   map[string]probeResult // By URL. A URL with no verdict yet is absent.
 	refusals map[string]refusal     // By member.
 	marks    map[string]int         // How often each member's guard has been marked since it went down.
-	// progressing is the Progressing condition as last reported.
+	// progressing is whether a rollout was under way at the last report.
 	progressing bool
 	// degraded is the Degraded condition's message as last reported, or "".
 	degraded string

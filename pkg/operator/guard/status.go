@@ -97,6 +97,7 @@ func (c *controller) report(ctx context.Context, p plan) error {
 	if c.onStatus != nil {
 		c.onStatus(p.status)
 	}
+	c.memory.progressing = p.progress.active
 	prefix := c.config.controllerName()
 	wanted := p.conditions(prefix)
 	for _, condition := range wanted {
@@ -112,7 +113,6 @@ func (c *controller) report(ctx context.Context, p plan) error {
 		c.announced[condition.Type] = condition.Message
 	}
 	if c.config.DropIn { // Any other would change what the consumer's ClusterOperator says.
-		c.memory.progressing = p.progress.active
 		wanted = slices.DeleteFunc(wanted, func(condition operatorv1.OperatorCondition) bool { return condition.Type != prefix+"Degraded" })
 	}
 	return conditions.Apply(ctx, c.operator, c.config.fieldManager(), wanted)

@@ -77,9 +77,9 @@ func (c *controller) chooseDecider() (decider, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The last report may have been another process's. A drop-in guard reports no Progressing, and so remembers it.
+	// The last report may have been another process's.
 	c.memory.degraded = m.MessageIfTrue(c.config.controllerName() + "Degraded")
-	if !c.config.DropIn {
+	if len(c.announced) == 0 {
 		c.memory.progressing = m.MessageIfTrue(c.config.controllerName()+"Progressing") != ""
 	}
 	if m.Decision == conditional.Leave {
