@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"github.com/openshift/library-go/pkg/operator/events"
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/conditions"
+	"github.com/planeguard/planeguard/internal/eventlog"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 )
@@ -49,7 +48,7 @@ func startCleanup(ctx context.Context, guest *v1alpha1.GuestCluster, client gues
 		if err == nil {
 			err = c.run(runCtx, cleanupConfig(guest.Spec.NodeCleanup, period), nodelifecycle.Dependencies{
 				Client: client, Nodes: newNodeCache(client, cancel), Provider: limited(provider),
-				Recorder: events.NewLoggingEventRecorder("guest "+keyOf(guest), clock.RealClock{}),
+				Recorder: eventlog.New("guest " + keyOf(guest)),
 				OnSummary: func(summary nodelifecycle.Summary) {
 					report(found(conditions.AsExpected, "The guest answers, and its Nodes are being watched"), summary.Nodes)
 				},

@@ -10,17 +10,16 @@ import (
 	"time"
 
 	"github.com/openshift/library-go/pkg/controller/factory"
-	"github.com/openshift/library-go/pkg/operator/events"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/clock"
 
 	"github.com/planeguard/planeguard/internal/cloudaccounts"
 	"github.com/planeguard/planeguard/internal/conditions"
+	"github.com/planeguard/planeguard/internal/eventlog"
 	"github.com/planeguard/planeguard/internal/mandate"
 	"github.com/planeguard/planeguard/internal/readiness"
 	"github.com/planeguard/planeguard/internal/trigger"
@@ -64,7 +63,7 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	}
 	config = config.WithDefaults()
 	if deps.Recorder == nil {
-		deps.Recorder = events.NewLoggingEventRecorder(ControllerName, clock.RealClock{})
+		deps.Recorder = eventlog.New(ControllerName)
 	}
 	c := &controller{
 		config: config, deps: deps, nodes: deps.Nodes.Lister(), syncContext: factory.NewSyncContext(ControllerName, deps.Recorder),
