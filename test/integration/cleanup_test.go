@@ -157,6 +157,27 @@ func TestCleanupIsNotHeldUpByAnUndeletableNode(t *testing.T) {
 	c.awaitNodes("live stuck")
 }
 
+func TestCleanupDropsAndRefundsADeletionWhoseAnswerHasGrownOld(t *testing.T) {
+	c := newCleaner(t)
+	c.config.MaxDeletions, c.config.BudgetPeriod, c.config.Timeout = intstr.FromInt32(1), time.Hour, 3*time.Second
+	const delay = 1600 * time.Millisecond // Each of the two requests is in time, and together they are not.
+	comeBack := sync.OnceFunc(func() { c.addPod("back", "") })
+	c.beforeRequest = func(request *http.Request) {
+		switch path := request.URL.Path; {
+		case request.Method == http.MethodGet && strings.HasSuffix(path, "/nodes/"+c.full("back")):
+			time.Sleep(delay)
+		case request.Method == http.MethodPost && strings.HasSuffix(path, "/configmaps"):
+			comeBack()
+			time.Sleep(delay)
+		}
+	}
+	c.addDead("back")
+	c.start()
+	c.awaitReason("back", nodelifecycle.ReasonMachinePresent)
+	c.addDead("dead")
+	c.awaitNodes("back live")
+}
+
 func TestCleanupReadsTheFirstFormatOfItsRecord(t *testing.T) {
 	c := newCleaner(t)
 	c.config.MaxDeletions = intstr.FromInt32(1)
