@@ -76,19 +76,13 @@ func (o *statusOptions) showReport(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	for ; ; time.Sleep(watchPeriod) {
-		ctx, cancel := context.WithTimeout(command.Context(), lookTimeout)
+	return o.follow(command, func(ctx context.Context) (result, bool, error) {
 		report, err := reader.Read(ctx)
-		cancel()
-		if err != nil && (!o.watch || o.shown == "") {
-			return err
-		} else if err != nil { // A watch outlasts the restart of an API server.
-			report = overview.Report{Operator: overview.Operator{Problem: err.Error()}}
+		if err != nil && o.shown != "" { // A watch outlasts the restart of an API server.
+			return overview.Report{Operator: overview.Operator{Problem: err.Error()}}, false, nil
 		}
-		if err := o.show(command, report); err != nil || !o.watch {
-			return err
-		}
-	}
+		return report, false, err
+	})
 }
 
 // showAnswer turns any failure to find out into Unknown, so that a script can tell it from a no.
@@ -104,20 +98,35 @@ func (o *statusOptions) showAnswer(command *cobra.Command) (overview.Answer, err
 	if err != nil {
 		return overview.Unknown, o.show(command, unknown(err))
 	}
-	for ; ; time.Sleep(watchPeriod) {
-		ctx, cancel := context.WithTimeout(command.Context(), lookTimeout)
+	answer := overview.Unknown
+	err = o.follow(command, func(ctx context.Context) (result, bool, error) {
 		drain, err := reader.CanDrain(ctx, node)
-		if cancel(); err != nil {
+		if err != nil {
 			drain = unknown(err)
 		}
+		answer = drain.CanDrain
 		hopeless := apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)
-		if err := o.show(command, drain); err != nil || !o.watch || hopeless || drain.CanDrain == overview.Yes {
-			return drain.CanDrain, err
-		}
-	}
+		return drain, hopeless || answer == overview.Yes, nil
+	})
+	return answer, err
 }
 
 type result interface{ Text(coloured bool) string }
+
+// follow shows the result of one look, or with --watch of each look until the last.
+func (o *statusOptions) follow(command *cobra.Command, look func(context.Context) (r result, last bool, err error)) error {
+	for ; ; time.Sleep(watchPeriod) {
+		ctx, cancel := context.WithTimeout(command.Context(), lookTimeout)
+		r, last, err := look(ctx)
+		cancel()
+		if err != nil {
+			return err
+		}
+		if err := o.show(command, r); err != nil || last || !o.watch {
+			return err
+		}
+	}
+}
 
 func (o *statusOptions) show(command *cobra.Command, r result) error {
 	text, separator, err := o.format(r)

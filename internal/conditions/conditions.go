@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"

@@ -2,15 +2,13 @@
 package mandate
 
 import (
+	"sync"
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
+	"github.com/openshift/library-go/pkg/operator/management"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"sync"
-
-	"github.com/openshift/library-go/pkg/operator/management"
 
 	"github.com/planeguard/planeguard/internal/message"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"

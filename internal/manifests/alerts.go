@@ -12,18 +12,29 @@ import (
 
 const alertsAsset = "install/alerts.yaml"
 
+type prometheusRule struct {
+	metav1.TypeMeta `json:",inline"`
+	Metadata        metav1.ObjectMeta `json:"metadata"`
+	Spec            *json.RawMessage  `json:"spec"`
+}
+
 // WriteAlerts writes a Prometheus rule file, or the same rules as a PrometheusRule.
 func WriteAlerts(out io.Writer, asResource bool) error {
-	data, err := bindata.FS.ReadFile(alertsAsset)
-	if asResource {
-		data, err = yaml.Marshal(struct {
-			metav1.TypeMeta `json:",inline"`
-			Metadata        metav1.ObjectMeta `json:"metadata"`
-			Spec            *json.RawMessage  `json:"spec"`
-		}{metav1.TypeMeta{APIVersion: "monitoring.coreos.com/v1", Kind: "PrometheusRule"}, meta(Namespace, name), bindata.MustDecode[json.RawMessage](alertsAsset)})
+	data, err := renderAlerts(asResource)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = out.Write(data)
-	}
+	_, err = out.Write(data)
 	return err
+}
+
+func renderAlerts(asResource bool) ([]byte, error) {
+	if !asResource {
+		return bindata.FS.ReadFile(alertsAsset)
+	}
+	return yaml.Marshal(prometheusRule{
+		TypeMeta: metav1.TypeMeta{APIVersion: "monitoring.coreos.com/v1", Kind: "PrometheusRule"},
+		Metadata: meta(Namespace, name),
+		Spec:     bindata.MustDecode[json.RawMessage](alertsAsset),
+	})
 }

@@ -24,29 +24,19 @@ func (e evidence) judge(node *corev1.Node) Drain {
 			reasons[answer] = append(reasons[answer], name+": "+reason)
 		}
 	}
-	reported := e.planeGuard.Status.Guards
 	for _, entry := range e.planeGuard.Spec.Guards {
 		live := e.live[entry.Name]
-		var member *v1alpha1.MemberStatus
-		for _, status := range reported {
-			if status.Name == entry.Name && status.Namespace == live.namespace {
-				member = memberOf(status, node.Name)
-			}
-		}
-		answer, reason := live.judge(node.Name, member)
+		answer, reason := live.judge(node.Name, e.reported(live.namespace, entry.Name, node.Name))
 		note(entry.Name, answer, reason)
 	}
 	// A guard that has left the spec keeps its budget until its successors are Ready.
-	for _, status := range reported {
+	for _, status := range e.planeGuard.Status.Guards {
 		if member := memberOf(status, node.Name); member != nil && !member.MayDisrupt && e.live[status.Name].namespace != status.Namespace {
 			note(status.Name, No, "it has left the spec, but its budget still refuses")
 		}
 	}
-	for _, pod := range e.pods {
-		name := pod.Labels[guard.NameLabel]
-		if pod.Spec.NodeName == node.Name && !slices.ContainsFunc(reported, func(status v1alpha1.GuardStatus) bool {
-			return status.Name == name && status.Namespace == pod.Namespace && memberOf(status, node.Name) != nil
-		}) {
+	for _, pod := range e.pods[node.Name] {
+		if name := pod.Labels[guard.NameLabel]; e.reported(pod.Namespace, name, node.Name) == nil {
 			note(name, Unknown, "it has a pod here, but the operator does not report on it")
 		}
 	}
@@ -85,8 +75,18 @@ func (e evidence) covers(node string) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(e.pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == node }) ||
+	return len(e.pods[node]) > 0 ||
 		slices.ContainsFunc(e.planeGuard.Status.Guards, func(status v1alpha1.GuardStatus) bool { return memberOf(status, node) != nil })
+}
+
+// reported returns what the operator says of the node as a member of one guard, or nil.
+func (e evidence) reported(namespace, name, node string) *v1alpha1.MemberStatus {
+	for _, status := range e.planeGuard.Status.Guards {
+		if status.Namespace == namespace && status.Name == name {
+			return memberOf(status, node)
+		}
+	}
+	return nil
 }
 
 func memberOf(status v1alpha1.GuardStatus, node string) *v1alpha1.MemberStatus {

@@ -37,7 +37,7 @@ func TestYesNeedsEverySourceToAgree(t *testing.T) {
 		"a second guard refuses":                 {func(e *evidence) { e.withGuard("other").live["other"].verdicts["m1"] = guard.Verdict{} }, No},
 		"no guard covers a control-plane node":   {func(e *evidence) { *e = evidence{planeGuard: &v1alpha1.PlaneGuard{}} }, Unknown},
 		"a guard that nobody keeps has a pod here": {func(e *evidence) {
-			e.pods = []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Labels: map[string]string{guard.NameLabel: "old"}}, Spec: corev1.PodSpec{NodeName: "m1"}}}
+			e.pods = map[string][]corev1.Pod{"m1": {{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Labels: map[string]string{guard.NameLabel: "old"}}}}}
 		}, Unknown},
 		"a guard that has left the spec refuses": {func(e *evidence) {
 			e.planeGuard.Status.Guards = append(e.planeGuard.Status.Guards, v1alpha1.GuardStatus{Name: "old", Namespace: "ns", Members: []v1alpha1.MemberStatus{{Node: "m1"}}})

@@ -32,16 +32,14 @@ func faultsOf(status v1alpha1.PlaneGuardStatus) []string {
 }
 
 func (e evidence) describe(status v1alpha1.GuardStatus, nodes map[string]*corev1.Node) Guard {
-	operands := map[string]map[string]Health{}
-	for _, pod := range e.pods {
-		if pod.Namespace == status.Namespace && pod.Labels[guard.NameLabel] == status.Name {
-			operands[pod.Spec.NodeName] = operandsOf(&pod, nodes[pod.Spec.NodeName])
-		}
-	}
 	g := Guard{Name: status.Name, Namespace: status.Namespace, MinAvailable: status.MinAvailable, Members: []Member{}}
 	for _, m := range status.Members {
 		member := Member{Node: m.Node, Guarded: m.Guarded, Healthy: m.Healthy, Cordoned: m.Cordoned, Message: m.Message, Operands: map[string]Health{}}
-		maps.Copy(member.Operands, operands[m.Node])
+		for _, pod := range e.pods[m.Node] {
+			if pod.Namespace == status.Namespace && pod.Labels[guard.NameLabel] == status.Name {
+				member.Operands = operandsOf(&pod, nodes[m.Node])
+			}
+		}
 		g.Members = append(g.Members, member)
 	}
 	return g

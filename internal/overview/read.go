@@ -62,8 +62,8 @@ type evidence struct {
 	doubt string
 	// live has the guards of the spec, by name, as the API server shows them now.
 	live map[string]liveGuard
-	// pods are those of all the operator's guards, whether or not it still keeps them.
-	pods []corev1.Pod
+	// pods are those of all the operator's guards, whether or not it still keeps them, by node.
+	pods map[string][]corev1.Pod
 }
 
 type liveGuard struct {
@@ -97,7 +97,7 @@ func (r Reader) gather(ctx context.Context) (evidence, error) {
 	} else if err != nil {
 		return evidence{}, err
 	}
-	e := evidence{planeGuard: planeGuard, live: map[string]liveGuard{}}
+	e := evidence{planeGuard: planeGuard, live: map[string]liveGuard{}, pods: map[string][]corev1.Pod{}}
 	switch state := planeGuard.Spec.ManagementState; {
 	case !alive:
 		e.doubt = fmt.Sprintf("the operator is down: nothing renews Lease %s/%s", r.Namespace, operator.LeaseName)
@@ -118,10 +118,13 @@ func (r Reader) gather(ctx context.Context) (evidence, error) {
 		e.live[entry.Name] = live
 	}
 	pods, err := r.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{LabelSelector: guard.NameLabel + "," + guardset.ManagedLabels.String()})
-	if err == nil {
-		e.pods = pods.Items
+	if err != nil {
+		return e, err
 	}
-	return e, err
+	for _, pod := range pods.Items {
+		e.pods[pod.Spec.NodeName] = append(e.pods[pod.Spec.NodeName], pod)
+	}
+	return e, nil
 }
 
 // operatorIsAlive waits to see one leader renew its Lease, past its probation, and so compares no two clocks.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -21,9 +22,14 @@ func PlaneGuardWith(guards ...string) string {
 	return "apiVersion: planeguard.dev/v1alpha1\nkind: PlaneGuard\nmetadata: {name: cluster}\nspec:\n  guards: [" + strings.Join(guards, ", ") + "]\n"
 }
 
+// Lease returns the Lease of the operator's leader election.
+func (c *Cluster) Lease(ctx context.Context) (*coordinationv1.Lease, error) {
+	return c.Kube.CoordinationV1().Leases(OperatorNamespace).Get(ctx, "planeguard-lock", metav1.GetOptions{})
+}
+
 // Leader returns the operator's pod that holds the Lease and is renewing it.
 func (c *Cluster) Leader(ctx context.Context) (*corev1.Pod, error) {
-	lease, err := c.Kube.CoordinationV1().Leases(OperatorNamespace).Get(ctx, "planeguard-lock", metav1.GetOptions{})
+	lease, err := c.Lease(ctx)
 	if err != nil {
 		return nil, err
 	}

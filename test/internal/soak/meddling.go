@@ -93,7 +93,7 @@ func (s *soak) killLeader(ctx context.Context) {
 	}
 	from := time.Now()
 	s.insist(s.lifetime, "see a new leader", func() error {
-		lease, err := client.Kube.CoordinationV1().Leases(cluster.OperatorNamespace).Get(s.lifetime, "planeguard-lock", metav1.GetOptions{})
+		lease, err := client.Lease(s.lifetime)
 		return errors.Join(err, cluster.Expect(err != nil || lease.Spec.AcquireTime != nil && lease.Spec.AcquireTime.After(from), "there is none"))
 	})
 	s.record(OperatorKilled, killed.Spec.NodeName, from, time.Now(), "")
