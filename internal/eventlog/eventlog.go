@@ -30,10 +30,11 @@ func (r recorder) Warningf(reason, format string, args ...any) {
 	r.Warning(reason, fmt.Sprintf(format, args...))
 }
 
-func (r recorder) ForComponent(name string) events.Recorder { return recorder(name) }
 func (r recorder) WithComponentSuffix(suffix string) events.Recorder {
 	return r + "-" + recorder(suffix)
 }
+
+func (r recorder) ForComponent(name string) events.Recorder    { return recorder(name) }
 func (r recorder) WithContext(context.Context) events.Recorder { return r }
 func (r recorder) ComponentName() string                       { return string(r) }
 func (r recorder) Shutdown()                                   {}
