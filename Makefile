@@ -14,7 +14,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
 # The race detector needs a C compiler.
 RACE := $(if $(shell command -v gcc || command -v clang),CGO_ENABLED=1 go test -race,go test)
-LDFLAGS := -ldflags '-s -w -X github.com/planeguard/planeguard/internal/version.stamped=$(VERSION)'
+LDFLAGS := -ldflags '-s -w -X github.com/planeguard/planeguard/internal/operator/version.stamped=$(VERSION)'
 LINTED := . examples test hack/image hack/tools
 MODULES := $(LINTED) hack/etcd hack/kube hack/lint
 GENERATED := pkg/apis pkg/generated bindata/crds deploy docs/api.md

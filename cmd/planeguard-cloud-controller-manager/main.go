@@ -22,8 +22,8 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/clientgo"
 
 	"github.com/planeguard/planeguard/internal/cloudaccounts"
+	"github.com/planeguard/planeguard/internal/operator/version"
 	"github.com/planeguard/planeguard/internal/slim"
-	"github.com/planeguard/planeguard/internal/version"
 	"github.com/planeguard/planeguard/pkg/cloudprovider/hostpod"
 )
 

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/component-base/cli"
 
-	"github.com/planeguard/planeguard/internal/manifests"
+	"github.com/planeguard/planeguard/internal/cli/manifests"
 	"github.com/planeguard/planeguard/internal/operator"
-	"github.com/planeguard/planeguard/internal/version"
+	"github.com/planeguard/planeguard/internal/operator/version"
 )
 
 // Run runs the command line, which begins with the program's name, and returns the exit code.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/planeguard/planeguard/internal/manifests"
+	"github.com/planeguard/planeguard/internal/cli/manifests"
 )
 
 func cloudControllerManagerManifestsCommand() *cobra.Command {

@@ -11,8 +11,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/planeguard/planeguard/internal/manifests"
-	"github.com/planeguard/planeguard/internal/overview"
+	"github.com/planeguard/planeguard/internal/cli/manifests"
+	"github.com/planeguard/planeguard/internal/cli/status"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
 )
 
@@ -38,13 +38,13 @@ func (c *connection) addFlags(command *cobra.Command) {
 	cobra.CheckErr(command.RegisterFlagCompletionFunc(clientcmd.FlagContext, c.completeContexts))
 }
 
-func (c *connection) reader() (overview.Reader, error) {
+func (c *connection) reader() (status.Reader, error) {
 	config, err := c.config.ClientConfig()
 	if err != nil {
-		return overview.Reader{}, err
+		return status.Reader{}, err
 	}
 	config.QPS, config.Burst = 50, 300 // As kubectl.
-	reader := overview.Reader{Namespace: c.namespace}
+	reader := status.Reader{Namespace: c.namespace}
 	if reader.Kube, err = kubernetes.NewForConfig(config); err == nil {
 		reader.Client, err = versioned.NewForConfig(config)
 	}

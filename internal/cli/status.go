@@ -15,7 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/yaml"
 
-	"github.com/planeguard/planeguard/internal/overview"
+	"github.com/planeguard/planeguard/internal/cli/status"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 
 var (
 	outputFormats = []string{"json", "yaml"}
-	exitCodes     = map[overview.Answer]int{overview.Yes: 0, overview.No: 1, overview.Unknown: 2}
+	exitCodes     = map[status.Answer]int{status.Yes: 0, status.No: 1, status.Unknown: 2}
 )
 
 type statusOptions struct {
@@ -79,26 +79,26 @@ func (o *statusOptions) showReport(command *cobra.Command) error {
 	return o.follow(command, func(ctx context.Context) (result, bool, error) {
 		report, err := reader.Read(ctx)
 		if err != nil && o.shown != "" { // A watch outlasts the restart of an API server.
-			return overview.Report{Operator: overview.Operator{Problem: err.Error()}}, false, nil
+			return status.Report{Operator: status.Operator{Problem: err.Error()}}, false, nil
 		}
 		return report, false, err
 	})
 }
 
 // showAnswer turns any failure to find out into Unknown, so that a script can tell it from a no.
-func (o *statusOptions) showAnswer(command *cobra.Command) (overview.Answer, error) {
+func (o *statusOptions) showAnswer(command *cobra.Command) (status.Answer, error) {
 	node := strings.ToLower(strings.TrimPrefix(strings.TrimSpace(o.node), "node/"))
-	unknown := func(err error) overview.Drain {
-		return overview.Drain{Node: node, CanDrain: overview.Unknown, Reason: err.Error()}
+	unknown := func(err error) status.Drain {
+		return status.Drain{Node: node, CanDrain: status.Unknown, Reason: err.Error()}
 	}
 	reader, err := o.reader()
 	if node == "" {
 		err = errors.New("--can-drain needs the name of a node")
 	}
 	if err != nil {
-		return overview.Unknown, o.show(command, unknown(err))
+		return status.Unknown, o.show(command, unknown(err))
 	}
-	answer := overview.Unknown
+	answer := status.Unknown
 	err = o.follow(command, func(ctx context.Context) (result, bool, error) {
 		drain, err := reader.CanDrain(ctx, node)
 		if err != nil {
@@ -106,7 +106,7 @@ func (o *statusOptions) showAnswer(command *cobra.Command) (overview.Answer, err
 		}
 		answer = drain.CanDrain
 		hopeless := apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)
-		return drain, hopeless || answer == overview.Yes, nil
+		return drain, hopeless || answer == status.Yes, nil
 	})
 	return answer, err
 }

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/planeguard/planeguard/internal/manifests"
+	"github.com/planeguard/planeguard/internal/cli/manifests"
 )
 
 func vipManifestCommand() *cobra.Command {

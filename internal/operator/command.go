@@ -19,9 +19,9 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/utils/clock"
 
-	"github.com/planeguard/planeguard/internal/apifailover"
-	"github.com/planeguard/planeguard/internal/monitoring"
-	"github.com/planeguard/planeguard/internal/version"
+	"github.com/planeguard/planeguard/internal/operator/apifailover"
+	"github.com/planeguard/planeguard/internal/operator/metrics"
+	"github.com/planeguard/planeguard/internal/operator/version"
 )
 
 // name is that of the component, its ClusterOperator and, with "-lock", its Lease.
@@ -84,7 +84,7 @@ func (o *options) run(ctx context.Context, cc *controllercmd.ControllerContext) 
 		go dialer.Run(ctx, apifailover.WatchEndpoints(ctx, kube))
 	}
 
-	l := leader{config: config, kube: kube, recorder: sharedRecorder{cc.EventRecorder}, namespace: cc.OperatorNamespace, image: o.image, metrics: &monitoring.Collector{}}
+	l := leader{config: config, kube: kube, recorder: sharedRecorder{cc.EventRecorder}, namespace: cc.OperatorNamespace, image: o.image, metrics: &metrics.Collector{}}
 	legacyregistry.CustomMustRegister(l.metrics)
 	if l.image == "" {
 		if l.image, err = ownImage(ctx, kube, cc.OperatorNamespace); err != nil {

@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/planeguard/planeguard/internal/poolset"
+	"github.com/planeguard/planeguard/internal/operator/poolset"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/cloudprovider/hostpod"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"

@@ -13,10 +13,10 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/planeguard/planeguard/internal/guardset"
-	"github.com/planeguard/planeguard/internal/monitoring"
-	"github.com/planeguard/planeguard/internal/poolset"
-	"github.com/planeguard/planeguard/internal/version"
+	"github.com/planeguard/planeguard/internal/operator/guardset"
+	"github.com/planeguard/planeguard/internal/operator/metrics"
+	"github.com/planeguard/planeguard/internal/operator/poolset"
+	"github.com/planeguard/planeguard/internal/operator/version"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
 	"github.com/planeguard/planeguard/pkg/generated/informers/externalversions"
 	"github.com/planeguard/planeguard/pkg/operator/guestcluster"
@@ -30,7 +30,7 @@ type leader struct {
 	recorder  events.Recorder
 	namespace string
 	image     string
-	metrics   *monitoring.Collector
+	metrics   *metrics.Collector
 }
 
 // run builds the controllers afresh and runs them for one term.

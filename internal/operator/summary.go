@@ -12,7 +12,7 @@ import (
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/planeguard/planeguard/internal/conditions"
+	"github.com/planeguard/planeguard/internal/controller/conditions"
 )
 
 // summaryTypes each sum up the conditions whose types end in them. The status is the healthy one.

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/members"
-	"github.com/planeguard/planeguard/internal/message"
 	"github.com/planeguard/planeguard/internal/readiness"
 )
 

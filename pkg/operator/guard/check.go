@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
 
-	"github.com/planeguard/planeguard/internal/message"
+	"github.com/planeguard/planeguard/internal/controller/message"
 )
 
 // Verdict answers whether a member may be disrupted.

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/planeguard/planeguard/internal/message"
+	"github.com/planeguard/planeguard/internal/controller/message"
 )
 
 // finding is something an administrator should know. The same state always gives the same text.

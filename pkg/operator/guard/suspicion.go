@@ -8,7 +8,7 @@ import (
 
 	policyv1 "k8s.io/api/policy/v1"
 
-	"github.com/planeguard/planeguard/internal/message"
+	"github.com/planeguard/planeguard/internal/controller/message"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"github.com/openshift/library-go/pkg/controller/factory"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/planeguard/planeguard/internal/message"
+	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
 

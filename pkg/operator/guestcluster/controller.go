@@ -11,12 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/planeguard/planeguard/internal/conditions"
-	"github.com/planeguard/planeguard/internal/infrastructure"
+	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/mandate"
 	"github.com/planeguard/planeguard/internal/trigger"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
+	"github.com/planeguard/planeguard/pkg/operator/guestcluster/internal/infrastructure"
 )
 
 // ControllerName is the prefix of the conditions CleanupBlocked, CleanupPending, Degraded, Provisioned and Reachable

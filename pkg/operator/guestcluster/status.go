@@ -12,10 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/planeguard/planeguard/internal/conditions"
-	"github.com/planeguard/planeguard/internal/infrastructure"
-	"github.com/planeguard/planeguard/internal/message"
+	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/pkg/operator/guestcluster/internal/infrastructure"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 )
 

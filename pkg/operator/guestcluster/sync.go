@@ -15,10 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/planeguard/planeguard/internal/infrastructure"
 	"github.com/planeguard/planeguard/internal/mandate"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
+	"github.com/planeguard/planeguard/pkg/operator/guestcluster/internal/infrastructure"
 )
 
 const (

@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
-	"github.com/planeguard/planeguard/internal/conditions"
-	"github.com/planeguard/planeguard/internal/guestconn"
+	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/pkg/operator/guestcluster/internal/guestclient"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 )
 
@@ -45,7 +45,7 @@ type worker struct {
 
 	// These belong to run. The connection is that of the last good kubeconfig.
 	kubeconfig []byte
-	connection *guestconn.Connection
+	connection *guestclient.Connection
 	cleanup    *cleanup
 	failures   int
 	restUntil  time.Time
@@ -137,11 +137,11 @@ func (w *worker) followSecret(ctx context.Context) {
 }
 
 func (w *worker) connect(kubeconfig []byte) error {
-	config, err := guestconn.Parse(kubeconfig)
+	config, err := guestclient.Parse(kubeconfig)
 	if err != nil {
 		return err
 	}
-	connection, err := guestconn.Connect(config)
+	connection, err := guestclient.Connect(config)
 	if err != nil {
 		return err
 	}
@@ -173,7 +173,7 @@ func (w *worker) attend(ctx context.Context) {
 		})
 	case err != nil && (w.cleanup == nil || w.failures >= probesToLose):
 		w.hangUp()
-		reason, clause := guestconn.Describe(err)
+		reason, clause := guestclient.Describe(err)
 		w.note(func(s *sight) { s.reach = found(reason, "The kubeconfig's server cannot be used: %s", clause) })
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/planeguard/planeguard/internal/cloudaccounts"
-	"github.com/planeguard/planeguard/internal/conditions"
+	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/eventlog"
 	"github.com/planeguard/planeguard/internal/mandate"
 	"github.com/planeguard/planeguard/internal/readiness"

@@ -9,9 +9,9 @@ import (
 	operatorv1 "github.com/openshift/api/operator/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/planeguard/planeguard/internal/conditions"
+	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/mandate"
-	"github.com/planeguard/planeguard/internal/message"
 	"github.com/planeguard/planeguard/internal/stopwatch"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )

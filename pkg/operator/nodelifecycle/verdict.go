@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/members"
-	"github.com/planeguard/planeguard/internal/message"
 )
 
 // defaultLeaseSeconds is the kubelet's.

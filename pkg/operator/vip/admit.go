@@ -9,9 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/planeguard/planeguard/internal/conditions"
-	"github.com/planeguard/planeguard/internal/message"
-	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -66,7 +66,7 @@ func newLedger(s snapshot) ledger {
 	for _, node := range s.nodes {
 		for _, address := range node.Status.Addresses {
 			if address.Type == corev1.NodeInternalIP || address.Type == corev1.NodeExternalIP {
-				if ip, err := vipconfig.ParseAddress(address.Address); err == nil {
+				if ip, err := protocol.ParseAddress(address.Address); err == nil {
 					l.nodes[ip] = node.Name
 				}
 			}
@@ -98,7 +98,7 @@ func (l ledger) incumbent(p *pool) admission {
 	a := admission{spec: p.Status.Serving, ids: routerIDs{}}
 	own := p.reportedAddresses()
 	for _, entry := range p.Status.Addresses {
-		ip, err := vipconfig.ParseAddress(entry.Address)
+		ip, err := protocol.ParseAddress(entry.Address)
 		if err != nil || l.addresses[ip] != "" || own[ip] != "" {
 			continue
 		}
@@ -135,7 +135,7 @@ func (l ledger) consider(config Config, s snapshot, p *pool, last admission) adm
 		l.checkPins(p, r, excluded, &last.refusal)
 		ids, unserved := allocate(r.addresses, r.pinned, last.ids, func(id v1alpha1.RouterID) bool { return unbooked(id) && !slices.Contains(excluded, id) })
 		if len(unserved) > 0 {
-			last.refusal.Addf("RouterIDsExhausted", "No router ID is left for %s: each of the %d is in use or excluded", message.List(texts(unserved)), vipconfig.MaxAddresses)
+			last.refusal.Addf("RouterIDsExhausted", "No router ID is left for %s: each of the %d is in use or excluded", message.List(texts(unserved)), protocol.MaxAddresses)
 		}
 		if last.refusal.Empty() {
 			return admission{spec: &p.Spec, addresses: r.addresses, ids: ids}
@@ -202,8 +202,8 @@ func checkNodes(p *pool, nodes []*corev1.Node, refusal *conditions.Notes) {
 		refusal.Addf(reasonNoNodes, "%s: no node has the labels %v", path, p.Spec.NodeSelector)
 	case selected == 0:
 		refusal.Addf(reasonNoNodes, "%s: every selected node has a taint that is not tolerated", specPath.Child("tolerations"))
-	case selected > vipconfig.MaxNodes:
-		refusal.Addf("TooManyNodes", "%s: it selects %d nodes, and the limit is %d", path, selected, vipconfig.MaxNodes)
+	case selected > protocol.MaxNodes:
+		refusal.Addf("TooManyNodes", "%s: it selects %d nodes, and the limit is %d", path, selected, protocol.MaxNodes)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 
-	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -54,7 +54,7 @@ func TestABadSpecIsNamedAndTheLastGoodOneServes(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			w := newWorld("a")
-			w.static = []staticPod{{name: "api", addresses: []vipconfig.Address{{IP: netip.MustParseAddr("198.51.100.100"), RouterID: 100}}}}
+			w.static = []staticPod{{name: "api", addresses: []protocol.Address{{IP: netip.MustParseAddr("198.51.100.100"), RouterID: 100}}}}
 			// The edited pool is the older, and still takes nothing from the other.
 			p, other := w.addPool("mine", "198.51.100.1"), w.addPool("other", "2001:db8::2")
 			w.sync(0)
@@ -77,12 +77,12 @@ func TestTooManyNodes(t *testing.T) {
 	w := newWorld("z")
 	p := w.addPool("p", "198.51.100.1")
 	w.sync(0)
-	for i := range vipconfig.MaxNodes {
+	for i := range protocol.MaxNodes {
 		w.addNode(fmt.Sprint("n", i))
 	}
 	w.sync(0)
 	require.Contains(t, p.says("Configured"), "it selects 65 nodes, and the limit is 64")
-	require.Len(t, p.Status.Nodes, vipconfig.MaxNodes)
+	require.Len(t, p.Status.Nodes, protocol.MaxNodes)
 	require.Equal(t, "z", p.Status.Addresses[0].PreferredNode)
 }
 
@@ -132,7 +132,7 @@ func TestAServedAddressThatShowsUpElsewhere(t *testing.T) {
 	require.Contains(t, p.says("Configured"), "198.51.100.3 is an address of node stranger")
 
 	p.answer("b")
-	w.static = []staticPod{{name: "api", addresses: []vipconfig.Address{{IP: netip.MustParseAddr("198.51.100.2"), RouterID: 3}}}}
+	w.static = []staticPod{{name: "api", addresses: []protocol.Address{{IP: netip.MustParseAddr("198.51.100.2"), RouterID: 3}}}}
 	w.sync(0)
 	require.Equal(t, map[string]v1alpha1.RouterID{"198.51.100.1": 1, "198.51.100.3": 255}, p.ids())
 }

@@ -10,8 +10,8 @@ import (
 	operatorv1 "github.com/openshift/api/operator/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"github.com/planeguard/planeguard/internal/conditions"
-	"github.com/planeguard/planeguard/internal/message"
+	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 

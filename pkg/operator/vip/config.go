@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/planeguard/planeguard/internal/required"
-	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
 	planeguardinformers "github.com/planeguard/planeguard/pkg/generated/informers/externalversions/planeguard/v1alpha1"
@@ -24,7 +24,7 @@ import (
 
 // Label is on every object that the controller reads, other than Nodes and pools. As a label selector it
 // limits [Dependencies.Objects] to those.
-const Label = vipconfig.Label
+const Label = protocol.Label
 
 // Config describes the controller.
 type Config struct {

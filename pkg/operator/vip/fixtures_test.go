@@ -14,7 +14,7 @@ import (
 
 	"github.com/planeguard/planeguard/internal/mandate"
 	"github.com/planeguard/planeguard/internal/stopwatch"
-	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -56,7 +56,7 @@ func (w *world) addNode(name string) *corev1.Node {
 func (w *world) addPool(name string, addresses ...string) *pool {
 	p := &pool{
 		VirtualIPPool: &v1alpha1.VirtualIPPool{ObjectMeta: metav1.ObjectMeta{Namespace: testConfig.Namespace, Name: name}, Spec: v1alpha1.VirtualIPPoolSpec{Addresses: addresses}},
-		agents:        map[string]*corev1.Pod{}, reports: map[string]vipconfig.Report{},
+		agents:        map[string]*corev1.Pod{}, reports: map[string]protocol.Report{},
 	}
 	w.pools = append(w.pools, p)
 	return p
@@ -82,11 +82,11 @@ func (p *pool) answer(node string, held ...string) {
 		ObjectMeta: metav1.ObjectMeta{Name: "agent-" + node, Annotations: p.daemonSet.Spec.Template.Annotations},
 		Status:     corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
 	}
-	report := vipconfig.Report{
-		Digest:  vipconfig.Digest(p.published(vipconfig.ConfigKey)),
+	report := protocol.Report{
+		Digest:  protocol.Digest(p.published(protocol.ConfigKey)),
 		Subnets: []netip.Prefix{netip.MustParsePrefix(fmt.Sprintf("203.0.113.%d/24", node[0]))},
 	}
-	report.RollCall, _ = strconv.Atoi(p.published(vipconfig.RollCallKey))
+	report.RollCall, _ = strconv.Atoi(p.published(protocol.RollCallKey))
 	for _, address := range held {
 		report.Held = append(report.Held, netip.MustParseAddr(address))
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/planeguard/planeguard/internal/stopwatch"
-	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 )
 
 // A node that loses power leaves a report that still claims its addresses. Heartbeats would cost writes for ever,
@@ -39,7 +39,7 @@ type attendance struct {
 
 func attend(p *pool, members []member, holderBefore map[netip.Addr]string, last rollCall, now time.Time, clock *stopwatch.Pass) attendance {
 	a := attendance{claims: map[netip.Addr][]string{}, silent: map[string]bool{}, call: last}
-	asked, _ := strconv.Atoi(p.published(vipconfig.RollCallKey)) // None is zero.
+	asked, _ := strconv.Atoi(p.published(protocol.RollCallKey)) // None is zero.
 	a.call.number = max(last.number, asked)
 
 	var answered, awaited []member

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/planeguard/planeguard/internal/readiness"
-	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -22,7 +22,7 @@ type member struct {
 	up, inService bool
 	// agent is nil if there is no pod, and report is zero if none has come.
 	agent    *corev1.Pod
-	report   vipconfig.Report
+	report   protocol.Report
 	reported bool
 }
 
@@ -91,7 +91,7 @@ func gather(p *pool, spec v1alpha1.VirtualIPPoolSpec, nodes []*corev1.Node) []me
 		}
 	}
 	// If the selection has outgrown the limit, which is reported, those on record keep their places.
-	places := vipconfig.MaxNodes
+	places := protocol.MaxNodes
 	for name := range roles {
 		if byName[name].selected {
 			places--
@@ -117,7 +117,7 @@ func gather(p *pool, spec v1alpha1.VirtualIPPoolSpec, nodes []*corev1.Node) []me
 // unicastGate lets a newcomer in once every running member sends to it. Before that it would hear no holder,
 // and claim every address.
 func unicastGate(p *pool, members []member) func(member) bool {
-	digest := vipconfig.Digest(p.published(vipconfig.ConfigKey))
+	digest := protocol.Digest(p.published(protocol.ConfigKey))
 	lagging := slices.ContainsFunc(members, func(m member) bool { return m.admitted() && m.running() && m.report.Digest != digest })
 	return func(m member) bool {
 		listed, _ := p.agentConfig.Node(m.name)

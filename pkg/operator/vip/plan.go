@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/planeguard/planeguard/internal/conditions"
+	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/mandate"
 	"github.com/planeguard/planeguard/internal/stopwatch"
-	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -59,7 +59,7 @@ func (j *judge) decide(s snapshot) plan {
 	p, status := j.pool, &j.plan.status
 	status.Serving, status.Conditions = j.spec, p.Status.DeepCopy().Conditions
 	if endpoint := p.Spec.ControlPlaneEndpoint; endpoint != nil {
-		ip, _ := vipconfig.ParseAddress(endpoint.Host) // What is no address is not among those served.
+		ip, _ := protocol.ParseAddress(endpoint.Host) // What is no address is not among those served.
 		status.Initialization = &v1alpha1.Initialization{Provisioned: slices.Contains(j.addresses, ip)}
 	}
 	if j.spec == nil {
@@ -68,17 +68,17 @@ func (j *judge) decide(s snapshot) plan {
 	}
 	before, holders := placements{}, map[netip.Addr]string{}
 	for _, entry := range p.Status.Addresses {
-		ip, _ := vipconfig.ParseAddress(entry.Address) // What is no address is never looked up.
+		ip, _ := protocol.ParseAddress(entry.Address) // What is no address is never looked up.
 		before[ip], holders[ip] = placement{preferred: entry.PreferredNode, standby: entry.StandbyNode}, entry.Holder
 	}
 	j.members = enrol(p, *j.spec, s.nodes)
 	j.attendance = attend(p, j.members, holders, j.memory.call, j.now, j.clock)
 	j.plan.call = j.call
 
-	var agents vipconfig.Config
-	agents.Settings, _ = vipconfig.SettingsOf(*j.spec, nil) // It was accepted.
+	var agents protocol.Config
+	agents.Settings, _ = protocol.SettingsOf(*j.spec, nil) // It was accepted.
 	for _, m := range j.members {
-		node := vipconfig.Node{Name: m.name, Role: m.role}
+		node := protocol.Node{Name: m.name, Role: m.role}
 		if agents.Transport == v1alpha1.TransportUnicast {
 			// An agent that found itself unlisted would stop, so a lost report must not unlist it.
 			listed, _ := p.agentConfig.Node(m.name)
@@ -98,11 +98,11 @@ func (j *judge) decide(s snapshot) plan {
 		status.Addresses = append(status.Addresses, entry)
 		// To an agent, no list of nodes means that any may serve.
 		if len(agents.Nodes) > 0 {
-			agents.Addresses = append(agents.Addresses, vipconfig.Address{IP: ip, RouterID: j.ids[ip], Preferred: after[ip].preferred, Standby: after[ip].standby})
+			agents.Addresses = append(agents.Addresses, protocol.Address{IP: ip, RouterID: j.ids[ip], Preferred: after[ip].preferred, Standby: after[ip].standby})
 		}
 	}
 	text := agents.Encode()
-	j.digest, j.plan.objects = vipconfig.Digest(text), render(j.config, p, *j.spec, text, j.call.number, j.members)
+	j.digest, j.plan.objects = protocol.Digest(text), render(j.config, p, *j.spec, text, j.call.number, j.members)
 	j.assess()
 	return j.plan
 }

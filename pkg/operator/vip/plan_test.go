@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/planeguard/planeguard/internal/conditions"
-	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -115,7 +115,7 @@ func TestLosingTheReportsUnlistsNoUnicastNode(t *testing.T) {
 	clear(p.reports)
 	w.sync(0)
 	require.Equal(t, before, p.agentConfig)
-	require.Equal(t, "1", p.published(vipconfig.RollCallKey))
+	require.Equal(t, "1", p.published(protocol.RollCallKey))
 }
 
 func TestARolloutPassesADeadNodeAndEndsWithItsLastAgent(t *testing.T) {
@@ -218,7 +218,7 @@ func TestWithNoMemberNoAddressIsPublished(t *testing.T) {
 	w.nodes = nil
 	clear(p.agents)
 	w.sync(0)
-	config, err := vipconfig.Decode(p.published(vipconfig.ConfigKey))
+	config, err := protocol.Decode(p.published(protocol.ConfigKey))
 	require.NoError(t, err)
 	require.Empty(t, config.Addresses)
 }

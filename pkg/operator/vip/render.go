@@ -13,7 +13,7 @@ import (
 	"github.com/planeguard/planeguard/bindata"
 	"github.com/planeguard/planeguard/internal/rbacrule"
 	"github.com/planeguard/planeguard/internal/readiness"
-	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -41,7 +41,7 @@ func render(config Config, p *pool, spec v1alpha1.VirtualIPPoolSpec, agentConfig
 		}
 	}
 	return objects{
-		configMap:  &corev1.ConfigMap{ObjectMeta: meta(name), Data: map[string]string{vipconfig.ConfigKey: agentConfig, vipconfig.RollCallKey: strconv.Itoa(rollCall)}},
+		configMap:  &corev1.ConfigMap{ObjectMeta: meta(name), Data: map[string]string{protocol.ConfigKey: agentConfig, protocol.RollCallKey: strconv.Itoa(rollCall)}},
 		reportsMap: &corev1.ConfigMap{ObjectMeta: meta(p.reportsName()), Data: reporters},
 		account:    &corev1.ServiceAccount{ObjectMeta: meta(name)},
 		role: &rbacv1.Role{ObjectMeta: meta(name), Rules: []rbacv1.PolicyRule{
@@ -58,7 +58,7 @@ func render(config Config, p *pool, spec v1alpha1.VirtualIPPoolSpec, agentConfig
 }
 
 func renderDaemonSet(image string, p *pool, spec v1alpha1.VirtualIPPoolSpec, meta metav1.ObjectMeta) *appsv1.DaemonSet {
-	pod := vipconfig.AgentPod(image,
+	pod := protocol.AgentPod(image,
 		corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: meta.Name}}},
 		"--namespace="+p.Namespace, "--config-map="+meta.Name, "--reports-map="+p.reportsName())
 	pod.ServiceAccountName, pod.NodeSelector, pod.Tolerations = meta.Name, spec.NodeSelector, spec.Tolerations
@@ -68,6 +68,6 @@ func renderDaemonSet(image string, p *pool, spec v1alpha1.VirtualIPPoolSpec, met
 	daemonSet.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{Label: p.Name}}
 	daemonSet.Spec.Template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: meta.Labels}, Spec: pod}
 	text, _ := json.Marshal(daemonSet.Spec.Template) // No field can fail to encode.
-	daemonSet.Spec.Template.Annotations = map[string]string{templateAnnotation: vipconfig.Digest(string(text))}
+	daemonSet.Spec.Template.Annotations = map[string]string{templateAnnotation: protocol.Digest(string(text))}
 	return daemonSet
 }

@@ -3,7 +3,7 @@ package vip
 import (
 	"net/netip"
 
-	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -14,15 +14,15 @@ type routerIDs map[netip.Addr]v1alpha1.RouterID
 // else the highest left. It returns the addresses for which there was none.
 func allocate(addresses []netip.Addr, pinned, current routerIDs, free func(v1alpha1.RouterID) bool) (ids routerIDs, unserved []netip.Addr) {
 	ids = routerIDs{}
-	var used [vipconfig.MaxAddresses + 1]bool
+	var used [protocol.MaxAddresses + 1]bool
 	available := func(id v1alpha1.RouterID) bool {
-		return id >= 1 && id <= vipconfig.MaxAddresses && !used[id] && free(id)
+		return id >= 1 && id <= protocol.MaxAddresses && !used[id] && free(id)
 	}
-	highest := v1alpha1.RouterID(vipconfig.MaxAddresses)
+	highest := v1alpha1.RouterID(protocol.MaxAddresses)
 	for _, wish := range []func(netip.Addr) v1alpha1.RouterID{
 		func(ip netip.Addr) v1alpha1.RouterID { return pinned[ip] },
 		func(ip netip.Addr) v1alpha1.RouterID { return current[ip] },
-		vipconfig.NaturalRouterID,
+		protocol.NaturalRouterID,
 		func(netip.Addr) v1alpha1.RouterID {
 			for highest > 0 && !available(highest) {
 				highest--

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/planeguard/planeguard/internal/cacheunion"
-	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -31,10 +31,10 @@ type pool struct {
 	*v1alpha1.VirtualIPPool
 	objects
 	// agentConfig is what the agents have been given. It is zero if there is none, or it is bad.
-	agentConfig vipconfig.Config
+	agentConfig protocol.Config
 	// agents and reports are by node.
 	agents  map[string]*corev1.Pod
-	reports map[string]vipconfig.Report
+	reports map[string]protocol.Report
 }
 
 // objects are those that the controller keeps for a pool. A missing one is nil.
@@ -49,7 +49,7 @@ type objects struct {
 // staticPod is an agent that vip-manifest printed.
 type staticPod struct {
 	name      string
-	addresses []vipconfig.Address
+	addresses []protocol.Address
 }
 
 func (p *pool) String() string      { return p.Namespace + "/" + p.Name }
@@ -93,9 +93,9 @@ func (c *controller) observe() (s snapshot, err error) {
 	slices.SortFunc(s.pools, byAge)
 	for _, pod := range pods {
 		owner, p := metav1.GetControllerOfNoCopy(pod), byName[pod.Namespace+"/"+pod.Labels[Label]]
-		if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror && pod.Namespace == vipconfig.StaticNamespace {
+		if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror && pod.Namespace == protocol.StaticNamespace {
 			// A config that its agent would refuse serves nothing.
-			if config, err := vipconfig.Decode(pod.Annotations[vipconfig.StaticAnnotation]); err == nil {
+			if config, err := protocol.Decode(pod.Annotations[protocol.StaticAnnotation]); err == nil {
 				s.static = append(s.static, staticPod{name: pod.Labels[Label], addresses: config.Addresses})
 			}
 		} else if p != nil && owner != nil && owner.Name == p.objectName() && pod.Spec.NodeName != "" {
@@ -111,7 +111,7 @@ func byAge[T metav1.Object](a, b T) int {
 }
 
 func (c *controller) observePool(resource *v1alpha1.VirtualIPPool) *pool {
-	p := &pool{VirtualIPPool: resource, agents: map[string]*corev1.Pod{}, reports: map[string]vipconfig.Report{}}
+	p := &pool{VirtualIPPool: resource, agents: map[string]*corev1.Pod{}, reports: map[string]protocol.Report{}}
 	// A lister's only error is that the object is missing.
 	core, rbac := c.deps.Objects.Core().V1(), c.deps.Objects.Rbac().V1()
 	p.configMap, _ = core.ConfigMaps().Lister().ConfigMaps(p.Namespace).Get(p.objectName())
@@ -123,7 +123,7 @@ func (c *controller) observePool(resource *v1alpha1.VirtualIPPool) *pool {
 	if p.reportsMap != nil {
 		for node, text := range p.reportsMap.Data {
 			// One that cannot be read counts as missing, and a roll call replaces it.
-			if report, err := vipconfig.DecodeReport(text); err == nil {
+			if report, err := protocol.DecodeReport(text); err == nil {
 				p.reports[node] = report
 			}
 		}
@@ -133,7 +133,7 @@ func (c *controller) observePool(resource *v1alpha1.VirtualIPPool) *pool {
 }
 
 func (p *pool) readConfig() {
-	if config, err := vipconfig.Decode(p.published(vipconfig.ConfigKey)); err == nil {
+	if config, err := protocol.Decode(p.published(protocol.ConfigKey)); err == nil {
 		p.agentConfig = config
 	}
 }

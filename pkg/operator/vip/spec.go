@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -26,15 +26,15 @@ type request struct {
 func parseSpec(spec v1alpha1.VirtualIPPoolSpec) (request, field.ErrorList) {
 	r := request{pinned: map[netip.Addr]v1alpha1.RouterID{}}
 	path := specPath.Child("addresses")
-	if len(spec.Addresses) > vipconfig.MaxAddresses {
-		return r, field.ErrorList{field.TooMany(path, len(spec.Addresses), vipconfig.MaxAddresses)}
+	if len(spec.Addresses) > protocol.MaxAddresses {
+		return r, field.ErrorList{field.TooMany(path, len(spec.Addresses), protocol.MaxAddresses)}
 	}
-	_, errs := vipconfig.SettingsOf(spec, specPath)
+	_, errs := protocol.SettingsOf(spec, specPath)
 	if len(spec.Addresses) == 0 {
 		errs = append(errs, field.Required(path, ""))
 	}
 	for i, text := range spec.Addresses {
-		ip, err := vipconfig.ParseAddress(text)
+		ip, err := protocol.ParseAddress(text)
 		if err != nil {
 			errs = append(errs, field.Invalid(path.Index(i), text, err.Error()))
 		} else if first := slices.Index(r.addresses, ip); first >= 0 {
@@ -56,13 +56,13 @@ func (r *request) parseRouterIDs(ids v1alpha1.VirtualRouterIDs, path *field.Path
 	var errs field.ErrorList
 	r.excluded = ids.Excluded
 	for i, pin := range ids.Pinned {
-		ip, err := vipconfig.ParseAddress(pin.Address)
+		ip, err := protocol.ParseAddress(pin.Address)
 		switch {
 		case err != nil || !slices.Contains(r.addresses, ip):
 			errs = append(errs, field.Invalid(path.Index(i).Child("address"), pin.Address, "must be one of spec.addresses"))
 		case r.pinned[ip] != 0:
 			errs = append(errs, field.Duplicate(path.Index(i).Child("address"), pin.Address))
-		case pin.ID < 1 || pin.ID > vipconfig.MaxAddresses:
+		case pin.ID < 1 || pin.ID > protocol.MaxAddresses:
 			errs = append(errs, field.Invalid(path.Index(i).Child("id"), pin.ID, "must be from 1 to 255"))
 		case slices.ContainsFunc(ids.Pinned[:i], func(other v1alpha1.PinnedRouterID) bool { return other.ID == pin.ID }):
 			errs = append(errs, field.Duplicate(path.Index(i).Child("id"), pin.ID))

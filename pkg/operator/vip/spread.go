@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/planeguard/planeguard/internal/vipconfig"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 )
 
 // zones maps each node that can take addresses to its zone.
@@ -87,7 +87,7 @@ func share(addresses []netip.Addr, nodes zones, load map[string]int, was map[net
 			); order != 0 {
 				return order
 			}
-			return cmp.Compare(vipconfig.Affinity(ip, a), vipconfig.Affinity(ip, b))
+			return cmp.Compare(protocol.Affinity(ip, a), protocol.Affinity(ip, b))
 		})
 		slots = append(slots, node)
 		quota[node]++

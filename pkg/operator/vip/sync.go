@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"github.com/planeguard/planeguard/internal/conditions"
+	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/mandate"
-	"github.com/planeguard/planeguard/internal/message"
 	"github.com/planeguard/planeguard/internal/stopwatch"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"

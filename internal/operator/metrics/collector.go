@@ -1,0 +1,159 @@
+// Package metrics turns the status of the operator's resources into Prometheus metrics.
+//
+// It reads caches at each scrape, so a series ends with its object, and no label holds anything but a name or an enum.
+package metrics
+
+import (
+	"slices"
+	"sync/atomic"
+
+	operatorv1 "github.com/openshift/api/operator/v1"
+	"github.com/openshift/library-go/pkg/operator/v1helpers"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/component-base/metrics"
+
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+	informers "github.com/planeguard/planeguard/pkg/generated/informers/externalversions/planeguard/v1alpha1"
+	listers "github.com/planeguard/planeguard/pkg/generated/listers/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
+)
+
+var (
+	leader   = gauge("leader", "Whether this replica leads. Only the leader has the other planeguard metrics.")
+	degraded = gauge("degraded", "Whether the PlaneGuard is Degraded.")
+
+	minAvailable   = gauge("guard_min_available", "The budget's minimum.", "guard")
+	budgetOpen     = gauge("guard_budget_open", "Whether a healthy member can be drained.", "guard")
+	memberGuarded  = gauge("guard_member_guarded", "Whether a drain of the member has to ask the budget.", "guard", "node")
+	memberHealthy  = gauge("guard_member_healthy", "Whether the member counts towards the budget.", "guard", "node")
+	memberCordoned = gauge("guard_member_cordoned", "Whether the member is unschedulable.", "guard", "node")
+
+	addressHeld      = gauge("vip_address_held", "Whether a node has the address.", "pool", "address")
+	addressPreferred = gauge("vip_address_on_preferred_node", "Whether its preferred node has the address.", "pool", "address")
+	poolReady        = gauge("vip_pool_ready", "Whether the pool is Ready.", "pool")
+	poolConflict     = gauge("vip_pool_conflict", "Whether an address has several holders, or a foreign router uses one of the IDs.", "pool")
+
+	guestPhase     = gauge("guest_phase", "One, for the guest's phase.", "guest", "phase")
+	guestReachable = gauge("guest_reachable", "Whether the guest answers. One that is paused, being deleted or has no kubeconfig is left out.", "guest")
+	guestNodes     = gauge("guest_cleanup_nodes", "The guest's Nodes that are not Ready.", "guest")
+	guestBlocked   = gauge("guest_cleanup_blocked", "Whether a Node that may be dead is held back, other than by a dry run or its own opt-out.", "guest")
+)
+
+func gauge(name, help string, labels ...string) *metrics.Desc {
+	return metrics.NewDesc("planeguard_"+name, help, labels, nil, metrics.ALPHA, "")
+}
+
+// ScraperRules returns the rights that Prometheus needs.
+func ScraperRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{{NonResourceURLs: []string{"/metrics"}, Verbs: []string{"get"}}}
+}
+
+// Collector is registered once, and outlasts the leader's terms.
+type Collector struct {
+	metrics.BaseStableCollector
+	term atomic.Pointer[caches]
+}
+
+type caches struct {
+	planeGuards listers.PlaneGuardLister
+	pools       listers.VirtualIPPoolLister
+	guests      listers.GuestClusterLister
+}
+
+// Lead reports from the informers, which the caller then starts, until resign is called.
+func (c *Collector) Lead(from informers.Interface) (resign func()) {
+	c.term.Store(&caches{from.PlaneGuards().Lister(), from.VirtualIPPools().Lister(), from.GuestClusters().Lister()})
+	return func() { c.term.Store(nil) }
+}
+
+// DescribeWithStability is part of metrics.StableCollector.
+func (*Collector) DescribeWithStability(out chan<- *metrics.Desc) {
+	for _, desc := range []*metrics.Desc{
+		leader, degraded, minAvailable, budgetOpen, memberGuarded, memberHealthy, memberCordoned,
+		addressHeld, addressPreferred, poolReady, poolConflict, guestPhase, guestReachable, guestNodes, guestBlocked,
+	} {
+		out <- desc
+	}
+}
+
+// CollectWithStability is part of metrics.StableCollector.
+func (c *Collector) CollectWithStability(out chan<- metrics.Metric) {
+	s, term := scrape(out), c.term.Load()
+	if s.flag(leader, term != nil); term == nil {
+		return
+	}
+	if planeGuard, err := term.planeGuards.Get(v1alpha1.PlaneGuardName); err == nil {
+		s.flag(degraded, v1helpers.IsOperatorConditionTrue(planeGuard.Status.Conditions, operatorv1.OperatorStatusTypeDegraded))
+		// Nothing is kept up, on purpose.
+		if state := planeGuard.Spec.ManagementState; state == operatorv1.Unmanaged || state == operatorv1.Removed {
+			return
+		}
+		for _, guard := range planeGuard.Status.Guards {
+			s.guard(guard)
+		}
+	}
+	pools, _ := term.pools.List(labels.Everything()) // A cache cannot fail to list.
+	for _, pool := range pools {
+		s.pool(pool)
+	}
+	guests, _ := term.guests.List(labels.Everything())
+	for _, guest := range guests {
+		s.guest(guest)
+	}
+}
+
+type scrape chan<- metrics.Metric
+
+func (s scrape) number(desc *metrics.Desc, value int, labels ...string) {
+	s <- metrics.NewLazyConstMetric(desc, metrics.GaugeValue, float64(value), labels...)
+}
+
+func (s scrape) flag(desc *metrics.Desc, isSet bool, labels ...string) {
+	value := 0
+	if isSet {
+		value = 1
+	}
+	s.number(desc, value, labels...)
+}
+
+func (s scrape) guard(guard v1alpha1.GuardStatus) {
+	if guard.MinAvailable == nil {
+		return
+	}
+	name := cache.NewObjectName(guard.Namespace, guard.Name).String()
+	s.number(minAvailable, int(*guard.MinAvailable), name)
+	s.flag(budgetOpen, slices.ContainsFunc(guard.Members, func(m v1alpha1.MemberStatus) bool { return m.Healthy && m.MayDisrupt }), name)
+	for _, member := range guard.Members {
+		s.flag(memberGuarded, member.Guarded, name, member.Node)
+		s.flag(memberHealthy, member.Healthy, name, member.Node)
+		s.flag(memberCordoned, member.Cordoned, name, member.Node)
+	}
+}
+
+func (s scrape) pool(pool *v1alpha1.VirtualIPPool) {
+	name := cache.MetaObjectToName(pool).String()
+	s.flag(poolReady, meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.PoolReady), name)
+	s.flag(poolConflict, meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.PoolConflict), name)
+	for _, address := range pool.Status.Addresses {
+		s.flag(addressHeld, address.Holder != "", name, address.Address)
+		s.flag(addressPreferred, address.Holder != "" && address.Holder == address.PreferredNode, name, address.Address)
+	}
+}
+
+func (s scrape) guest(guest *v1alpha1.GuestCluster) {
+	name, status := cache.MetaObjectToName(guest).String(), guest.Status
+	if status.Phase != "" {
+		s.number(guestPhase, 1, name, string(status.Phase))
+	}
+	if guest.Spec.KubeconfigSecretRef != nil && !guest.Spec.Paused && guest.DeletionTimestamp == nil {
+		s.flag(guestReachable, meta.IsStatusConditionTrue(status.Conditions, v1alpha1.GuestReachable), name)
+	}
+	s.number(guestNodes, len(status.Nodes)+int(status.OmittedNodes), name)
+	s.flag(guestBlocked, slices.ContainsFunc(status.Nodes, func(node v1alpha1.GuestNodeStatus) bool {
+		reason := nodelifecycle.Reason(node.Reason)
+		return node.HeldBack && reason != nodelifecycle.ReasonDryRun && reason != nodelifecycle.ReasonOptedOut
+	}), name)
+}

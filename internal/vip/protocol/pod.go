@@ -1,0 +1,40 @@
+package protocol
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/planeguard/planeguard/bindata"
+)
+
+const (
+	// Label is on every agent's pod, and on a pool's other objects. Its value is the name of the pool or static pod.
+	Label = "planeguard.dev/vip"
+	// StaticAnnotation holds a static pod's Config. Its mirror pod tells the controller what to reserve.
+	StaticAnnotation = "planeguard.dev/vip-config"
+	// StaticNamespace is the only one whose mirror pods reserve anything.
+	StaticNamespace = metav1.NamespaceSystem
+)
+
+// AgentPod returns the spec of an agent that finds ConfigKey in the given volume.
+func AgentPod(image string, config corev1.VolumeSource, args ...string) corev1.PodSpec {
+	spec := bindata.MustDecode[corev1.Pod]("vip/pod.yaml").Spec
+	spec.Containers[0].Image = image
+	spec.Containers[0].Args = append(spec.Containers[0].Args, args...)
+	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "config", VolumeSource: config})
+	return spec
+}
+
+// StaticPod returns a pod that needs no API server. The same one serves every node.
+func StaticPod(name, image string, config Config) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: StaticNamespace, Name: name,
+			Labels:      map[string]string{Label: name},
+			Annotations: map[string]string{StaticAnnotation: config.Encode()},
+		},
+		Spec: AgentPod(image, corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{{
+			Path: ConfigKey, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + StaticAnnotation + "']"},
+		}}}}),
+	}
+}

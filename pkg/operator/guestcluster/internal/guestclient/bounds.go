@@ -1,0 +1,85 @@
+package guestclient
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+)
+
+// Decoding can make an object sixty times larger, and a list hundreds of times. So objects are small, and no
+// list is decoded whole.
+const (
+	maxObject = 512 << 10
+	maxPage   = 16 << 20
+)
+
+var (
+	errObjectTooLarge = errors.New("an object is too large")
+	errNotProtobuf    = errors.New("the answer is not in protobuf")
+)
+
+// singleObjects decodes only what node cleanup reads. client-go would decode whatever kind an answer claims to be.
+var singleObjects = func() runtime.NegotiatedSerializer {
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Node{}, &corev1.ConfigMap{}, &corev1.Event{})
+	scheme.AddKnownTypes(coordinationv1.SchemeGroupVersion, &coordinationv1.Lease{})
+	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
+	metav1.AddToGroupVersion(scheme, coordinationv1.SchemeGroupVersion)
+	return serializer.NewCodecFactory(scheme).WithoutConversion()
+}()
+
+// bounded keeps a guest from filling the operator's memory with one answer.
+type bounded struct{ next http.RoundTripper }
+
+func (b bounded) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := b.next.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	query, succeeded := request.URL.Query(), response.StatusCode == http.StatusOK
+	switch {
+	case succeeded && query.Get("watch") == "true":
+		if !strings.HasPrefix(response.Header.Get("Content-Type"), runtime.ContentTypeProtobuf) {
+			return nil, errors.Join(errNotProtobuf, response.Body.Close())
+		}
+		response.Body = &frames{Closer: response.Body, stream: bufio.NewReader(response.Body)}
+	case succeeded && query.Has("limit"):
+		response.Body = http.MaxBytesReader(nil, response.Body, maxPage)
+	default:
+		response.Body = http.MaxBytesReader(nil, response.Body, maxObject)
+	}
+	return response, nil
+}
+
+// frames ends a watch at an event that is too large. Each event has its length in front.
+type frames struct {
+	io.Closer
+	stream *bufio.Reader
+	left   int
+}
+
+func (f *frames) Read(into []byte) (int, error) {
+	if f.left == 0 {
+		header, err := f.stream.Peek(4)
+		if err != nil {
+			return 0, err
+		}
+		size := binary.BigEndian.Uint32(header)
+		if size > maxObject {
+			return 0, errObjectTooLarge
+		}
+		f.left = len(header) + int(size)
+	}
+	n, err := f.stream.Read(into[:min(len(into), f.left)])
+	f.left -= n
+	return n, err
+}
