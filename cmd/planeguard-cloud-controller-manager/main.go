@@ -21,9 +21,8 @@ import (
 	cliflag "k8s.io/component-base/cli/flag"
 	_ "k8s.io/component-base/metrics/prometheus/clientgo"
 
-	"github.com/planeguard/planeguard/internal/cloudaccounts"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/operator/version"
-	"github.com/planeguard/planeguard/internal/slim"
 	"github.com/planeguard/planeguard/pkg/cloudprovider/hostpod"
 )
 
@@ -55,8 +54,8 @@ func newCommand(stop <-chan struct{}) (*cobra.Command, error) {
 	loops := maps.Clone(app.DefaultInitFuncConstructors)
 	loops[names.CloudNodeLifecycleController] = app.ControllerInitFuncConstructor{Constructor: cleanup.constructor}
 	for name, account := range map[string]string{
-		names.CloudNodeController: cloudaccounts.Node, names.CloudNodeLifecycleController: cloudaccounts.Cleanup,
-		names.ServiceLBController: cloudaccounts.Service, names.NodeRouteController: cloudaccounts.Route,
+		names.CloudNodeController: kube.CloudNodeAccount, names.CloudNodeLifecycleController: kube.NodeCleanupAccount,
+		names.ServiceLBController: kube.CloudServiceAccount, names.NodeRouteController: kube.CloudRouteAccount,
 	} {
 		loop := loops[name]
 		loop.InitContext.ClientName = account
@@ -65,7 +64,7 @@ func newCommand(stop <-chan struct{}) (*cobra.Command, error) {
 
 	var cloud cloudprovider.Interface
 	command := app.NewCloudControllerManagerCommand(o, func(completed *config.CompletedConfig) cloudprovider.Interface {
-		_ = completed.SharedInformers.Core().V1().Nodes().Informer().SetTransform(slim.Object) // It fails only once the informer runs.
+		_ = completed.SharedInformers.Core().V1().Nodes().Informer().SetTransform(kube.DropUnusedFields) // It fails only once the informer runs.
 		return cloud
 	}, loops, names.CCMControllerAliases(), flags, stop)
 	command.Use = "planeguard-cloud-controller-manager"

@@ -11,8 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/planeguard/planeguard/bindata"
-	"github.com/planeguard/planeguard/internal/cloudaccounts"
-	"github.com/planeguard/planeguard/internal/rbacrule"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/cloudprovider/hostpod"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 )
@@ -26,7 +25,7 @@ func WriteCloudControllerManager(out io.Writer, image string, args []string) err
 		return err
 	}
 	deployment := bindata.MustDecode[appsv1.Deployment]("install/cloud-controller-manager.yaml")
-	deployment.ObjectMeta = meta(metav1.NamespaceSystem, cloudaccounts.Manager)
+	deployment.ObjectMeta = meta(metav1.NamespaceSystem, kube.CloudManagerAccount)
 	container := &deployment.Spec.Template.Spec.Containers[0]
 	container.Image, container.Args = image, append(container.Args, args...)
 	return writeObjects(out, append(cloudRBAC(), deployment))
@@ -34,26 +33,26 @@ func WriteCloudControllerManager(out io.Writer, image string, args []string) err
 
 func cloudRBAC() []runtime.Object {
 	in := func(name string) account { return account{namespace: metav1.NamespaceSystem, name: name} }
-	manager, events := in(cloudaccounts.Manager), rbacrule.All("", "events", "create", "patch")
-	loops := []string{cloudaccounts.Node, cloudaccounts.Cleanup, cloudaccounts.Service, cloudaccounts.Route}
-	impersonation := []rbacv1.PolicyRule{rbacrule.All("", "serviceaccounts", "get"), rbacrule.All("", "serviceaccounts/token", "create")}
+	manager, events := in(kube.CloudManagerAccount), kube.Rule("", "events", "create", "patch")
+	loops := []string{kube.CloudNodeAccount, kube.NodeCleanupAccount, kube.CloudServiceAccount, kube.CloudRouteAccount}
+	impersonation := []rbacv1.PolicyRule{kube.Rule("", "serviceaccounts", "get"), kube.Rule("", "serviceaccounts/token", "create")}
 	for i := range impersonation {
 		impersonation[i].ResourceNames = loops
 	}
 	return slices.Concat(
 		manager.with(
-			append([]rbacv1.PolicyRule{rbacrule.All("", "nodes", "list", "watch")}, rbacrule.Reviews()...),
+			append([]rbacv1.PolicyRule{kube.Rule("", "nodes", "list", "watch")}, kube.ReviewRules()...),
 			map[string][]rbacv1.PolicyRule{metav1.NamespaceSystem: append(impersonation, events,
-				rbacrule.All("coordination.k8s.io", "leases", "create"),
-				rbacrule.One("coordination.k8s.io", "leases", "cloud-controller-manager", "get", "update"))}),
+				kube.Rule("coordination.k8s.io", "leases", "create"),
+				kube.NamedRule("coordination.k8s.io", "leases", "cloud-controller-manager", "get", "update"))}),
 		[]runtime.Object{manager.readAuthentication()},
-		in(cloudaccounts.Node).with(
-			[]rbacv1.PolicyRule{rbacrule.All("", "nodes", "get", "update", "patch"), rbacrule.All("", "nodes/status", "patch")},
+		in(kube.CloudNodeAccount).with(
+			[]rbacv1.PolicyRule{kube.Rule("", "nodes", "get", "update", "patch"), kube.Rule("", "nodes/status", "patch")},
 			map[string][]rbacv1.PolicyRule{metav1.NamespaceDefault: {events}}),
-		in(cloudaccounts.Cleanup).with(nodelifecycle.ClusterRules(), nodelifecycle.Config{}.NamespaceRules()),
+		in(kube.NodeCleanupAccount).with(nodelifecycle.ClusterRules(), nodelifecycle.Config{}.NamespaceRules()),
 		// hostpod supports neither of these loops, so they get no rights.
-		in(cloudaccounts.Service).with(nil, nil),
-		in(cloudaccounts.Route).with(nil, nil))
+		in(kube.CloudServiceAccount).with(nil, nil),
+		in(kube.CloudRouteAccount).with(nil, nil))
 }
 
 // WriteCloudHost writes, for a host, a read-only account in the namespace of one guest's machines.

@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/planeguard/planeguard/internal/members"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
@@ -45,7 +45,7 @@ func (e evidence) judge(node *corev1.Node) Drain {
 			return Drain{Node: node.Name, CanDrain: answer, Reason: strings.Join(reasons[answer], "; ")}
 		}
 	}
-	if members.IsControlPlane(node) {
+	if kube.IsControlPlane(node) {
 		return Drain{Node: node.Name, CanDrain: Unknown, Reason: "no guard covers this control-plane node"}
 	}
 	return Drain{Node: node.Name, CanDrain: Yes, Reason: "it is a member of no guard"}

@@ -17,8 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/planeguard/planeguard/internal/cloudaccounts"
-	"github.com/planeguard/planeguard/internal/readiness"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
@@ -49,11 +48,11 @@ func (e evidence) describe(status v1alpha1.GuardStatus, nodes map[string]*corev1
 func operandsOf(pod *corev1.Pod, node *corev1.Node) map[string]Health {
 	containers := pod.Status.ContainerStatuses
 	// The operator overrules a kubelet that has died with all its probes passing.
-	overruled := !readiness.Pod(pod) && !slices.ContainsFunc(containers, func(c corev1.ContainerStatus) bool { return !c.Ready })
+	overruled := !kube.IsPodReady(pod) && !slices.ContainsFunc(containers, func(c corev1.ContainerStatus) bool { return !c.Ready })
 	operands := map[string]Health{}
 	for _, container := range containers {
 		switch {
-		case node == nil || !readiness.Node(node) || overruled || container.State.Running == nil:
+		case node == nil || !kube.IsNodeReady(node) || overruled || container.State.Running == nil:
 			operands[container.Name] = Unproven
 		case container.Ready:
 			operands[container.Name] = Up
@@ -83,7 +82,7 @@ func (r Reader) addPools(ctx context.Context, report *Report) error {
 
 // addCleanup reads events, which are all that a cloud controller manager leaves.
 func (r Reader) addCleanup(ctx context.Context, report *Report, nodes map[string]*corev1.Node) error {
-	events, err := r.Kube.CoreV1().Events(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{FieldSelector: "source=" + cloudaccounts.Cleanup})
+	events, err := r.Kube.CoreV1().Events(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{FieldSelector: "source=" + kube.NodeCleanupAccount})
 	if err != nil {
 		return fmt.Errorf("node cleanup: %w", err)
 	}
@@ -91,7 +90,7 @@ func (r Reader) addCleanup(ctx context.Context, report *Report, nodes map[string
 	slices.SortStableFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
 	latest := map[string]corev1.Event{}
 	for _, event := range events.Items {
-		if node := nodes[event.InvolvedObject.Name]; node != nil && node.UID == event.InvolvedObject.UID && !readiness.Node(node) {
+		if node := nodes[event.InvolvedObject.Name]; node != nil && node.UID == event.InvolvedObject.UID && !kube.IsNodeReady(node) {
 			latest[node.Name] = event
 		}
 	}

@@ -15,10 +15,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
 
-	"github.com/planeguard/planeguard/internal/members"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/operator"
 	"github.com/planeguard/planeguard/internal/operator/guardset"
-	"github.com/planeguard/planeguard/internal/rbacrule"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
@@ -35,14 +34,14 @@ const (
 func ClusterRules() []rbacv1.PolicyRule {
 	group := v1alpha1.SchemeGroupVersion.Group
 	return []rbacv1.PolicyRule{
-		rbacrule.All(group, "planeguards", "get"),
-		rbacrule.All(group, "virtualippools", "list"),
-		rbacrule.All(group, "guestclusters", "list"),
-		rbacrule.One(coordinationv1.GroupName, "leases", operator.LeaseName, "get"),
-		rbacrule.All("", "nodes", "get", "list"),
-		rbacrule.All("", "pods", "list"),
-		rbacrule.All("", "events", "list"),
-		rbacrule.All("policy", "poddisruptionbudgets", "get"),
+		kube.Rule(group, "planeguards", "get"),
+		kube.Rule(group, "virtualippools", "list"),
+		kube.Rule(group, "guestclusters", "list"),
+		kube.NamedRule(coordinationv1.GroupName, "leases", operator.LeaseName, "get"),
+		kube.Rule("", "nodes", "get", "list"),
+		kube.Rule("", "pods", "list"),
+		kube.Rule("", "events", "list"),
+		kube.Rule("policy", "poddisruptionbudgets", "get"),
 	}
 }
 
@@ -169,7 +168,7 @@ func (r Reader) Read(ctx context.Context) (Report, error) {
 	}
 	byName := map[string]*corev1.Node{}
 	for _, node := range nodes.Items {
-		if byName[node.Name] = &node; members.IsControlPlane(&node) || e.covers(node.Name) {
+		if byName[node.Name] = &node; kube.IsControlPlane(&node) || e.covers(node.Name) {
 			report.Nodes = append(report.Nodes, e.judge(&node))
 		}
 	}

@@ -12,12 +12,12 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/planeguard/planeguard/internal/rbacrule"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // Rules returns the rights that WatchEndpoints needs in the default namespace.
 func Rules() []rbacv1.PolicyRule {
-	return []rbacv1.PolicyRule{rbacrule.All(discoveryv1.GroupName, "endpointslices", "list", "watch")}
+	return []rbacv1.PolicyRule{kube.Rule(discoveryv1.GroupName, "endpointslices", "list", "watch")}
 }
 
 // WatchEndpoints returns a function that gives the addresses of the API servers as last seen.

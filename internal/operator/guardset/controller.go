@@ -20,9 +20,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	policylisters "k8s.io/client-go/listers/policy/v1"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
-	"github.com/planeguard/planeguard/internal/rbacrule"
-	"github.com/planeguard/planeguard/internal/stopwatch"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
 	planeguardinformers "github.com/planeguard/planeguard/pkg/generated/informers/externalversions/planeguard/v1alpha1"
@@ -53,13 +53,13 @@ type Dependencies struct {
 // ClusterRules returns the cluster-wide rights that this package needs, besides the guards' own.
 func ClusterRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
-		rbacrule.All(v1alpha1.SchemeGroupVersion.Group, "planeguards", "get", "list", "watch", "create"),
-		rbacrule.All(v1alpha1.SchemeGroupVersion.Group, "planeguards/status", "update"),
-		rbacrule.All("policy", "poddisruptionbudgets", "list", "watch"),
+		kube.Rule(v1alpha1.SchemeGroupVersion.Group, "planeguards", "get", "list", "watch", "create"),
+		kube.Rule(v1alpha1.SchemeGroupVersion.Group, "planeguards/status", "update"),
+		kube.Rule("policy", "poddisruptionbudgets", "list", "watch"),
 	}
 }
 
-type controller struct {
+type reconciler struct {
 	factory.Controller
 	deps      Dependencies
 	informers informers.SharedInformerFactory
@@ -67,12 +67,12 @@ type controller struct {
 	budgets policylisters.PodDisruptionBudgetLister
 	// An invalid edit leaves the last good runner at work, and so does a move until its successor is Ready.
 	runners map[identity]*runner
-	starts  stopwatch.Starts
+	starts  controller.Starts
 }
 
 // New returns the controller. The guards run for as long as it does.
 func New(deps Dependencies) factory.Controller {
-	c := &controller{deps: deps, runners: map[identity]*runner{}}
+	c := &reconciler{deps: deps, runners: map[identity]*runner{}}
 	c.informers = informers.NewSharedInformerFactoryWithOptions(deps.Kube, 0,
 		informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = ManagedLabels.String() }))
 	budgets := c.informers.Policy().V1().PodDisruptionBudgets()
@@ -85,7 +85,7 @@ func New(deps Dependencies) factory.Controller {
 	return c
 }
 
-func (c *controller) Run(ctx context.Context, workers int) {
+func (c *reconciler) Run(ctx context.Context, workers int) {
 	c.informers.Start(ctx.Done())
 	c.Controller.Run(ctx, workers)
 	for id := range c.runners {
@@ -93,7 +93,7 @@ func (c *controller) Run(ctx context.Context, workers int) {
 	}
 }
 
-func (c *controller) sync(ctx context.Context, syncContext factory.SyncContext) error {
+func (c *reconciler) sync(ctx context.Context, syncContext factory.SyncContext) error {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	planeGuard, err := c.deps.PlaneGuards.Lister().Get(v1alpha1.PlaneGuardName)
@@ -108,7 +108,7 @@ func (c *controller) sync(ctx context.Context, syncContext factory.SyncContext) 
 	return err
 }
 
-func (c *controller) createPlaneGuard(ctx context.Context) error {
+func (c *reconciler) createPlaneGuard(ctx context.Context) error {
 	_, err := c.deps.Client.PlaneguardV1alpha1().PlaneGuards().Create(ctx, &v1alpha1.PlaneGuard{
 		ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PlaneGuardName},
 		Spec:       v1alpha1.PlaneGuardSpec{OperatorSpec: operatorv1.OperatorSpec{ManagementState: operatorv1.Managed}},
@@ -116,7 +116,7 @@ func (c *controller) createPlaneGuard(ctx context.Context) error {
 	return err
 }
 
-func (c *controller) reconcile(ctx context.Context, syncContext factory.SyncContext, planeGuard *v1alpha1.PlaneGuard) error {
+func (c *reconciler) reconcile(ctx context.Context, syncContext factory.SyncContext, planeGuard *v1alpha1.PlaneGuard) error {
 	w, err := c.observe(planeGuard)
 	if err != nil {
 		return err
@@ -143,7 +143,7 @@ func (c *controller) reconcile(ctx context.Context, syncContext factory.SyncCont
 		return err
 	}
 
-	clock := stopwatch.NewPass(c.starts, time.Now())
+	clock := controller.NewPass(c.starts, time.Now())
 	wanted := c.conditions(w, clock)
 	if c.starts = clock.Starts(); clock.Next() > 0 {
 		syncContext.Queue().AddAfter(factory.DefaultQueueKey, clock.Next())
@@ -151,7 +151,7 @@ func (c *controller) reconcile(ctx context.Context, syncContext factory.SyncCont
 	return errors.Join(append(errs, conditions.Apply(ctx, c.deps.Operator, factory.ControllerFieldManager(controllerName, "reportStatus"), wanted))...)
 }
 
-func (c *controller) ensureRunning(config guard.Config, resumed bool, changed func()) error {
+func (c *reconciler) ensureRunning(config guard.Config, resumed bool, changed func()) error {
 	id := identity{namespace: config.Namespace, name: config.Name}
 	for other, runner := range c.runners {
 		if other.name == id.name {
@@ -169,7 +169,7 @@ func (c *controller) ensureRunning(config guard.Config, resumed bool, changed fu
 	return err
 }
 
-func (c *controller) stop(id identity) {
+func (c *reconciler) stop(id identity) {
 	if runner := c.runners[id]; runner != nil {
 		runner.stop()
 		delete(c.runners, id)
@@ -177,7 +177,7 @@ func (c *controller) stop(id identity) {
 }
 
 // statusOf returns nil if no controller has reported on the guard.
-func (c *controller) statusOf(id identity) *guard.Status {
+func (c *reconciler) statusOf(id identity) *guard.Status {
 	if runner := c.runners[id]; runner != nil {
 		return runner.status.Load()
 	}

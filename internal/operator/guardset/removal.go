@@ -13,7 +13,7 @@ import (
 )
 
 // dueForRemoval returns the guards that have left the spec and have no successor to wait for.
-func (c *controller) dueForRemoval(w world) []identity {
+func (c *reconciler) dueForRemoval(w world) []identity {
 	var due []identity
 	for _, entry := range w.roster[len(w.wanted):] {
 		leaving := identityOf(entry)
@@ -28,7 +28,7 @@ func (c *controller) dueForRemoval(w world) []identity {
 }
 
 // canSucceed reports whether a guard is Ready, and would not forget members that the leaving one remembers.
-func (c *controller) canSucceed(id, leaving identity) bool {
+func (c *reconciler) canSucceed(id, leaving identity) bool {
 	status := c.statusOf(id)
 	if status == nil {
 		return false
@@ -40,7 +40,7 @@ func (c *controller) canSucceed(id, leaving identity) bool {
 	return status.Unwanted || status.Active && !slices.ContainsFunc(status.Members, func(m guard.MemberStatus) bool { return !m.Healthy })
 }
 
-func (c *controller) remove(ctx context.Context, planeGuard *v1alpha1.PlaneGuard, id identity, w world) error {
+func (c *reconciler) remove(ctx context.Context, planeGuard *v1alpha1.PlaneGuard, id identity, w world) error {
 	if err := livespec.Require(ctx, c.deps.Client, planeGuard); err != nil {
 		return err
 	}

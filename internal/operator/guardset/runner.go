@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
 
-	"github.com/planeguard/planeguard/internal/launch"
-	"github.com/planeguard/planeguard/internal/slim"
+	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
@@ -37,7 +37,7 @@ func startRunner(config guard.Config, deps Dependencies, changed func()) (*runne
 	watch := func(selector labels.Selector) informers.SharedInformerFactory {
 		factory := informers.NewSharedInformerFactoryWithOptions(deps.Kube, 0,
 			informers.WithNamespace(config.Namespace),
-			informers.WithTransform(slim.Object),
+			informers.WithTransform(kube.DropUnusedFields),
 			informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = selector.String() }))
 		factories = append(factories, factory)
 		return factory
@@ -67,7 +67,7 @@ func startRunner(config guard.Config, deps Dependencies, changed func()) (*runne
 	} else {
 		guardDeps.Conditional = conditional.Pair{Delete: func() (bool, error) { return singleNode(config, guardDeps) }}
 	}
-	controller, err := guard.New(config, guardDeps)
+	guardController, err := guard.New(config, guardDeps)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func startRunner(config guard.Config, deps Dependencies, changed func()) (*runne
 	ctx, r.cancel = context.WithCancel(context.Background())
 	go func() {
 		defer close(r.done)
-		launch.Run(ctx, controller, factories...)
+		controller.Run(ctx, guardController, factories...)
 	}()
 	return r, nil
 }

@@ -10,15 +10,15 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/controller/message"
-	"github.com/planeguard/planeguard/internal/stopwatch"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
 
 // saveStatus writes everything but the conditions. It is an update, so a roster from a stale cache is refused.
-func (c *controller) saveStatus(ctx context.Context, planeGuard *v1alpha1.PlaneGuard, w world) (*v1alpha1.PlaneGuard, error) {
+func (c *reconciler) saveStatus(ctx context.Context, planeGuard *v1alpha1.PlaneGuard, w world) (*v1alpha1.PlaneGuard, error) {
 	updated := planeGuard.DeepCopy()
 	updated.Status.ObservedGeneration = planeGuard.Generation
 	updated.Status.Guards = nil
@@ -58,7 +58,7 @@ const (
 )
 
 // conditions reports what no single guard can.
-func (c *controller) conditions(w world, clock *stopwatch.Pass) []operatorv1.OperatorCondition {
+func (c *reconciler) conditions(w world, clock *controller.Pass) []operatorv1.OperatorCondition {
 	var degraded, progressing, unprotected conditions.Notes
 	for _, fault := range w.invalid {
 		degraded.Add("InvalidGuard", fault.Error())

@@ -27,7 +27,7 @@ type world struct {
 	removalErrors map[identity]error
 }
 
-func (c *controller) observe(planeGuard *v1alpha1.PlaneGuard) (world, error) {
+func (c *reconciler) observe(planeGuard *v1alpha1.PlaneGuard) (world, error) {
 	w := world{management: planeGuard.Spec.ManagementState, edited: planeGuard.Generation != planeGuard.Status.ObservedGeneration, removalErrors: map[identity]error{}}
 	if w.management != operatorv1.Removed {
 		for i, entry := range planeGuard.Spec.Guards {

@@ -24,9 +24,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
-	"github.com/planeguard/planeguard/internal/rbacrule"
-	"github.com/planeguard/planeguard/internal/stopwatch"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
 	planeguardinformers "github.com/planeguard/planeguard/pkg/generated/informers/externalversions/planeguard/v1alpha1"
@@ -55,21 +55,21 @@ type Dependencies struct {
 // ClusterRules returns the cluster-wide rights that this package needs, besides those of package vip.
 func ClusterRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
-		rbacrule.All(v1alpha1.SchemeGroupVersion.Group, "planeguards", "get", "list", "watch"),
-		rbacrule.All(v1alpha1.SchemeGroupVersion.Group, "planeguards/status", "patch"),
+		kube.Rule(v1alpha1.SchemeGroupVersion.Group, "planeguards", "get", "list", "watch"),
+		kube.Rule(v1alpha1.SchemeGroupVersion.Group, "planeguards/status", "patch"),
 	}
 }
 
 // NamespaceRules returns the rights that this package needs in the operator's namespace.
 func NamespaceRules() []rbacv1.PolicyRule {
-	return []rbacv1.PolicyRule{rbacrule.All(v1alpha1.SchemeGroupVersion.Group, "virtualippools", "create", "update", "delete")}
+	return []rbacv1.PolicyRule{kube.Rule(v1alpha1.SchemeGroupVersion.Group, "virtualippools", "create", "update", "delete")}
 }
 
 // Controller is a factory.Controller.
 type Controller struct {
 	factory.Controller
 	deps   Dependencies
-	starts stopwatch.Starts
+	starts controller.Starts
 	// needed is closed once there is work for the controller of all pools.
 	needed     chan struct{}
 	markNeeded func()
@@ -129,7 +129,7 @@ func (c *Controller) sync(ctx context.Context, syncContext factory.SyncContext) 
 	status, err := c.keepPools(ctx, planeGuard, pools, &degraded)
 	err = errors.Join(err, c.saveStatus(ctx, planeGuard, status))
 
-	clock := stopwatch.NewPass(c.starts, time.Now())
+	clock := controller.NewPass(c.starts, time.Now())
 	if err != nil && clock.Lasted("failing", failureGrace) {
 		degraded.Add("WriteFailing", err.Error())
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	"github.com/stretchr/testify/require"
 
-	"github.com/planeguard/planeguard/internal/eventlog"
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/pkg/generated/informers/externalversions"
 )
 
@@ -18,7 +18,7 @@ import (
 func TestMissingPoolCRDDoesNotEndTheProcess(t *testing.T) {
 	neverFilled := externalversions.NewSharedInformerFactory(nil, 0).Planeguard().V1alpha1()
 	c := New(Dependencies{
-		PlaneGuards: neverFilled.PlaneGuards(), Pools: neverFilled.VirtualIPPools(), Recorder: eventlog.New("test"),
+		PlaneGuards: neverFilled.PlaneGuards(), Pools: neverFilled.VirtualIPPools(), Recorder: controller.NewLoggingRecorder("test"),
 		Operator: v1helpers.NewFakeOperatorClient(&operatorv1.OperatorSpec{}, &operatorv1.OperatorStatus{}, nil),
 	})
 	synctest.Test(t, func(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/informers"
 
-	"github.com/planeguard/planeguard/internal/launch"
-	"github.com/planeguard/planeguard/internal/slim"
+	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/vip"
 )
@@ -24,11 +24,11 @@ func (c *Controller) servePools(ctx context.Context, _ factory.SyncContext) erro
 		return nil
 	case <-c.needed:
 	}
-	nodes := informers.NewSharedInformerFactoryWithOptions(c.deps.Kube, 0, informers.WithTransform(slim.Object))
-	objects := informers.NewSharedInformerFactoryWithOptions(c.deps.Kube, 0, informers.WithTransform(slim.Object),
+	nodes := informers.NewSharedInformerFactoryWithOptions(c.deps.Kube, 0, informers.WithTransform(kube.DropUnusedFields))
+	objects := informers.NewSharedInformerFactoryWithOptions(c.deps.Kube, 0, informers.WithTransform(kube.DropUnusedFields),
 		informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = vip.Label }))
 	// There is no single-node check: a pool on a cluster of one is still an address that clients use.
-	controller, err := vip.New(c.deps.Config, vip.Dependencies{
+	poolController, err := vip.New(c.deps.Config, vip.Dependencies{
 		Client:          c.deps.Kube,
 		PoolClient:      c.deps.Client,
 		Operator:        c.deps.Operator,
@@ -41,7 +41,7 @@ func (c *Controller) servePools(ctx context.Context, _ factory.SyncContext) erro
 		OnStatus:        func(status vip.Status) { c.upToDate.Store(status.UpToDate) },
 	})
 	if err == nil {
-		launch.Run(ctx, controller, nodes, objects)
+		controller.Run(ctx, poolController, nodes, objects)
 	}
 	return err
 }

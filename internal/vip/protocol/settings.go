@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/planeguard/planeguard/internal/required"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -62,7 +62,7 @@ var interfaceName = regexp.MustCompile(`^[a-zA-Z0-9][-a-zA-Z0-9_.]{0,14}$`)
 func SafeInterface(name string) bool { return interfaceName.MatchString(name) }
 
 func (s Settings) validate(path *field.Path) field.ErrorList {
-	errs := required.OneOf(path.Child("transport"), s.Transport, v1alpha1.TransportMulticast, v1alpha1.TransportUnicast)
+	errs := kube.RequireOneOf(path.Child("transport"), s.Transport, v1alpha1.TransportMulticast, v1alpha1.TransportUnicast)
 	if s.Interface != "" && !SafeInterface(s.Interface) {
 		errs = append(errs, field.Invalid(path.Child("interface"), s.Interface, "must be at most 15 letters, digits, dashes, underscores and dots"))
 	}
@@ -84,7 +84,7 @@ func validateHealthcheck(check v1alpha1.Healthcheck, path *field.Path) field.Err
 		inRange(path.Child("successThreshold"), check.SuccessThreshold, 1, 1000))
 	socket := func(target v1alpha1.TCPSocketCheck, path *field.Path) field.ErrorList {
 		return append(inRange(path.Child("port"), target.Port, 1, 65535),
-			required.OneOf(path.Child("host"), target.Host, v1alpha1.CheckHostNodeIP, v1alpha1.CheckHostLoopback)...)
+			kube.RequireOneOf(path.Child("host"), target.Host, v1alpha1.CheckHostNodeIP, v1alpha1.CheckHostLoopback)...)
 	}
 	switch get := check.HTTPGet; {
 	case (get == nil) == (check.TCPSocket == nil):
@@ -96,7 +96,7 @@ func validateHealthcheck(check v1alpha1.Healthcheck, path *field.Path) field.Err
 		if _, err := url.ParseRequestURI(get.Path); err != nil || strings.ContainsAny(get.Path, " #") {
 			errs = append(errs, field.Invalid(path.Child("path"), get.Path, "must be a URL's path and query, with any space, # or % escaped"))
 		}
-		return slices.Concat(errs, socket(get.TCPSocketCheck, path), required.OneOf(path.Child("scheme"), get.Scheme, corev1.URISchemeHTTP, corev1.URISchemeHTTPS))
+		return slices.Concat(errs, socket(get.TCPSocketCheck, path), kube.RequireOneOf(path.Child("scheme"), get.Scheme, corev1.URISchemeHTTP, corev1.URISchemeHTTPS))
 	}
 }
 

@@ -16,8 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
 
-	"github.com/planeguard/planeguard/internal/rbacrule"
-	"github.com/planeguard/planeguard/internal/required"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 )
 
@@ -53,7 +52,7 @@ type Provider struct {
 
 // New returns a provider that reads the host through the client, or an error that names every bad field.
 func New(config Config, host kubernetes.Interface) (*Provider, error) {
-	if errs := append(config.validate(), required.Fields(nil, map[string]bool{"host": host != nil})...); len(errs) > 0 {
+	if errs := append(config.validate(), kube.RequireFields(nil, map[string]bool{"host": host != nil})...); len(errs) > 0 {
 		return nil, errs.ToAggregate()
 	}
 	return &Provider{config: config, host: host}, nil
@@ -61,12 +60,12 @@ func New(config Config, host kubernetes.Interface) (*Provider, error) {
 
 // NamespaceRules returns the rights that the provider needs in the host namespace. They are all that node cleanup needs.
 func NamespaceRules() []rbacv1.PolicyRule {
-	return []rbacv1.PolicyRule{rbacrule.All("", "pods", "get"), rbacrule.All("apps", "statefulsets", "get")}
+	return []rbacv1.PolicyRule{kube.Rule("", "pods", "get"), kube.Rule("apps", "statefulsets", "get")}
 }
 
 // ClusterRules returns the rights on the host that [Provider.InstanceMetadata] needs besides, for zones.
 func ClusterRules() []rbacv1.PolicyRule {
-	return []rbacv1.PolicyRule{rbacrule.All("", "nodes", "get")}
+	return []rbacv1.PolicyRule{kube.Rule("", "nodes", "get")}
 }
 
 func (p *Provider) idPrefix() string { return ProviderName + "://" + p.config.Namespace + "/" }

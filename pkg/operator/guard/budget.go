@@ -10,8 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/planeguard/planeguard/internal/controller/message"
-	"github.com/planeguard/planeguard/internal/members"
-	"github.com/planeguard/planeguard/internal/readiness"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // statusLag is how long the budget's status may count a guard that is no longer Ready. A working controller
@@ -42,10 +41,10 @@ func largestOdd(count int32) int32 {
 func (s snapshot) rememberedMembers() int32 {
 	var count int32
 	if s.budget != nil {
-		count = members.Remembered(s.budget)
+		count = kube.RememberedMembers(s.budget)
 	}
 	if s.account != nil {
-		count = max(count, members.Remembered(s.account))
+		count = max(count, kube.RememberedMembers(s.account))
 	}
 	return count
 }
@@ -94,7 +93,7 @@ func (p *planner) readyGuards() int32 {
 func (p *planner) readyOrphans() int32 {
 	var count int32
 	for _, orphan := range p.orphans {
-		if p.config.counts(orphan) && readiness.Pod(orphan) {
+		if p.config.counts(orphan) && kube.IsPodReady(orphan) {
 			count++
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 
-	"github.com/planeguard/planeguard/internal/members"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // Config describes one guard: a pod on each member node, and one budget.
@@ -120,7 +120,7 @@ type Probe struct {
 
 // ControlPlaneNodes returns a selector for each of the two role labels that mark a control-plane node.
 func ControlPlaneNodes() []labels.Selector {
-	return []labels.Selector{hasLabel(members.ControlPlaneLabel), hasLabel(members.MasterLabel)}
+	return []labels.Selector{hasLabel(kube.ControlPlaneLabel), hasLabel(kube.MasterLabel)}
 }
 
 func hasLabel(key string) labels.Selector {

@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/clock"
 
-	"github.com/planeguard/planeguard/internal/mandate"
-	"github.com/planeguard/planeguard/internal/required"
+	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
 
@@ -57,19 +57,19 @@ func (d Dependencies) WithInformers(clusterWide, inNamespace informers.SharedInf
 }
 
 func (d Dependencies) validate(path *field.Path) field.ErrorList {
-	return required.Fields(path, map[string]bool{
+	return kube.RequireFields(path, map[string]bool{
 		"client": d.Client != nil, "operator": d.Operator != nil, "recorder": d.Recorder != nil,
 		"nodes": len(d.Nodes) > 0 && !slices.Contains(d.Nodes, nil), "pods": len(d.Pods) > 0 && !slices.Contains(d.Pods, nil),
 		"budgets": d.Budgets != nil, "serviceAccounts": d.ServiceAccounts != nil,
 	})
 }
 
-type controller struct {
+type reconciler struct {
 	config   Config
 	caches   caches
 	writer   writer
 	operator v1helpers.OperatorClient
-	mandate  mandate.Reader
+	mandate  controller.ManagementReader
 	onStatus func(Status)
 	clock    clock.PassiveClock
 	// probes and watchURLs are the two ends of the prober.
@@ -125,14 +125,14 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 		ToController(config.controllerName(), deps.Recorder), nil
 }
 
-func newController(config Config, client kubernetes.Interface, operator v1helpers.OperatorClient, recorder events.Recorder) *controller {
-	return &controller{
+func newController(config Config, client kubernetes.Interface, operator v1helpers.OperatorClient, recorder events.Recorder) *reconciler {
+	return &reconciler{
 		config:    config,
 		writer:    writer{config: config, client: client, recorder: recorder},
 		operator:  operator,
 		clock:     clock.RealClock{},
 		memory:    memory{refusals: map[string]refusal{}, marks: map[string]int{}},
-		mandate:   mandate.Reader{Operator: operator},
+		mandate:   controller.ManagementReader{Operator: operator},
 		announced: map[string]string{},
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/planeguard/planeguard/internal/members"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // The names that other software expects of library-go's guard.
@@ -32,7 +32,7 @@ sleep infinity & wait
 func DropIn(namespace, staticPodName, image string, operandPods labels.Selector, port int32, path string) Config {
 	return Config{
 		DropIn: true, Name: staticPodName, Namespace: namespace, Image: image, UserNamespace: true,
-		NodeSelectors: []labels.Selector{labels.Set{members.MasterLabel: ""}.AsSelector()},
+		NodeSelectors: []labels.Selector{labels.Set{kube.MasterLabel: ""}.AsSelector()},
 		Operands: []Operand{{
 			Name: libraryGoContainer, Selector: operandPods,
 			Probe: Probe{Port: port, Path: path, PeriodSeconds: 5, TimeoutSeconds: 5, FailureThreshold: 3},

@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/planeguard/planeguard/internal/readiness"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // member is what is known about one node that the guard covers.
@@ -69,7 +69,7 @@ func cordoned(node *corev1.Node) bool {
 }
 
 func notReady(node *corev1.Node) bool {
-	ready := readiness.NodeCondition(node)
+	ready := kube.NodeReadyCondition(node)
 	return ready.Type != "" && ready.Status != corev1.ConditionTrue
 }
 
@@ -89,7 +89,7 @@ func (m *member) guarded() bool {
 
 // readsReady reports whether the budget takes the member for healthy, rightly or not.
 func (m *member) readsReady() bool {
-	return m.counted && readiness.Pod(m.guard)
+	return m.counted && kube.IsPodReady(m.guard)
 }
 
 // down reports whether the member has failed by evidence that does not come from its guard.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/planeguard/planeguard/internal/members"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 	ReleaseAnnotation = "planeguard.dev/release"
 	// MembersAnnotation on the budget and the service account is the member count that
 	// [Config.RememberMembers] remembers.
-	MembersAnnotation = members.Annotation
+	MembersAnnotation = kube.MembersAnnotation
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/planeguard/planeguard/internal/readiness"
-	"github.com/planeguard/planeguard/internal/stopwatch"
+	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 
 // memory is what a controller carries between syncs. Losing it can only make the controller wait longer.
 type memory struct {
-	starts   stopwatch.Starts
+	starts   controller.Starts
 	probes   map[string]probeResult // By URL. A URL with no verdict yet is absent.
 	refusals map[string]refusal     // By member.
 	marks    map[string]int         // How often each member's guard has been marked since it went down.
@@ -58,7 +58,7 @@ type plan struct {
 	// needGuards are the members whose guard is missing or has drifted. Refusals of others are history.
 	needGuards []string
 	down       []string
-	starts     stopwatch.Starts
+	starts     controller.Starts
 	recheck    time.Duration // Zero: only events can change the plan.
 }
 
@@ -68,7 +68,7 @@ type planner struct {
 	config  Config
 	state   snapshot
 	memory  memory
-	clock   *stopwatch.Pass
+	clock   *controller.Pass
 	members []*member
 	orphans []*corev1.Pod
 	// probesUnsure is whether some probe has no verdict to trust yet.
@@ -82,7 +82,7 @@ type planner struct {
 
 // decide is a pure function that says what to do about a guard that should exist.
 func decide(config Config, state snapshot, memory memory, now time.Time) plan {
-	p := &planner{config: config, state: state, memory: memory, clock: stopwatch.NewPass(memory.starts, now)}
+	p := &planner{config: config, state: state, memory: memory, clock: controller.NewPass(memory.starts, now)}
 	p.members, p.orphans = findMembers(config, state)
 	if len(p.members) == 0 {
 		// A mistyped selector is likelier than a cluster with no members, so whatever exists stays.
@@ -126,7 +126,7 @@ func (p *planner) renderGuards() {
 		}
 		for _, m := range p.members {
 			m.targets[operand.Name] = resolveTarget(operand, m, p.members, pods)
-			m.operandsReady = m.operandsReady && pods[m.name] != nil && readiness.Pod(pods[m.name])
+			m.operandsReady = m.operandsReady && pods[m.name] != nil && kube.IsPodReady(pods[m.name])
 		}
 	}
 	for _, m := range p.members {

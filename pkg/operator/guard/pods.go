@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/planeguard/planeguard/internal/readiness"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 func podCondition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1.PodCondition {
@@ -21,7 +21,7 @@ func podCondition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1
 
 // kubeletSaysReady sees through a Ready condition that the node controller or we have overwritten.
 func kubeletSaysReady(pod *corev1.Pod) bool {
-	return readiness.Pod(pod) || podCondition(pod, corev1.ContainersReady).Status == corev1.ConditionTrue ||
+	return kube.IsPodReady(pod) || podCondition(pod, corev1.ContainersReady).Status == corev1.ConditionTrue ||
 		podCondition(pod, corev1.PodReady).Reason == reasonMemberDown
 }
 

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/planeguard/planeguard/internal/readiness"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 const (
@@ -82,7 +82,7 @@ func (s *simulation) runKubelet(m *machine) {
 		if old := pod.Status.ContainerStatuses; len(old) > 0 {
 			starting, status.RestartCount = old[0].Image != spec.Image, old[0].RestartCount
 		}
-		if starting && readiness.Pod(pod) && s.clock.Since(m.reimaged) >= restartHoldLimit {
+		if starting && kube.IsPodReady(pod) && s.clock.Since(m.reimaged) >= restartHoldLimit {
 			m.undetected = true // A kubelet this late is a failure like any other.
 		}
 		if spec.Image == brokenImage {
@@ -95,7 +95,7 @@ func (s *simulation) runKubelet(m *machine) {
 			status.Ready = !starting && !m.sick && spec.ReadinessProbe.HTTPGet.Port.IntVal == simulatedPort
 		}
 		pod.Status.ContainerStatuses = []corev1.ContainerStatus{status}
-		if readiness.Pod(pod) != status.Ready || kubeletSaysReady(pod) != status.Ready {
+		if kube.IsPodReady(pod) != status.Ready || kubeletSaysReady(pod) != status.Ready {
 			pod.Status.Conditions = podConditions(status.Ready, metav1.NewTime(s.clock.Now()))
 		}
 	})
@@ -112,7 +112,7 @@ func (s *simulation) runControllerManager(fresh bool) {
 	s.api.recount(s.managerView)
 	for _, m := range s.machines {
 		m.uncounted = false
-		if guard := s.guardOf(m); fresh && (guard == nil || !readiness.Pod(guard) || !m.failed()) {
+		if guard := s.guardOf(m); fresh && (guard == nil || !kube.IsPodReady(guard) || !m.failed()) {
 			m.undetected = false
 		}
 	}

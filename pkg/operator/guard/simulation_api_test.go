@@ -21,7 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/planeguard/planeguard/internal/readiness"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // modelAPI is as much of an API server and a disruption controller as the simulation needs. The integration
@@ -95,7 +95,7 @@ func (a *modelAPI) evict(name string, uid types.UID) error {
 	}
 	if a.protects(pod) {
 		status := a.budget.Status
-		free := !readiness.Pod(pod) && (*a.budget.Spec.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow ||
+		free := !kube.IsPodReady(pod) && (*a.budget.Spec.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow ||
 			status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0)
 		if !free {
 			if status.ObservedGeneration < a.budget.Generation || status.DisruptionsAllowed == 0 {
@@ -125,7 +125,7 @@ func (a *modelAPI) recount(view map[string]*corev1.Pod) {
 		maps.DeleteFunc(status.DisruptedPods, func(name string, _ metav1.Time) bool { return view[name] == nil || view[name].DeletionTimestamp != nil })
 		status.CurrentHealthy, status.DesiredHealthy, status.ObservedGeneration = 0, budget.Spec.MinAvailable.IntVal, budget.Generation
 		for name, pod := range view {
-			if _, disrupted := status.DisruptedPods[name]; a.selects(pod) && readiness.Pod(pod) && !disrupted {
+			if _, disrupted := status.DisruptedPods[name]; a.selects(pod) && kube.IsPodReady(pod) && !disrupted {
 				status.CurrentHealthy++
 			}
 		}
@@ -239,7 +239,7 @@ func (a *modelAPI) String() string {
 		text = fmt.Sprintf("minAvailable %d, generation %d, status %+v", minAvailableOf(a.budget), a.budget.Generation, a.budget.Status)
 	}
 	for _, pod := range values(a.pods) {
-		text += fmt.Sprintf("\n%s %s ready=%t counted=%t %s", pod.Name, pod.Status.Phase, readiness.Pod(&pod), a.selects(&pod), pod.Spec.Containers[0].Image)
+		text += fmt.Sprintf("\n%s %s ready=%t counted=%t %s", pod.Name, pod.Status.Phase, kube.IsPodReady(&pod), a.selects(&pod), pod.Spec.Containers[0].Image)
 	}
 	return text
 }

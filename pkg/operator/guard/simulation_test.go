@@ -25,8 +25,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	clocktesting "k8s.io/utils/clock/testing"
 
-	"github.com/planeguard/planeguard/internal/cacheunion"
-	"github.com/planeguard/planeguard/internal/readiness"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 var (
@@ -67,7 +66,7 @@ func TestStaleCacheWeakensNothing(t *testing.T) {
 	s.refresh(1, 2, 3)
 	require.NoError(t, s.stores[0].Replace(beforeTheJoin, ""))
 	s.sync(false)
-	require.True(t, readiness.Pod(s.guardOf(s.machines[3])))
+	require.True(t, kube.IsPodReady(s.guardOf(s.machines[3])))
 	require.EqualValues(t, 3, minAvailableOf(s.api.budget))
 }
 
@@ -81,7 +80,7 @@ type simulation struct {
 	machines []*machine
 
 	config      Config
-	controller  *controller
+	controller  *reconciler
 	operator    v1helpers.OperatorClient
 	stores      [4]cache.Indexer // Nodes, pods, budgets, service accounts.
 	verdicts    map[string]probeResult
@@ -147,8 +146,8 @@ func (s *simulation) restart() {
 	s.controller.clock, s.verdicts, s.killed = s.clock, nil, false
 	s.controller.probes, s.controller.watchURLs = func() map[string]probeResult { return s.verdicts }, func([]string) {}
 	s.controller.caches = caches{
-		nodes:    []cacheunion.Lister[*corev1.Node]{corelisters.NewNodeLister(s.stores[0])},
-		pods:     []cacheunion.Lister[*corev1.Pod]{corelisters.NewPodLister(s.stores[1]).Pods("ns")},
+		nodes:    []kube.Lister[*corev1.Node]{corelisters.NewNodeLister(s.stores[0])},
+		pods:     []kube.Lister[*corev1.Pod]{corelisters.NewPodLister(s.stores[1]).Pods("ns")},
 		budgets:  policylisters.NewPodDisruptionBudgetLister(s.stores[2]).PodDisruptionBudgets("ns"),
 		accounts: corelisters.NewServiceAccountLister(s.stores[3]).ServiceAccounts("ns"),
 	}
@@ -311,7 +310,7 @@ func (s *simulation) worldStep() {
 // checkPromise is called whenever a running guard under the budget is taken out of service.
 func (s *simulation) checkPromise(guard *corev1.Pod, how string) {
 	m := s.machines[slices.IndexFunc(s.machines, func(m *machine) bool { return m.name == guard.Spec.NodeName })]
-	s.note("  the guard on %s is %s, Ready: %t", m.name, how, readiness.Pod(guard))
+	s.note("  the guard on %s is %s, Ready: %t", m.name, how, kube.IsPodReady(guard))
 	if how == "re-imaged" {
 		m.reimaged = s.clock.Now()
 	}
@@ -324,15 +323,15 @@ func (s *simulation) checkPromise(guard *corev1.Pod, how string) {
 	switch {
 	case how == "deleted" && kubeletSaysReady(guard):
 		s.fail("a Ready guard was deleted without budget")
-	case how != "evicted" && !readiness.Pod(guard):
+	case how != "evicted" && !kube.IsPodReady(guard):
 		return // A repair.
-	case !readiness.Pod(guard) && s.config.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow && !markedOnSuspicion:
+	case !kube.IsPodReady(guard) && s.config.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow && !markedOnSuspicion:
 		return // The policy's own exception.
 	}
 	for _, other := range s.members() {
 		// Kubernetes lets an unready pod go on the last computed status, which may still count that pod, or the
 		// one evicted last.
-		inWindow := other.undetected || other.unseen || !readiness.Pod(guard) && (m.undetected || other.uncounted)
+		inWindow := other.undetected || other.unseen || !kube.IsPodReady(guard) && (m.undetected || other.uncounted)
 		if other != m && (other.failed() || other.drain == drained) && !inWindow {
 			s.fail("the guard on %s was %s while %s was out: %+v", m.name, how, other.name, *other)
 		}

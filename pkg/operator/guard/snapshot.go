@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
-	"github.com/planeguard/planeguard/internal/cacheunion"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // snapshot is the part of the cluster that one guard cares about. Its objects are shared and read-only.
@@ -26,19 +26,19 @@ type snapshot struct {
 }
 
 type caches struct {
-	nodes    []cacheunion.Lister[*corev1.Node]
-	pods     []cacheunion.Lister[*corev1.Pod]
-	budgets  cacheunion.Lister[*policyv1.PodDisruptionBudget]
+	nodes    []kube.Lister[*corev1.Node]
+	pods     []kube.Lister[*corev1.Pod]
+	budgets  kube.Lister[*policyv1.PodDisruptionBudget]
 	accounts corelisters.ServiceAccountNamespaceLister
 }
 
 func (c caches) observe(config Config) (snapshot, error) {
 	var s snapshot
 	var err error
-	if s.nodes, err = cacheunion.List(c.nodes, config.NodeSelectors...); err != nil {
+	if s.nodes, err = kube.ListUnion(c.nodes, config.NodeSelectors...); err != nil {
 		return s, err
 	}
-	if s.pods, err = cacheunion.List(c.pods, config.PodSelectors()...); err != nil {
+	if s.pods, err = kube.ListUnion(c.pods, config.PodSelectors()...); err != nil {
 		return s, err
 	}
 	budgets, err := c.budgets.List(labels.Everything())
@@ -64,7 +64,7 @@ func (s snapshot) refreshed(ctx context.Context, client kubernetes.Interface, co
 		return s, err
 	}
 	others := slices.DeleteFunc(slices.Clone(s.pods), func(pod *corev1.Pod) bool { return config.owns(pod) })
-	s.pods = cacheunion.Newest(append(guards, others...))
+	s.pods = kube.Newest(append(guards, others...))
 
 	var nodes []*corev1.Node
 	for _, selector := range config.NodeSelectors {
@@ -74,7 +74,7 @@ func (s snapshot) refreshed(ctx context.Context, client kubernetes.Interface, co
 		}
 		nodes = append(nodes, pointers(list.Items)...)
 	}
-	s.nodes = cacheunion.Newest(nodes)
+	s.nodes = kube.Newest(nodes)
 
 	// The budget is read last, so that it knows of every eviction that the lists above show or missed.
 	s.budget, err = getBudget(ctx, client, config)
@@ -90,7 +90,7 @@ func listGuards(ctx context.Context, client kubernetes.Interface, config Config)
 		}
 		guards = append(guards, pointers(list.Items)...)
 	}
-	return cacheunion.Newest(guards), nil
+	return kube.Newest(guards), nil
 }
 
 func getBudget(ctx context.Context, client kubernetes.Interface, config Config) (*policyv1.PodDisruptionBudget, error) {

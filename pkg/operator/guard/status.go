@@ -93,7 +93,7 @@ func (c Config) fieldManager() string {
 }
 
 // report publishes the plan's conditions, with an event when Degraded or Protected has news.
-func (c *controller) report(ctx context.Context, p plan) error {
+func (c *reconciler) report(ctx context.Context, p plan) error {
 	if c.onStatus != nil {
 		c.onStatus(p.status)
 	}

@@ -21,7 +21,7 @@ func TestRolloutLastsUntilTheLastGuardIsReady(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(config, 3)
 			operator := v1helpers.NewFakeOperatorClient(&operatorv1.OperatorSpec{ManagementState: operatorv1.Managed}, &operatorv1.OperatorStatus{}, nil)
-			newProcess := func() *controller {
+			newProcess := func() *reconciler {
 				c := newController(s.config, nil, operator, events.NewInMemoryRecorder("test", clock.RealClock{}))
 				c.probes = func() map[string]probeResult { return nil }
 				return c

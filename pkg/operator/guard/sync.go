@@ -28,7 +28,7 @@ const (
 // decider turns a snapshot into a plan.
 type decider func(snapshot) plan
 
-func (c *controller) sync(ctx context.Context, syncContext factory.SyncContext) error {
+func (c *reconciler) sync(ctx context.Context, syncContext factory.SyncContext) error {
 	recheck, err := c.reconcile(ctx)
 	if recheck > 0 {
 		syncContext.Queue().AddAfter(factory.DefaultQueueKey, recheck)
@@ -37,7 +37,7 @@ func (c *controller) sync(ctx context.Context, syncContext factory.SyncContext) 
 }
 
 // reconcile is one sync: observe, decide, apply, report. It returns when to look again, or zero.
-func (c *controller) reconcile(ctx context.Context) (time.Duration, error) {
+func (c *reconciler) reconcile(ctx context.Context) (time.Duration, error) {
 	slowCtx, interrupt := context.WithTimeout(ctx, syncTimeout)
 	defer interrupt()
 	c.interrupt.Store(&interrupt)
@@ -72,7 +72,7 @@ func (c *controller) reconcile(ctx context.Context) (time.Duration, error) {
 }
 
 // chooseDecider asks the operator's resource and the conditionals what is wanted of the guard.
-func (c *controller) chooseDecider() (decider, error) {
+func (c *reconciler) chooseDecider() (decider, error) {
 	m, err := c.mandate.Read()
 	if err != nil {
 		return nil, err
@@ -109,7 +109,7 @@ func (c *controller) chooseDecider() (decider, error) {
 	}, nil
 }
 
-func (c *controller) tighten(ctx context.Context, a action) error {
+func (c *reconciler) tighten(ctx context.Context, a action) error {
 	ctx, cancel := context.WithTimeout(ctx, min(tightenTimeout*time.Duration(1+c.failures*c.failures/4), syncTimeout))
 	defer cancel()
 	return c.writer.apply(ctx, a)
@@ -117,7 +117,7 @@ func (c *controller) tighten(ctx context.Context, a action) error {
 
 // applyFresh decides again from the API server's own state, and carries that plan out. The cached plan only
 // showed that there is work: acting on it could take a second guard away before the first is seen to be gone.
-func (c *controller) applyFresh(ctx context.Context, state snapshot, cached plan, decide decider) (plan, error) {
+func (c *reconciler) applyFresh(ctx context.Context, state snapshot, cached plan, decide decider) (plan, error) {
 	state, err := state.refreshed(ctx, c.writer.client, c.config)
 	if err != nil {
 		return cached, err
@@ -149,7 +149,7 @@ func (c *controller) applyFresh(ctx context.Context, state snapshot, cached plan
 }
 
 // fail schedules a retry, and reports the error once it has lasted.
-func (c *controller) fail(ctx context.Context, p plan, err error) (time.Duration, error) {
+func (c *reconciler) fail(ctx context.Context, p plan, err error) (time.Duration, error) {
 	if c.failures++; c.failures == 1 {
 		c.failingSince = c.clock.Now()
 	}

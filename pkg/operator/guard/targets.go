@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/planeguard/planeguard/internal/readiness"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // target is where one operand is probed on one member. Guards record theirs in probesAnnotation.
@@ -50,7 +50,7 @@ func recordedTargets(guard *corev1.Pod) map[string]target {
 func operandPods(operand Operand, pods []*corev1.Pod) map[string]*corev1.Pod {
 	rank := func(pod *corev1.Pod) []bool {
 		_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-		return []bool{pod.DeletionTimestamp == nil, pod.Status.PodIP != "", mirror, readiness.Pod(pod)}
+		return []bool{pod.DeletionTimestamp == nil, pod.Status.PodIP != "", mirror, kube.IsPodReady(pod)}
 	}
 	better := func(a, b *corev1.Pod) bool {
 		rankA, rankB := rank(a), rank(b)

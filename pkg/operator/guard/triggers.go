@@ -6,14 +6,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/planeguard/planeguard/internal/trigger"
+	"github.com/planeguard/planeguard/internal/controller"
 )
 
-func triggersOf(config Config, deps Dependencies) trigger.Set {
+func triggersOf(config Config, deps Dependencies) controller.Triggers {
 	inNamespace := func(object metav1.Object) bool { return object.GetNamespace() == config.Namespace }
 	podSelectors := config.PodSelectors()
 
-	all := trigger.Set{
+	all := controller.Triggers{
 		{Informer: deps.Operator.Informer()},
 		{Informer: deps.Budgets.Informer(), Concerns: inNamespace},
 		{Informer: deps.ServiceAccounts.Informer(), Concerns: func(account metav1.Object) bool {
@@ -21,12 +21,12 @@ func triggersOf(config Config, deps Dependencies) trigger.Set {
 		}},
 	}
 	for _, nodes := range deps.Nodes {
-		all = append(all, trigger.Trigger{Informer: nodes.Informer(), Concerns: func(node metav1.Object) bool { return matchesAny(config.NodeSelectors, node) }})
+		all = append(all, controller.Trigger{Informer: nodes.Informer(), Concerns: func(node metav1.Object) bool { return matchesAny(config.NodeSelectors, node) }})
 	}
 	for _, pods := range deps.Pods {
-		all = append(all, trigger.Trigger{Informer: pods.Informer(), Concerns: func(pod metav1.Object) bool { return inNamespace(pod) && matchesAny(podSelectors, pod) }})
+		all = append(all, controller.Trigger{Informer: pods.Informer(), Concerns: func(pod metav1.Object) bool { return inNamespace(pod) && matchesAny(podSelectors, pod) }})
 	}
-	return append(all, trigger.Optional(deps.Conditional.Informers...)...)
+	return append(all, controller.Optional(deps.Conditional.Informers...)...)
 }
 
 func matchesAny(selectors []labels.Selector, object metav1.Object) bool {

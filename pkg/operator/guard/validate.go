@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/planeguard/planeguard/internal/required"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 const (
@@ -32,7 +32,7 @@ func (c Config) Validate(path *field.Path) field.ErrorList {
 		c.validateMembership(path),
 		validateWord(path.Child("image"), c.Image),
 		metav1validation.ValidateLabels(c.Labels, path.Child("labels")),
-		required.OneOf(path.Child("unhealthyPodEvictionPolicy"), c.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget, policyv1.AlwaysAllow),
+		kube.RequireOneOf(path.Child("unhealthyPodEvictionPolicy"), c.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget, policyv1.AlwaysAllow),
 		c.validateOperands(path.Child("operands")),
 		c.validateDropIn(path),
 	)
@@ -108,8 +108,8 @@ func (c Config) validateOperands(path *field.Path) field.ErrorList {
 
 func (p Probe) validate(path *field.Path) field.ErrorList {
 	errs := slices.Concat(
-		required.OneOf(path.Child("scheme"), p.Scheme, corev1.URISchemeHTTPS, corev1.URISchemeHTTP),
-		required.OneOf(path.Child("host"), p.Host, PodIP, NodeIP, Loopback),
+		kube.RequireOneOf(path.Child("scheme"), p.Scheme, corev1.URISchemeHTTPS, corev1.URISchemeHTTP),
+		kube.RequireOneOf(path.Child("host"), p.Host, PodIP, NodeIP, Loopback),
 		invalid(path.Child("port"), p.Port, validation.IsValidPortNum(int(p.Port))),
 		validateWord(path.Child("path"), p.Path),
 		apivalidation.ValidateNonnegativeField(int64(p.PeriodSeconds), path.Child("periodSeconds")),

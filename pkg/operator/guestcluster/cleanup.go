@@ -15,8 +15,8 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
-	"github.com/planeguard/planeguard/internal/eventlog"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 )
@@ -48,7 +48,7 @@ func startCleanup(ctx context.Context, guest *v1alpha1.GuestCluster, client gues
 		if err == nil {
 			err = c.run(runCtx, cleanupConfig(guest.Spec.NodeCleanup, period), nodelifecycle.Dependencies{
 				Client: client, Nodes: newNodeCache(client, cancel), Provider: limited(provider),
-				Recorder: eventlog.New("guest " + keyOf(guest)),
+				Recorder: controller.NewLoggingRecorder("guest " + keyOf(guest)),
 				OnSummary: func(summary nodelifecycle.Summary) {
 					report(found(conditions.AsExpected, "The guest answers, and its Nodes are being watched"), summary.Nodes)
 				},
@@ -63,7 +63,7 @@ func startCleanup(ctx context.Context, guest *v1alpha1.GuestCluster, client gues
 
 // run returns why it has ended.
 func (c *cleanup) run(ctx context.Context, config nodelifecycle.Config, deps nodelifecycle.Dependencies) error {
-	controller, err := nodelifecycle.New(config, deps)
+	nodeController, err := nodelifecycle.New(config, deps)
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (c *cleanup) run(ctx context.Context, config nodelifecycle.Config, deps nod
 	if !cache.WaitForCacheSync(listCtx.Done(), informer.HasSynced) {
 		c.cancel(errNoList)
 	}
-	controller.Run(ctx, 1) // Even once it is too late, because only this releases its queues.
+	nodeController.Run(ctx, 1) // Even once it is too late, because only this releases its queues.
 	return context.Cause(ctx)
 }
 

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/planeguard/planeguard/internal/required"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
 	planeguardinformers "github.com/planeguard/planeguard/pkg/generated/informers/externalversions/planeguard/v1alpha1"
@@ -57,7 +57,7 @@ func (c Config) validate() field.ErrorList {
 }
 
 func (d Dependencies) validate() field.ErrorList {
-	return required.Fields(field.NewPath("dependencies"), map[string]bool{
+	return kube.RequireFields(field.NewPath("dependencies"), map[string]bool{
 		"client": d.Client != nil, "guestClient": d.GuestClient != nil, "dynamic": d.Dynamic != nil,
 		"guests": d.Guests != nil, "provider": d.Provider != nil, "recorder": d.Recorder != nil,
 	})

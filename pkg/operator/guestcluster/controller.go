@@ -11,9 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
-	"github.com/planeguard/planeguard/internal/mandate"
-	"github.com/planeguard/planeguard/internal/trigger"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 	"github.com/planeguard/planeguard/pkg/operator/guestcluster/internal/infrastructure"
@@ -30,19 +29,19 @@ const (
 	newsPause = 500 * time.Millisecond
 )
 
-type controller struct {
+type reconciler struct {
 	// Controller has a key for each guest, and the default key for the operator's conditions.
 	factory.Controller
 	deps        Dependencies
 	syncContext factory.SyncContext
-	triggers    trigger.Set
+	triggers    controller.Triggers
 	crew        *crew
 	// adoptions has a rate limiter for each guest.
 	adoptions sync.Map
 	// tracker is set by Run.
 	tracker *infrastructure.Tracker
 
-	mandate mandate.Reader
+	mandate controller.ManagementReader
 	// applied is the decision that every guest has been queued under.
 	applied conditional.Decision
 }
@@ -53,21 +52,21 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	if errs := append(config.validate(), deps.validate()...); len(errs) > 0 {
 		return nil, fmt.Errorf("guest cluster controller: %w", errs.ToAggregate())
 	}
-	c := &controller{
+	c := &reconciler{
 		deps: deps, syncContext: factory.NewSyncContext(ControllerName, deps.Recorder),
-		mandate: mandate.Reader{Operator: deps.Operator, Conditional: deps.Conditional},
+		mandate: controller.ManagementReader{Operator: deps.Operator, Conditional: deps.Conditional},
 	}
 	queue := c.syncContext.Queue()
 	c.crew = &crew{
 		deps: deps, period: cmp.Or(config.PollPeriod, 10*time.Second), workers: map[string]*worker{},
 		wake: func(key string) { queue.AddAfter(key, newsPause) },
 	}
-	c.triggers = append(trigger.Optional(deps.Conditional.Informers...), trigger.Trigger{Informer: deps.Guests.Informer(), Wake: func(key string) {
+	c.triggers = append(controller.Optional(deps.Conditional.Informers...), controller.Trigger{Informer: deps.Guests.Informer(), Wake: func(key string) {
 		queue.Add(key)
 		queue.AddAfter(factory.DefaultQueueKey, newsPause)
 	}})
 	if deps.Operator != nil {
-		c.triggers = append(c.triggers, trigger.Trigger{Informer: deps.Operator.Informer()})
+		c.triggers = append(c.triggers, controller.Trigger{Informer: deps.Operator.Informer()})
 	}
 	c.Controller = factory.New().
 		WithSyncContext(c.syncContext).
@@ -80,7 +79,7 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	return c, nil
 }
 
-func (c *controller) Run(ctx context.Context, _ int) {
+func (c *reconciler) Run(ctx context.Context, _ int) {
 	defer c.syncContext.Queue().ShutDown()
 	// Not through the factory, which would end the process if an upgrade had left out the CRD.
 	for _, informer := range c.triggers.Awaited() {
@@ -94,7 +93,7 @@ func (c *controller) Run(ctx context.Context, _ int) {
 	c.crew.running.Wait()
 }
 
-func (c *controller) sync(ctx context.Context, syncContext factory.SyncContext) error {
+func (c *reconciler) sync(ctx context.Context, syncContext factory.SyncContext) error {
 	m, err := c.mandate.Read()
 	if err != nil {
 		return err
@@ -114,7 +113,7 @@ func (c *controller) sync(ctx context.Context, syncContext factory.SyncContext) 
 }
 
 // report writes the operator's conditions, and passes a change of mandate on to the guests.
-func (c *controller) report(ctx context.Context, m mandate.Mandate) error {
+func (c *reconciler) report(ctx context.Context, m controller.Management) error {
 	guests, err := c.deps.Guests.Lister().List(labels.Everything())
 	if err != nil {
 		return err

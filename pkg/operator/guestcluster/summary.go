@@ -8,15 +8,15 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
-	"github.com/planeguard/planeguard/internal/mandate"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 )
 
 // summarise returns the operator's conditions. Only Degraded has a suffix that a ClusterOperator takes up.
-func summarise(m mandate.Mandate, guests []*v1alpha1.GuestCluster) []operatorv1.OperatorCondition {
+func summarise(m controller.Management, guests []*v1alpha1.GuestCluster) []operatorv1.OperatorCondition {
 	if len(guests) == 0 {
 		return nil
 	}

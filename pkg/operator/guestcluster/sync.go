@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/planeguard/planeguard/internal/mandate"
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 	"github.com/planeguard/planeguard/pkg/operator/guestcluster/internal/infrastructure"
@@ -30,7 +30,7 @@ const (
 )
 
 // syncGuest never waits for the guest itself. It returns when to look again, or zero.
-func (c *controller) syncGuest(ctx context.Context, key string, m mandate.Mandate) (time.Duration, error) {
+func (c *reconciler) syncGuest(ctx context.Context, key string, m controller.Management) (time.Duration, error) {
 	name, err := cache.ParseObjectName(key)
 	if err != nil {
 		return 0, err
@@ -70,7 +70,7 @@ func (c *controller) syncGuest(ctx context.Context, key string, m mandate.Mandat
 }
 
 // observe also starts or stops the guest's worker and watches, which are where it looks.
-func (c *controller) observe(ctx context.Context, guest *v1alpha1.GuestCluster, m mandate.Mandate) snapshot {
+func (c *reconciler) observe(ctx context.Context, guest *v1alpha1.GuestCluster, m controller.Management) snapshot {
 	s, key := snapshot{guest: guest}, keyOf(guest)
 	if m.Decision == conditional.Delete {
 		s.dismissed = found(m.Reason, "The guest is not looked after because %s", m.Why)
@@ -101,7 +101,7 @@ func (c *controller) observe(ctx context.Context, guest *v1alpha1.GuestCluster, 
 }
 
 // take makes a write that fails if the object is no longer as it was seen.
-func (c *controller) take(ctx context.Context, s snapshot, next step) (err error) {
+func (c *reconciler) take(ctx context.Context, s snapshot, next step) (err error) {
 	switch next {
 	case stepNone:
 		return nil
@@ -137,19 +137,19 @@ func listPatch[T any](object metav1.Object, field string, list []T) []byte {
 	return patch
 }
 
-func (c *controller) setFinalizers(ctx context.Context, guest *v1alpha1.GuestCluster, finalizers []string) error {
+func (c *reconciler) setFinalizers(ctx context.Context, guest *v1alpha1.GuestCluster, finalizers []string) error {
 	_, err := c.deps.GuestClient.PlaneguardV1alpha1().GuestClusters(guest.Namespace).
 		Patch(ctx, guest.Name, types.MergePatchType, listPatch(guest, "finalizers", finalizers), metav1.PatchOptions{})
 	return err
 }
 
-func (c *controller) setOwners(ctx context.Context, object *infrastructure.Object, owners []metav1.OwnerReference) error {
+func (c *reconciler) setOwners(ctx context.Context, object *infrastructure.Object, owners []metav1.OwnerReference) error {
 	_, err := c.deps.Dynamic.Resource(object.Resource).Namespace(object.GetNamespace()).
 		Patch(ctx, object.GetName(), types.MergePatchType, listPatch(object, "ownerReferences", owners), metav1.PatchOptions{})
 	return err
 }
 
-func (c *controller) saveStatus(ctx context.Context, guest *v1alpha1.GuestCluster, status v1alpha1.GuestClusterStatus) error {
+func (c *reconciler) saveStatus(ctx context.Context, guest *v1alpha1.GuestCluster, status v1alpha1.GuestClusterStatus) error {
 	if equality.Semantic.DeepEqual(status, guest.Status) {
 		return nil
 	}

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/planeguard/planeguard/internal/members"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 const recordName = "planeguard-node-cleanup"
@@ -58,7 +58,7 @@ func (b *budget) reserve(ctx context.Context, node *corev1.Node) verdict {
 	if v := b.check(ctx, node); v.reason != "" {
 		return v
 	}
-	b.entries[node.UID] = deletion{Node: node.Name, Time: time.Now().UTC(), ControlPlane: members.IsControlPlane(node)}
+	b.entries[node.UID] = deletion{Node: node.Name, Time: time.Now().UTC(), ControlPlane: kube.IsControlPlane(node)}
 	return b.write(ctx)
 }
 
@@ -149,7 +149,7 @@ func spend(config Config, entries map[types.UID]deletion, population int, node *
 		if uid == node.UID || !now.Before(free) {
 			continue
 		}
-		if entry.ControlPlane && members.IsControlPlane(node) {
+		if entry.ControlPlane && kube.IsControlPlane(node) {
 			return because(ReasonControlPlane, "Its machine is gone, but another control-plane Node was deleted less than %s ago", config.BudgetPeriod).lasting(free)
 		}
 		if spent++; firstFree.IsZero() || free.Before(firstFree) {

@@ -14,7 +14,7 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/planeguard/planeguard/internal/required"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
 
@@ -128,5 +128,5 @@ type Dependencies struct {
 }
 
 func (d Dependencies) validate() field.ErrorList {
-	return required.Fields(field.NewPath("dependencies"), map[string]bool{"client": d.Client != nil, "provider": d.Provider != nil, "nodes": d.Nodes != nil})
+	return kube.RequireFields(field.NewPath("dependencies"), map[string]bool{"client": d.Client != nil, "provider": d.Provider != nil, "nodes": d.Nodes != nil})
 }

@@ -17,12 +17,9 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
-	"github.com/planeguard/planeguard/internal/cloudaccounts"
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
-	"github.com/planeguard/planeguard/internal/eventlog"
-	"github.com/planeguard/planeguard/internal/mandate"
-	"github.com/planeguard/planeguard/internal/readiness"
-	"github.com/planeguard/planeguard/internal/trigger"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
 
@@ -32,7 +29,7 @@ const ControllerName = "NodeCleanup"
 // reportPause gathers the news of many Nodes into one report.
 const reportPause = 100 * time.Millisecond
 
-type controller struct {
+type reconciler struct {
 	// Controller has a key for each Node. The reporter has its own queue, so that slow answers cannot delay it.
 	factory.Controller
 	reporter factory.Controller
@@ -51,7 +48,7 @@ type controller struct {
 	budget  *budget
 	cases   cases
 
-	mandate mandate.Reader
+	mandate controller.ManagementReader
 	// applied is the decision that every Node has been looked at under.
 	applied conditional.Decision
 }
@@ -63,33 +60,33 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	}
 	config = config.WithDefaults()
 	if deps.Recorder == nil {
-		deps.Recorder = eventlog.New(ControllerName)
+		deps.Recorder = controller.NewLoggingRecorder(ControllerName)
 	}
-	c := &controller{
+	c := &reconciler{
 		config: config, deps: deps, nodes: deps.Nodes.Lister(), syncContext: factory.NewSyncContext(ControllerName, deps.Recorder),
 		reports: factory.NewSyncContext(ControllerName+"Report", deps.Recorder),
 		asker:   &asker{provider: deps.Provider, timeout: config.Timeout},
 		cases:   cases{byName: map[string]nodeCase{}},
-		mandate: mandate.Reader{Operator: deps.Operator, Conditional: deps.Conditional},
+		mandate: controller.ManagementReader{Operator: deps.Operator, Conditional: deps.Conditional},
 	}
 	c.witness = &witness{asker: c.asker, period: config.RecheckPeriod, ready: func() []*corev1.Node {
-		return slices.DeleteFunc(c.selected(), func(node *corev1.Node) bool { return !readiness.Node(node) })
+		return slices.DeleteFunc(c.selected(), func(node *corev1.Node) bool { return !kube.IsNodeReady(node) })
 	}}
 	c.budget = &budget{config: config, client: deps.Client.CoreV1().ConfigMaps(config.BudgetNamespace), selected: c.selected}
 
-	triggers := append(trigger.Optional(deps.Conditional.Informers...), trigger.Trigger{
+	triggers := append(controller.Optional(deps.Conditional.Informers...), controller.Trigger{
 		Informer: deps.Nodes.Informer(),
 		Concerns: func(node metav1.Object) bool { return needsLook(node.(*corev1.Node)) },
 		Wake:     func(name string) { c.syncContext.Queue().Add(name) },
 	})
 	if deps.Operator != nil {
-		triggers = append(triggers, trigger.Trigger{Informer: deps.Operator.Informer()})
+		triggers = append(triggers, controller.Trigger{Informer: deps.Operator.Informer()})
 	}
 	c.Controller = factory.New().
 		WithSyncContext(c.syncContext).
 		WithBareInformers(triggers.Awaited()...).
 		WithPostStartHooks(func(ctx context.Context, _ factory.SyncContext) error { return triggers.Run(ctx, c.reportSoon) }).
-		WithSync(c.syncWith(func(ctx context.Context, name string, m mandate.Mandate) (time.Duration, error) {
+		WithSync(c.syncWith(func(ctx context.Context, name string, m controller.Management) (time.Duration, error) {
 			return c.syncNode(ctx, name, m.Decision), nil
 		})).
 		ToController(ControllerName, deps.Recorder)
@@ -102,7 +99,7 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	return c, nil
 }
 
-func (c *controller) Run(ctx context.Context, _ int) {
+func (c *reconciler) Run(ctx context.Context, _ int) {
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	defer broadcaster.Shutdown()
 	// The factory leaves its queue running if it is stopped while it waits for the caches.
@@ -110,22 +107,22 @@ func (c *controller) Run(ctx context.Context, _ int) {
 	defer c.reports.Queue().ShutDown()
 	broadcaster.StartRecordingToSink(eventSink{lifetime: ctx, timeout: c.config.Timeout, events: c.deps.Client.CoreV1().Events("")})
 	c.logger = klog.FromContext(ctx)
-	c.nodeEvents = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: cloudaccounts.Cleanup})
+	c.nodeEvents = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: kube.NodeCleanupAccount})
 	var reporting sync.WaitGroup
 	reporting.Go(func() { c.reporter.Run(ctx, 1) })
 	c.Controller.Run(ctx, c.config.Concurrency)
 	reporting.Wait()
 }
 
-func needsLook(node *corev1.Node) bool { return !readiness.Node(node) || tainted(node) }
+func needsLook(node *corev1.Node) bool { return !kube.IsNodeReady(node) || tainted(node) }
 
-func (c *controller) selected() []*corev1.Node {
+func (c *reconciler) selected() []*corev1.Node {
 	nodes, _ := c.nodes.List(c.config.Selector) // A cache cannot fail to list.
 	return nodes
 }
 
 // syncWith gives a step its key and the mandate, and queues the key again when the step asks for that.
-func (c *controller) syncWith(step func(context.Context, string, mandate.Mandate) (time.Duration, error)) factory.SyncFunc {
+func (c *reconciler) syncWith(step func(context.Context, string, controller.Management) (time.Duration, error)) factory.SyncFunc {
 	return func(ctx context.Context, syncContext factory.SyncContext) error {
 		m, err := c.mandate.Read()
 		if err != nil {
@@ -139,12 +136,12 @@ func (c *controller) syncWith(step func(context.Context, string, mandate.Mandate
 	}
 }
 
-func (c *controller) reportSoon() {
+func (c *reconciler) reportSoon() {
 	c.reports.Queue().AddAfter(factory.DefaultQueueKey, reportPause)
 }
 
 // report publishes the summary, and passes a change of mandate on to the Nodes.
-func (c *controller) report(ctx context.Context, _ string, m mandate.Mandate) (time.Duration, error) {
+func (c *reconciler) report(ctx context.Context, _ string, m controller.Management) (time.Duration, error) {
 	var errs []error
 	if m.Decision != c.applied {
 		for _, node := range c.selected() {

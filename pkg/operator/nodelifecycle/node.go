@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
-	"github.com/planeguard/planeguard/internal/readiness"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // Trim is a transform for an informer that only this controller uses. Of what a provider may want, it keeps
@@ -30,7 +30,7 @@ func Trim(item any) (any, error) {
 	if word, found := node.Annotations[Annotation]; found {
 		trimmed.Annotations = map[string]string{Annotation: word}
 	}
-	if ready := readiness.NodeCondition(node); ready.Type != "" {
+	if ready := kube.NodeReadyCondition(node); ready.Type != "" {
 		trimmed.Status.Conditions = []corev1.NodeCondition{{Type: ready.Type, Status: ready.Status, LastTransitionTime: ready.LastTransitionTime}}
 	}
 	return trimmed, nil
@@ -45,7 +45,7 @@ type spell struct {
 }
 
 func spellOf(node *corev1.Node) spell {
-	ready := readiness.NodeCondition(node)
+	ready := kube.NodeReadyCondition(node)
 	return spell{uid: node.UID, providerID: node.Spec.ProviderID, status: ready.Status, since: ready.LastTransitionTime.UTC()}
 }
 

@@ -9,10 +9,9 @@ import (
 	operatorv1 "github.com/openshift/api/operator/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/controller/message"
-	"github.com/planeguard/planeguard/internal/mandate"
-	"github.com/planeguard/planeguard/internal/stopwatch"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
 
@@ -73,9 +72,9 @@ func describe(err error) string {
 }
 
 // conditionsOf returns the operator's conditions, and how long until they would change by themselves.
-func conditionsOf(config Config, m mandate.Mandate, summary Summary, now time.Time) (_ []operatorv1.OperatorCondition, recheck time.Duration) {
+func conditionsOf(config Config, m controller.Management, summary Summary, now time.Time) (_ []operatorv1.OperatorCondition, recheck time.Duration) {
 	var degraded, blocked, pending conditions.Notes
-	clock, degradedBefore := stopwatch.NewPass(nil, now), m.MessageIfTrue(ControllerName+"Degraded")
+	clock, degradedBefore := controller.NewPass(nil, now), m.MessageIfTrue(ControllerName+"Degraded")
 	for _, node := range summary.Nodes {
 		prefix := "Node " + node.Name + ": "
 		if node.Reason.HoldsBack() {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"github.com/planeguard/planeguard/internal/readiness"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
 
@@ -22,10 +22,10 @@ import (
 const racePause = 200 * time.Millisecond
 
 // syncNode looks at one Node, and returns when to look again, or zero.
-func (c *controller) syncNode(ctx context.Context, name string, decision conditional.Decision) time.Duration {
+func (c *reconciler) syncNode(ctx context.Context, name string, decision conditional.Decision) time.Duration {
 	node, err := c.nodes.Get(name)
 	selected := err == nil && c.config.Selector.Matches(labels.Set(node.Labels))
-	if !selected || decision != conditional.Create || readiness.Node(node) {
+	if !selected || decision != conditional.Create || kube.IsNodeReady(node) {
 		if c.cases.drop(name) {
 			c.reportSoon()
 		}
@@ -34,7 +34,7 @@ func (c *controller) syncNode(ctx context.Context, name string, decision conditi
 		case decision == conditional.Leave && needsLook(node):
 			return c.config.RecheckPeriod
 		// A Ready Node loses the taint even if it has left the selector meanwhile.
-		case (selected || readiness.Node(node)) && c.setTaint(ctx, node, false).reason != "":
+		case (selected || kube.IsNodeReady(node)) && c.setTaint(ctx, node, false).reason != "":
 			return c.config.RecheckPeriod
 		}
 		return 0
@@ -68,7 +68,7 @@ func (c *controller) syncNode(ctx context.Context, name string, decision conditi
 }
 
 // inquire asks the provider, and reads the Lease if that matters. A watch on every Lease would cost far more.
-func (c *controller) inquire(ctx context.Context, node *corev1.Node, e evidence) evidence {
+func (c *reconciler) inquire(ctx context.Context, node *corev1.Node, e evidence) evidence {
 	if e = e.noted(c.asker.ask(ctx, node), time.Now()); e.answer.state != Gone {
 		return e
 	}
@@ -82,7 +82,7 @@ func (c *controller) inquire(ctx context.Context, node *corev1.Node, e evidence)
 }
 
 // brakes are the checks that concern more than this Node.
-func (c *controller) brakes(ctx context.Context, node *corev1.Node, e evidence) verdict {
+func (c *reconciler) brakes(ctx context.Context, node *corev1.Node, e evidence) verdict {
 	if v := c.budget.allows(ctx, node); v.reason != "" || overridden(node) {
 		return v
 	}
@@ -96,7 +96,7 @@ func (c *controller) brakes(ctx context.Context, node *corev1.Node, e evidence) 
 }
 
 // finish deletes a Node that has passed the checklist, after going through it again with nothing from a cache.
-func (c *controller) finish(ctx context.Context, cached *corev1.Node, e evidence) (evidence, verdict) {
+func (c *reconciler) finish(ctx context.Context, cached *corev1.Node, e evidence) (evidence, verdict) {
 	if v := c.brakes(ctx, cached, e); v.reason != "" {
 		return e, v
 	}
@@ -160,7 +160,7 @@ func failed(what string, err error) verdict {
 }
 
 // setTaint returns a verdict only if it fails.
-func (c *controller) setTaint(ctx context.Context, node *corev1.Node, wanted bool) verdict {
+func (c *reconciler) setTaint(ctx context.Context, node *corev1.Node, wanted bool) verdict {
 	if tainted(node) == wanted || c.config.DryRun {
 		return verdict{}
 	}
@@ -192,7 +192,7 @@ func (c *controller) setTaint(ctx context.Context, node *corev1.Node, wanted boo
 }
 
 // announce files the verdict, with an event if its reason is new.
-func (c *controller) announce(ctx context.Context, node *corev1.Node, e evidence, v verdict) {
+func (c *reconciler) announce(ctx context.Context, node *corev1.Node, e evidence, v verdict) {
 	newReason, newMessage := c.cases.file(node.Name, e, v)
 	if newMessage {
 		c.reportSoon()

@@ -11,7 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/controller/message"
-	"github.com/planeguard/planeguard/internal/members"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // defaultLeaseSeconds is the kubelet's.
@@ -120,7 +120,7 @@ func judge(config Config, node *corev1.Node, e evidence, now time.Time) verdict 
 		return because(ReasonLeaseRenewing, "The provider says that its machine is gone, but its kubelet is renewing its Lease").lasting(lapsed)
 	case optedOut(node):
 		return because(ReasonOptedOut, "Its machine is gone, but it has the annotation %s, with a value other than %s", Annotation, Override)
-	case members.IsControlPlane(node) && !config.ControlPlane:
+	case kube.IsControlPlane(node) && !config.ControlPlane:
 		return because(ReasonControlPlane, "Its machine is gone, but control-plane Nodes are deleted only by opt-in")
 	case now.Before(oldEnough):
 		return because(ReasonTooYoung, "Its machine seems gone, but the Node is less than %s old", config.MinimumNodeAge).lasting(oldEnough)

@@ -14,7 +14,7 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/planeguard/planeguard/internal/required"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
@@ -94,7 +94,7 @@ func (c Config) validate() field.ErrorList {
 }
 
 func (d Dependencies) validate() field.ErrorList {
-	return required.Fields(field.NewPath("dependencies"), map[string]bool{
+	return kube.RequireFields(field.NewPath("dependencies"), map[string]bool{
 		"client": d.Client != nil, "poolClient": d.PoolClient != nil, "operator": d.Operator != nil, "recorder": d.Recorder != nil,
 		"pools": d.Pools != nil, "nodes": d.Nodes != nil, "objects": d.Objects != nil,
 	})

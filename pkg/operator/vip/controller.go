@@ -14,19 +14,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/planeguard/planeguard/internal/mandate"
-	"github.com/planeguard/planeguard/internal/readiness"
-	"github.com/planeguard/planeguard/internal/trigger"
+	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // ControllerName is the prefix of the conditions Available, Degraded and Progressing on the operator's resource.
 // They are there only while there is a pool.
 const ControllerName = "VirtualIP"
 
-type controller struct {
+type reconciler struct {
 	config   Config
 	deps     Dependencies
-	mandate  mandate.Reader
+	mandate  controller.ManagementReader
 	recorder events.Recorder
 	memory   map[types.UID]poolMemory
 }
@@ -38,7 +37,7 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	}
 	config.DegradedAfter = cmp.Or(config.DegradedAfter, 2*time.Minute)
 	syncContext := factory.NewSyncContext(ControllerName, deps.Recorder)
-	c := &controller{config: config, deps: deps, recorder: syncContext.Recorder(), mandate: mandate.Reader{Operator: deps.Operator, Conditional: deps.Conditional}}
+	c := &reconciler{config: config, deps: deps, recorder: syncContext.Recorder(), mandate: controller.ManagementReader{Operator: deps.Operator, Conditional: deps.Conditional}}
 
 	triggers := triggersOf(deps)
 	return factory.New().
@@ -52,8 +51,8 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 		ToController(ControllerName, deps.Recorder), nil
 }
 
-func triggersOf(deps Dependencies) trigger.Set {
-	all := trigger.Set{
+func triggersOf(deps Dependencies) controller.Triggers {
+	all := controller.Triggers{
 		{Informer: deps.Operator.Informer()},
 		{Informer: deps.Pools.Informer()},
 		{Informer: deps.Nodes.Informer(), Changed: nodeChanged},
@@ -63,18 +62,18 @@ func triggersOf(deps Dependencies) trigger.Set {
 		core.Pods().Informer(), core.ConfigMaps().Informer(), core.ServiceAccounts().Informer(),
 		rbac.Roles().Informer(), rbac.RoleBindings().Informer(), deps.Objects.Apps().V1().DaemonSets().Informer(),
 	} {
-		all = append(all, trigger.Trigger{Informer: informer, Concerns: func(object metav1.Object) bool { return object.GetLabels()[Label] != "" }})
+		all = append(all, controller.Trigger{Informer: informer, Concerns: func(object metav1.Object) bool { return object.GetLabels()[Label] != "" }})
 	}
 	for _, informer := range deps.PolicyInformers {
-		all = append(all, trigger.Trigger{Informer: informer})
+		all = append(all, controller.Trigger{Informer: informer})
 	}
-	return append(all, trigger.Optional(deps.Conditional.Informers...)...)
+	return append(all, controller.Optional(deps.Conditional.Informers...)...)
 }
 
 // nodeChanged passes over heartbeats.
 func nodeChanged(before, after metav1.Object) bool {
 	a, b := before.(*corev1.Node), after.(*corev1.Node)
-	return a.Spec.Unschedulable != b.Spec.Unschedulable || readiness.Node(a) != readiness.Node(b) ||
+	return a.Spec.Unschedulable != b.Spec.Unschedulable || kube.IsNodeReady(a) != kube.IsNodeReady(b) ||
 		!maps.Equal(a.Labels, b.Labels) || !slices.Equal(a.Status.Addresses, b.Status.Addresses) ||
 		!slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, func(x, y corev1.Taint) bool { return x.MatchTaint(&y) && x.Value == y.Value })
 }

@@ -12,8 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/planeguard/planeguard/internal/mandate"
-	"github.com/planeguard/planeguard/internal/stopwatch"
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
@@ -31,7 +30,7 @@ var testConfig = Config{Image: "example.com/planeguard:1", Namespace: "system", 
 type world struct {
 	snapshot
 	now     time.Time
-	mandate mandate.Mandate
+	mandate controller.Management
 	memory  map[*pool]poolMemory
 	plans   map[*pool]plan
 }
@@ -66,7 +65,7 @@ func (w *world) sync(after time.Duration) {
 	w.now = w.now.Add(after)
 	for i, admitted := range admit(testConfig, w.snapshot) {
 		p := w.pools[i]
-		clock := stopwatch.NewPass(w.memory[p].starts, w.now)
+		clock := controller.NewPass(w.memory[p].starts, w.now)
 		j := judge{config: testConfig, pool: p, admission: admitted, memory: w.memory[p], now: w.now, clock: clock, mandate: w.mandate}
 		w.plans[p] = j.decide(w.snapshot)
 		w.memory[p] = poolMemory{starts: clock.Starts(), call: w.plans[p].call}

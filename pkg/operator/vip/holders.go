@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/planeguard/planeguard/internal/stopwatch"
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 )
 
@@ -37,7 +37,7 @@ type attendance struct {
 	call   rollCall
 }
 
-func attend(p *pool, members []member, holderBefore map[netip.Addr]string, last rollCall, now time.Time, clock *stopwatch.Pass) attendance {
+func attend(p *pool, members []member, holderBefore map[netip.Addr]string, last rollCall, now time.Time, clock *controller.Pass) attendance {
 	a := attendance{claims: map[netip.Addr][]string{}, silent: map[string]bool{}, call: last}
 	asked, _ := strconv.Atoi(p.published(protocol.RollCallKey)) // None is zero.
 	a.call.number = max(last.number, asked)

@@ -8,7 +8,7 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/planeguard/planeguard/internal/readiness"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
@@ -27,7 +27,7 @@ type member struct {
 }
 
 // running is whether the cluster believes that the agent is at work.
-func (m member) running() bool { return m.up && m.agent != nil && readiness.Pod(m.agent) }
+func (m member) running() bool { return m.up && m.agent != nil && kube.IsPodReady(m.agent) }
 
 func (m member) admitted() bool { return m.role != v1alpha1.RoleJoining }
 
@@ -86,7 +86,7 @@ func gather(p *pool, spec v1alpha1.VirtualIPPoolSpec, nodes []*corev1.Node) []me
 	}
 	for _, node := range nodes {
 		if selected := p.selects(spec, node); selected || p.agents[node.Name] != nil {
-			up := readiness.Node(node)
+			up := kube.IsNodeReady(node)
 			byName[node.Name] = member{zone: node.Labels[corev1.LabelTopologyZone], selected: selected, up: up, inService: selected && up && !node.Spec.Unschedulable}
 		}
 	}

@@ -5,16 +5,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
-	"github.com/planeguard/planeguard/internal/mandate"
-	"github.com/planeguard/planeguard/internal/stopwatch"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
 // poolMemory is what the controller knows of a pool that the cluster does not. Losing it only restarts some waits.
 type poolMemory struct {
-	starts stopwatch.Starts
+	starts controller.Starts
 	call   rollCall
 	// written is the pool as our last write left it, which the cache may not show yet.
 	written *v1alpha1.VirtualIPPool
@@ -48,9 +47,9 @@ type judge struct {
 	digest string
 	memory poolMemory
 	now    time.Time
-	clock  *stopwatch.Pass
+	clock  *controller.Pass
 	// mandate has what the operator's conditions say so far.
-	mandate mandate.Mandate
+	mandate controller.Management
 	plan    plan
 }
 

@@ -4,7 +4,7 @@ import (
 	configv1 "github.com/openshift/api/config/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/planeguard/planeguard/internal/rbacrule"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -16,13 +16,13 @@ var ownedResources = []struct{ group, resource string }{
 // recorder and conditionals.
 func ClusterRules() []rbacv1.PolicyRule {
 	rules := []rbacv1.PolicyRule{
-		rbacrule.All(v1alpha1.SchemeGroupVersion.Group, "virtualippools", "list", "watch"),
-		rbacrule.All(v1alpha1.SchemeGroupVersion.Group, "virtualippools/status", "update"),
-		rbacrule.All("", "nodes", "list", "watch"),
-		rbacrule.All("", "pods", "list", "watch"),
+		kube.Rule(v1alpha1.SchemeGroupVersion.Group, "virtualippools", "list", "watch"),
+		kube.Rule(v1alpha1.SchemeGroupVersion.Group, "virtualippools/status", "update"),
+		kube.Rule("", "nodes", "list", "watch"),
+		kube.Rule("", "pods", "list", "watch"),
 	}
 	for _, owned := range ownedResources {
-		rules = append(rules, rbacrule.All(owned.group, owned.resource, "list", "watch"))
+		rules = append(rules, kube.Rule(owned.group, owned.resource, "list", "watch"))
 	}
 	return rules
 }
@@ -30,9 +30,9 @@ func ClusterRules() []rbacv1.PolicyRule {
 // NamespaceRules returns the rights that the controller needs in each namespace that has a pool.
 func NamespaceRules() []rbacv1.PolicyRule {
 	// Only whoever has a right can give it to the agents.
-	rules := []rbacv1.PolicyRule{rbacrule.All("", "configmaps", "patch")}
+	rules := []rbacv1.PolicyRule{kube.Rule("", "configmaps", "patch")}
 	for _, owned := range ownedResources {
-		rules = append(rules, rbacrule.All(owned.group, owned.resource, "get", "create", "update", "delete"))
+		rules = append(rules, kube.Rule(owned.group, owned.resource, "get", "create", "update", "delete"))
 	}
 	return rules
 }

@@ -11,8 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/planeguard/planeguard/bindata"
-	"github.com/planeguard/planeguard/internal/rbacrule"
-	"github.com/planeguard/planeguard/internal/readiness"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
@@ -36,7 +35,7 @@ func render(config Config, p *pool, spec v1alpha1.VirtualIPPoolSpec, agentConfig
 	for _, m := range members {
 		reporters[m.name] = ""
 		// A dead node's agent counts as unavailable, and would stop a rollout until it came back.
-		if m.selected && !m.up && m.agent != nil && !readiness.Pod(m.agent) {
+		if m.selected && !m.up && m.agent != nil && !kube.IsPodReady(m.agent) {
 			daemonSet.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable.IntVal++
 		}
 	}
@@ -45,8 +44,8 @@ func render(config Config, p *pool, spec v1alpha1.VirtualIPPoolSpec, agentConfig
 		reportsMap: &corev1.ConfigMap{ObjectMeta: meta(p.reportsName()), Data: reporters},
 		account:    &corev1.ServiceAccount{ObjectMeta: meta(name)},
 		role: &rbacv1.Role{ObjectMeta: meta(name), Rules: []rbacv1.PolicyRule{
-			rbacrule.One("", "configmaps", name, "watch"),
-			rbacrule.One("", "configmaps", p.reportsName(), "patch"),
+			kube.NamedRule("", "configmaps", name, "watch"),
+			kube.NamedRule("", "configmaps", p.reportsName(), "patch"),
 		}},
 		binding: &rbacv1.RoleBinding{
 			ObjectMeta: meta(name),

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 
-	"github.com/planeguard/planeguard/internal/cacheunion"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
@@ -61,7 +61,7 @@ var labelled = func() labels.Selector {
 	return labels.NewSelector().Add(*requirement)
 }()
 
-func (c *controller) observe() (s snapshot, err error) {
+func (c *reconciler) observe() (s snapshot, err error) {
 	if c.deps.Policy != nil {
 		if s.policy, err = c.deps.Policy(); err != nil {
 			return s, err
@@ -85,7 +85,7 @@ func (c *controller) observe() (s snapshot, err error) {
 	for _, resource := range resources {
 		// A router ID that was just given out must not look free.
 		if written := c.memory[resource.UID].written; written != nil {
-			resource = cacheunion.Newest([]*v1alpha1.VirtualIPPool{resource, written})[0]
+			resource = kube.Newest([]*v1alpha1.VirtualIPPool{resource, written})[0]
 		}
 		p := c.observePool(resource)
 		s.pools, byName[p.String()] = append(s.pools, p), p
@@ -110,7 +110,7 @@ func byAge[T metav1.Object](a, b T) int {
 		strings.Compare(a.GetNamespace(), b.GetNamespace()), strings.Compare(a.GetName(), b.GetName()))
 }
 
-func (c *controller) observePool(resource *v1alpha1.VirtualIPPool) *pool {
+func (c *reconciler) observePool(resource *v1alpha1.VirtualIPPool) *pool {
 	p := &pool{VirtualIPPool: resource, agents: map[string]*corev1.Pod{}, reports: map[string]protocol.Report{}}
 	// A lister's only error is that the object is missing.
 	core, rbac := c.deps.Objects.Core().V1(), c.deps.Objects.Rbac().V1()

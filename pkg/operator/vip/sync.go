@@ -14,10 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/controller/message"
-	"github.com/planeguard/planeguard/internal/mandate"
-	"github.com/planeguard/planeguard/internal/stopwatch"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
@@ -31,7 +30,7 @@ const (
 	parallelPools    = 16
 )
 
-func (c *controller) sync(ctx context.Context, syncContext factory.SyncContext) error {
+func (c *reconciler) sync(ctx context.Context, syncContext factory.SyncContext) error {
 	after := func(delay time.Duration) {
 		if delay > 0 {
 			syncContext.Queue().AddAfter(factory.DefaultQueueKey, delay)
@@ -58,7 +57,7 @@ func (c *controller) sync(ctx context.Context, syncContext factory.SyncContext) 
 		}
 		writing.Go(func() error {
 			now := time.Now()
-			clock := stopwatch.NewPass(memories[i].starts, now)
+			clock := controller.NewPass(memories[i].starts, now)
 			if m.Decision == conditional.Delete {
 				plans[i].status = dormant(p, m.Reason, m.Why, now)
 			} else {
@@ -81,7 +80,7 @@ func (c *controller) sync(ctx context.Context, syncContext factory.SyncContext) 
 
 // apply writes one pool's status, which is the record, and only then what follows from it. It returns when to
 // try again, or zero.
-func (c *controller) apply(ctx context.Context, p *pool, wanted plan, decision conditional.Decision, memory *poolMemory) time.Duration {
+func (c *reconciler) apply(ctx context.Context, p *pool, wanted plan, decision conditional.Decision, memory *poolMemory) time.Duration {
 	began := time.Now()
 	resting := began.Before(memory.retryAt)
 	if resting && memory.unrecorded {
@@ -122,7 +121,7 @@ func (c *controller) apply(ctx context.Context, p *pool, wanted plan, decision c
 	return 0
 }
 
-func (c *controller) record(ctx context.Context, p *pool, status v1alpha1.VirtualIPPoolStatus, memory *poolMemory) error {
+func (c *reconciler) record(ctx context.Context, p *pool, status v1alpha1.VirtualIPPoolStatus, memory *poolMemory) error {
 	if equality.Semantic.DeepEqual(status, p.Status) {
 		return nil
 	}
@@ -151,7 +150,7 @@ func (c *controller) record(ctx context.Context, p *pool, status v1alpha1.Virtua
 }
 
 // report rolls the pools up into the operator's conditions.
-func (c *controller) report(ctx context.Context, m mandate.Mandate, plans []plan) error {
+func (c *reconciler) report(ctx context.Context, m controller.Management, plans []plan) error {
 	var unavailable, degraded, progressing conditions.Notes
 	for _, p := range plans {
 		unavailable.Include(p.unavailable)

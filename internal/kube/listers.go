@@ -1,6 +1,4 @@
-// Package cacheunion merges lists that may overlap. A label selector cannot say "or", so a set such as
-// "nodes with either role label" takes one watch or list per selector.
-package cacheunion
+package kube
 
 import (
 	"maps"
@@ -16,8 +14,8 @@ type Lister[T metav1.Object] interface {
 	List(labels.Selector) ([]T, error)
 }
 
-// List returns the objects that match any selector in any lister, as Newest does.
-func List[T metav1.Object](listers []Lister[T], selectors ...labels.Selector) ([]T, error) {
+// ListUnion returns the objects that match any selector in any lister, as Newest does.
+func ListUnion[T metav1.Object](listers []Lister[T], selectors ...labels.Selector) ([]T, error) {
 	var all []T
 	for _, lister := range listers {
 		for _, selector := range selectors {

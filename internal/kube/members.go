@@ -1,5 +1,4 @@
-// Package members knows how control-plane nodes are marked, and how their count is remembered.
-package members
+package kube
 
 import (
 	"strconv"
@@ -13,8 +12,8 @@ const (
 	MasterLabel       = "node-role.kubernetes.io/master"
 )
 
-// Annotation holds the count that a guard remembers.
-const Annotation = "planeguard.dev/members"
+// MembersAnnotation holds the count that a guard remembers.
+const MembersAnnotation = "planeguard.dev/members"
 
 // IsControlPlane reports whether the Node has either label.
 func IsControlPlane(node metav1.Object) bool {
@@ -23,9 +22,9 @@ func IsControlPlane(node metav1.Object) bool {
 	return controlPlane || master
 }
 
-// Remembered returns the count on a guard's object, or zero if there is none that makes sense.
-func Remembered(object metav1.Object) int32 {
-	count, err := strconv.ParseInt(object.GetAnnotations()[Annotation], 10, 16)
+// RememberedMembers returns the count on a guard's object, or zero if there is none that makes sense.
+func RememberedMembers(object metav1.Object) int32 {
+	count, err := strconv.ParseInt(object.GetAnnotations()[MembersAnnotation], 10, 16)
 	if err != nil {
 		return 0
 	}

@@ -1,6 +1,4 @@
-// Package trigger wakes a controller from its informers. library-go's factory never detaches its handlers, which
-// would leak whenever a controller is replaced while its informers live on.
-package trigger
+package controller
 
 import (
 	"context"
@@ -17,19 +15,19 @@ type Trigger struct {
 	Concerns func(metav1.Object) bool
 	// Changed picks the updates. Nil means all.
 	Changed func(before, after metav1.Object) bool
-	// Wake, if set, is called with the object's key, NAME or NAMESPACE/NAME, in place of the Set's.
+	// Wake, if set, is called with the object's key, NAME or NAMESPACE/NAME, in place of the Triggers's.
 	Wake func(key string)
 	// Optional informers are not waited for. One whose API is absent would never sync, and library-go ends
 	// the process over that.
 	Optional bool
 }
 
-// Set is all the triggers of a controller.
-type Set []Trigger
+// Triggers is all the triggers of a controller.
+type Triggers []Trigger
 
 // Optional returns triggers for informers that are not waited for, such as a conditional's.
-func Optional(informers ...factory.Informer) Set {
-	var set Set
+func Optional(informers ...factory.Informer) Triggers {
+	var set Triggers
 	for _, informer := range informers {
 		set = append(set, Trigger{Informer: informer, Optional: true})
 	}
@@ -37,7 +35,7 @@ func Optional(informers ...factory.Informer) Set {
 }
 
 // Awaited returns the informers that must have synced before the controller runs.
-func (s Set) Awaited() []factory.Informer {
+func (s Triggers) Awaited() []factory.Informer {
 	var informers []factory.Informer
 	for _, t := range s {
 		if !t.Optional {
@@ -52,7 +50,7 @@ type detachable interface {
 }
 
 // Run calls wake once, and then for each event that matters until the context ends.
-func (s Set) Run(ctx context.Context, wake func()) error {
+func (s Triggers) Run(ctx context.Context, wake func()) error {
 	for _, t := range s {
 		registration, err := t.Informer.AddEventHandler(t.handler(wake))
 		if err != nil {

@@ -1,5 +1,4 @@
-// Package launch runs a controller whose caches may never sync.
-package launch
+package controller
 
 import (
 	"context"

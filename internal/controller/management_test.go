@@ -1,4 +1,4 @@
-package mandate
+package controller
 
 import (
 	"testing"
@@ -12,7 +12,7 @@ import (
 )
 
 func TestRemovedDeletesNothingForAnOperatorThatIsNotRemovable(t *testing.T) {
-	reader := Reader{Operator: v1helpers.NewFakeOperatorClient(&operatorv1.OperatorSpec{ManagementState: operatorv1.Removed}, &operatorv1.OperatorStatus{}, nil)}
+	reader := ManagementReader{Operator: v1helpers.NewFakeOperatorClient(&operatorv1.OperatorSpec{ManagementState: operatorv1.Removed}, &operatorv1.OperatorStatus{}, nil)}
 	m, err := reader.Read()
 	require.NoError(t, err)
 	require.Equal(t, conditional.Delete, m.Decision)

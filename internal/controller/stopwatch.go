@@ -1,6 +1,4 @@
-// Package stopwatch measures how long facts have stayed true over a controller's passes. It uses the
-// controller's clock alone, so a node with a wrong clock cannot shorten a wait.
-package stopwatch
+package controller
 
 import "time"
 

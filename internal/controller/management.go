@@ -1,5 +1,4 @@
-// Package mandate joins an operator's management state and a controller's conditionals into one answer.
-package mandate
+package controller
 
 import (
 	"sync"
@@ -20,8 +19,8 @@ const (
 	failedRecheck    = 5 * time.Second
 )
 
-// Mandate is what is wanted of a controller now.
-type Mandate struct {
+// Management is what is wanted of a controller now.
+type Management struct {
 	Decision conditional.Decision
 	// Reason and Why explain any decision but Create. Why is a clause that can follow "because".
 	Reason, Why string
@@ -34,24 +33,24 @@ type Mandate struct {
 }
 
 // MessageIfTrue returns the message of a reported condition, or "" unless it is True.
-func (m Mandate) MessageIfTrue(conditionType string) string {
+func (m Management) MessageIfTrue(conditionType string) string {
 	return m.message(conditionType, operatorv1.ConditionTrue)
 }
 
 // MessageIfFalse returns the message of a reported condition, or "" unless it is False.
-func (m Mandate) MessageIfFalse(conditionType string) string {
+func (m Management) MessageIfFalse(conditionType string) string {
 	return m.message(conditionType, operatorv1.ConditionFalse)
 }
 
-func (m Mandate) message(conditionType string, status operatorv1.ConditionStatus) string {
+func (m Management) message(conditionType string, status operatorv1.ConditionStatus) string {
 	if condition := v1helpers.FindOperatorCondition(m.Reported, conditionType); condition != nil && condition.Status == status {
 		return condition.Message
 	}
 	return ""
 }
 
-// Reader asks for the mandate.
-type Reader struct {
+// ManagementReader asks for the mandate.
+type ManagementReader struct {
 	// Operator may be nil, which counts as Managed.
 	Operator    v1helpers.OperatorClient
 	Conditional conditional.Pair
@@ -64,10 +63,10 @@ type Reader struct {
 }
 
 // Read uses only caches.
-func (r *Reader) Read() (Mandate, error) {
+func (r *ManagementReader) Read() (Management, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var m Mandate
+	var m Management
 	if r.Operator != nil {
 		spec, status, _, err := r.Operator.GetOperatorState()
 		if err == nil {

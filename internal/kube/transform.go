@@ -1,13 +1,12 @@
-// Package slim keeps the largest fields that no controller reads out of the caches.
-package slim
+package kube
 
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Object is an informer's transform.
-func Object(item any) (any, error) {
+// DropUnusedFields is an informer's transform.
+func DropUnusedFields(item any) (any, error) {
 	if object, ok := item.(metav1.Object); ok {
 		object.SetManagedFields(nil)
 	}

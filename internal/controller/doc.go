@@ -1,0 +1,2 @@
+// Package controller holds what all of planeguard's controllers share.
+package controller

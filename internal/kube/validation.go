@@ -1,0 +1,27 @@
+package kube
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// RequireFields returns an error for each name that is not present, in order.
+func RequireFields(path *field.Path, present map[string]bool) field.ErrorList {
+	var errs field.ErrorList
+	for _, name := range slices.Sorted(maps.Keys(present)) {
+		if !present[name] {
+			errs = append(errs, field.Required(path.Child(name), ""))
+		}
+	}
+	return errs
+}
+
+// RequireOneOf returns an error unless the value is among the choices.
+func RequireOneOf[T ~string](path *field.Path, value T, choices ...T) field.ErrorList {
+	if slices.Contains(choices, value) {
+		return nil
+	}
+	return field.ErrorList{field.NotSupported(path, value, choices)}
+}
