@@ -9,6 +9,7 @@ import (
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
@@ -22,7 +23,10 @@ const (
 // Management is what is wanted of a controller now.
 type Management struct {
 	Decision conditional.Decision
-	// Reason and Why explain any decision but Create. Why is a clause that can follow "because".
+	// State joins the operator's managementState and the controller's conditionals: Managed keeps the controller's
+	// objects up to date, Unmanaged leaves them as they are, and Removed deletes them.
+	State operatorv1.ManagementState
+	// Reason and Why explain any State but Managed. Why is a clause that can follow "because".
 	Reason, Why string
 	// Failed is whether a conditional could not answer.
 	Failed bool
@@ -30,6 +34,20 @@ type Management struct {
 	Recheck time.Duration
 	// Reported are the conditions now on the operator's resource, which an earlier process may have written.
 	Reported []operatorv1.OperatorCondition
+}
+
+// Finding explains any State but Managed. The consequence is a sentence that "because" can follow.
+func (m Management) Finding(consequence string) conditions.Finding {
+	return conditions.Found(conditions.Reason(m.Reason), "%s because %s", consequence, m.Why)
+}
+
+// ReasonIf returns the reason of a reported condition, or "" unless it has the given status.
+func (m Management) ReasonIf(conditionType string, status operatorv1.ConditionStatus) conditions.Reason {
+	condition := v1helpers.FindOperatorCondition(m.Reported, conditionType)
+	if condition == nil || condition.Status != status {
+		return ""
+	}
+	return conditions.Reason(condition.Reason)
 }
 
 // MessageIfTrue returns the message of a reported condition, or "" unless it is True.
@@ -64,6 +82,12 @@ type ManagementReader struct {
 
 // Read uses only caches.
 func (r *ManagementReader) Read() (Management, error) {
+	m, err := r.read()
+	m.State = [...]operatorv1.ManagementState{operatorv1.Unmanaged, operatorv1.Managed, operatorv1.Removed}[m.Decision]
+	return m, err
+}
+
+func (r *ManagementReader) read() (Management, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var m Management

@@ -18,3 +18,30 @@ func Run(ctx context.Context, controller factory.Controller, factories ...inform
 	}
 	controller.Run(ctx, 1)
 }
+
+// Awaited returns the informers that must have synced before the controller runs.
+func (s Triggers) Awaited() []factory.Informer {
+	var informers []factory.Informer
+	for _, t := range s {
+		if !t.Optional {
+			informers = append(informers, t.Informer)
+		}
+	}
+	return informers
+}
+
+// Run calls wake once, and then for each event that matters until the context ends.
+func (s Triggers) Run(ctx context.Context, wake func()) error {
+	for _, t := range s {
+		registration, err := t.Informer.AddEventHandler(t.handler(wake))
+		if err != nil {
+			return err
+		}
+		if informer, ok := t.Informer.(detachable); ok && registration != nil {
+			defer informer.RemoveEventHandler(registration) //nolint:errcheck // It fails only for another informer's handle.
+		}
+	}
+	wake()
+	<-ctx.Done()
+	return nil
+}

@@ -1,8 +1,6 @@
 package controller
 
 import (
-	"context"
-
 	"github.com/openshift/library-go/pkg/controller/factory"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
@@ -17,8 +15,7 @@ type Trigger struct {
 	Changed func(before, after metav1.Object) bool
 	// Wake, if set, is called with the object's key, NAME or NAMESPACE/NAME, in place of the Triggers's.
 	Wake func(key string)
-	// Optional informers are not waited for. One whose API is absent would never sync, and library-go ends
-	// the process over that.
+	// Optional informers are not waited for, since one whose API is absent would never sync.
 	Optional bool
 }
 
@@ -34,35 +31,39 @@ func Optional(informers ...factory.Informer) Triggers {
 	return set
 }
 
-// Awaited returns the informers that must have synced before the controller runs.
-func (s Triggers) Awaited() []factory.Informer {
-	var informers []factory.Informer
+// required returns a check for each informer that must have synced before the controller runs.
+func (s Triggers) required() []cache.InformerSynced {
+	var checks []cache.InformerSynced
 	for _, t := range s {
 		if !t.Optional {
-			informers = append(informers, t.Informer)
+			checks = append(checks, t.Informer.HasSynced)
 		}
 	}
-	return informers
+	return checks
 }
 
 type detachable interface {
 	RemoveEventHandler(cache.ResourceEventHandlerRegistration) error
 }
 
-// Run calls wake once, and then for each event that matters until the context ends.
-func (s Triggers) Run(ctx context.Context, wake func()) error {
-	for _, t := range s {
-		registration, err := t.Informer.AddEventHandler(t.handler(wake))
+// attach feeds the loop from the informers until detach is called. library-go's factory never detaches its handlers,
+// which would leak whenever a controller is replaced while its informers live on.
+func (s Triggers) attach(l *Loop) (detach func()) {
+	registrations := make([]cache.ResourceEventHandlerRegistration, len(s))
+	for i, t := range s {
+		var err error
+		registrations[i], err = t.Informer.AddEventHandler(t.handler(func() { l.Enqueue(DefaultKey) }))
 		if err != nil {
-			return err
-		}
-		if informer, ok := t.Informer.(detachable); ok && registration != nil {
-			defer informer.RemoveEventHandler(registration) //nolint:errcheck // It fails only for another informer's handle.
+			l.logger.Error(err, "Cannot follow an informer", "controller", l.Name())
 		}
 	}
-	wake()
-	<-ctx.Done()
-	return nil
+	return func() {
+		for i, t := range s {
+			if informer, ok := t.Informer.(detachable); ok && registrations[i] != nil {
+				_ = informer.RemoveEventHandler(registrations[i]) // It fails only for another informer's handle.
+			}
+		}
+	}
 }
 
 func (t Trigger) handler(wakeAll func()) cache.ResourceEventHandler {

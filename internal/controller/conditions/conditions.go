@@ -9,6 +9,7 @@ import (
 
 	operatorv1 "github.com/openshift/api/operator/v1"
 	operatorapply "github.com/openshift/client-go/operator/applyconfigurations/operator/v1"
+	"github.com/openshift/library-go/pkg/controller/factory"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -25,6 +26,11 @@ func New(conditionType string, status bool, reason, message string) operatorv1.O
 		condition.Status = operatorv1.ConditionTrue
 	}
 	return condition
+}
+
+// FieldManager returns the name under which a controller applies its conditions.
+func FieldManager(controllerName string) string {
+	return factory.ControllerFieldManager(controllerName, "reportStatus")
 }
 
 // Apply makes wanted the full set of conditions that the field manager owns; an empty set removes them.

@@ -7,7 +7,7 @@ import (
 	operatorv1 "github.com/openshift/api/operator/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/planeguard/planeguard/internal/livespec"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
@@ -41,7 +41,7 @@ func (c *reconciler) canSucceed(id, leaving identity) bool {
 }
 
 func (c *reconciler) remove(ctx context.Context, planeGuard *v1alpha1.PlaneGuard, id identity, w world) error {
-	if err := livespec.Require(ctx, c.deps.Client, planeGuard); err != nil {
+	if err := kube.RequireCurrentSpec(ctx, c.deps.Client.PlaneguardV1alpha1().PlaneGuards(), planeGuard); err != nil {
 		return err
 	}
 	c.stop(id)

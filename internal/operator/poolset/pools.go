@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/planeguard/planeguard/internal/controller/conditions"
-	"github.com/planeguard/planeguard/internal/livespec"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -67,7 +67,7 @@ func (c *Controller) ensure(ctx context.Context, planeGuard *v1alpha1.PlaneGuard
 	if pool.Annotations[listedBy] == string(planeGuard.UID) && equality.Semantic.DeepEqual(pool.Spec, spec) {
 		return nil
 	}
-	err := livespec.Require(ctx, c.deps.Client, planeGuard)
+	err := kube.RequireCurrentSpec(ctx, c.deps.Client.PlaneguardV1alpha1().PlaneGuards(), planeGuard)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (c *Controller) ensure(ctx context.Context, planeGuard *v1alpha1.PlaneGuard
 }
 
 func (c *Controller) remove(ctx context.Context, planeGuard *v1alpha1.PlaneGuard, pool *v1alpha1.VirtualIPPool) error {
-	if err := livespec.Require(ctx, c.deps.Client, planeGuard); err != nil {
+	if err := kube.RequireCurrentSpec(ctx, c.deps.Client.PlaneguardV1alpha1().PlaneGuards(), planeGuard); err != nil {
 		return err
 	}
 	c.deps.Recorder.Eventf("PoolDeleted", "Deleting pool %s, which the PlaneGuard no longer wants", pool.Name)

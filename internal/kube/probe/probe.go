@@ -1,0 +1,81 @@
+// Package probe checks a server's health as a kubelet does: with no proxy, no credentials and no redirects.
+// It serves the guard's active probe, the virtual IP agent's health check and the operator's API failover.
+package probe
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"syscall"
+	"time"
+)
+
+// maxBody is how much of an answer is read, only so that the connection can be used again.
+const maxBody = 64 << 10
+
+// Result is the outcome of one probe. It never quotes the server, which the reader may have no right to hear, and
+// the same fault always gives the same Result.
+type Result struct {
+	// Failure completes a sentence that starts with the target, such as "answers HTTP 500". It is "" for a pass.
+	Failure string
+	// StatusCode is that of an HTTP answer, or zero if none came.
+	StatusCode int
+	// TimedOut is whether the server was silent, as against refusing.
+	TimedOut bool
+}
+
+// Passed reports whether the server is healthy.
+func (r Result) Passed() bool { return r.Failure == "" }
+
+// NewTransport returns a transport that does not check the server's certificate, which a probe cannot know.
+func NewTransport() *http.Transport {
+	config := &tls.Config{InsecureSkipVerify: true} //nolint:gosec // No secret is sent.
+	return &http.Transport{TLSClientConfig: config, IdleConnTimeout: time.Minute}
+}
+
+// HTTPGet passes on a status from 200 to 399.
+func HTTPGet(ctx context.Context, transport http.RoundTripper, url string, timeout time.Duration) Result {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return Result{Failure: "is not a valid URL"}
+	}
+	request.Header.Set("User-Agent", "planeguard-probe")
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return noAnswer(err)
+	}
+	defer response.Body.Close()
+	_, _ = io.CopyN(io.Discard, response.Body, maxBody) // The status decides.
+	result := Result{StatusCode: response.StatusCode}
+	if response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusBadRequest {
+		result.Failure = fmt.Sprintf("answers HTTP %d", response.StatusCode)
+	}
+	return result
+}
+
+// TCPSocket passes if the address, host:port, accepts a connection.
+func TCPSocket(ctx context.Context, address string, timeout time.Duration) Result {
+	connection, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return noAnswer(err)
+	}
+	_ = connection.Close()
+	return Result{}
+}
+
+func noAnswer(err error) Result {
+	if os.IsTimeout(err) {
+		return Result{Failure: "does not answer", TimedOut: true}
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return Result{Failure: "cannot be reached: " + errno.Error()}
+	}
+	return Result{Failure: "gives no answer in that protocol"}
+}
