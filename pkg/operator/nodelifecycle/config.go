@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
@@ -108,10 +110,18 @@ func (c Config) Validate(path *field.Path) field.ErrorList {
 	return errs
 }
 
+// API is the part of a clientset that the controller uses: Nodes, ConfigMaps, Events and Leases.
+type API interface {
+	CoreV1() coreclient.CoreV1Interface
+	CoordinationV1() coordinationclient.CoordinationV1Interface
+}
+
 // Dependencies are what the controller needs. The caller starts the informer, after [New].
 type Dependencies struct {
 	// Client needs [ClusterRules], and [Config.NamespaceRules].
 	Client kubernetes.Interface
+	// API, if set, is used in place of Client. It is for a caller that has no whole clientset.
+	API API
 	// Provider is asked about machines.
 	Provider Provider
 	// Nodes must hold every selected Node, Ready ones too. [Trim] makes it small.
@@ -127,6 +137,14 @@ type Dependencies struct {
 	OnSummary func(Summary)
 }
 
+// api is how the controller reaches the API server. Nothing else may read Client, which can be nil.
+func (d Dependencies) api() API {
+	if d.API != nil {
+		return d.API
+	}
+	return d.Client
+}
+
 func (d Dependencies) validate() field.ErrorList {
-	return kube.RequireFields(field.NewPath("dependencies"), map[string]bool{"client": d.Client != nil, "provider": d.Provider != nil, "nodes": d.Nodes != nil})
+	return kube.RequireFields(field.NewPath("dependencies"), map[string]bool{"client": d.api() != nil, "provider": d.Provider != nil, "nodes": d.Nodes != nil})
 }

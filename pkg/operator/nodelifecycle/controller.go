@@ -72,7 +72,7 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	c.witness = &witness{asker: c.asker, period: config.RecheckPeriod, ready: func() []*corev1.Node {
 		return slices.DeleteFunc(c.selected(), func(node *corev1.Node) bool { return !kube.IsNodeReady(node) })
 	}}
-	c.budget = &budget{config: config, client: deps.Client.CoreV1().ConfigMaps(config.BudgetNamespace), selected: c.selected}
+	c.budget = &budget{config: config, client: deps.api().CoreV1().ConfigMaps(config.BudgetNamespace), selected: c.selected}
 
 	triggers := append(controller.Optional(deps.Conditional.Informers...), controller.Trigger{
 		Informer: deps.Nodes.Informer(),
@@ -105,7 +105,7 @@ func (c *reconciler) Run(ctx context.Context, _ int) {
 	// The factory leaves its queue running if it is stopped while it waits for the caches.
 	defer c.syncContext.Queue().ShutDown()
 	defer c.reports.Queue().ShutDown()
-	broadcaster.StartRecordingToSink(eventSink{lifetime: ctx, timeout: c.config.Timeout, events: c.deps.Client.CoreV1().Events("")})
+	broadcaster.StartRecordingToSink(eventSink{lifetime: ctx, timeout: c.config.Timeout, events: c.deps.api().CoreV1().Events("")})
 	c.logger = klog.FromContext(ctx)
 	c.nodeEvents = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: kube.NodeCleanupAccount})
 	var reporting sync.WaitGroup

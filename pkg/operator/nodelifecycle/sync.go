@@ -74,7 +74,7 @@ func (c *reconciler) inquire(ctx context.Context, node *corev1.Node, e evidence)
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
 	defer cancel()
-	lease, err := c.deps.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, node.Name, metav1.GetOptions{})
+	lease, err := c.deps.api().CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, node.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		lease, err = nil, nil
 	}
@@ -110,7 +110,7 @@ func (c *reconciler) finish(ctx context.Context, cached *corev1.Node, e evidence
 
 	requestCtx, cancel := context.WithTimeout(ctx, c.config.Timeout)
 	defer cancel()
-	node, err := c.deps.Client.CoreV1().Nodes().Get(requestCtx, cached.Name, metav1.GetOptions{})
+	node, err := c.deps.api().CoreV1().Nodes().Get(requestCtx, cached.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return e, raced()
 	} else if err != nil {
@@ -130,7 +130,7 @@ func (c *reconciler) finish(ctx context.Context, cached *corev1.Node, e evidence
 	}
 	requestCtx, cancel = context.WithTimeout(ctx, c.config.Timeout)
 	defer cancel()
-	err = c.deps.Client.CoreV1().Nodes().Delete(requestCtx, node.Name, metav1.DeleteOptions{
+	err = c.deps.api().CoreV1().Nodes().Delete(requestCtx, node.Name, metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &node.UID, ResourceVersion: &node.ResourceVersion},
 	})
 	// After any other failure the Node may be deleted all the same.
@@ -181,7 +181,7 @@ func (c *reconciler) setTaint(ctx context.Context, node *corev1.Node, wanted boo
 	if err == nil {
 		ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
 		defer cancel()
-		_, err = c.deps.Client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, data, metav1.PatchOptions{})
+		_, err = c.deps.api().CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, data, metav1.PatchOptions{})
 	}
 	// With these the cache is behind, and its catching up brings another look.
 	if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
