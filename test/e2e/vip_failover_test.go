@@ -103,6 +103,13 @@ func TestVIPWithoutAPIServers(t *testing.T) {
 	const probeDelay = "/proc/sys/net/ipv4/neigh/" + kubeadm.FrontSwitch + "/delay_first_probe_time"
 	f.must(os.WriteFile(probeDelay, []byte("60"), 0o600))
 	defer func() { f.must(os.WriteFile(probeDelay, []byte("5"), 0o600)) }()
+	// A stand-in that forwards would pass such a client's packets on to the right node.
+	for _, node := range lab.Nodes {
+		f.must(node.SetFrontForwarding(false))
+		defer func() { f.must(node.SetFrontForwarding(true)) }()
+	}
+	// The routine announcement, every 10 s, would also correct the client in the end.
+	const healPatience = 3 * time.Second
 
 	thaw := freeze(t, lab.Nodes, "kube-apiserver")
 	for end := time.Now().Add(time.Minute); time.Now().Before(end); {
@@ -111,7 +118,7 @@ func TestVIPWithoutAPIServers(t *testing.T) {
 		// Once the stand-in has sent its last announcement, only the healing itself can correct the client.
 		time.Sleep(2 * time.Second)
 		f.must(holder.SetFrontLink(t.Context(), true))
-		client.Await(failoverPatience, traffic.Is(holder.Name))
+		client.Await(healPatience, traffic.Is(holder.Name))
 	}
 	// An agent that restarts needs no API server either.
 	f.must(holder.Signal("planeguard", syscall.SIGKILL, f.agentFlag()))

@@ -88,6 +88,16 @@ func (n *Node) DropFrontCarrier(ctx context.Context) error {
 	return ipBatch(ctx, "link set "+n.Name+"-front down\n")
 }
 
+// SetFrontForwarding says whether the node routes the IPv4 packets that it gets on the second network for an address
+// that it lacks. It does from boot, as every Kubernetes node does, and that hides a client's stale ARP entry.
+func (n *Node) SetFrontForwarding(on bool) error {
+	value := "0"
+	if on {
+		value = "1"
+	}
+	return n.InNetwork(func() error { return writeFile("/proc/sys/net/ipv4/conf/eth1/forwarding", value) })
+}
+
 func patch(ctx context.Context, port, bridge string, up bool) error {
 	if up {
 		return ipBatch(ctx, "link set "+port+" up master "+bridge+"\n")
