@@ -13,13 +13,17 @@ export TOOLS := $(CURDIR)/_output/tools
 export CGO_ENABLED := 0
 export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
 # The race detector needs a C compiler.
-RACE := $(if $(shell command -v gcc || command -v clang),CGO_ENABLED=1 go test -race,go test)
+RACE := $(if $(shell command -v gcc || command -v clang),CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race')
+# make lint runs vet. Left on here, it would analyse every dependency again for each set of flags.
+TEST := test -vet=off
+# The build tag of the cluster tests that only e2e-full runs.
+FULL := full
 LDFLAGS := -ldflags '-s -w -X github.com/planeguard/planeguard/internal/operator/version.stamped=$(VERSION)'
 LINTED := . examples test hack/image hack/tools
 MODULES := $(LINTED) hack/etcd hack/kube hack/lint
 GENERATED := pkg/apis pkg/generated bindata/crds deploy docs/api.md
 
-.PHONY: build image test test-unit test-integration test-packaging demo e2e soak bench tools generate baseline verify lint clean
+.PHONY: build image test test-unit compile-unit test-integration test-packaging demo e2e e2e-full soak bench tools generate baseline verify lint clean
 
 build:
 	go build $(LDFLAGS) -o bin/ ./cmd/...
@@ -35,25 +39,35 @@ image:
 test: test-unit test-integration
 
 test-unit:
-	$(RACE) $(TEST_FLAGS) ./...
+	$(RACE) go $(TEST) $(TEST_FLAGS) ./...
+
+# Compiles what test-unit needs, and links and runs nothing.
+compile-unit:
+	$(RACE) go list -export -test ./... >/dev/null
 
 test-integration: build
 	@hack/binaries.sh >/dev/null
-	go -C test test -count=1 -timeout=20m -parallel=8 $(TEST_FLAGS) ./integration ./internal/soak
+	go -C test $(TEST) -count=1 -timeout=20m -parallel=8 $(TEST_FLAGS) ./integration ./internal/soak
 
 # Needs git and promtool.
 test-packaging: build
 	@hack/binaries.sh >/dev/null
-	go -C test test -count=1 -timeout=20m $(TEST_FLAGS) ./packaging
+	go -C test $(TEST) -count=1 -timeout=20m $(TEST_FLAGS) ./packaging
 
 demo: build
 	@hack/binaries.sh >/dev/null
 	go -C test build -o $(TOOLS)/demo ./demo
 	@$(TOOLS)/demo $(if $(KEEP),--keep)
 
+# One cluster test of each promise.
 e2e: build
 	@hack/binaries.sh >/dev/null
-	go -C test test -count=1 -timeout=40m -v ./e2e $(TEST_FLAGS)
+	go -C test $(TEST) -count=1 -timeout=25m -v ./e2e $(TEST_FLAGS)
+
+# Every cluster test. The upgrade test needs the git history.
+e2e-full: build
+	@hack/binaries.sh >/dev/null
+	go -C test $(TEST) -tags=$(FULL) -count=1 -timeout=60m -v ./e2e $(TEST_FLAGS)
 
 TIME ?= 30m
 # Several, as in SEED=1,2,3, run one after the other on one cluster.
@@ -62,14 +76,14 @@ SEED ?= 1
 GUARD ?= true
 soak: build
 	@hack/binaries.sh >/dev/null
-	go -C test test -count=1 -timeout=0 -v -run='^TestSoak$$' ./e2e -soak-time=$(TIME) -soak-seed=$(SEED) -soak-guard=$(GUARD)
+	go -C test $(TEST) -tags=$(FULL) -count=1 -timeout=0 -v -run='^TestSoak$$' ./e2e -soak-time=$(TIME) -soak-seed=$(SEED) -soak-guard=$(GUARD)
 
 # BENCH picks benchmarks by name. The one that runs the local control plane needs no root.
 BENCH ?= .
 bench: build
 	@hack/binaries.sh >/dev/null
 	go -C test build -o $(TOOLS)/peer ./bench/peer
-	go -C test test -p=1 -timeout=120m -v -run='^$$' -bench='$(BENCH)' -benchtime=1x $(TEST_FLAGS) ./bench/...
+	go -C test $(TEST) -p=1 -timeout=120m -v -run='^$$' -bench='$(BENCH)' -benchtime=1x $(TEST_FLAGS) ./bench/...
 
 tools:
 	go -C hack/tools build -o $(TOOLS)/ tool ./crds
@@ -83,7 +97,8 @@ baseline: tools
 
 lint:
 	go -C hack/lint build -o $(TOOLS)/ tool
-	for module in $(LINTED); do (cd $$module && go vet ./... && $(TOOLS)/golangci-lint run --config $(CURDIR)/.golangci.yaml ./...) || exit 1; done
+	for module in $(LINTED); do (cd $$module && go vet -tags=$(FULL) ./... && \
+		$(TOOLS)/golangci-lint run --build-tags=$(FULL) --config $(CURDIR)/.golangci.yaml ./...) || exit 1; done
 
 verify: lint
 	for module in $(MODULES); do go -C $$module mod tidy -diff || exit 1; done

@@ -17,8 +17,11 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/guestapi"
+	"github.com/planeguard/planeguard/test/internal/kubeadm"
 	"github.com/planeguard/planeguard/test/internal/repo"
 )
+
+const guestPort = 7443
 
 const guestAPIServer = `apiVersion: v1
 kind: Pod
@@ -36,7 +39,7 @@ spec:
   - name: api
     image: %[4]s
     volumeMounts: [{name: pki, mountPath: /pki}]
-    command: [kube-apiserver, --secure-port=7443, "--etcd-servers=http://127.0.0.1:7379", --authorization-mode=RBAC,
+    command: [kube-apiserver, --secure-port=%[5]d, "--etcd-servers=http://127.0.0.1:7379", --authorization-mode=RBAC,
       --token-auth-file=/pki/tokens.csv, --tls-cert-file=/pki/tls.crt, --tls-private-key-file=/pki/tls.key,
       --service-account-issuer=guest, --service-account-key-file=/pki/tls.key, --service-account-signing-key-file=/pki/tls.key]
 `
@@ -45,9 +48,30 @@ func TestAGuestIsReachedThroughItsPool(t *testing.T) {
 	if lab == nil {
 		t.Skip("it needs the network and images of the tests' own cluster")
 	}
-	const namespace, address = "blue", "198.51.100.129"
 	beginWith(t)
 	neverDegraded(t)
+	g := startGuest(t, "blue")
+	g.requireNodeCleanup("stale")
+
+	g.host.Run("delete", "pod", "api", "-n", g.Namespace)
+	g.Delete()
+	g.AwaitGone()
+	require.Empty(t, g.host.Run("get", "vipp", "-n", g.Namespace, "-o", "name"))
+}
+
+// runningGuest is a GuestCluster whose real API server runs in a pod, behind the guest's own pool.
+type runningGuest struct {
+	cluster.Guest
+	pool cluster.Pool
+	// node is where the API server runs.
+	node *kubeadm.Node
+	// host and inside run kubectl on the lab's cluster and on the guest.
+	host, inside cluster.Guard
+}
+
+// startGuest makes a namespace with a reachable guest in it, which has one Ready Node named "api".
+func startGuest(t *testing.T, namespace string) runningGuest {
+	const address = "198.51.100.129"
 	host := guardVia(t, lab.ViaEndpoint)
 	host.Run("create", "namespace", namespace)
 	t.Cleanup(func() {
@@ -55,9 +79,10 @@ func TestAGuestIsReachedThroughItsPool(t *testing.T) {
 		require.NoError(t, err)
 	})
 	host.DumpOnFailure(t, namespace)
-	require.NoError(t, host.Apply(t.Context(), cluster.PlaneGuardWith(preset)+"  addressGrants: [{namespace: blue, cidrs: [198.51.100.128/28]}]"))
-	pool, g := host.Pool(t, namespace, "api"), host.Guest(t, namespace, "blue")
-	pool.Set([]string{address}, anyTaint, "controlPlaneEndpoint: {host: "+address+", port: 7443}", "healthcheck: {httpGet: {port: 7443, path: /readyz}}")
+	require.NoError(t, host.Apply(t.Context(), cluster.PlaneGuardWith(preset)+"  addressGrants: [{namespace: "+namespace+", cidrs: [198.51.100.128/28]}]"))
+	pool, g := host.Pool(t, namespace, "api"), host.Guest(t, namespace, namespace)
+	pool.Set([]string{address}, anyTaint, fmt.Sprintf("controlPlaneEndpoint: {host: %s, port: %d}", address, guestPort),
+		fmt.Sprintf("healthcheck: {httpGet: {port: %d, path: /readyz}}", guestPort))
 	g.Set(cluster.PoolRef("api"), g.SecretRef(), "nodeCleanup: {matchByName: true, confirmFor: 2s, minimumNodeAge: 2s}")
 	endpoint := g.AwaitPhase(v1alpha1.PhaseProvisioned).ControlPlaneEndpoint
 	server := "https://" + net.JoinHostPort(endpoint.Host, fmt.Sprint(endpoint.Port))
@@ -68,8 +93,8 @@ func TestAGuestIsReachedThroughItsPool(t *testing.T) {
 	token := rand.Text()
 	host.Run("create", "secret", "generic", "pki", "-n", namespace,
 		"--from-literal=tls.crt="+string(certificate), "--from-literal=tls.key="+string(key), "--from-literal=tokens.csv="+token+",admin,admin,system:masters")
-	node := lab.Others(lab.Node(pool.AwaitCondition(v1alpha1.PoolReady, no, "Unhealthy:").Addresses[0].PreferredNode))[0]
-	require.NoError(t, host.Apply(t.Context(), fmt.Sprintf(guestAPIServer, namespace, node.Name, lab.ImageOf("etcd"), lab.ImageOf("kube-apiserver"))))
+	node := lab.Others(lab.Node(pool.AwaitCondition(v1alpha1.PoolReady, no, "Unhealthy").Addresses[0].PreferredNode))[0]
+	require.NoError(t, host.Apply(t.Context(), fmt.Sprintf(guestAPIServer, namespace, node.Name, lab.ImageOf("etcd"), lab.ImageOf("kube-apiserver"), guestPort)))
 	pool.AwaitHolder(address, node.Name)
 	g.AwaitCondition(v1alpha1.GuestInfrastructureReady, yes)
 
@@ -82,20 +107,25 @@ func TestAGuestIsReachedThroughItsPool(t *testing.T) {
 	require.NoError(t, admin.Install(t.Context(), planeguard, "guest-account"))
 	g.SetKubeconfig(guestapi.Kubeconfig(server, certificate, strings.TrimSpace(inGuest.Run("create", "token", "planeguard-host", "-n", "kube-system"))))
 
-	// The pod "api" is the machine of the Node "api".
-	for name, ready := range map[string]string{"api": yes, "stale": "Unknown"} {
-		_, err := admin.KubectlWithInput(t.Context(),
-			fmt.Sprintf(`{"apiVersion": "v1", "kind": "Node", "metadata": {"name": %q}, "status": {"conditions": [{"type": "Ready", "status": %q}]}}`, name, ready), "create", "-f", "-")
-		require.NoError(t, err)
-	}
-	cluster.Eventually(t, func() error {
-		nodes := inGuest.Run("get", "nodes", "-o", "jsonpath={.items[*].metadata.name}")
+	running := runningGuest{Guest: g, pool: pool, node: node, host: host, inside: inGuest}
+	running.addNode("api", yes) // Its machine is the pod "api".
+	g.AwaitCondition(v1alpha1.GuestReachable, yes)
+	return running
+}
+
+func (g runningGuest) addNode(name, ready string) {
+	g.T.Helper()
+	const node = `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": %q}, "status": {"conditions": [{"type": "Ready", "status": %q}]}}`
+	_, err := g.inside.KubectlWithInput(g.T.Context(), fmt.Sprintf(node, name, ready), "create", "-f", "-")
+	require.NoError(g.T, err)
+}
+
+// requireNodeCleanup adds a Node that has no machine, and waits until it alone is deleted.
+func (g runningGuest) requireNodeCleanup(name string) {
+	g.T.Helper()
+	g.addNode(name, "Unknown")
+	cluster.Eventually(g.T, func() error {
+		nodes := g.inside.Run("get", "nodes", "-o", "jsonpath={.items[*].metadata.name}")
 		return cluster.Expect(nodes == "api", "the guest's Nodes are %q", nodes)
 	})
-	g.AwaitCondition(v1alpha1.GuestReachable, yes)
-
-	host.Run("delete", "pod", "api", "-n", namespace)
-	g.Delete()
-	g.AwaitGone()
-	require.Empty(t, host.Run("get", "vipp", "-n", namespace, "-o", "name"))
 }

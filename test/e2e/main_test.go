@@ -1,10 +1,13 @@
 // Package e2e installs planeguard from its image and manifests on a real kubeadm cluster, and breaks things.
 //
+// Without a build tag it has one test of each promise, which CI runs. The tag "full" adds all the others.
+//
 // By default it starts its own cluster, which needs root. With E2E_KUBECONFIG, E2E_IMAGE and E2E_UPGRADE_IMAGE
 // it uses that cluster instead, drains its control-plane nodes, and skips the tests that break machines.
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,6 +35,8 @@ const (
 var (
 	// lab is nil on a cluster that the user has named.
 	lab *kubeadm.Lab
+	// labOptions are what the tests of this build need from the lab.
+	labOptions kubeadm.Options
 	// servers are the ways to the API: in the lab, one for each node.
 	servers             []*cluster.Cluster
 	masters             []string
@@ -44,14 +49,19 @@ func TestMain(m *testing.M) {
 	if kubeconfig := os.Getenv("E2E_KUBECONFIG"); kubeconfig != "" {
 		os.Exit(run(m, connect(kubeconfig)))
 	}
-	kubeadm.Main(kubeadm.Options{}, func(started *kubeadm.Lab) int {
+	pause, err := time.ParseDuration(cmp.Or(os.Getenv("E2E_PAUSE"), "0"))
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "E2E_PAUSE must be a duration, such as 10m:", err)
+		os.Exit(1)
+	}
+	kubeadm.Main(labOptions, func(started *kubeadm.Lab) int {
 		lab, image, upgradeImage = started, kubeadm.Image, kubeadm.UpgradeImage
 		for _, node := range lab.Nodes {
 			servers = append(servers, node.Cluster)
 		}
-		if hold, err := time.ParseDuration(os.Getenv("E2E_HOLD")); err == nil {
-			fmt.Printf("Holding for %s. Enter this process's network with nsenter, and use KUBECONFIG=%s\n", hold, servers[0].Kubeconfig)
-			time.Sleep(hold)
+		if pause > 0 {
+			fmt.Printf("Pausing for %s. Enter this process's network with nsenter, and use KUBECONFIG=%s\n", pause, servers[0].Kubeconfig)
+			time.Sleep(pause)
 		}
 		return run(m, nil)
 	})

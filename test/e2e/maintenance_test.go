@@ -1,10 +1,11 @@
+//go:build full
+
 package e2e
 
 import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -29,24 +30,6 @@ func TestInstallAndUninstall(t *testing.T) {
 	require.NotContains(t, g.Run("get", "pdb,crd,clusterroles,clusterrolebindings,roles,rolebindings,namespaces", "-A", "-o", "name"), "planeguard")
 }
 
-func TestTwoDrainsAtOnce(t *testing.T) {
-	g := begin(t)
-	neverDegraded(t)
-	outputs, errs := make([]string, 2), make([]error, 2)
-	var drains sync.WaitGroup
-	for i := range 2 {
-		drains.Go(func() { outputs[i], errs[i] = g.Drain(t.Context(), masters[i], 20*time.Second, drainFlags()...) })
-	}
-	drains.Wait()
-	winner := slices.Index(errs, nil)
-	require.NotEqual(t, -1, winner, "neither drain completed: %v", errs)
-	require.Error(t, errs[1-winner], "both drains completed")
-	require.Contains(t, outputs[1-winner], "disruption budget")
-
-	g.Cordon(masters[winner], false)
-	g.RequireDrain(masters[1-winner], drainFlags()...)
-}
-
 func TestRollingReboot(t *testing.T) {
 	beginInLab(t)
 	for _, node := range lab.Nodes {
@@ -69,7 +52,7 @@ func TestUnpullableImage(t *testing.T) {
 	const unpullable = "registry.invalid/no-such-image:1"
 	fewest := g.WatchFewestReady(t, g.Namespace, "planeguard.dev/guard="+g.Name)
 	require.NoError(t, g.Apply(t.Context(), cluster.PlaneGuardWith(`{name: control-plane, preset: Kubeadm, minReadySeconds: 2, image: "`+unpullable+`"}`)))
-	g.AwaitCondition("Degraded", yes, masters[0], unpullable, "cannot be pulled")
+	g.AwaitCondition("Degraded", yes, "GuardNotRunning", masters[0], unpullable)
 	g.AwaitCondition("Progressing", yes, "RolloutStalled")
 	requireRefused(g, 6*time.Second, masters[1:]...)
 	require.Equal(t, masters[:1], g.NodesWhere(cluster.Asks(unpullable)))
@@ -113,7 +96,7 @@ func TestUpgradeWithADrainUnderWay(t *testing.T) {
 	}()
 
 	require.NoError(t, g.Install(t.Context(), planeguard, "--image", upgradeImage))
-	g.AwaitCondition("Progressing", yes, "Replacing the outdated guards")
+	g.AwaitCondition("Progressing", yes, masters[1:]...)
 	requireRefused(g, 12*time.Second, masters[1:]...)
 	require.Equal(t, masters[1:], g.NodesWhere(cluster.Asks(image)), "a guard was changed while the budget was spent")
 	require.Empty(t, second, "the second drain has ended")

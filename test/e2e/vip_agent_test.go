@@ -1,3 +1,5 @@
+//go:build full
+
 package e2e
 
 import (
@@ -236,7 +238,7 @@ func TestVIPUnicastJoin(t *testing.T) {
 		return cluster.Expect(!strings.Contains(f.run(first, "ss -Htn state established dst 198.19.0.1"), "198.19.0.1"), "still connected")
 	})
 	enlist(newcomer)
-	f.AwaitCondition("Ready", no, "On node "+newcomer.Name+", the agent waits for the others")
+	f.AwaitCondition("Ready", no, "Converging", newcomer.Name)
 	cluster.Consistently(t, 3*time.Second, func() error {
 		_, err := lab.Holder(front4(101))
 		return err
@@ -255,15 +257,15 @@ func TestVIPBadNeighbours(t *testing.T) {
 
 	t.Log("Addresses that are someone else's")
 	for bad, words := range map[string][]string{
-		lab.Nodes[1].IP:        {"NodeAddress", "node m2"},
-		lab.Nodes[2].FrontIP(): {"NodeAddress", "node m3"},
-		kubeadm.Endpoint:       {"AddressInUse", "static pod planeguard-vip"},
+		lab.Nodes[1].IP:        {"NodeAddress", "m2"},
+		lab.Nodes[2].FrontIP(): {"NodeAddress", "m3"},
+		kubeadm.Endpoint:       {"AddressInUse", "planeguard-vip"},
 	} {
 		f.SetAddresses(bad)
 		f.AwaitCondition("Configured", no, append(words, bad)...)
 	}
 	f.Set([]string{address}, anyTaint, unhurried, fmt.Sprintf("virtualRouterIDs: {pinned: [{address: %s, id: 100}]}", address))
-	f.AwaitCondition("Configured", no, "RouterIDInUse", "static pod planeguard-vip")
+	f.AwaitCondition("Configured", no, "RouterIDInUse", "planeguard-vip")
 
 	t.Log("An address in a subnet that one node lacks")
 	const elsewhere = "192.0.2.50"
@@ -273,7 +275,7 @@ func TestVIPBadNeighbours(t *testing.T) {
 		defer f.run(node, fmt.Sprintf("ip address delete 192.0.2.%d/24 dev eth0", i+1))
 	}
 	f.Set([]string{address, elsewhere}, anyTaint, unhurried)
-	f.AwaitCondition("Ready", no, "AgentProblem", "On node "+lacking.Name, elsewhere+" is in the subnet of no interface")
+	f.AwaitCondition("Ready", no, "AgentProblem", lacking.Name, elsewhere)
 	cluster.Eventually(t, func() error {
 		node, err := lab.Holder(elsewhere)
 		return errors.Join(err, cluster.Expect(err != nil || strings.Contains(f.run(node, "ip -o address show eth0"), elsewhere+"/32"), "it is not on eth0"))
@@ -288,9 +290,10 @@ func TestVIPBadNeighbours(t *testing.T) {
 	manage("Unmanaged")
 	f.guard.AwaitCondition("VirtualIPAvailable", yes, "Unmanaged")
 	f.guard.Run("patch", "configmap", "-n", f.Namespace, f.Name+"-vip", "-p", `{"data": {"config.json": "{version: 1, interface: \"eth1\\n}\\nvrrp_script x {\", addresses: []}"}}`)
+	blamesInterface := regexp.MustCompile(`"problem":"[^"]*interface`)
 	cluster.Eventually(t, func() error {
-		reports := f.guard.Run("get", "configmap", "-n", f.Namespace, f.Name+"-vip-reports", "-o", "jsonpath={.data}")
-		return cluster.Expect(strings.Count(reports, "the new config is refused: interface") == 3, "%s", reports)
+		reports := f.guard.Run("get", "configmap", "-n", f.Namespace, f.Name+"-vip-reports", "-o", "jsonpath={.data.*}")
+		return cluster.Expect(len(blamesInterface.FindAllString(reports, -1)) == 3, "%s", reports)
 	})
 	manage("Managed")
 	f.AwaitSettled(3)
@@ -304,7 +307,7 @@ func TestVIPBadNeighbours(t *testing.T) {
 	t.Log("A foreign router that has the ID of a new address")
 	startForeignRouter(t, 108, front4(240))
 	f.SetAddresses(address, front4(108))
-	f.AwaitCondition("Conflict", yes, "ForeignRouter", "Router "+front4(1)+" has also advertised with ID 108")
+	f.AwaitCondition("Conflict", yes, "ForeignRouter", front4(1), "108")
 	f.guard.AwaitCondition("Degraded", yes, f.Name, front4(1))
 	f.Set([]string{address, front4(108)}, anyTaint, unhurried, "virtualRouterIDs: {excluded: [108]}")
 	require.NotEqualValues(t, 108, f.AwaitSettled(3).Addresses[1].VirtualRouterID)

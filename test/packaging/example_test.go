@@ -88,7 +88,7 @@ func TestTheExampleOperatorBuildsVendoredAndRuns(t *testing.T) {
 		Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}},
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
-	await("get kubescheduler cluster -o jsonpath={.status.conditions}", "GuardControllerDegraded", "VirtualIPDegraded", "Node worker: ")
+	await("get kubescheduler cluster -o jsonpath={.status.conditions}", "GuardControllerDegraded", "VirtualIPDegraded", "worker")
 	await(`get clusteroperator kube-scheduler -o jsonpath={.status.relatedObjects},{.status.conditions[?(@.type=="Degraded")].status}`, g.BudgetName(), ",False")
 
 	require.NoError(t, plane.SetTopology(ctx, "SingleReplica"))

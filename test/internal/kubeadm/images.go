@@ -25,6 +25,14 @@ const (
 // ImageOf returns the image of etcd or of one of Kubernetes' own static pods.
 func (l *Lab) ImageOf(program string) string { return Registry + "/" + program + ":" + l.version }
 
+// Release returns the planeguard program and the image of one of Options.Releases.
+func (l *Lab) Release(commit string) (program, image string) {
+	return releaseProgram(l.dir, commit), releaseImage(commit)
+}
+
+func releaseProgram(dir, commit string) string { return filepath.Join(dir, "planeguard-"+commit) }
+func releaseImage(commit string) string        { return Registry + "/planeguard:" + commit }
+
 const sandboxImage = Registry + "/pause:1"
 
 // prepare does what needs the network: it fetches the programs and builds every image into dir/images.
@@ -38,6 +46,21 @@ func prepare(ctx context.Context, dir string, options Options) (kubeBin string, 
 	fmt.Println("Building images")
 	archive := func(image string) string {
 		return filepath.Join(dir, "images", strings.NewReplacer("/", "-", ":", "-").Replace(image)+".tar")
+	}
+	if err := os.Mkdir(filepath.Join(dir, "images"), 0o750); err != nil {
+		return "", err
+	}
+	for _, commit := range options.Releases {
+		built, err := repo.Release(commit, releaseImage(commit))
+		if err != nil {
+			return "", err
+		}
+		if err := errors.Join(
+			os.Symlink(filepath.Join(built, "image.tar"), archive(releaseImage(commit))),
+			os.Symlink(filepath.Join(built, "planeguard"), releaseProgram(dir, commit)),
+		); err != nil {
+			return "", err
+		}
 	}
 	for _, image := range []string{Image, UpgradeImage} {
 		_, tag, _ := strings.Cut(image, ":")

@@ -34,6 +34,8 @@ const (
 type Options struct {
 	// Images are more to load, each made of files given as SOURCE or SOURCE=DESTINATION.
 	Images map[string][]string
+	// Releases are commits whose images are loaded too. Lab.Release finds them.
+	Releases []string
 	// OpenScheduler makes kube-scheduler listen on every address, not only loopback.
 	OpenScheduler bool
 }

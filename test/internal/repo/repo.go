@@ -10,7 +10,7 @@ import (
 	"sync"
 )
 
-// root is the checkout that holds the working directory.
+// root is the checkout that contains the working directory.
 var root = sync.OnceValue(func() string {
 	dir, _ := os.Getwd()
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
@@ -35,6 +35,11 @@ func KubeBin() (string, error) {
 func Planeguard() (string, error) {
 	_, err := run("make", "--silent", "build")
 	return Path("bin", "planeguard"), err
+}
+
+// Release returns the folder of a released commit's planeguard program and image.tar, which it builds on first use.
+func Release(commit, image string) (string, error) {
+	return run(Path("hack", "release.sh"), commit, image)
 }
 
 // ModuleDir returns the folder of a module that planeguard depends on.

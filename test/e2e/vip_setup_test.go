@@ -40,7 +40,7 @@ type front struct {
 func front4(host int) string { return fmt.Sprint(kubeadm.Front4, host) }
 func front6(host int) string { return fmt.Sprint(kubeadm.Front6, host) }
 
-var notInName = regexp.MustCompile(`[^a-z]+`)
+var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // beginFront is for a test that needs the lab's network. It may make the operator Degraded.
 func beginFront(t *testing.T) front {
@@ -48,7 +48,12 @@ func beginFront(t *testing.T) front {
 	if lab == nil {
 		t.Skip("it needs the network of the tests' own cluster")
 	}
-	g := beginWith(t)
+	return addFront(t, beginWith(t))
+}
+
+// addFront is beginFront for a cluster in which the product is installed already.
+func addFront(t *testing.T, g cluster.Guard) front {
+	t.Helper()
 	services, err := traffic.Serve(lab.Nodes)
 	require.NoError(t, err)
 	t.Cleanup(services.Kill)

@@ -25,9 +25,15 @@ func begin(t *testing.T) cluster.Guard {
 
 func beginWith(t *testing.T, clients ...func(*testing.T)) cluster.Guard {
 	t.Helper()
+	return beginFrom(t, planeguard, image, clients...)
+}
+
+// beginFrom installs the manifests that the program prints for the image.
+func beginFrom(t *testing.T, program, image string, clients ...func(*testing.T)) cluster.Guard {
+	t.Helper()
 	g := guardVia(t, servers[0])
 	t.Cleanup(func() { mend(t) })
-	cluster.Eventually(t, func() error { return g.Install(t.Context(), planeguard, "--image", image) })
+	cluster.Eventually(t, func() error { return g.Install(t.Context(), program, "--image", image) })
 	cluster.Eventually(t, func() error { return g.Apply(t.Context(), cluster.PlaneGuardWith(preset)) })
 	g.AwaitCalm(3)
 	for _, start := range clients {

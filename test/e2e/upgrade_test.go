@@ -1,0 +1,241 @@
+//go:build full
+
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/test/internal/cluster"
+	"github.com/planeguard/planeguard/test/internal/traffic"
+)
+
+// releases are the commits that a cluster must be able to upgrade from. Add the commit of each new release here.
+var releases = []string{"ee133bc"}
+
+func init() { labOptions.Releases = releases }
+
+// ownResources are the product's custom resources.
+var ownResources = []string{"planeguards", "virtualippools", "guestclusters"}
+
+// longestHandover is less than the 1.5 s in which a standby would take over from an agent that has simply vanished.
+const longestHandover = time.Second
+
+func TestUpgrade(t *testing.T) {
+	if lab == nil {
+		t.Skip("it needs the network and images of the tests' own cluster")
+	}
+	for _, commit := range releases {
+		t.Run(commit, func(t *testing.T) { upgradeFrom(t, commit) })
+	}
+}
+
+func upgradeFrom(t *testing.T, commit string) {
+	require.NoError(t, uninstall(t.Context()))
+	oldProgram, oldImage := lab.Release(commit)
+	g := beginFrom(t, oldProgram, oldImage, keepWriting)
+	f := addFront(t, g)
+	f.Set([]string{front4(101), front6(102)}, anyTaint, healthcheck, unhurried)
+	guest := startGuest(t, "upgrade-"+commit)
+	// While the agent on the API server's node is replaced, the guest's address is on another node.
+	for _, node := range lab.Others(guest.node) {
+		traffic.Relay(t, node, guest.node, guestPort)
+	}
+	pools := []cluster.Pool{f.Pool, guest.pool}
+	var addresses [][]v1alpha1.AddressStatus
+	for _, pool := range pools {
+		addresses = append(addresses, pool.AwaitSettled(3).Addresses)
+	}
+	guest.requireNodeCleanup("stale-before")
+	guest.AwaitCondition(v1alpha1.GuestReachable, yes)
+	awaitEverythingRuns(g, oldImage, pools)
+
+	before := storedResources(t)
+	budget, err := g.Budget()
+	require.NoError(t, err)
+	fewest := g.WatchFewestReady(t, g.Namespace, "planeguard.dev/guard="+g.Name)
+	changes := watchConditions(t)
+	client4, _ := f.probe(front4(101))
+	client6, _ := f.probe(front6(102))
+
+	// As docs/install.md has it: the new manifests are applied, and nothing else.
+	require.NoError(t, g.Install(t.Context(), planeguard, "--image", image))
+	awaitEverythingRuns(g, image, pools)
+	cluster.Eventually(t, func() error {
+		version := g.Run("get", "planeguard", "cluster", "-o", "jsonpath={.status.version}")
+		return cluster.Expect(version != "" && version != commit, "status.version is %q", version)
+	})
+	require.NotContains(t, g.Run("get", "pods", "-A", "-o", "jsonpath={.items[*].spec.containers[*].image}"), oldImage)
+	guest.requireNodeCleanup("stale-after")
+
+	assert.GreaterOrEqual(t, fewest(), 2, "the fewest Ready guards during the upgrade")
+	for _, client := range []*traffic.Client{client4, client6} {
+		client.Await(failoverPatience, traffic.IsNot(""))
+		t.Logf("served by %v in turn, with a longest outage of %s", client.Servers(), client.Outage())
+		assert.Less(t, client.Outage(), longestHandover, "an address was down")
+	}
+	for _, change := range changes() {
+		t.Log(change)
+		assert.False(t, change.isFlap(), "a condition flapped: %s", change)
+	}
+
+	after := storedResources(t)
+	require.Len(t, after, len(before))
+	for name, old := range before {
+		require.Contains(t, after, name)
+		assert.Equal(t, old.GetUID(), after[name].GetUID(), name)
+		assert.Subset(t, after[name].GetFinalizers(), old.GetFinalizers(), name)
+		assert.Equal(t, old.GetOwnerReferences(), after[name].GetOwnerReferences(), name)
+		// A new field may appear with its default, but none may go or change.
+		oldSpec, newSpec := old.Object["spec"], after[name].Object["spec"]
+		assert.True(t, equality.Semantic.DeepDerivative(oldSpec, newSpec), "the spec of %s was %v, and is %v", name, oldSpec, newSpec)
+	}
+	for i, pool := range pools {
+		for _, old := range addresses[i] {
+			assert.Equal(t, old.VirtualRouterID, cluster.Entry(pool.Status(), old.Address).VirtualRouterID, old.Address)
+		}
+	}
+	newBudget, err := g.Budget()
+	require.NoError(t, err)
+	assert.Equal(t, budget.UID, newBudget.UID, "the budget was deleted for a time")
+	// The new schemas accept what the old ones stored.
+	g.Run("annotate", strings.Join(ownResources, ","), "--all", "-A", "--dry-run=server", "e2e=upgraded")
+	assert.Equal(t, v1alpha1.PhaseProvisioned, guest.AwaitCondition(v1alpha1.GuestReachable, yes).Phase)
+}
+
+// awaitEverythingRuns waits until the operator, the guards and the pools' agents run the image, and all is settled.
+func awaitEverythingRuns(g cluster.Guard, image string, pools []cluster.Pool) {
+	g.T.Helper()
+	g.AwaitPods(3, cluster.Runs(image))
+	for _, pool := range pools {
+		cluster.Eventually(g.T, func() error {
+			agents := pool.Agents()
+			for _, node := range masters {
+				if agents[node] == nil || !cluster.Runs(image)(agents[node]) {
+					return fmt.Errorf("the agent of pool %s on %s does not run %s", pool.Name, node, image)
+				}
+			}
+			return nil
+		})
+		pool.AwaitSettled(3)
+	}
+	g.AwaitCalm(3)
+	cluster.Eventually(g.T, func() error {
+		images := g.Run("get", "pods", "-n", cluster.OperatorNamespace, "-l", "app.kubernetes.io/component=operator",
+			"-o", "jsonpath={.items[*].status.containerStatuses[*].image}")
+		return cluster.Expect(images == image+" "+image, "the operator runs %s", images)
+	})
+}
+
+// storedResources returns every object of ownResources, by kind, namespace and name.
+func storedResources(t *testing.T) map[string]*unstructured.Unstructured {
+	client, objects := dynamic.NewForConfigOrDie(servers[0].Config), map[string]*unstructured.Unstructured{}
+	for _, resource := range ownResources {
+		list, err := client.Resource(v1alpha1.SchemeGroupVersion.WithResource(resource)).List(t.Context(), metav1.ListOptions{})
+		require.NoError(t, err)
+		require.NotEmpty(t, list.Items, resource)
+		for _, object := range list.Items {
+			objects[fullName(&object)] = &object
+		}
+	}
+	return objects
+}
+
+func fullName(object *unstructured.Unstructured) string {
+	return object.GetKind() + " " + cache.MetaObjectToName(object).String()
+}
+
+// conditionChange is a condition whose status has changed. The status of one that is absent is empty.
+type conditionChange struct {
+	kind, object, conditionType string
+	from, to, why               string
+}
+
+func (c conditionChange) String() string {
+	return fmt.Sprintf("%s: %s went from %q to %q (%s)", c.object, c.conditionType, c.from, c.to, c.why)
+}
+
+// isFlap reports whether an upgrade must not make this change.
+func (c conditionChange) isFlap() bool {
+	switch {
+	case c.from == "":
+		// A later release may add a condition, but not one that tells of a fault.
+		return strings.HasSuffix(c.conditionType, "Degraded") && c.to == yes || strings.HasSuffix(c.conditionType, "Available") && c.to == no
+	case c.kind == "PlaneGuard":
+		// A rollout shows as progress, and drains wait while a guard restarts.
+		return !strings.HasSuffix(c.conditionType, "Progressing") && !strings.HasSuffix(c.conditionType, "DrainAllowed")
+	case c.kind == "VirtualIPPool":
+		// A pool is not Ready while it lacks an agent.
+		return c.conditionType != v1alpha1.PoolReady
+	}
+	return true
+}
+
+// watchConditions follows the conditions of ownResources. The function that it returns lists the changes since.
+func watchConditions(t *testing.T) func() []conditionChange {
+	var mu sync.Mutex
+	var changes []conditionChange
+	compare := func(oldItem, newItem any) {
+		mu.Lock()
+		defer mu.Unlock()
+		object := newItem.(*unstructured.Unstructured)
+		before, after := conditionsOf(oldItem.(*unstructured.Unstructured)), conditionsOf(object)
+		for conditionType := range sets.KeySet(before).Union(sets.KeySet(after)) {
+			was, is := before[conditionType], after[conditionType]
+			if was.Status != is.Status {
+				changes = append(changes, conditionChange{
+					kind: object.GetKind(), object: fullName(object), conditionType: conditionType,
+					from: string(was.Status), to: string(is.Status), why: is.Reason + ": " + is.Message,
+				})
+			}
+		}
+	}
+	factory := dynamicinformer.NewDynamicSharedInformerFactory(dynamic.NewForConfigOrDie(servers[0].Config), 0)
+	for _, resource := range ownResources {
+		informer := factory.ForResource(v1alpha1.SchemeGroupVersion.WithResource(resource)).Informer()
+		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: compare})
+		require.NoError(t, err)
+	}
+	factory.Start(t.Context().Done())
+	for resource, synced := range factory.WaitForCacheSync(t.Context().Done()) {
+		require.True(t, synced, resource)
+	}
+	return func() []conditionChange {
+		mu.Lock()
+		defer mu.Unlock()
+		return slices.Clone(changes)
+	}
+}
+
+// conditionsOf returns an object's conditions by type.
+func conditionsOf(object *unstructured.Unstructured) map[string]metav1.Condition {
+	var typed struct {
+		Status struct {
+			Conditions []metav1.Condition `json:"conditions"`
+		} `json:"status"`
+	}
+	// The schemas of all three resources require conditions of this shape.
+	utilruntime.Must(runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed))
+	byType := map[string]metav1.Condition{}
+	for _, condition := range typed.Status.Conditions {
+		byType[condition.Type] = condition
+	}
+	return byType
+}
