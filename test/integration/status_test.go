@@ -171,7 +171,7 @@ func TestStatusAndMetricsCoverPoolsGuestsAndCleanup(t *testing.T) {
 			require.Contains(t, scraped, "# TYPE "+name+" gauge")
 		}
 	}
-	in.viewer().await(0, `(?s)198.51.100.100 +planeguard-system/api +<none> .*`+nodes.name+`/blue +Provisioned +- +yes.*-dead\d +`+nodes.name+`/blue +BudgetSpent \(held back\)`)
+	in.viewer().await(0, `(?s)198.51.100.100 +planeguard-system/api +<none> .*`+nodes.name+`/blue +Provisioned +- +yes.*-dead\d +`+nodes.name+`/blue +BudgetSpent \(blocked\)`)
 
 	g.Delete()
 	await(func() bool { return !strings.Contains(scraped, guest) && strings.Contains(scraped, guard) })

@@ -4,6 +4,7 @@ package manifests
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -25,41 +26,93 @@ import (
 // Namespace is where the operator is installed.
 const Namespace = "planeguard-system"
 
-const name = "planeguard"
+const (
+	name        = "planeguard"
+	crdAssets   = "crds/*.yaml"
+	alertsAsset = "install/alerts.yaml"
+)
 
-// Options vary the install.
+// Options are the flags of the manifests command.
 type Options struct {
-	// Image is the operator's image.
-	Image string
-	// GuardNamespaces confines the guards' rights. Empty means every namespace.
-	GuardNamespaces []string
-	// PoolNamespaces confines the pools' rights to these and the operator's own. Empty means every namespace,
-	// unless the guards are confined.
-	PoolNamespaces []string
-	// GuestNamespaces confines the guests' rights. Empty means every namespace, or none if anything else is confined.
-	GuestNamespaces []string
+	Image    string
+	OnlyCRDs bool
+	// Each of these has the values of one flag, and each value may list several names with commas.
+	GuardNamespaces, PoolNamespaces, GuestNamespaces []string
 }
 
-func (o Options) validate() error {
-	errs := []error{validateImage(o.Image)}
-	for _, namespace := range o.GuardNamespaces {
-		errs = append(errs, validateDNSLabel("--guard-namespaces", namespace))
+// Write writes the whole install as a YAML stream, or nothing if the options are bad.
+func Write(out io.Writer, options Options) error {
+	if options.OnlyCRDs {
+		return writeAssets(out, crdAssets)
 	}
-	for _, namespace := range o.PoolNamespaces {
-		errs = append(errs, validateDNSLabel("--pool-namespaces", namespace))
+	guards, guardsErr := parseNamespaces("--guard-namespaces", options.GuardNamespaces)
+	pools, poolsErr := parseNamespaces("--pool-namespaces", options.PoolNamespaces)
+	guests, guestsErr := parseNamespaces("--guest-namespaces", options.GuestNamespaces)
+	if err := errors.Join(validateImage(options.Image), guardsErr, poolsErr, guestsErr); err != nil {
+		return err
 	}
-	for _, namespace := range o.GuestNamespaces {
-		errs = append(errs, validateDNSLabel("--guest-namespaces", namespace))
+	deployment := bindata.MustDecode[appsv1.Deployment]("install/deployment.yaml")
+	deployment.ObjectMeta = meta(Namespace, deployment.Name)
+	deployment.Spec.Template.Spec.Containers[0].Image = options.Image
+
+	namespace := &corev1.Namespace{ObjectMeta: meta("", Namespace)}
+	// The agents of virtual IP pools need this. The operator itself meets the restricted level.
+	namespace.Labels["pod-security.kubernetes.io/enforce"] = "privileged"
+	objects := append([]runtime.Object{namespace}, operatorRBAC(guards, pools, guests)...)
+
+	if err := writeAssets(out, crdAssets); err != nil {
+		return err
 	}
-	return errors.Join(errs...)
+	return writeObjects(out, append(objects, deployment))
+}
+
+// WriteAlerts writes a Prometheus rule file, or the same rules as a PrometheusRule.
+func WriteAlerts(out io.Writer, asResource bool) error {
+	if !asResource {
+		return writeAssets(out, alertsAsset)
+	}
+	data, err := yaml.Marshal(struct {
+		metav1.TypeMeta
+		Metadata metav1.ObjectMeta `json:"metadata"`
+		Spec     *json.RawMessage  `json:"spec"`
+	}{
+		TypeMeta: metav1.TypeMeta{APIVersion: "monitoring.coreos.com/v1", Kind: "PrometheusRule"},
+		Metadata: meta(Namespace, name),
+		Spec:     bindata.MustDecode[json.RawMessage](alertsAsset),
+	})
+	if err == nil {
+		_, err = out.Write(data)
+	}
+	return err
+}
+
+// parseNamespaces refuses an empty name, which an unset shell variable gives, because an empty list means every
+// namespace.
+func parseNamespaces(flag string, values []string) (namespaces []string, err error) {
+	for _, value := range values {
+		for item := range strings.SplitSeq(value, ",") {
+			namespace := strings.Trim(strings.TrimSpace(item), `"`)
+			if namespace == "" {
+				return nil, fmt.Errorf("%s has an empty name in %q: name each namespace, as in a,b", flag, value)
+			}
+			if len(strings.Fields(namespace)) > 1 {
+				return nil, fmt.Errorf("%s %q: separate namespaces with commas", flag, value)
+			}
+			if err := validateDNSLabel(flag, namespace); err != nil {
+				return nil, err
+			}
+			namespaces = append(namespaces, namespace)
+		}
+	}
+	return namespaces, nil
 }
 
 func validateImage(image string) error {
-	if image == "" {
-		return errors.New("--image is required")
+	if strings.TrimSpace(image) == "" {
+		return errors.New("--image is required: name the planeguard image, such as example.com/planeguard:v1")
 	}
 	if _, err := reference.ParseNormalizedNamed(image); err != nil {
-		return fmt.Errorf("--image %q: %w", image, err)
+		return fmt.Errorf("--image %q: %w; it should look like example.com/planeguard:v1", image, err)
 	}
 	return nil
 }
@@ -71,9 +124,9 @@ func validateDNSLabel(flag, value string) error {
 	return nil
 }
 
-// WriteCRDs writes the CRDs as a YAML stream.
-func WriteCRDs(out io.Writer) error {
-	files, err := fs.Glob(bindata.FS, "crds/*.yaml")
+// writeAssets writes the embedded files that match the pattern.
+func writeAssets(out io.Writer, pattern string) error {
+	files, err := fs.Glob(bindata.FS, pattern)
 	if err != nil {
 		return err
 	}
@@ -87,27 +140,6 @@ func WriteCRDs(out io.Writer) error {
 		}
 	}
 	return nil
-}
-
-// Write writes the whole install as a YAML stream, or nothing if the options are bad.
-func Write(out io.Writer, options Options) error {
-	if err := options.validate(); err != nil {
-		return err
-	}
-	deployment := bindata.MustDecode[appsv1.Deployment]("install/deployment.yaml")
-	deployment.ObjectMeta = meta(Namespace, deployment.Name)
-	deployment.Spec.Template.Spec.Containers[0].Image = options.Image
-
-	namespace := &corev1.Namespace{ObjectMeta: meta("", Namespace)}
-	// For the agents of virtual IP pools. The operator itself meets the restricted level.
-	namespace.Labels["pod-security.kubernetes.io/enforce"] = "privileged"
-	objects := []runtime.Object{namespace, &corev1.ServiceAccount{ObjectMeta: meta(Namespace, name)}}
-	objects = append(append(objects, rbac(options)...), deployment)
-
-	if err := WriteCRDs(out); err != nil {
-		return err
-	}
-	return writeObjects(out, objects)
 }
 
 func writeObjects(out io.Writer, objects []runtime.Object) error {
@@ -125,7 +157,8 @@ func writeObjects(out io.Writer, objects []runtime.Object) error {
 }
 
 func meta(namespace, objectName string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: namespace, Name: objectName, Labels: map[string]string{"app.kubernetes.io/name": name}}
+	labels := map[string]string{"app.kubernetes.io/name": name}
+	return metav1.ObjectMeta{Namespace: namespace, Name: objectName, Labels: labels}
 }
 
 func toYAML(object runtime.Object) ([]byte, error) {
@@ -139,7 +172,7 @@ func toYAML(object runtime.Object) ([]byte, error) {
 		return nil, err
 	}
 	delete(fields, "status")
-	// An aggregated role's rules are the control plane's to write.
+	// The control plane writes the rules of an aggregated role, so applying the manifest must not clear them.
 	if fields["rules"] == nil {
 		delete(fields, "rules")
 	}

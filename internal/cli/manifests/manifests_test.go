@@ -23,7 +23,7 @@ func TestBadOptionsPrintNothing(t *testing.T) {
 
 func TestNoRuleHasAWildcardOrListsSecrets(t *testing.T) {
 	var rules []rbacv1.PolicyRule
-	for _, object := range slices.Concat(rbac(Options{}), cloudRBAC()) {
+	for _, object := range slices.Concat(operatorRBAC(nil, nil, nil), cloudRBAC()) {
 		switch role := object.(type) {
 		case *rbacv1.ClusterRole:
 			rules = append(rules, role.Rules...)
@@ -43,7 +43,7 @@ func TestNoRuleHasAWildcardOrListsSecrets(t *testing.T) {
 
 func TestAConfinedInstallReadsSecretsOnlyWhereItIsTold(t *testing.T) {
 	bound := func(options Options) (namespaces []string) {
-		for _, object := range rbac(options) {
+		for _, object := range operatorRBAC(options.GuardNamespaces, options.PoolNamespaces, options.GuestNamespaces) {
 			if binding, ok := object.(*rbacv1.ClusterRoleBinding); ok && binding.Name == "planeguard-guests" {
 				namespaces = append(namespaces, "all")
 			} else if binding, ok := object.(*rbacv1.RoleBinding); ok && binding.Name == "planeguard-guests" {

@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"io"
 	"maps"
 	"slices"
 
@@ -15,50 +16,74 @@ import (
 	"github.com/planeguard/planeguard/internal/operator/guardset"
 	"github.com/planeguard/planeguard/internal/operator/metrics"
 	"github.com/planeguard/planeguard/internal/operator/poolset"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/pkg/cloudprovider/hostpod"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 	"github.com/planeguard/planeguard/pkg/operator/guestcluster"
+	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 	"github.com/planeguard/planeguard/pkg/operator/vip"
 )
 
-// rbac grants what the packages declare, and nothing else.
-func rbac(options Options) []runtime.Object {
-	const endpointsRole = name + "-endpoints"
-	objects := []runtime.Object{
-		&rbacv1.ClusterRole{ObjectMeta: meta("", name), Rules: slices.Concat(
-			operator.ClusterRules(), guardset.ClusterRules(), guard.ClusterRules(), poolset.ClusterRules(), vip.ClusterRules(), guestcluster.ClusterRules())},
-		operatorAccount.bindEverywhere(name),
-		&rbacv1.Role{ObjectMeta: meta(Namespace, name), Rules: slices.Concat(operator.NamespaceRules(), poolset.NamespaceRules())},
-		operatorAccount.bindIn(Namespace, name, "Role", name),
-		&rbacv1.Role{ObjectMeta: meta(metav1.NamespaceDefault, endpointsRole), Rules: apifailover.Rules()},
-		operatorAccount.bindIn(metav1.NamespaceDefault, endpointsRole, "Role", endpointsRole),
-		operatorAccount.readAuthentication(),
-		// For administrators to bind.
-		&rbacv1.ClusterRole{ObjectMeta: meta("", name+"-status"), Rules: status.ClusterRules()},
-		&rbacv1.ClusterRole{ObjectMeta: meta("", name+"-metrics"), Rules: metrics.ScraperRules()},
-	}
-	poolNamespaces := options.PoolNamespaces
-	// The right to make a DaemonSet anywhere would undo the guards' confinement.
-	if len(poolNamespaces) > 0 || len(options.GuardNamespaces) > 0 {
+// aggregateLabel on a ClusterRole gives the operator that role's rights wherever it manages guests.
+const aggregateLabel = "planeguard.dev/aggregate-to-infrastructure"
+
+// operatorRBAC grants what the packages declare, and nothing else. Each argument limits one feature to some namespaces.
+func operatorRBAC(guardNamespaces, poolNamespaces, guestNamespaces []string) []runtime.Object {
+	// The right to make a DaemonSet anywhere, or to read any Secret, would undo a limit on another feature.
+	isLimited := len(guardNamespaces) > 0 || len(poolNamespaces) > 0
+	if isLimited {
 		poolNamespaces = append(slices.Clone(poolNamespaces), Namespace)
 	}
-	return slices.Concat(objects,
-		grant(name+"-guards", guard.NamespaceRules(), options.GuardNamespaces),
-		grant(name+"-pools", vip.NamespaceRules(), poolNamespaces),
-		guestRBAC(options))
+	everywhere := slices.Concat(operator.ClusterRules(), guardset.ClusterRules(), guard.ClusterRules(),
+		poolset.ClusterRules(), vip.ClusterRules(), guestcluster.ClusterRules())
+	atHome := slices.Concat(operator.NamespaceRules(), poolset.NamespaceRules())
+	objects := operatorAccount.with(everywhere, map[string][]rbacv1.PolicyRule{Namespace: atHome})
+
+	const endpoints = name + "-endpoints"
+	objects = append(objects,
+		&rbacv1.Role{ObjectMeta: meta(metav1.NamespaceDefault, endpoints), Rules: apifailover.Rules()},
+		operatorAccount.bindIn(metav1.NamespaceDefault, endpoints, "Role", endpoints),
+		operatorAccount.readAuthentication(),
+		// These two are for administrators to bind.
+		newClusterRole("status", status.ClusterRules()),
+		newClusterRole("metrics", metrics.ScraperRules()))
+
+	guards := newClusterRole("guards", guard.NamespaceRules())
+	objects = append(append(objects, guards), bind(guards, guardNamespaces)...)
+	pools := newClusterRole("pools", vip.NamespaceRules())
+	objects = append(append(objects, pools), bind(pools, poolNamespaces)...)
+
+	guests := newClusterRole("guests", slices.Concat(guestcluster.NamespaceRules(), hostpod.NamespaceRules()))
+	aggregated := []metav1.LabelSelector{{MatchLabels: map[string]string{aggregateLabel: "true"}}}
+	infrastructure := newClusterRole("infrastructure", nil)
+	infrastructure.AggregationRule = &rbacv1.AggregationRule{ClusterRoleSelectors: aggregated}
+	guestPoolRules := guestcluster.InfrastructureRules(v1alpha1.Resource("virtualippools"))
+	guestPools := newClusterRole("infrastructure-pools", guestPoolRules)
+	guestPools.Labels[aggregateLabel] = "true"
+	objects = append(objects, guests, infrastructure, guestPools)
+	if isLimited && len(guestNamespaces) == 0 {
+		return objects
+	}
+	return slices.Concat(objects, bind(guests, guestNamespaces), bind(infrastructure, guestNamespaces))
 }
 
-// grant returns a cluster role and its bindings.
-func grant(role string, rules []rbacv1.PolicyRule, namespaces []string) []runtime.Object {
-	return append([]runtime.Object{&rbacv1.ClusterRole{ObjectMeta: meta("", role), Rules: rules}}, bind(role, namespaces)...)
+// WriteGuestAccount writes, for a guest, an account with the rights that node cleanup needs there.
+func WriteGuestAccount(out io.Writer) error {
+	host := account{namespace: metav1.NamespaceSystem, name: name + "-host"}
+	return writeObjects(out, host.with(nodelifecycle.ClusterRules(), nodelifecycle.Config{}.NamespaceRules()))
+}
+
+func newClusterRole(suffix string, rules []rbacv1.PolicyRule) *rbacv1.ClusterRole {
+	return &rbacv1.ClusterRole{ObjectMeta: meta("", name+"-"+suffix), Rules: rules}
 }
 
 // bind gives the operator a cluster role's rights in the namespaces, or in all if none is named.
-func bind(role string, namespaces []string) (bindings []runtime.Object) {
+func bind(role *rbacv1.ClusterRole, namespaces []string) (bindings []runtime.Object) {
 	if len(namespaces) == 0 {
-		return []runtime.Object{operatorAccount.bindEverywhere(role)}
+		return []runtime.Object{operatorAccount.bindEverywhere(role.Name)}
 	}
 	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(namespaces))) {
-		bindings = append(bindings, operatorAccount.bindIn(namespace, role, "ClusterRole", role))
+		bindings = append(bindings, operatorAccount.bindIn(namespace, role.Name, "ClusterRole", role.Name))
 	}
 	return bindings
 }
@@ -73,30 +98,31 @@ func (a account) subjects() []rbacv1.Subject {
 }
 
 func (a account) bindEverywhere(role string) runtime.Object {
-	return &rbacv1.ClusterRoleBinding{
-		ObjectMeta: meta("", role), Subjects: a.subjects(), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
-	}
+	ref := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role}
+	return &rbacv1.ClusterRoleBinding{ObjectMeta: meta("", role), Subjects: a.subjects(), RoleRef: ref}
 }
 
 func (a account) bindIn(namespace, binding, kind, role string) runtime.Object {
-	return &rbacv1.RoleBinding{
-		ObjectMeta: meta(namespace, binding), Subjects: a.subjects(), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: role},
-	}
+	ref := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: role}
+	return &rbacv1.RoleBinding{ObjectMeta: meta(namespace, binding), Subjects: a.subjects(), RoleRef: ref}
 }
 
 // readAuthentication lets a metrics endpoint check client certificates against the cluster's own authorities.
 func (a account) readAuthentication() runtime.Object {
-	return a.bindIn(metav1.NamespaceSystem, a.name+"-authentication", "Role", "extension-apiserver-authentication-reader")
+	const role = "extension-apiserver-authentication-reader"
+	return a.bindIn(metav1.NamespaceSystem, a.name+"-authentication", "Role", role)
 }
 
 // with returns the account, and roles of its own name that have these rights.
 func (a account) with(everywhere []rbacv1.PolicyRule, byNamespace map[string][]rbacv1.PolicyRule) []runtime.Object {
 	objects := []runtime.Object{&corev1.ServiceAccount{ObjectMeta: meta(a.namespace, a.name)}}
 	if len(everywhere) > 0 {
-		objects = append(objects, &rbacv1.ClusterRole{ObjectMeta: meta("", a.name), Rules: everywhere}, a.bindEverywhere(a.name))
+		role := &rbacv1.ClusterRole{ObjectMeta: meta("", a.name), Rules: everywhere}
+		objects = append(objects, role, a.bindEverywhere(a.name))
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-		objects = append(objects, &rbacv1.Role{ObjectMeta: meta(namespace, a.name), Rules: byNamespace[namespace]}, a.bindIn(namespace, a.name, "Role", a.name))
+		role := &rbacv1.Role{ObjectMeta: meta(namespace, a.name), Rules: byNamespace[namespace]}
+		objects = append(objects, role, a.bindIn(namespace, a.name, "Role", a.name))
 	}
 	return objects
 }

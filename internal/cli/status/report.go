@@ -1,100 +1,181 @@
-// Package status is planeguard status: it reads a cluster, judges which nodes can be drained, and prints the result.
 package status
 
-// Answer says whether a node can be drained now. Unknown is never to be taken for yes.
-type Answer string
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
 
-// The answers.
-const (
-	Yes     Answer = "yes"
-	No      Answer = "no"
-	Unknown Answer = "unknown"
+	operatorv1 "github.com/openshift/api/operator/v1"
+	"github.com/openshift/library-go/pkg/operator/v1helpers"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/pkg/operator/guard"
+	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 )
 
-// Report is the output of -o json, so its field names are a promise.
-type Report struct {
-	Operator Operator `json:"operator"`
-	// Nodes are the members of any guard, and the control-plane nodes.
-	Nodes     []Drain       `json:"nodes"`
-	Guards    []Guard       `json:"guards"`
-	Addresses []Address     `json:"addresses"`
-	Cleanup   []CleanupNode `json:"cleanup"`
-	Guests    []Guest       `json:"guests"`
-	// Warnings are the operator's lasting faults, and the parts that could not be read.
-	Warnings []string `json:"warnings"`
+// readReport returns the whole report. If the pools, events or guests cannot be read, it has a warning in their place.
+func (c *connection) readReport(ctx context.Context) (Report, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	nodeList, err := c.kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return Report{}, fmt.Errorf("listing Nodes: %w", err)
+	}
+	s, err := c.observe(ctx, "")
+	if err != nil {
+		return Report{}, err
+	}
+	status := s.planeGuard.Status
+	report := Report{
+		Operator: Operator{Current: s.problem == "", Problem: s.problem, Version: status.Version},
+		// An empty list is [] in JSON, and not null.
+		Nodes: []Drain{}, Guards: []Guard{}, Addresses: []Address{},
+		Cleanup: []CleanupNode{}, Guests: []Guest{}, Warnings: []string{},
+	}
+	degraded := v1helpers.FindOperatorCondition(status.Conditions, operatorv1.OperatorStatusTypeDegraded)
+	if degraded != nil && degraded.Status == operatorv1.ConditionTrue {
+		report.Warnings = strings.Split(degraded.Message, "\n")
+	}
+	nodes := map[string]*corev1.Node{}
+	for _, node := range nodeList.Items {
+		nodes[node.Name] = &node
+		if kube.IsControlPlane(&node) || s.isMember(node.Name) {
+			report.Nodes = append(report.Nodes, s.canDrain(&node))
+		}
+	}
+	for _, guard := range status.Guards {
+		report.addGuard(guard, s.pods, nodes)
+	}
+
+	warn := func(section string, err error) {
+		report.Warnings = append(report.Warnings, section+": "+c.explain(err))
+	}
+	// A guest cluster has none of our CRDs, and that is no fault.
+	if pools, err := c.planeguard.VirtualIPPools("").List(ctx, metav1.ListOptions{}); err == nil {
+		report.addPools(pools.Items)
+	} else if !c.isMissingCRD(ctx, err, "virtualippools") {
+		warn("addresses", err)
+	}
+	fromCleanup := metav1.ListOptions{FieldSelector: "source=" + kube.NodeCleanupAccount}
+	if events, err := c.kube.CoreV1().Events(metav1.NamespaceDefault).List(ctx, fromCleanup); err == nil {
+		report.addCleanup(events.Items, nodes)
+	} else {
+		warn("node cleanup", err)
+	}
+	if guests, err := c.planeguard.GuestClusters("").List(ctx, metav1.ListOptions{}); err == nil {
+		report.addGuests(guests.Items)
+	} else if !c.isMissingCRD(ctx, err, "guestclusters") {
+		warn("guests", err)
+	}
+	return report, ctx.Err()
 }
 
-// Operator says how far the rest can be trusted.
-type Operator struct {
-	// Current is whether the operator runs, and its status is of the present spec.
-	Current bool `json:"current"`
-	// Problem says why not.
-	Problem string `json:"problem,omitempty"`
-	Version string `json:"version,omitempty"`
+func (r *Report) addGuard(status v1alpha1.GuardStatus, pods map[string][]corev1.Pod, nodes map[string]*corev1.Node) {
+	g := Guard{Name: status.Name, Namespace: status.Namespace, MinAvailable: status.MinAvailable, Members: []Member{}}
+	for _, m := range status.Members {
+		member := Member{Node: m.Node, Guarded: m.Guarded, Healthy: m.Healthy, Cordoned: m.Cordoned, Message: m.Message}
+		member.Operands = map[string]Health{}
+		for _, pod := range pods[m.Node] {
+			if pod.Namespace == status.Namespace && pod.Labels[guard.NameLabel] == status.Name {
+				member.Operands = operandsOf(&pod, nodes[m.Node])
+			}
+		}
+		g.Members = append(g.Members, member)
+	}
+	r.Guards = append(r.Guards, g)
 }
 
-// Drain is the answer for one node.
-type Drain struct {
-	Node     string `json:"node"`
-	CanDrain Answer `json:"canDrain"`
-	Reason   string `json:"reason"`
+// operandsOf reads a guard pod, which has one container for each operand.
+func operandsOf(pod *corev1.Pod, node *corev1.Node) map[string]Health {
+	containers := pod.Status.ContainerStatuses
+	allReady := !slices.ContainsFunc(containers, func(c corev1.ContainerStatus) bool { return !c.Ready })
+	// When a kubelet dies, its containers still read as ready. The operator then marks the pod itself as not Ready.
+	overruled := allReady && !kube.IsPodReady(pod)
+	operands := map[string]Health{}
+	for _, container := range containers {
+		switch {
+		case node == nil || !kube.IsNodeReady(node) || overruled || container.State.Running == nil:
+			operands[container.Name] = HealthUnknown
+		case container.Ready:
+			operands[container.Name] = Up
+		default:
+			operands[container.Name] = Down
+		}
+	}
+	return operands
 }
 
-// Guard is one budget and its members.
-type Guard struct {
-	Name         string   `json:"name"`
-	Namespace    string   `json:"namespace"`
-	MinAvailable *int32   `json:"minAvailable,omitempty"`
-	Members      []Member `json:"members"`
+func (r *Report) addPools(pools []v1alpha1.VirtualIPPool) {
+	for _, pool := range pools {
+		row := Address{Pool: pool.Namespace + "/" + pool.Name}
+		row.Problem = messageIf(pool.Status.Conditions, v1alpha1.PoolReady, metav1.ConditionFalse)
+		if len(pool.Status.Addresses) == 0 {
+			r.Addresses = append(r.Addresses, row)
+		}
+		for _, address := range pool.Status.Addresses {
+			row.Address, row.Holder, row.PreferredNode = address.Address, address.Holder, address.PreferredNode
+			r.Addresses = append(r.Addresses, row)
+		}
+	}
 }
 
-// Member is one row of a guard's table.
-type Member struct {
-	Node     string            `json:"node"`
-	Guarded  bool              `json:"guarded"`
-	Healthy  bool              `json:"healthy"`
-	Cordoned bool              `json:"cordoned"`
-	Operands map[string]Health `json:"operands"`
-	Message  string            `json:"message,omitempty"`
+// addCleanup adds the last event of each unready Node, because a cloud controller manager writes no status.
+func (r *Report) addCleanup(events []corev1.Event, nodes map[string]*corev1.Node) {
+	latest := map[string]corev1.Event{}
+	// The events are in the order of their names, which end in the time of creation. So the later one wins a tie.
+	for _, event := range events {
+		node := nodes[event.InvolvedObject.Name]
+		isUnready := node != nil && node.UID == event.InvolvedObject.UID && !kube.IsNodeReady(node)
+		if isUnready && !latest[node.Name].LastTimestamp.After(event.LastTimestamp.Time) {
+			latest[node.Name] = event
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(latest)) {
+		event := latest[name]
+		blocked := nodelifecycle.Reason(event.Reason).HoldsBack()
+		row := CleanupNode{Node: name, Reason: event.Reason, HeldBack: blocked, Message: event.Message}
+		r.Cleanup = append(r.Cleanup, row)
+	}
 }
 
-// Health is what a member's kubelet says of an operand's probe.
-type Health string
-
-// Unproven is for a guard that does not run, or a kubelet whose last word cannot be trusted.
-const (
-	Up       Health = "up"
-	Down     Health = "down"
-	Unproven Health = "unknown"
-)
-
-// Address is a virtual IP. A pool that serves none has one entry with no address.
-type Address struct {
-	Address       string `json:"address,omitempty"`
-	Pool          string `json:"pool"`
-	Holder        string `json:"holder,omitempty"`
-	PreferredNode string `json:"preferredNode,omitempty"`
-	// Problem says why the pool is not Ready.
-	Problem string `json:"problem,omitempty"`
+func (r *Report) addGuests(guests []v1alpha1.GuestCluster) {
+	for _, resource := range guests {
+		status := resource.Status
+		guest := Guest{
+			Name: resource.Namespace + "/" + resource.Name, Phase: string(status.Phase),
+			OmittedNodes: status.OmittedNodes,
+			Reachable:    meta.IsStatusConditionTrue(status.Conditions, v1alpha1.GuestReachable),
+			Message: cmp.Or(
+				messageIf(status.Conditions, v1alpha1.GuestPaused, metav1.ConditionTrue),
+				messageIf(status.Conditions, v1alpha1.GuestDeleting, metav1.ConditionTrue),
+				messageIf(status.Conditions, v1alpha1.GuestInfrastructureReady, metav1.ConditionFalse),
+				messageIf(status.Conditions, v1alpha1.GuestKubeconfigValid, metav1.ConditionFalse),
+				messageIf(status.Conditions, v1alpha1.GuestReachable, metav1.ConditionFalse)),
+		}
+		if endpoint := status.ControlPlaneEndpoint; endpoint != nil {
+			guest.Endpoint = net.JoinHostPort(endpoint.Host, fmt.Sprint(endpoint.Port))
+		}
+		r.Guests = append(r.Guests, guest)
+		for _, node := range status.Nodes {
+			r.Cleanup = append(r.Cleanup, CleanupNode{
+				Guest: guest.Name, Node: node.Name, Reason: node.Reason, HeldBack: node.HeldBack, Message: node.Message,
+			})
+		}
+	}
 }
 
-// CleanupNode is a Node that is not Ready, and why it is still there.
-type CleanupNode struct {
-	// Guest is empty for a Node of this cluster.
-	Guest    string `json:"guest,omitempty"`
-	Node     string `json:"node"`
-	Reason   string `json:"reason"`
-	HeldBack bool   `json:"heldBack"`
-	Message  string `json:"message,omitempty"`
-}
-
-// Guest is a GuestCluster.
-type Guest struct {
-	Name      string `json:"name"`
-	Phase     string `json:"phase"`
-	Endpoint  string `json:"endpoint,omitempty"`
-	Reachable bool   `json:"reachable"`
-	// OmittedNodes await cleanup too, but did not fit in its status.
-	OmittedNodes int32  `json:"omittedNodes,omitempty"`
-	Message      string `json:"message,omitempty"`
+// messageIf returns a condition's message, to show to the user, if the condition has this status.
+func messageIf(conditions []metav1.Condition, conditionType string, status metav1.ConditionStatus) string {
+	if found := meta.FindStatusCondition(conditions, conditionType); found != nil && found.Status == status {
+		return found.Message
+	}
+	return ""
 }

@@ -12,129 +12,150 @@ import (
 	"github.com/planeguard/planeguard/internal/controller/message"
 )
 
-// colour is an ANSI code. All have two digits, so that they widen every cell of a table alike.
-type colour int
-
+// These are ANSI colour codes. All have two digits, so they widen every cell of a table by the same amount.
 const (
-	red    colour = 31
-	green  colour = 32
-	yellow colour = 33
-	plain  colour = 39
+	red           = 31
+	green         = 32
+	yellow        = 33
+	defaultColour = 39
 )
 
 var (
-	answerColours = map[Answer]colour{Yes: green, No: red, Unknown: yellow}
-	healthColours = map[Health]colour{Up: green, Down: red, Unproven: yellow}
+	answerColours = map[Answer]int{Yes: green, No: red, Unknown: yellow}
+	healthColours = map[Health]int{Up: green, Down: red, HealthUnknown: yellow}
+	yesNo         = map[bool]cell{true: {"yes", green}, false: {"no", yellow}}
+	trailingSpace = regexp.MustCompile(` +\n`)
 )
 
 type cell struct {
 	text   string
-	colour colour
+	colour int
 }
 
-func cells(texts ...string) (row []cell) {
-	for _, text := range texts {
-		row = append(row, cell{text: text})
-	}
-	return row
-}
+func plain(text string) cell  { return cell{text: text} }
+func orDash(text string) cell { return plain(cmp.Or(text, "-")) }
 
-// page is the only way to the terminal, and strips whatever the cluster's text has of control characters.
+// page collects lines of tab-separated cells. All text passes through it, and loses any control characters.
 type page struct {
-	strings.Builder
+	lines    strings.Builder
 	coloured bool
 }
 
-func (p *page) paint(c cell) string {
-	text := message.Clip(strings.ReplaceAll(c.text, "\n", "; "))
-	if !p.coloured {
-		return text
-	}
-	return fmt.Sprintf("\x1b[%dm%s\x1b[%dm", cmp.Or(c.colour, plain), text, plain)
-}
-
-func (p *page) line(c colour, format string, args ...any) {
-	fmt.Fprintln(p, p.paint(cell{fmt.Sprintf(format, args...), c}))
-}
-
-func (p *page) table(header []string, rows [][]cell) {
-	columns := tabwriter.NewWriter(p, 0, 0, 3, ' ', 0)
-	for _, row := range append([][]cell{cells(header...)}, rows...) {
-		var texts []string
-		for _, c := range row {
-			texts = append(texts, p.paint(c))
+func (p *page) row(cells ...cell) {
+	var texts []string
+	for _, c := range cells {
+		text := message.Clip(strings.ReplaceAll(c.text, "\n", "; "))
+		if p.coloured {
+			text = fmt.Sprintf("\x1b[%dm%s\x1b[%dm", cmp.Or(c.colour, defaultColour), text, defaultColour)
 		}
-		fmt.Fprintln(columns, strings.Join(texts, "\t"))
+		texts = append(texts, text)
 	}
-	_ = columns.Flush() // It writes to memory.
+	p.lines.WriteString(strings.Join(texts, "\t") + "\n")
 }
 
-// section is a table after an empty line, or nothing if it has no rows.
-func (p *page) section(header string, rows [][]cell) {
-	if len(rows) > 0 {
-		fmt.Fprintln(p)
-		p.table(strings.Fields(header), rows)
+func (p *page) header(columns string) {
+	var cells []cell
+	for column := range strings.FieldsSeq(strings.ToUpper(columns)) {
+		cells = append(cells, plain(column))
 	}
+	p.row(cells...)
+}
+
+// section starts a table after an empty line, unless the table will have no rows.
+func (p *page) section(columns string, rows int) {
+	if rows > 0 {
+		p.row()
+		p.header(columns)
+	}
+}
+
+// String aligns the columns. A line with a single cell ends a table, so each table has its own widths.
+func (p *page) String() string {
+	var out strings.Builder
+	aligned := tabwriter.NewWriter(&out, 0, 0, 3, ' ', 0)
+	fmt.Fprintf(aligned, "%s", &p.lines)
+	_ = aligned.Flush() // It writes to memory.
+	return trailingSpace.ReplaceAllString(out.String(), "\n")
 }
 
 // Text returns one line, which begins with the answer.
 func (d Drain) Text(coloured bool) string {
 	p := page{coloured: coloured}
-	p.line(answerColours[d.CanDrain], "%s: %s", d.CanDrain, d.Reason)
+	p.row(cell{string(d.CanDrain) + ": " + d.Reason, answerColours[d.CanDrain]})
 	return p.String()
 }
 
-var trailingSpace = regexp.MustCompile(` +\n`)
-
 // Text returns the tables for people.
 func (r Report) Text(coloured bool) string {
-	p := &page{coloured: coloured}
-	if r.Operator.Current {
-		p.line(plain, "The operator is running. %s", versionNote(r.Operator.Version))
-	} else {
-		p.line(red, "Out of date: %s.", r.Operator.Problem)
+	p := page{coloured: coloured}
+	switch {
+	case !r.Operator.Current:
+		p.row(cell{"Out of date: " + r.Operator.Problem + ".", red})
+	case r.Operator.Version == "":
+		p.row(plain("The operator is running. Its first rollout is under way."))
+	default:
+		p.row(plain("The operator is running. Version: " + r.Operator.Version))
 	}
 	for _, warning := range r.Warnings {
-		p.line(yellow, "Warning: %s", warning)
+		p.row(cell{"Warning: " + warning, yellow})
 	}
-	var rows [][]cell
+	p.section("NODE CAN-DRAIN WHY", len(r.Nodes))
 	for _, d := range r.Nodes {
-		rows = append(rows, []cell{{text: d.Node}, {string(d.CanDrain), answerColours[d.CanDrain]}, {text: d.Reason}})
+		p.row(plain(d.Node), cell{string(d.CanDrain), answerColours[d.CanDrain]}, plain(d.Reason))
 	}
-	p.section("NODE CAN-DRAIN WHY", rows)
 	for _, g := range r.Guards {
 		p.guard(g)
 	}
-	p.section("ADDRESS POOL HOLDER PREFERRED NOTE", addressRows(r.Addresses))
-	p.section("GUEST PHASE ENDPOINT REACHABLE NOTE", guestRows(r.Guests))
-	p.section("UNREADY-NODE GUEST CLEANUP WHY", cleanupRows(r.Cleanup))
-	return trailingSpace.ReplaceAllString(p.String(), "\n")
-}
-
-func versionNote(version string) string {
-	if version == "" {
-		return "Its first rollout is under way."
+	p.section("ADDRESS POOL HOLDER PREFERRED NOTE", len(r.Addresses))
+	for i, a := range r.Addresses {
+		holder := plain(a.Holder)
+		if a.Holder == "" {
+			holder = cell{"<none>", red}
+		}
+		if i > 0 && r.Addresses[i-1].Pool == a.Pool {
+			a.Problem = "" // The pool's first row already shows it.
+		}
+		p.row(orDash(a.Address), plain(a.Pool), holder, orDash(a.PreferredNode), plain(a.Problem))
 	}
-	return "Version: " + version
+	p.section("GUEST PHASE ENDPOINT REACHABLE NOTE", len(r.Guests))
+	for _, g := range r.Guests {
+		if g.OmittedNodes > 0 {
+			g.Message = fmt.Sprintf("%d more Nodes are unready. %s", g.OmittedNodes, g.Message)
+		}
+		p.row(plain(g.Name), orDash(g.Phase), orDash(g.Endpoint), yesNo[g.Reachable], plain(g.Message))
+	}
+	p.section("UNREADY-NODE GUEST CLEANUP WHY", len(r.Cleanup))
+	for _, n := range r.Cleanup {
+		reason := plain(n.Reason)
+		if n.HeldBack {
+			reason = cell{n.Reason + " (blocked)", yellow}
+		}
+		p.row(plain(n.Node), orDash(n.Guest), reason, plain(n.Message))
+	}
+	return p.String()
 }
 
 func (p *page) guard(g Guard) {
-	fmt.Fprintln(p)
+	p.row()
+	title := "Guard " + g.Namespace + "/" + g.Name
 	if g.MinAvailable == nil {
-		p.line(yellow, "Guard %s/%s is not active", g.Namespace, g.Name)
+		p.row(cell{title + " is not active", yellow})
 		return
 	}
-	healthy, seen := 0, map[string]Health{}
+	healthy := 0
+	allOperands := map[string]Health{}
 	for _, m := range g.Members {
-		if maps.Copy(seen, m.Operands); m.Healthy {
+		maps.Copy(allOperands, m.Operands)
+		if m.Healthy {
 			healthy++
 		}
 	}
-	p.line(plain, "Guard %s/%s: %d of %d members healthy, %d needed", g.Namespace, g.Name, healthy, len(g.Members), *g.MinAvailable)
-	operands := slices.Sorted(maps.Keys(seen))
-	var rows [][]cell
+	title += fmt.Sprintf(": %d of %d members healthy, %d needed", healthy, len(g.Members), *g.MinAvailable)
+	p.row(plain(title))
+	operands := slices.Sorted(maps.Keys(allOperands))
+	p.header("NODE GUARDED " + strings.Join(operands, " ") + " NOTE")
 	for _, m := range g.Members {
-		row := []cell{{text: m.Node}, yesNo(m.Guarded)}
+		row := []cell{plain(m.Node), yesNo[m.Guarded]}
 		for _, operand := range operands {
 			health := m.Operands[operand]
 			row = append(row, cell{cmp.Or(string(health), "-"), healthColours[health]})
@@ -142,49 +163,6 @@ func (p *page) guard(g Guard) {
 		if m.Cordoned && m.Message == "" {
 			m.Message = "cordoned"
 		}
-		rows = append(rows, append(row, cell{text: m.Message}))
+		p.row(append(row, plain(m.Message))...)
 	}
-	p.table(strings.Fields(strings.ToUpper("node guarded "+strings.Join(operands, " ")+" note")), rows)
-}
-
-func yesNo(isSo bool) cell {
-	if isSo {
-		return cell{string(Yes), green}
-	}
-	return cell{string(No), yellow}
-}
-
-func addressRows(addresses []Address) (rows [][]cell) {
-	for i, a := range addresses {
-		holder := cell{text: a.Holder}
-		if a.Holder == "" {
-			holder = cell{"<none>", red}
-		}
-		if i > 0 && addresses[i-1].Pool == a.Pool {
-			a.Problem = ""
-		}
-		rows = append(rows, slices.Concat(cells(cmp.Or(a.Address, "-"), a.Pool), []cell{holder}, cells(cmp.Or(a.PreferredNode, "-"), a.Problem)))
-	}
-	return rows
-}
-
-func guestRows(guests []Guest) (rows [][]cell) {
-	for _, g := range guests {
-		if g.OmittedNodes > 0 {
-			g.Message = fmt.Sprintf("%d more Nodes are unready. %s", g.OmittedNodes, g.Message)
-		}
-		rows = append(rows, append(cells(g.Name, cmp.Or(g.Phase, "-"), cmp.Or(g.Endpoint, "-")), yesNo(g.Reachable), cell{text: g.Message}))
-	}
-	return rows
-}
-
-func cleanupRows(nodes []CleanupNode) (rows [][]cell) {
-	for _, n := range nodes {
-		reason := cell{text: n.Reason}
-		if n.HeldBack {
-			reason = cell{n.Reason + " (held back)", yellow}
-		}
-		rows = append(rows, append(cells(n.Node, cmp.Or(n.Guest, "-")), reason, cell{text: n.Message}))
-	}
-	return rows
 }

@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// asCommand makes the test binary act as planeguard, so that tests see real exit codes and real pipes.
+const asCommand = "PLANEGUARD_TEST_AS_COMMAND"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asCommand) != "" {
+		os.Exit(Run(os.Args))
+	}
+	os.Exit(m.Run())
+}
+
+type outcome struct {
+	code           int
+	stdout, stderr string
+}
+
+// runCommand captures the output as a script's $(...) does. It fails the test if the command does not end, or if it
+// leaves behind a process that keeps the output open.
+func runCommand(t *testing.T, kubeconfig string, args ...string) outcome {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 25*time.Second)
+	defer cancel()
+	command := exec.CommandContext(ctx, os.Args[0], args...)
+	command.Env = append(os.Environ(), asCommand+"=1", "KUBECONFIG="+kubeconfig, "KUBERNETES_SERVICE_HOST=")
+	var stdout, stderr bytes.Buffer
+	command.Stdout, command.Stderr = &stdout, &stderr
+	ended := make(chan error, 1)
+	go func() { ended <- command.Run() }() // Run also waits for both pipes to be closed.
+	select {
+	case err := <-ended:
+		require.NotNil(t, command.ProcessState, "%v", err)
+	case <-ctx.Done():
+		t.Fatalf("%q did not end, or left its output open", args)
+	}
+	return outcome{code: command.ProcessState.ExitCode(), stdout: stdout.String(), stderr: stderr.String()}
+}
+
+func TestAnEmptyNamespaceNeverWidensRights(t *testing.T) {
+	for _, flag := range []string{"--guard-namespaces", "--pool-namespaces", "--guest-namespaces"} {
+		for _, value := range []string{"", " ", "\n", ",", "a,,b", "a,"} {
+			got := runCommand(t, os.DevNull, "manifests", "--image", "a", flag, value)
+			require.Equal(t, 1, got.code, "%s %q", flag, value)
+			require.Empty(t, got.stdout)
+			require.Contains(t, got.stderr, flag+" has an empty name")
+		}
+	}
+}
+
+func TestNamespacesAreReadAsPeopleTypeThem(t *testing.T) {
+	manifests := func(args ...string) outcome {
+		return runCommand(t, os.DevNull, append([]string{"manifests", "--image", "a", "--guard-namespaces"}, args...)...)
+	}
+	want := manifests("one,two")
+	require.Contains(t, want.stdout, "namespace: two")
+	for _, args := range [][]string{{"one, two"}, {`"one","two"`}, {"one,two\r\n"}, {"two", "--guard-namespaces=one"}} {
+		require.True(t, want == manifests(args...), "%q", args)
+	}
+	for _, args := range [][]string{{"one\ntwo"}, {"one two"}, {"one", "two"}} {
+		got := manifests(args...)
+		require.Empty(t, got.stdout, "%q", args)
+		require.Contains(t, got.stderr, "commas", "%q", args)
+	}
+}

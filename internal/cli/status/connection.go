@@ -1,0 +1,117 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/planeguard/planeguard/internal/kube"
+	planeguardclient "github.com/planeguard/planeguard/pkg/generated/clientset/versioned/typed/planeguard/v1alpha1"
+)
+
+const (
+	// readTimeout bounds one reading of the cluster, so that a script never hangs on a dead API server.
+	readTimeout = 30 * time.Second
+	// completionTimeout is as long as anyone waits after pressing Tab.
+	completionTimeout = 3 * time.Second
+)
+
+// connection has kubectl's flags for finding a cluster and, after connect, the clients for it.
+type connection struct {
+	config clientcmd.ClientConfig
+	// namespace is the operator's.
+	namespace, defaultNamespace string
+
+	kube       kubernetes.Interface
+	planeguard planeguardclient.PlaneguardV1alpha1Interface
+	plugin     credentialPlugin
+}
+
+func (c *connection) addFlags(command *cobra.Command) {
+	files, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
+	c.config = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(files, overrides)
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	// The context's namespace says nothing about where the operator is.
+	names.ContextOverrideFlags.Namespace.LongName = ""
+	names.ClusterOverrideFlags.APIServer.ShortName = "s"
+	flags := command.Flags()
+	clientcmd.BindOverrideFlags(overrides, flags, names)
+	flags.StringVar(&files.ExplicitPath, "kubeconfig", "", "The kubeconfig file. The default is kubectl's.")
+	flags.StringVarP(&c.namespace, "namespace", "n", c.defaultNamespace, "The operator's namespace.")
+	cobra.CheckErr(command.RegisterFlagCompletionFunc(clientcmd.FlagContext, c.completeContexts))
+}
+
+// connect makes the clients. It sends no request.
+func (c *connection) connect() error {
+	// As with kubectl, an empty value means the default.
+	c.namespace = cmp.Or(strings.TrimSpace(c.namespace), c.defaultNamespace)
+	config, err := c.config.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return errors.New("no cluster is selected: set KUBECONFIG, or give --kubeconfig or --context")
+	} else if err != nil {
+		return fmt.Errorf("the kubeconfig cannot be used: %w", err)
+	}
+	config.QPS, config.Burst = 50, 300 // These are kubectl's limits.
+	config.UserAgent = rest.DefaultKubernetesUserAgent()
+	client, err := c.plugin.httpClientFor(config)
+	if err != nil {
+		return fmt.Errorf("the kubeconfig cannot be used: %w", err)
+	}
+	var kubeErr error
+	c.kube, kubeErr = kubernetes.NewForConfigAndClient(config, client)
+	c.planeguard, err = planeguardclient.NewForConfigAndClient(config, client)
+	return cmp.Or(kubeErr, err)
+}
+
+// explain returns the text of an error from the cluster, with what to do about it.
+func (c *connection) explain(err error) string {
+	switch {
+	case c.plugin.err != nil:
+		return c.plugin.err.Error()
+	case apierrors.IsUnexpectedServerError(err):
+		return fmt.Sprintf("%v; this answer may come from a proxy, so check the kubeconfig's server URL", err)
+	case apierrors.IsForbidden(err):
+		return fmt.Sprintf("%v; ClusterRole planeguard-status has the rights that this command needs", err)
+	case apierrors.IsUnauthorized(err):
+		return fmt.Sprintf("%v; the API server refuses the kubeconfig's credentials, so renew them", err)
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Sprintf("%v; the API server did not answer in time, so check that it is up and reachable", err)
+	}
+	return err.Error()
+}
+
+// isPermanent reports whether the error will last until a person acts, so that waiting for a yes is pointless.
+func (c *connection) isPermanent(err error, node string) bool {
+	return c.plugin.err != nil || kube.IsNotFound(err, node) ||
+		apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)
+}
+
+func (c *connection) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	config, _ := c.config.RawConfig() // A shell has nowhere to show an error.
+	return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
+}
+
+func (c *connection) completeNodes(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
+	defer cancel()
+	var names []string
+	if c.connect() == nil {
+		nodes, _ := c.kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{}) // The list is empty after an error.
+		for _, node := range nodes.Items {
+			names = append(names, node.Name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}

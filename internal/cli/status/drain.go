@@ -1,0 +1,92 @@
+package status
+
+import (
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/pkg/operator/guard"
+)
+
+// canDrain says yes only if the operator and the API server both do, for every guard. Each can be ahead of the other:
+// the operator's probes see a death before any pod shows it, and the API server knows of an eviction first.
+func (s snapshot) canDrain(node *corev1.Node) Drain {
+	if s.problem != "" {
+		return Drain{Node: node.Name, CanDrain: Unknown, Reason: s.problem}
+	}
+	reasons := map[Answer][]string{}
+	add := func(guardName string, answer Answer, reason string) {
+		reasons[answer] = append(reasons[answer], guardName+": "+reason)
+	}
+	for _, entry := range s.planeGuard.Spec.Guards {
+		live := s.live[entry.Name]
+		verdict, isMember := live.verdicts[node.Name]
+		reported := s.reportedMember(live.namespace, entry.Name, node.Name)
+		switch {
+		case live.err != nil:
+			add(entry.Name, Unknown, fmt.Sprint("it cannot be checked: ", live.err))
+		case !isMember && reported == nil: // This guard has nothing to do with the node.
+		case isMember && !verdict.Allowed:
+			add(entry.Name, No, verdict.Reason)
+		case !isMember || reported == nil:
+			add(entry.Name, Unknown, "it is inactive or starting, or the operator has yet to see a change of members")
+		case !reported.MayDisrupt:
+			add(entry.Name, No, "the operator does not yet count every other member as healthy")
+		default:
+			add(entry.Name, Yes, verdict.Reason)
+		}
+	}
+	// A guard that has left the spec keeps its budget until the guards that replace it are Ready.
+	for _, status := range s.planeGuard.Status.Guards {
+		member := s.reportedMember(status.Namespace, status.Name, node.Name)
+		if member != nil && !member.MayDisrupt && s.live[status.Name].namespace != status.Namespace {
+			add(status.Name, No, "it has left the spec, but its budget refuses until the other guards are Ready")
+		}
+	}
+	for _, pod := range s.pods[node.Name] {
+		name := pod.Labels[guard.NameLabel]
+		if s.reportedMember(pod.Namespace, name, node.Name) == nil {
+			add(name, Unknown, "the operator does not report on its pod "+pod.Namespace+"/"+pod.Name+" on this node")
+		}
+	}
+	for _, answer := range []Answer{No, Unknown, Yes} {
+		if len(reasons[answer]) > 0 {
+			return Drain{Node: node.Name, CanDrain: answer, Reason: strings.Join(reasons[answer], "; ")}
+		}
+	}
+	if kube.IsControlPlane(node) {
+		const reason = "no guard covers this control-plane node; add one to spec.guards of the PlaneGuard"
+		return Drain{Node: node.Name, CanDrain: Unknown, Reason: reason}
+	}
+	return Drain{Node: node.Name, CanDrain: Yes, Reason: "it is a member of no guard"}
+}
+
+// isMember reports whether the API server or the operator shows the node as part of any guard.
+func (s snapshot) isMember(node string) bool {
+	for _, live := range s.live {
+		if _, isMember := live.verdicts[node]; isMember {
+			return true
+		}
+	}
+	for _, status := range s.planeGuard.Status.Guards {
+		if s.reportedMember(status.Namespace, status.Name, node) != nil {
+			return true
+		}
+	}
+	return len(s.pods[node]) > 0
+}
+
+// reportedMember returns what the operator says about the node as a member of one guard, or nil.
+func (s snapshot) reportedMember(namespace, name, node string) *v1alpha1.MemberStatus {
+	for _, status := range s.planeGuard.Status.Guards {
+		for _, member := range status.Members {
+			if status.Namespace == namespace && status.Name == name && member.Node == node {
+				return &member
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package status
+
+// Answer says whether a node can be drained now. Unknown is never to be taken for yes.
+type Answer string
+
+// The answers.
+const (
+	Yes     Answer = "yes"
+	No      Answer = "no"
+	Unknown Answer = "unknown"
+)
+
+// Report is the output of -o json, so its JSON field names must not change.
+type Report struct {
+	Operator Operator `json:"operator"`
+	// Nodes are the members of any guard, and the control-plane nodes.
+	Nodes     []Drain       `json:"nodes"`
+	Guards    []Guard       `json:"guards"`
+	Addresses []Address     `json:"addresses"`
+	Cleanup   []CleanupNode `json:"cleanup"`
+	Guests    []Guest       `json:"guests"`
+	// Warnings are the operator's lasting faults, and the sections that could not be read.
+	Warnings []string `json:"warnings"`
+}
+
+// Operator says how far the rest can be trusted.
+type Operator struct {
+	// Current is true if the operator is running and its status describes the present spec.
+	Current bool `json:"current"`
+	// Problem says why Current is false.
+	Problem string `json:"problem,omitempty"`
+	Version string `json:"version,omitempty"`
+}
+
+// Drain is the answer for one node.
+type Drain struct {
+	Node     string `json:"node"`
+	CanDrain Answer `json:"canDrain"`
+	Reason   string `json:"reason"`
+}
+
+// Guard is one budget and its members.
+type Guard struct {
+	Name         string   `json:"name"`
+	Namespace    string   `json:"namespace"`
+	MinAvailable *int32   `json:"minAvailable,omitempty"`
+	Members      []Member `json:"members"`
+}
+
+// Member is one row of a guard's table.
+type Member struct {
+	Node     string            `json:"node"`
+	Guarded  bool              `json:"guarded"`
+	Healthy  bool              `json:"healthy"`
+	Cordoned bool              `json:"cordoned"`
+	Operands map[string]Health `json:"operands"`
+	Message  string            `json:"message,omitempty"`
+}
+
+// Health is what a member's kubelet says of an operand's probe.
+type Health string
+
+// HealthUnknown means that the guard pod is not running, or that the kubelet's last report cannot be trusted.
+const (
+	Up            Health = "up"
+	Down          Health = "down"
+	HealthUnknown Health = "unknown"
+)
+
+// Address is a virtual IP. A pool that serves none has one entry with no address.
+type Address struct {
+	Address       string `json:"address,omitempty"`
+	Pool          string `json:"pool"`
+	Holder        string `json:"holder,omitempty"`
+	PreferredNode string `json:"preferredNode,omitempty"`
+	// Problem says why the pool is not Ready.
+	Problem string `json:"problem,omitempty"`
+}
+
+// CleanupNode is a Node that is not Ready, and why it is still there.
+type CleanupNode struct {
+	// Guest is empty for a Node of this cluster.
+	Guest    string `json:"guest,omitempty"`
+	Node     string `json:"node"`
+	Reason   string `json:"reason"`
+	HeldBack bool   `json:"heldBack"`
+	Message  string `json:"message,omitempty"`
+}
+
+// Guest is a GuestCluster.
+type Guest struct {
+	Name      string `json:"name"`
+	Phase     string `json:"phase"`
+	Endpoint  string `json:"endpoint,omitempty"`
+	Reachable bool   `json:"reachable"`
+	// OmittedNodes counts the Nodes that await cleanup but did not fit in the GuestCluster's status.
+	OmittedNodes int32  `json:"omittedNodes,omitempty"`
+	Message      string `json:"message,omitempty"`
+}
