@@ -3,19 +3,40 @@ package protocol
 import (
 	"errors"
 	"net/netip"
+	"regexp"
 	"strings"
 
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
-// ParseAddress reads an address in any spelling, and refuses one that no node could answer for.
+const hasZone = "must not have a zone; leave out the % and what follows it"
+
+// mistakes are what people write in place of an address. The first that matches is the cause.
+var mistakes = []struct{ pattern, message string }{
+	{`^$`, "is empty; write an IPv4 or IPv6 address"},
+	{`://`, "is a URL; write only its IP address"},
+	{`^[[:xdigit:]]*[.:][[:xdigit:].:]+ *- *[[:xdigit:].:]+$`, "is a range; give each address separately"},
+	{`[.:].*[,;\s]+.*[.:]`, "is a list; give each address separately"},
+	{`/`, "is in CIDR form; write one address, without a prefix length"},
+	{`%`, hasZone},
+	{`^([\d.]+|\[.*\]):\d+$`, "has a port; write only the address, without a port or brackets"},
+	{`^\[.*\]$`, "has brackets; write the address without them"},
+	{`^(\d+\.)*0\d+(\.\d+)*$`, "has a number with a leading zero, which some programs read as octal; remove the zero"},
+	{`^([\w-]+\.)*[a-zA-Z][\w-]*\.?(:\d+)?$`, "is a host name; write the IP address that it stands for"},
+}
+
+// ParseAddress reads an address in any spelling, and refuses one that no node could serve.
+// The error completes a sentence that starts with the text.
 func ParseAddress(text string) (netip.Addr, error) {
-	if strings.Contains(text, "/") {
-		return netip.Addr{}, errors.New("must be one address, without a prefix length")
-	}
-	ip, err := netip.ParseAddr(strings.TrimSpace(text))
+	text = strings.TrimSpace(text)
+	ip, err := netip.ParseAddr(text)
 	if err != nil {
-		return ip, errors.New("must be an IPv4 or IPv6 address, with no leading zero in an IPv4 field")
+		for _, mistake := range mistakes {
+			if regexp.MustCompile(mistake.pattern).MatchString(text) {
+				return ip, errors.New(mistake.message)
+			}
+		}
+		return ip, errors.New("is not an IPv4 or IPv6 address; write one such as 198.51.100.10 or 2001:db8::10")
 	}
 	if ip.Zone() == "" {
 		ip = ip.Unmap()
@@ -31,7 +52,7 @@ func unusable(ip netip.Addr) string {
 	case !ip.IsValid():
 		return "must be an address"
 	case ip.Zone() != "": // A zone is free text, which must never reach keepalived.
-		return "must not have a zone"
+		return hasZone
 	case ip.Is4In6():
 		return "must not be an IPv4-mapped address"
 	case ip.IsUnspecified(), ip.Is4() && ip.As4()[0] == 0:

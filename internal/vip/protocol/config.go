@@ -12,23 +12,33 @@ import (
 	"net/netip"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/yaml"
 
+	"github.com/planeguard/planeguard/bindata"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
 const (
-	// ConfigKey holds the Config in a pool's ConfigMap.
+	// ConfigKey is the key of the Config in a pool's ConfigMap.
 	ConfigKey = "config.json"
-	// RollCallKey holds a number there that every live agent repeats in its Report.
+	// RollCallKey is the key of a number there, which every live agent repeats in its Report to show that it is alive.
 	RollCallKey = "roll-call"
+
+	// Label is on every agent's pod, and on a pool's other objects. Its value is the name of the pool or static pod.
+	Label = "planeguard.dev/vip"
+	// StaticAnnotation contains a static pod's Config. Its mirror pod tells the controller what to reserve.
+	StaticAnnotation = "planeguard.dev/vip-config"
+	// StaticNamespace is the only one whose mirror pods reserve anything.
+	StaticNamespace = metav1.NamespaceSystem
 
 	// MaxAddresses is the number of router IDs.
 	MaxAddresses = 255
 	// MaxNodes is how many nodes can each have a priority of their own.
 	MaxNodes = 64
-	// MaxBytes is the most that a ConfigMap holds.
+	// MaxBytes is the most that a ConfigMap can contain.
 	MaxBytes = 1 << 20
 
 	formatVersion = 1
@@ -68,7 +78,7 @@ func (c Config) Encode() string {
 	return string(data)
 }
 
-// Digest names the text of a Config.
+// Digest is a short hash of an encoded Config, by which an agent says which one it runs.
 func Digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:8])
@@ -97,28 +107,29 @@ func (c Config) Validate() field.ErrorList {
 		return field.ErrorList{field.TooMany(path, len(c.Addresses), MaxAddresses)}
 	}
 	errs := c.validate(nil)
-	for i, address := range c.Addresses {
-		earlier := c.Addresses[:i]
-		if why := unusable(address.IP); why != "" {
-			errs = append(errs, field.Invalid(path.Index(i).Child("ip"), address.IP.String(), why))
-		} else if slices.ContainsFunc(earlier, func(other Address) bool { return other.IP == address.IP }) {
-			errs = append(errs, field.Duplicate(path.Index(i).Child("ip"), address.IP.String()))
+	requireUsable := func(path *field.Path, ip netip.Addr) {
+		if why := unusable(ip); why != "" {
+			errs = append(errs, field.Invalid(path, ip.String(), why))
 		}
-		errs = append(errs, inRange(path.Index(i).Child("routerID"), int32(address.RouterID), 1, MaxAddresses)...)
+	}
+	for i, address := range c.Addresses {
+		ipPath, idPath := path.Index(i).Child("ip"), path.Index(i).Child("routerID")
+		earlier := c.Addresses[:i]
+		requireUsable(ipPath, address.IP)
+		if slices.ContainsFunc(earlier, func(other Address) bool { return other.IP == address.IP }) {
+			errs = append(errs, field.Duplicate(ipPath, address.IP.String()))
+		}
+		errs = append(errs, inRange(idPath, int32(address.RouterID), 1, MaxAddresses)...)
 		if slices.ContainsFunc(earlier, func(other Address) bool { return other.RouterID == address.RouterID }) {
-			errs = append(errs, field.Duplicate(path.Index(i).Child("routerID"), address.RouterID))
+			errs = append(errs, field.Duplicate(idPath, address.RouterID))
 		}
 	}
 	for i, peer := range c.Peers {
-		if why := unusable(peer); why != "" {
-			errs = append(errs, field.Invalid(field.NewPath("peers").Index(i), peer.String(), why))
-		}
+		requireUsable(field.NewPath("peers").Index(i), peer)
 	}
 	for i, node := range c.Nodes {
 		for j, subnet := range node.Subnets {
-			if why := unusable(subnet.Addr()); why != "" {
-				errs = append(errs, field.Invalid(field.NewPath("nodes").Index(i).Child("subnets").Index(j), subnet.String(), why))
-			}
+			requireUsable(field.NewPath("nodes").Index(i).Child("subnets").Index(j), subnet.Addr())
 		}
 	}
 	return errs
@@ -130,4 +141,27 @@ func (c Config) Node(name string) (Node, bool) {
 		return c.Nodes[i], true
 	}
 	return Node{}, false
+}
+
+// AgentPod returns the spec of an agent that finds ConfigKey in the given volume.
+func AgentPod(image string, config corev1.VolumeSource, args ...string) corev1.PodSpec {
+	spec := bindata.MustDecode[corev1.Pod]("vip/pod.yaml").Spec
+	spec.Containers[0].Image = image
+	spec.Containers[0].Args = append(spec.Containers[0].Args, args...)
+	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "config", VolumeSource: config})
+	return spec
+}
+
+// StaticPod returns a pod that needs no API server. The same one serves every node.
+func StaticPod(name, image string, config Config) *corev1.Pod {
+	annotation := &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + StaticAnnotation + "']"}
+	files := []corev1.DownwardAPIVolumeFile{{Path: ConfigKey, FieldRef: annotation}}
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: StaticNamespace, Name: name,
+			Labels:      map[string]string{Label: name},
+			Annotations: map[string]string{StaticAnnotation: config.Encode()},
+		},
+		Spec: AgentPod(image, corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: files}}),
+	}
 }

@@ -5,17 +5,17 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"net/netip"
-	"slices"
 
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
 const (
 	// HealthPenalty is taken off the priorities of an unhealthy node. It puts every healthy node above every
-	// unhealthy one, and still leaves someone to hold the address when all are unhealthy.
+	// unhealthy one, and still leaves a node to serve the address when all are unhealthy.
 	HealthPenalty = 127
 
 	topPriority = 254
+	noTier      = 4
 )
 
 // A backup waits (256 - priority) / 256 of an advert interval before it takes over. The standby should hardly wait,
@@ -26,47 +26,37 @@ var firstPriorities = []int{topPriority, 250, 226, 206, 192}
 // source is the node's own address on that network.
 func (c Config) Priority(address Address, node string, source netip.Addr) int {
 	if len(c.Nodes) == 0 {
-		// Static pods know no list of nodes. This is distinct for any 61 consecutive addresses, and puts neighbours far apart.
+		// Static pods have no list of nodes. This formula gives any 61 consecutive node addresses different
+		// priorities, and puts neighbours far apart.
 		return topPriority - (int(source.As16()[15])+int(address.RouterID))*20%61
 	}
-	rank, last := slices.Index(c.ranking(address), node), len(firstPriorities)-1
-	if rank < 0 {
+	self, _ := c.Node(node)
+	if address.tier(self) == noTier {
 		return 0
 	}
+	rank, affinity := 0, Affinity(address.IP, node)
+	for _, other := range c.Nodes {
+		if cmp.Or(address.tier(other)-address.tier(self), cmp.Compare(Affinity(address.IP, other.Name), affinity)) < 0 {
+			rank++
+		}
+	}
+	last := len(firstPriorities) - 1
 	return max(firstPriorities[min(rank, last)]-max(rank-last, 0), HealthPenalty+1)
 }
 
-// ranking returns the nodes in the order in which they take the address.
-func (c Config) ranking(address Address) []string {
-	type entry struct {
-		name     string
-		class    int
-		affinity uint64
+// tier says how early a node takes the address. The lowest tier goes first, and Affinity decides within a tier.
+func (a Address) tier(node Node) int {
+	switch {
+	case node.Role != v1alpha1.RoleActive && node.Role != v1alpha1.RoleLastResort:
+		return noTier
+	case node.Name == a.Preferred:
+		return 0
+	case node.Name == a.Standby:
+		return 1
+	case node.Role == v1alpha1.RoleActive:
+		return 2
 	}
-	var entries []entry
-	for _, node := range c.Nodes {
-		e := entry{name: node.Name, affinity: Affinity(address.IP, node.Name)}
-		switch {
-		case node.Role != v1alpha1.RoleActive && node.Role != v1alpha1.RoleLastResort:
-			continue
-		case node.Name == address.Preferred:
-		case node.Name == address.Standby:
-			e.class = 1
-		case node.Role == v1alpha1.RoleActive:
-			e.class = 2
-		default:
-			e.class = 3
-		}
-		entries = append(entries, e)
-	}
-	slices.SortFunc(entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.class, b.class), cmp.Compare(a.affinity, b.affinity))
-	})
-	names := make([]string, len(entries))
-	for i, e := range entries {
-		names[i] = e.name
-	}
-	return names
+	return 3
 }
 
 // Affinity orders nodes differently for each address, so that ties do not all go to one node.

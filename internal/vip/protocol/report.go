@@ -16,13 +16,13 @@ const (
 )
 
 // Report is what an agent writes under its node's name in the pool's second ConfigMap, whenever it changes.
-// There is no heartbeat: a controller in doubt holds a roll call.
+// There is no heartbeat: a controller that doubts a report raises the number under RollCallKey.
 type Report struct {
 	// RollCall is the last number seen under RollCallKey.
 	RollCall int `json:"rollCall,omitempty"`
 	// Digest is that of the Config in force. It is empty once the agent has stopped.
 	Digest string `json:"digest,omitempty"`
-	// Held are the pool's addresses that the node's kernel has.
+	// Held are the addresses that the node serves, as read from its kernel.
 	Held []netip.Addr `json:"held,omitempty"`
 	// Subnets are the node's own addresses.
 	Subnets []netip.Prefix `json:"subnets,omitempty"`

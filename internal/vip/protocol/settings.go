@@ -26,7 +26,8 @@ type Settings struct {
 // SettingsOf fills in the defaults, and names each fault below path.
 func SettingsOf(spec v1alpha1.VirtualIPPoolSpec, path *field.Path) (Settings, field.ErrorList) {
 	s := Settings{
-		Interface: spec.Interface, Transport: spec.Transport, AdvertIntervalMilliseconds: spec.AdvertIntervalMilliseconds, Healthcheck: spec.Healthcheck,
+		Interface: spec.Interface, Transport: spec.Transport,
+		AdvertIntervalMilliseconds: spec.AdvertIntervalMilliseconds, Healthcheck: spec.Healthcheck,
 	}.withDefaults()
 	return s, s.validate(path)
 }
@@ -45,10 +46,10 @@ func (s Settings) withDefaults() Settings {
 	// A move breaks connections, so a node must be well for a second before it takes an address back.
 	check.SuccessThreshold = cmp.Or(check.SuccessThreshold, 10)
 	if get := check.HTTPGet; get != nil {
-		get.Host, get.Scheme, get.Path = cmp.Or(get.Host, v1alpha1.CheckHostNodeIP), cmp.Or(get.Scheme, corev1.URISchemeHTTPS), cmp.Or(get.Path, "/healthz")
-		if !strings.HasPrefix(get.Path, "/") {
-			get.Path = "/" + get.Path // As the kubelet's probes allow.
-		}
+		get.Host = cmp.Or(get.Host, v1alpha1.CheckHostNodeIP)
+		get.Scheme = cmp.Or(get.Scheme, corev1.URISchemeHTTPS)
+		// The first slash is optional, as in the kubelet's probes.
+		get.Path = "/" + strings.TrimPrefix(cmp.Or(get.Path, "/healthz"), "/")
 	}
 	if socket := check.TCPSocket; socket != nil {
 		socket.Host = cmp.Or(socket.Host, v1alpha1.CheckHostNodeIP)
@@ -62,12 +63,15 @@ var interfaceName = regexp.MustCompile(`^[a-zA-Z0-9][-a-zA-Z0-9_.]{0,14}$`)
 func SafeInterface(name string) bool { return interfaceName.MatchString(name) }
 
 func (s Settings) validate(path *field.Path) field.ErrorList {
-	errs := kube.RequireOneOf(path.Child("transport"), s.Transport, v1alpha1.TransportMulticast, v1alpha1.TransportUnicast)
+	transports := []v1alpha1.Transport{v1alpha1.TransportMulticast, v1alpha1.TransportUnicast}
+	errs := kube.RequireOneOf(path.Child("transport"), s.Transport, transports...)
 	if s.Interface != "" && !SafeInterface(s.Interface) {
-		errs = append(errs, field.Invalid(path.Child("interface"), s.Interface, "must be at most 15 letters, digits, dashes, underscores and dots"))
+		rule := "must be at most 15 letters, digits, dashes, underscores and dots, starting with a letter or digit"
+		errs = append(errs, field.Invalid(path.Child("interface"), s.Interface, rule))
 	}
 	interval := path.Child("advertIntervalMilliseconds")
-	if errs = append(errs, inRange(interval, s.AdvertIntervalMilliseconds, 50, 10_000)...); s.AdvertIntervalMilliseconds%10 != 0 {
+	errs = append(errs, inRange(interval, s.AdvertIntervalMilliseconds, 50, 10_000)...)
+	if s.AdvertIntervalMilliseconds%10 != 0 {
 		errs = append(errs, field.Invalid(interval, s.AdvertIntervalMilliseconds, "must be a multiple of 10"))
 	}
 	if s.Healthcheck != nil {
@@ -86,18 +90,20 @@ func validateHealthcheck(check v1alpha1.Healthcheck, path *field.Path) field.Err
 		return append(inRange(path.Child("port"), target.Port, 1, 65535),
 			kube.RequireOneOf(path.Child("host"), target.Host, v1alpha1.CheckHostNodeIP, v1alpha1.CheckHostLoopback)...)
 	}
-	switch get := check.HTTPGet; {
-	case (get == nil) == (check.TCPSocket == nil):
+	get := check.HTTPGet
+	if (get == nil) == (check.TCPSocket == nil) {
 		return append(errs, field.Required(path, "set either httpGet or tcpSocket"))
-	case get == nil:
-		return append(errs, socket(*check.TCPSocket, path.Child("tcpSocket"))...)
-	default:
-		path = path.Child("httpGet")
-		if _, err := url.ParseRequestURI(get.Path); err != nil || strings.ContainsAny(get.Path, " #") {
-			errs = append(errs, field.Invalid(path.Child("path"), get.Path, "must be a URL's path and query, with any space, # or % escaped"))
-		}
-		return slices.Concat(errs, socket(get.TCPSocketCheck, path), kube.RequireOneOf(path.Child("scheme"), get.Scheme, corev1.URISchemeHTTP, corev1.URISchemeHTTPS))
 	}
+	if get == nil {
+		return append(errs, socket(*check.TCPSocket, path.Child("tcpSocket"))...)
+	}
+	path = path.Child("httpGet")
+	if _, err := url.ParseRequestURI(get.Path); err != nil || strings.ContainsAny(get.Path, " #") {
+		rule := "must be a URL's path and query, with any space, # or % escaped"
+		errs = append(errs, field.Invalid(path.Child("path"), get.Path, rule))
+	}
+	return slices.Concat(errs, socket(get.TCPSocketCheck, path),
+		kube.RequireOneOf(path.Child("scheme"), get.Scheme, corev1.URISchemeHTTP, corev1.URISchemeHTTPS))
 }
 
 func inRange(path *field.Path, value, lowest, highest int32) field.ErrorList {
