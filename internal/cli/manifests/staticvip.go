@@ -12,7 +12,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
@@ -21,9 +20,9 @@ import (
 // StaticVIPOptions are the flags of vip-manifest.
 type StaticVIPOptions struct {
 	Name, Image, Interface, Healthcheck string
-	Addresses, Peers                    []string
-	RouterIDs                           []int32
-	AdvertInterval                      time.Duration
+	// Each value of these may be a list with commas.
+	Addresses, Peers, RouterIDs []string
+	AdvertInterval              time.Duration
 }
 
 // WriteStaticVIP writes a static pod that serves the addresses, or nothing if the options are bad.
@@ -40,62 +39,88 @@ func WriteStaticVIP(out io.Writer, o StaticVIPOptions) error {
 }
 
 func (o StaticVIPOptions) config() (protocol.Config, error) {
-	var config protocol.Config
-	addresses, addressErr := parseAddresses("--address", o.Addresses, protocol.MaxAddresses)
+	ips, addressErr := parseAddresses("--address", o.Addresses, protocol.MaxAddresses)
 	peers, peerErr := parseAddresses("--unicast-peers", o.Peers, protocol.MaxNodes)
-	check, checkErr := parseHealthcheck(o.Healthcheck)
+	check, checkErr := parseHealthcheck(o.Healthcheck, ips)
 	errs := []error{addressErr, peerErr, checkErr}
-	if len(o.Addresses) == 0 {
-		errs = append(errs, errors.New("--address is required"))
+	if len(ips) == 0 && addressErr == nil {
+		errs = append(errs, errors.New("--address is missing or empty: give the virtual IP, such as 198.51.100.100"))
 	}
-	if len(o.RouterIDs) > 0 && len(o.RouterIDs) != len(o.Addresses) {
-		errs = append(errs, errors.New("--virtual-router-id needs one ID for each --address"))
-	}
-	if o.AdvertInterval < 0 || o.AdvertInterval > time.Hour || o.AdvertInterval%time.Millisecond != 0 {
-		errs = append(errs, fmt.Errorf("--advert-interval %s: must be from 50ms to 10s, in steps of 10ms", o.AdvertInterval))
+	const ms = time.Millisecond
+	interval := o.AdvertInterval
+	if interval != 0 && (interval < 50*ms || interval > 10*time.Second || interval%(10*ms) != 0) {
+		errs = append(errs, fmt.Errorf("--advert-interval %s: must be from 50ms to 10s, in steps of 10ms", interval))
 	}
 	if err := errors.Join(errs...); err != nil {
-		return config, err
+		return protocol.Config{}, err
 	}
 
-	spec := v1alpha1.VirtualIPPoolSpec{Interface: o.Interface, AdvertIntervalMilliseconds: int32(o.AdvertInterval.Milliseconds()), Healthcheck: check}
-	if config.Peers = peers; len(peers) > 0 {
+	spec := v1alpha1.VirtualIPPoolSpec{Interface: o.Interface, Healthcheck: check}
+	spec.AdvertIntervalMilliseconds = int32(interval.Milliseconds())
+	if len(peers) > 0 {
 		spec.Transport = v1alpha1.TransportUnicast
 	}
-	config.Settings, _ = protocol.SettingsOf(spec, nil) // Validate finds the same faults.
-	for i, ip := range addresses {
-		address := protocol.Address{IP: ip, RouterID: protocol.NaturalRouterID(ip)}
-		if len(o.RouterIDs) > 0 {
-			address.RouterID = v1alpha1.RouterID(o.RouterIDs[i])
-		}
-		config.Addresses = append(config.Addresses, address)
+	settings, faults := protocol.SettingsOf(spec, nil)
+	for _, fault := range faults {
+		flag, _, _ := strings.Cut(fault.Field, ".") // Only the interface and the check's path are still unchecked.
+		errs = append(errs, fmt.Errorf("--%s: %s", flag, fault.ErrorBody()))
+	}
+	for _, ip := range ips {
 		if slices.Contains(peers, ip) {
 			errs = append(errs, fmt.Errorf("--address %s: is a node's own address, according to --unicast-peers", ip))
-		} else if len(peers) > 0 && !slices.ContainsFunc(peers, func(peer netip.Addr) bool { return peer.Is4() == ip.Is4() }) {
-			errs = append(errs, fmt.Errorf("--unicast-peers: has no address of the family of %s", ip))
+		} else if lacksFamily(peers, ip) {
+			errs = append(errs, fmt.Errorf("--unicast-peers: has no address of the family of %s; add them", ip))
 		}
 	}
-	for _, fault := range config.Validate() {
-		errs = append(errs, fmt.Errorf("%s: %s", flagOf(fault), fault.ErrorBody()))
-	}
-	return config, errors.Join(errs...)
+	addresses, err := assignRouterIDs(ips, splitLists(o.RouterIDs))
+	return protocol.Config{Settings: settings, Peers: peers, Addresses: addresses}, errors.Join(append(errs, err)...)
 }
 
-func flagOf(fault *field.Error) string {
-	switch name, _, _ := strings.Cut(fault.Field, "."); name {
-	case "interface", "healthcheck":
-		return "--" + name
-	case "advertIntervalMilliseconds":
-		return "--advert-interval, in milliseconds"
+// assignRouterIDs gives each address the ID at its place in ids, or its last byte if there are no ids.
+func assignRouterIDs(ips []netip.Addr, ids []string) (addresses []protocol.Address, _ error) {
+	if len(ids) > 0 && len(ids) != len(ips) {
+		return nil, fmt.Errorf("--virtual-router-id needs one ID for each address: has %d for %d", len(ids), len(ips))
 	}
-	return "--virtual-router-id"
+	users := map[v1alpha1.RouterID]netip.Addr{}
+	for i, ip := range ips {
+		id := protocol.NaturalRouterID(ip)
+		if len(ids) > 0 {
+			number, err := strconv.Atoi(strings.TrimSpace(ids[i]))
+			if err != nil || number < 1 || number > protocol.MaxAddresses {
+				return nil, fmt.Errorf("--virtual-router-id %q: must be a decimal number from 1 to 255", ids[i])
+			}
+			id = v1alpha1.RouterID(number)
+		}
+		if other, taken := users[id]; taken && len(ids) > 0 {
+			return nil, fmt.Errorf("--virtual-router-id %q: is given twice; each address needs its own", ids[i])
+		} else if taken {
+			return nil, fmt.Errorf("--address: %s and %s would both get router ID %d from their last byte; "+
+				"add --virtual-router-id with a different ID for each address", other, ip, id)
+		}
+		users[id] = ip
+		addresses = append(addresses, protocol.Address{IP: ip, RouterID: id})
+	}
+	return addresses, nil
 }
 
-func parseAddresses(flag string, texts []string, limit int) ([]netip.Addr, error) {
+// splitLists returns the items of a repeated flag, without the double quotes that CSV allows.
+func splitLists(values []string) (items []string) {
+	for _, value := range values {
+		items = append(items, strings.Split(strings.ReplaceAll(value, `"`, ""), ",")...)
+	}
+	return items
+}
+
+// lacksFamily reports whether there are addresses, and none is of the IP family of ip.
+func lacksFamily(addresses []netip.Addr, ip netip.Addr) bool {
+	return len(addresses) > 0 && !slices.ContainsFunc(addresses, func(a netip.Addr) bool { return a.Is4() == ip.Is4() })
+}
+
+func parseAddresses(flag string, values []string, limit int) (addresses []netip.Addr, _ error) {
+	texts := splitLists(slices.DeleteFunc(slices.Clone(values), func(value string) bool { return value == "" }))
 	if len(texts) > limit {
 		return nil, fmt.Errorf("%s: has %d addresses, and the limit is %d", flag, len(texts), limit)
 	}
-	var addresses []netip.Addr
 	var errs []error
 	for _, text := range texts {
 		if ip, err := protocol.ParseAddress(text); err != nil {
@@ -109,30 +134,37 @@ func parseAddresses(flag string, texts []string, limit int) ([]netip.Addr, error
 	return addresses, errors.Join(errs...)
 }
 
-func parseHealthcheck(text string) (*v1alpha1.Healthcheck, error) {
-	if text = strings.TrimSpace(text); strings.EqualFold(text, "none") {
+func parseHealthcheck(text string, ips []netip.Addr) (*v1alpha1.Healthcheck, error) {
+	text = strings.TrimSpace(text)
+	if strings.EqualFold(text, "none") {
 		return nil, nil
 	}
-	refuse := func(why string) (*v1alpha1.Healthcheck, error) {
-		return nil, fmt.Errorf("--healthcheck %q: %s", text, why)
-	}
+	refuse := func(why string) error { return fmt.Errorf("--healthcheck %q: %s", text, why) }
 	parsed, err := url.Parse(text)
-	if err != nil || !slices.Contains([]string{"http", "https", "tcp"}, parsed.Scheme) {
-		return refuse("must be none, or a URL such as https://:6443/readyz or tcp://localhost:80")
+	if err != nil && strings.Contains(text, "://") {
+		return nil, refuse(errors.Unwrap(err).Error() + "; write a URL such as https://:6443/readyz")
+	} else if err != nil || !slices.Contains([]string{"http", "https", "tcp"}, parsed.Scheme) {
+		return nil, refuse("must be none, or an http, https or tcp URL such as https://:6443/readyz")
 	}
 	port, err := strconv.ParseUint(parsed.Port(), 10, 16)
-	if err != nil {
-		return refuse("needs a port from 1 to 65535")
-	}
 	target := v1alpha1.TCPSocketCheck{Port: int32(port)}
-	if strings.EqualFold(parsed.Hostname(), "localhost") {
+	host := strings.ToLower(parsed.Hostname())
+	switch {
+	case !slices.Contains([]string{"", "localhost", "127.0.0.1", "::1"}, host):
+		return nil, refuse("each node checks itself, so leave the host out for its own address, or write localhost")
+	case err != nil || port == 0:
+		return nil, refuse("needs a port from 1 to 65535, as in https://:6443/readyz")
+	case host != "":
 		target.Host = v1alpha1.CheckHostLoopback
-	} else if parsed.Hostname() != "" {
-		return refuse("each node checks itself, so the host must be left out or be localhost")
+	}
+	// The config can only say Loopback, and the agent takes the IP family of its node, which is likely that of ips.
+	if ip, err := netip.ParseAddr(host); err == nil && lacksFamily(ips, ip) {
+		return nil, refuse("no --address is of the IP family of " + host + "; write localhost for the node's family")
 	}
 	if parsed.Scheme == "tcp" {
 		return &v1alpha1.Healthcheck{TCPSocket: &target}, nil
 	}
 	scheme := corev1.URIScheme(strings.ToUpper(parsed.Scheme))
-	return &v1alpha1.Healthcheck{HTTPGet: &v1alpha1.HTTPGetCheck{TCPSocketCheck: target, Scheme: scheme, Path: parsed.RequestURI()}}, nil
+	get := v1alpha1.HTTPGetCheck{TCPSocketCheck: target, Scheme: scheme, Path: parsed.RequestURI()}
+	return &v1alpha1.Healthcheck{HTTPGet: &get}, nil
 }

@@ -29,14 +29,14 @@ func TestStaticPodCarriesItsConfig(t *testing.T) {
 
 func TestStaticPodNamesTheBadFlag(t *testing.T) {
 	for want, edit := range map[string]func(*StaticVIPOptions){
-		"--address is required":                       func(o *StaticVIPOptions) { o.Addresses = nil },
+		"--address is missing":                        func(o *StaticVIPOptions) { o.Addresses = nil },
 		`--address "2001:db8:0::100": is given twice`: func(o *StaticVIPOptions) { o.Addresses[1] = "2001:db8:0::100" },
 		`--address "127.0.0.1": must not be`:          func(o *StaticVIPOptions) { o.Addresses[1] = "127.0.0.1" },
-		"--virtual-router-id: Duplicate value: 255":   func(o *StaticVIPOptions) { o.Addresses[1] = "2001:db8::200" },
-		"--virtual-router-id needs one":               func(o *StaticVIPOptions) { o.RouterIDs = []int32{1} },
-		"--virtual-router-id: Invalid value: 256":     func(o *StaticVIPOptions) { o.RouterIDs = []int32{1, 256} },
+		"would both get router ID 255":                func(o *StaticVIPOptions) { o.Addresses[1] = "2001:db8::200" },
+		"--virtual-router-id needs one":               func(o *StaticVIPOptions) { o.RouterIDs = []string{"1"} },
+		`--virtual-router-id "256": must be`:          func(o *StaticVIPOptions) { o.RouterIDs = []string{"1", "256"} },
 		"--interface: Invalid":                        func(o *StaticVIPOptions) { o.Interface = "eth0\n}" },
-		"--advert-interval, in milliseconds":          func(o *StaticVIPOptions) { o.AdvertInterval = time.Minute },
+		"--advert-interval 1m0s: must be":             func(o *StaticVIPOptions) { o.AdvertInterval = time.Minute },
 		"each node checks itself":                     func(o *StaticVIPOptions) { o.Healthcheck = "https://example.com:443/" },
 		"needs a port":                                func(o *StaticVIPOptions) { o.Healthcheck = "https:///readyz" },
 		"no address of the family of 2001:db8::100":   func(o *StaticVIPOptions) { o.Peers = []string{"198.51.100.11"} },
