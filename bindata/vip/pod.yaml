@@ -35,7 +35,7 @@ spec:
     - {name: HTTP2_PING_TIMEOUT_SECONDS, value: "2"}
     # There is little to do, and idle threads only cost wake-ups.
     - {name: GOMAXPROCS, value: "1"}
-    # No CPU limit: throttling would delay adverts, and look like a dead holder.
+    # No CPU limit: throttling would delay adverts, and look like a dead node.
     resources:
       requests: {cpu: 100m, memory: 48Mi}
     terminationMessagePolicy: FallbackToLogsOnError

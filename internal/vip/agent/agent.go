@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -18,117 +16,125 @@ import (
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 )
 
-// apiHeadStart keeps a restarted agent from claiming an address that has left the pool meanwhile.
-const apiHeadStart = time.Second
+const (
+	// apiHeadStart keeps a restarted agent from claiming an address that has left the pool meanwhile.
+	apiHeadStart = time.Second
+	// kernelTimeout ends an agent that cannot read the kernel, which would otherwise look Ready and do nothing.
+	kernelTimeout = 30 * time.Second
+)
+
+// mailbox passes values from one sender that never waits. Its capacity is 1, and a new value replaces an unread one.
+type mailbox[T any] chan T
+
+func (m mailbox[T]) put(value T) {
+	select {
+	case <-m:
+	default:
+	}
+	m <- value
+}
 
 type agent struct {
 	options
-	nodeIP netip.Addr
-	dir    runDir
+	updates mailbox[update]
+	reports mailbox[protocol.Report]
+
+	addresses  *addressManager
+	keepalived keepalived
+	health     healthChecker
+	conflicts  conflictDetector
 
 	// config is the last good one, and digest is empty until there is one. applied is the last that keepalived got.
 	config          protocol.Config
 	digest, applied string
 	// offered is the newest config text, and refusal is why it is not in force, if it is not.
 	offered, refusal string
-	rollCall         int
+	// unsaved is the text of config until it has been written to lastGoodFile.
+	unsaved  string
+	rollCall int
 
 	network network
-	// layout is what config and network call for.
-	layout layout
-	daemon *daemon
-	// daemonFault is why keepalived is not running that layout, if it is not.
-	daemonFault string
-
-	keeper  *keeper
-	checker checker
-	// unhealthy is why the health check fails.
-	unhealthy string
-	sentry    sentry
-	reported  protocol.Report
+	// layout is what config and network call for, and fault is why it is not running, if it is not.
+	layout   layout
+	fault    string
+	reported protocol.Report
 }
 
-func run(ctx context.Context, o options, nodeIP netip.Addr) error {
-	a := &agent{options: o, nodeIP: nodeIP, dir: runDir(o.runDir), checker: checker{verdicts: newLatest[string]()}}
-	if err := errors.Join(requireCapabilities(), os.MkdirAll(o.runDir, 0o700)); err != nil {
-		return err
+func newAgent(o options, addresses *addressManager) *agent {
+	return &agent{
+		options: o, updates: make(mailbox[update], 1), reports: make(mailbox[protocol.Report], 1),
+		addresses: addresses, keepalived: keepalived{program: o.program, dir: o.dir, addresses: addresses},
+		health: healthChecker{failure: "the health check has not run yet"},
 	}
-	var err error
-	if a.keeper, err = startKeeper(a.dir.states()); err != nil {
-		return err
-	}
-	defer a.keeper.stop()
-	a.daemon = &daemon{program: o.keepalived, dir: a.dir, keeper: a.keeper}
-	a.network = <-a.keeper.networks
-
-	updates, publish := newLatest[update](), func(protocol.Report) {}
-	if o.configMap != "" {
-		api, err := connect(o)
-		if err != nil {
-			return err
-		}
-		go api.follow(ctx, updates)
-		publish = api.reports.set
-		defer api.startReporting()()
-	}
-	if err := a.resume(updates); err != nil {
-		return err
-	}
-	if o.configMap == "" {
-		go followFile(ctx, o.configFile, updates)
-	}
-
-	err = a.serve(ctx, updates, publish)
-	a.daemon.stop()
-	a.checker.stop()
-	a.sentry.stop()
-	publish(protocol.Report{RollCall: a.rollCall, Subnets: a.reported.Subnets, Problem: errorText(err)})
-	return err
 }
 
-// resume clears what an earlier agent has left, and picks the first config.
-func (a *agent) resume(updates latest[update]) error {
-	if text, err := os.ReadFile(a.dir.lastGood()); err == nil {
-		a.offer(update{config: string(text)})
-		a.keeper.manage(a.layout.instances)
-		a.keeper.releaseAll()
+func (a *agent) run(ctx context.Context) (err error) {
+	select {
+	case a.network = <-a.addresses.networks:
+	case <-time.After(kernelTimeout):
+		return errors.New("cannot list the node's addresses: see the errors earlier in this log")
 	}
 	if a.configMap != "" {
-		select {
-		case first := <-updates:
-			a.offer(first)
-		case <-time.After(apiHeadStart):
+		api, connectErr := connect(a.options)
+		if connectErr != nil {
+			return fmt.Errorf("--config-map needs a pod with a service account token: %w", connectErr)
 		}
-		// The mounted file may be a minute behind.
-		if a.digest != "" {
-			return nil
+		go api.followConfig(ctx, a.updates)
+		finish := api.startReporting(a.reports)
+		defer func() {
+			finish(protocol.Report{RollCall: a.rollCall, Subnets: a.reported.Subnets, Problem: errorText(err)})
+		}()
+	}
+	a.resume()
+	if a.configMap == "" {
+		if a.digest == "" {
+			return fmt.Errorf("--config %s: %s", a.configFile, a.refusal)
 		}
+		go followFile(ctx, a.configFile, a.updates)
 	}
-	if a.offer(readFile(a.configFile)); a.digest == "" && a.configMap == "" {
-		return fmt.Errorf("--config %s: %s", a.configFile, a.refusal)
-	}
-	return nil
+	defer a.conflicts.stop()
+	defer a.keepalived.stop()
+	return a.loop(ctx)
 }
 
-func (a *agent) serve(ctx context.Context, updates latest[update], publish func(protocol.Report)) error {
+// resume removes the addresses that an earlier agent has left, and picks the first config.
+func (a *agent) resume() {
+	if saved := readFile(a.dir.file(lastGoodFile)); saved.err == nil {
+		a.offer(saved)
+		a.addresses.manage(a.layout.instances)
+		a.addresses.releaseAll()
+	}
+	if a.configMap == "" {
+		a.offer(readFile(a.configFile))
+		return
+	}
+	select {
+	case first := <-a.updates:
+		a.offer(first)
+	case <-time.After(apiHeadStart):
+	}
+}
+
+func (a *agent) loop(ctx context.Context) error {
 	for {
-		if err := a.converge(); err != nil {
+		if err := a.apply(ctx); err != nil {
 			return err
 		}
 		if report := a.report(); !reflect.DeepEqual(report, a.reported) {
-			klog.InfoS("State", "held", len(report.Held), "unhealthy", report.Unhealthy, "problem", report.Problem, "foreign", report.Foreign)
+			klog.InfoS("State", "serving", len(report.Held), "unhealthy", report.Unhealthy,
+				"problem", report.Problem, "foreign", report.Foreign)
 			a.reported = report
-			publish(report)
+			a.reports.put(report)
 		}
 		select {
 		case <-ctx.Done():
 			return nil
-		case next := <-updates:
+		case next := <-a.updates:
 			a.offer(next)
-		case a.unhealthy = <-a.checker.verdicts:
-		case <-a.daemon.exited:
-		case next := <-a.keeper.networks: // At least twice a second.
-			if !next.sameSubnets(a.network) {
+		case a.health.failure = <-a.health.changes:
+		case <-a.keepalived.exited:
+		case next := <-a.addresses.networks: // This comes at least twice a second.
+			if !slices.Equal(next.links, a.network.links) || !slices.Equal(next.addresses, a.network.addresses) {
 				a.layout = plan(a.config, a.nodeName, a.nodeIP, next)
 			}
 			a.network = next
@@ -142,55 +148,65 @@ func (a *agent) offer(next update) {
 	if next.err == nil && next.config == a.offered && a.digest != "" {
 		return
 	}
-	a.offered = next.config
 	config, err := protocol.Decode(next.config)
-	if err = cmp.Or(next.err, err); err != nil {
-		a.refusal = errorText(err)
-		return
+	a.offered = next.config
+	a.refusal = errorText(cmp.Or(next.err, err))
+	if a.refusal == "" {
+		a.config = config
+		a.digest = protocol.Digest(next.config)
+		a.unsaved = next.config
+		a.layout = plan(config, a.nodeName, a.nodeIP, a.network)
 	}
-	// It is recorded before any of its addresses can be taken, so that a crash leaves none unknown.
-	if err := replace(a.dir.lastGood(), next.config); err != nil {
-		klog.ErrorS(err, "Recording the config")
-	}
-	a.config, a.digest, a.refusal = config, protocol.Digest(next.config), ""
-	a.layout = plan(config, a.nodeName, a.nodeIP, a.network)
 }
 
-// converge returns an error only if keepalived has never run.
-func (a *agent) converge() error {
-	if verdict, isNew := a.checker.ensure(a.config.Healthcheck, a.nodeIP); isNew {
-		a.unhealthy = verdict
+// apply tries again whatever failed in the last pass. It returns an error only if keepalived has never run.
+func (a *agent) apply(ctx context.Context) error {
+	// The mounted file may be a minute behind the ConfigMap, so it is used only for want of any other config.
+	if a.digest == "" {
+		a.offer(readFile(a.configFile))
 	}
-	deaf := a.sentry.ensure(a.layout.instances)
-	cleared := a.sentry.cleared(a.layout.instances, a.daemon.running, time.Now())
-	err := a.daemon.ensure(cleared, a.unhealthy == "")
-	if errors.Is(err, errNeverRan) {
-		return err
+	// The config is saved before any of its addresses can be taken, so that a crash leaves none unknown.
+	if a.unsaved != "" {
+		if err := a.dir.replace(lastGoodFile, a.unsaved); err != nil {
+			klog.ErrorS(err, "Cannot save the config in --run-dir, and will keep trying")
+		} else {
+			a.unsaved = ""
+		}
 	}
-	a.daemonFault = errorText(errors.Join(err, a.daemon.crash(), deaf))
-	// With Unicast, a newcomer starts on the strength of this.
-	if a.daemon.current && reflect.DeepEqual(cleared, a.layout.instances) {
+	a.health.ensure(ctx, a.config.Healthcheck, a.nodeIP)
+	listenErr := a.conflicts.ensure(a.layout.instances)
+	startable := a.conflicts.startable(a.layout.instances, a.keepalived.running, time.Now())
+	upToDate, err := a.keepalived.ensure(startable, a.health.failure == "")
+	err = errors.Join(err, a.keepalived.recentCrash())
+	// Ending the agent stops a rollout of a broken image at its first node.
+	if err != nil && !a.addresses.everAnnounced.Load() {
+		return fmt.Errorf("keepalived cannot start: %w", err)
+	}
+	a.fault = errorText(errors.Join(err, listenErr))
+	// With Unicast, a new node starts once the others report this digest, so it must not be reported early.
+	if upToDate && reflect.DeepEqual(startable, a.layout.instances) {
 		a.applied = a.digest
 	}
 	return nil
 }
 
 func (a *agent) report() protocol.Report {
-	problems := append([]string{a.daemonFault}, a.layout.problems...)
+	problems := append([]string{a.fault}, a.layout.problems...)
 	if a.refusal != "" {
 		problems = append(problems, "the new config is refused: "+a.refusal)
 	}
-	for _, link := range a.keeper.faultyLinks() {
-		problems = append(problems, "interface "+link+" is down, or has no address to send from")
+	for _, link := range a.addresses.linksIn(stateFault) {
+		problems = append(problems, "interface "+link+" is down, or has no address to send from: check its link")
 	}
+	problems = slices.DeleteFunc(problems, func(problem string) bool { return problem == "" })
 	return protocol.Report{
 		RollCall:  a.rollCall,
 		Digest:    a.applied,
-		Held:      a.network.held,
+		Held:      a.network.served,
 		Subnets:   a.layout.subnets,
-		Unhealthy: a.unhealthy,
-		Problem:   message.Clip(strings.Join(slices.DeleteFunc(problems, func(problem string) bool { return problem == "" }), "; ")),
-		Foreign:   a.sentry.sightings(time.Now()),
+		Unhealthy: a.health.failure,
+		Problem:   message.Clip(strings.Join(problems, "; ")),
+		Foreign:   a.conflicts.foreignRouters(time.Now()),
 	}
 }
 

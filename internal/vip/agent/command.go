@@ -1,5 +1,3 @@
-// Package agent is the node agent of a virtual IP pool. It supervises keepalived, checks its node's health,
-// and tells the controller what the kernel holds. Nothing that it does for a failover needs the API server.
 package agent
 
 import (
@@ -16,9 +14,10 @@ import (
 )
 
 type options struct {
-	configFile, runDir, keepalived string
-	nodeName, nodeIP               string
-	// The ConfigMaps are empty in a static pod.
+	configFile, program, nodeName string
+	dir                           runDir
+	nodeIP                        netip.Addr
+	// These are empty in a static pod.
 	namespace, configMap, reportsMap string
 }
 
@@ -31,48 +30,53 @@ func NewCommand() *cobra.Command {
 		Long:  "Serve virtual IPs on this node. It is what the pods of a VirtualIPPool and of vip-manifest run.",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			nodeIP, err := o.validate()
-			if err != nil {
+			if err := o.validate(); err != nil {
 				return err
 			}
 			command.SilenceUsage = true
 			ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
-			return run(ctx, o, nodeIP)
+			if err := errors.Join(requireCapabilities(), os.MkdirAll(string(o.dir), 0o700)); err != nil {
+				return err
+			}
+			addresses, err := startAddressManager(o.dir.file(statesFile))
+			if err != nil {
+				return err
+			}
+			defer addresses.stop()
+			return newAgent(o, addresses).run(ctx)
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&o.configFile, "config", "", "The pool's config. Without --config-map, a change to it is applied within a second.")
-	flags.StringVar(&o.runDir, "run-dir", "/run/planeguard", "A folder for this agent alone, in memory. It keeps the last good config.")
-	flags.StringVar(&o.keepalived, "keepalived", "/usr/sbin/keepalived", "The keepalived program, version 2.2.7 or later.")
+	flags.StringVar(&o.configFile, "config", "", "The config. Without --config-map, an edit applies within a second.")
+	flags.StringVar((*string)(&o.dir), "run-dir", "/run/planeguard",
+		"A folder for this agent alone, in memory. It keeps the last good config.")
+	flags.StringVar(&o.program, "keepalived", "/usr/sbin/keepalived", "The keepalived program, version 2.2.7 or later.")
 	flags.StringVar(&o.nodeName, "node-name", "", "This Node's name.")
-	flags.StringVar(&o.nodeIP, "node-ip", "", "This Node's address.")
+	flags.TextVar(&o.nodeIP, "node-ip", netip.Addr{}, "This Node's `address`.")
 	flags.StringVar(&o.namespace, "namespace", "", "The namespace of the ConfigMaps.")
-	flags.StringVar(&o.configMap, "config-map", "", "The ConfigMap to follow, through the in-cluster API. --config then serves only until it answers.")
+	flags.StringVar(&o.configMap, "config-map", "",
+		"The ConfigMap to follow, through the in-cluster API. --config then serves only until it answers.")
 	flags.StringVar(&o.reportsMap, "reports-map", "", "The ConfigMap to report to.")
 	return command
 }
 
-// The folder is named in keepalived's config.
+// plainPath is what keepalived reads as one word. The run folder is named in its config.
 var plainPath = regexp.MustCompile(`^/[-a-zA-Z0-9_./]*$`)
 
-func (o options) validate() (netip.Addr, error) {
+func (o options) validate() error {
 	var errs []error
-	if o.configFile == "" {
-		errs = append(errs, errors.New("--config is required"))
+	require := func(ok bool, message string) {
+		if !ok {
+			errs = append(errs, errors.New(message))
+		}
 	}
-	if o.nodeName == "" {
-		errs = append(errs, errors.New("--node-name is required"))
-	}
-	nodeIP, err := netip.ParseAddr(o.nodeIP)
-	if err != nil {
-		errs = append(errs, fmt.Errorf("--node-ip %q must be an address", o.nodeIP))
-	}
-	if !plainPath.MatchString(o.runDir) {
-		errs = append(errs, fmt.Errorf("--run-dir %q must be an absolute path of letters, digits, dashes, underscores and dots", o.runDir))
-	}
-	if usesAPI := o.configMap != ""; usesAPI != (o.namespace != "") || usesAPI != (o.reportsMap != "") {
-		errs = append(errs, errors.New("--namespace, --config-map and --reports-map go together"))
-	}
-	return nodeIP, errors.Join(errs...)
+	require(o.configFile != "", "--config is required")
+	require(o.nodeName != "", "--node-name is required")
+	require(o.nodeIP.IsValid(), "--node-ip is required")
+	require(plainPath.MatchString(string(o.dir)),
+		fmt.Sprintf("--run-dir %q must be an absolute path of letters, digits, dashes, underscores and dots", o.dir))
+	require((o.configMap == "") == (o.namespace == "") && (o.configMap == "") == (o.reportsMap == ""),
+		"give all of --namespace, --config-map and --reports-map, or none")
+	return errors.Join(errs...)
 }

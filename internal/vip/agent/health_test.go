@@ -5,7 +5,9 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -13,27 +15,20 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
-func TestThresholds(t *testing.T) {
-	for results, want := range map[string]string{
-		"+":          "+",
-		"-+":         " +",
-		"--++-+++":   " -     +",
-		"+-+-+--":    "+     -",
-		"+--+++--++": "+ -  + -  ",
-	} {
-		var filter verdictFilter
-		got := ""
-		for _, result := range results {
-			if !filter.changes(result == '+', v1alpha1.Healthcheck{FailureThreshold: 2, SuccessThreshold: 3}) {
-				result = ' '
-			}
-			got += string(result)
-		}
-		require.Equal(t, want, got, results)
+// checkOf returns a quick health check of the server. With no path it only connects.
+func checkOf(server *httptest.Server, path string) *v1alpha1.Healthcheck {
+	port := server.Listener.Addr().(*net.TCPAddr).Port
+	target := v1alpha1.TCPSocketCheck{Host: v1alpha1.CheckHostLoopback, Port: int32(port)}
+	check := &v1alpha1.Healthcheck{PeriodMilliseconds: 1, TimeoutMilliseconds: 60_000, FailureThreshold: 2, SuccessThreshold: 3}
+	if path == "" {
+		check.TCPSocket = &target
+	} else {
+		check.HTTPGet = &v1alpha1.HTTPGetCheck{TCPSocketCheck: target, Scheme: corev1.URISchemeHTTP, Path: path}
 	}
+	return check
 }
 
-func TestProbe(t *testing.T) {
+func TestAFailureNamesTheTargetAndNeverQuotesIt(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.RequestURI() {
 		case "/ok?verbose=1":
@@ -50,19 +45,77 @@ func TestProbe(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	target := v1alpha1.TCPSocketCheck{Host: v1alpha1.CheckHostLoopback, Port: int32(server.Listener.Addr().(*net.TCPAddr).Port)}
-	for path, want := range map[string]string{"/ok?verbose=1": "", "/moved": "", "/failing": "status 500", "/hangs": "deadline", "/banner": "no answer in that protocol"} {
-		check := v1alpha1.Healthcheck{TimeoutMilliseconds: 60_000, HTTPGet: &v1alpha1.HTTPGetCheck{TCPSocketCheck: target, Scheme: corev1.URISchemeHTTP, Path: path}}
+	firstResult := func(check *v1alpha1.Healthcheck) string {
+		var checker healthChecker
+		checker.ensure(t.Context(), check, nodeIP)
+		defer checker.cancel()
+		return <-checker.changes
+	}
+	for path, want := range map[string]string{
+		"":              "",
+		"/ok?verbose=1": "",
+		"/moved":        "",
+		"/failing":      server.URL + "/failing answers HTTP 500",
+		"/hangs":        server.URL + "/hangs does not answer",
+		"/banner":       server.URL + "/banner gives no answer in that protocol",
+	} {
+		check := checkOf(server, path)
 		if path == "/hangs" {
 			check.TimeoutMilliseconds = 50
 		}
-		verdict := errorText(probe(t.Context(), check, nodeIP, server.Client().Transport))
-		require.Equal(t, want == "", verdict == "", verdict)
-		require.Contains(t, verdict, want)
-		require.NotContains(t, verdict, "SECRET")
+		require.Equal(t, want, firstResult(check), path)
 	}
-	tcp := v1alpha1.Healthcheck{TimeoutMilliseconds: 60_000, TCPSocket: &target}
-	require.NoError(t, probe(t.Context(), tcp, nodeIP, nil))
 	server.Close()
-	require.ErrorContains(t, probe(t.Context(), tcp, nodeIP, nil), "refused")
+	require.Contains(t, firstResult(checkOf(server, "")), "connection refused")
+}
+
+func TestOnlyAChangeOfHealthIsPassedOn(t *testing.T) {
+	statuses := []int{200, 500, 200, 500, 501, 502, 503, 200, 200, 504, 200, 200, 200, 200}
+	changes := make(mailbox[string], 1)
+	seen := make(chan string, len(statuses))
+	var requests atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		count := int(requests.Add(1))
+		if count > len(statuses) {
+			return
+		}
+		select {
+		case change := <-changes:
+			seen <- change
+		default:
+			seen <- "."
+		}
+		w.WriteHeader(statuses[count-1])
+	}))
+	defer server.Close()
+	go watchHealth(t.Context(), *checkOf(server, "/"), nodeIP, changes)
+
+	// Each request finds the outcome of the one before it.
+	failure := server.URL + "/ answers HTTP 501"
+	for i, want := range []string{".", "", ".", ".", ".", failure, ".", ".", ".", ".", ".", ".", ".", ""} {
+		select {
+		case got := <-seen:
+			require.Equal(t, want, got, "request %d", i)
+		case <-time.After(time.Minute):
+			t.Fatal("the probes have stopped")
+		}
+	}
+}
+
+func TestAnEditedCheckKeepsTheLastResult(t *testing.T) {
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	checker := idleAgent(t).health
+	checker.ensure(t.Context(), checkOf(server, ""), nodeIP)
+	require.Contains(t, checker.failure, "has not run yet")
+	checker.failure = <-checker.changes
+
+	checker.ensure(t.Context(), checkOf(server, "/missing"), nodeIP)
+	require.Empty(t, checker.failure)
+	checker.failure = <-checker.changes
+	require.Contains(t, checker.failure, "404")
+
+	checker.ensure(t.Context(), nil, nodeIP)
+	require.Empty(t, checker.failure)
+	require.Nil(t, checker.changes, "a late result of the old check must not arrive")
 }

@@ -36,42 +36,41 @@ type layout struct {
 
 func plan(config protocol.Config, nodeName string, nodeIP netip.Addr, n network) layout {
 	var l layout
-	own := slices.DeleteFunc(slices.Clone(n.addresses), func(a kernelAddress) bool { return a.prefix.IsSingleIP() && a.prefix.Addr() != nodeIP })
-	var used []netip.Prefix
+	// A /32 or /128 may be a virtual IP, of another pool or of an earlier agent.
+	own := slices.DeleteFunc(slices.Clone(n.addresses), func(a kernelAddress) bool {
+		return a.prefix.IsSingleIP() && a.prefix.Addr() != nodeIP
+	})
+	self, _ := config.Node(nodeName)
+	used := map[netip.Prefix]bool{}
 	for _, address := range config.Addresses {
 		source, err := locate(address.IP, config, nodeIP, own, n.links)
 		if err != nil {
 			l.problems = append(l.problems, fmt.Sprintf("%s %v", address.IP, err))
 			continue
 		}
-		used = append(used, source.prefix)
+		used[source.prefix] = true
 		i := instance{
 			IP: address.IP, Interface: source.link, RouterID: address.RouterID,
 			Priority: config.Priority(address, nodeName, cmp.Or(source.prefix.Addr(), nodeIP)),
-			Interval: time.Duration(config.AdvertIntervalMilliseconds) * time.Millisecond,
+			Interval: milliseconds(config.AdvertIntervalMilliseconds),
 		}
+		// A node that the others do not send to would hear nothing, and claim everything.
+		hearsOthers := true
 		if config.Transport == v1alpha1.TransportUnicast {
-			i.Source, i.Peers = source.prefix.Addr(), peersOf(address.IP, source.prefix, config, nodeName)
-			// With no peer keepalived would use multicast, and drop the address when the first one comes. Adverts to the
-			// address itself stay on its holder.
-			if len(i.Peers) == 0 {
-				i.Peers = []netip.Addr{address.IP}
-			}
-			// A node that the others do not send to would hear nothing, and claim everything.
-			if self, _ := config.Node(nodeName); !slices.Contains(self.Subnets, source.prefix) && !slices.Contains(config.Peers, i.Source) {
-				if len(config.Nodes) == 0 {
-					l.problems = append(l.problems, fmt.Sprintf("%s is not served, because this node's %s is not among the peers", address.IP, i.Source))
-				}
-				continue
-			}
+			i.Source = source.prefix.Addr()
+			i.Peers = peersOf(address.IP, source.prefix, config, nodeName)
+			hearsOthers = slices.Contains(self.Subnets, source.prefix) || slices.Contains(config.Peers, i.Source)
 		}
-		if i.Priority > 0 {
+		if hearsOthers && i.Priority > 0 {
 			l.instances = append(l.instances, i)
+		} else if len(config.Nodes) == 0 { // In a pool this passes, once the controller has added the node.
+			const format = "%s is not served, because this node's %s is not among the peers: add it to --unicast-peers"
+			l.problems = append(l.problems, fmt.Sprintf(format, address.IP, i.Source))
 		}
 	}
 	for _, inUse := range []bool{true, false} {
 		for _, a := range own {
-			if slices.Contains(used, a.prefix) == inUse && len(l.subnets) < protocol.MaxSubnets {
+			if used[a.prefix] == inUse && len(l.subnets) < protocol.MaxSubnets {
 				l.subnets = append(l.subnets, a.prefix)
 			}
 		}
@@ -81,44 +80,47 @@ func plan(config protocol.Config, nodeName string, nodeIP netip.Addr, n network)
 
 // locate returns the node's own address on the network of ip. With a named interface and Multicast it may
 // have none, and only the link is set.
-func locate(ip netip.Addr, config protocol.Config, nodeIP netip.Addr, own []kernelAddress, links []string) (kernelAddress, error) {
-	// keepalived would delete it at start.
-	if ip == nodeIP || slices.ContainsFunc(own, func(a kernelAddress) bool { return a.prefix.Addr() == ip }) {
-		return kernelAddress{}, errors.New("is this node's own address")
-	}
-	if config.Interface != "" && !slices.Contains(links, config.Interface) {
-		return kernelAddress{}, fmt.Errorf("needs interface %s, which is missing", config.Interface)
-	}
-	fit := func(a kernelAddress) int {
-		switch {
-		case a.prefix.Addr().Is4() != ip.Is4(), config.Interface != "" && a.link != config.Interface:
-			return 0
-		case !a.prefix.Contains(ip) && config.Interface == "":
-			return 0
-		case slices.Contains(config.Peers, a.prefix.Addr()):
-			return 1000
-		case a.prefix.Contains(ip):
-			return 2 + a.prefix.Bits()
-		}
-		return 1
-	}
-	best := kernelAddress{link: config.Interface}
+func locate(
+	ip netip.Addr, config protocol.Config, nodeIP netip.Addr, own []kernelAddress, links []string,
+) (kernelAddress, error) {
+	best, bestFit := kernelAddress{link: config.Interface}, 0
 	for _, a := range own {
-		if fit(a) > fit(best) || fit(a) > 0 && !best.prefix.IsValid() {
-			best = a
+		if score := fit(a, ip, config); score > bestFit {
+			best, bestFit = a, score
 		}
 	}
 	switch {
+	// keepalived would delete the node's own address at start.
+	case ip == nodeIP || slices.ContainsFunc(own, func(a kernelAddress) bool { return a.prefix.Addr() == ip }):
+		return best, errors.New("is this node's own address: choose an unused one")
+	case config.Interface != "" && !slices.Contains(links, config.Interface):
+		return best, fmt.Errorf("needs interface %s, which is missing: name one that every node has", config.Interface)
 	case best.link == "":
 		return best, errors.New("is in the subnet of no interface; name one if it is routed here")
 	case !protocol.SafeInterface(best.link):
-		return best, fmt.Errorf("belongs on interface %q, whose name keepalived could misread", best.link)
+		return best, fmt.Errorf("belongs on interface %q, whose name keepalived could misread: rename it", best.link)
 	case !best.prefix.IsValid() && config.Transport == v1alpha1.TransportUnicast:
-		return best, fmt.Errorf("needs an address of its family on %s, to send from", best.link)
+		return best, fmt.Errorf("needs an address of its family on %s to send from: add one", best.link)
 	case isEdgeOf(best.prefix, ip):
-		return best, fmt.Errorf("is the network or broadcast address of %s", best.prefix.Masked())
+		return best, fmt.Errorf("is the network or broadcast address of %s: choose another", best.prefix.Masked())
 	}
 	return best, nil
+}
+
+// fit scores one of the node's addresses as the source of adverts for ip. A listed peer is best, and then the
+// narrowest subnet that contains ip. Zero means that it cannot be used.
+func fit(a kernelAddress, ip netip.Addr, config protocol.Config) int {
+	switch {
+	case a.prefix.Addr().Is4() != ip.Is4(), config.Interface != "" && a.link != config.Interface:
+		return 0
+	case !a.prefix.Contains(ip) && config.Interface == "":
+		return 0
+	case slices.Contains(config.Peers, a.prefix.Addr()):
+		return 1000
+	case a.prefix.Contains(ip):
+		return 2 + a.prefix.Bits()
+	}
+	return 1
 }
 
 func isEdgeOf(subnet netip.Prefix, ip netip.Addr) bool {
@@ -149,6 +151,12 @@ func peersOf(ip netip.Addr, source netip.Prefix, config protocol.Config, nodeNam
 			}
 		}
 	}
+	peers = slices.DeleteFunc(peers, func(p netip.Addr) bool { return p.Is4() != ip.Is4() || p == source.Addr() })
+	// With no peer keepalived would use multicast, and drop the address when the first one comes. Adverts to the
+	// address itself never leave the node that serves it.
+	if len(peers) == 0 {
+		return []netip.Addr{ip}
+	}
 	slices.SortFunc(peers, netip.Addr.Compare)
-	return slices.DeleteFunc(slices.Compact(peers), func(peer netip.Addr) bool { return peer.Is4() != ip.Is4() || peer == source.Addr() })
+	return slices.Compact(peers)
 }

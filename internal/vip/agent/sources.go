@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,11 +26,10 @@ import (
 const (
 	filePeriod = 500 * time.Millisecond
 	// retryPause stays short however long the API is away. An informer would back off for half a minute.
-	retryPause     = time.Second
-	dialTimeout    = time.Second
-	requestTimeout = 5 * time.Second
-	// farewellTimeout bounds the last report.
-	farewellTimeout = time.Second
+	retryPause        = time.Second
+	dialTimeout       = time.Second
+	requestTimeout    = 5 * time.Second
+	lastReportTimeout = time.Second
 )
 
 // update is a config as a source gave it.
@@ -49,18 +49,17 @@ func readFile(path string) update {
 	return update{config: string(text), err: err}
 }
 
-func followFile(ctx context.Context, path string, updates latest[update]) {
-	wait.UntilWithContext(ctx, func(context.Context) { updates.set(readFile(path)) }, filePeriod)
+func followFile(ctx context.Context, path string, updates mailbox[update]) {
+	wait.UntilWithContext(ctx, func(context.Context) { updates.put(readFile(path)) }, filePeriod)
 }
 
-// api is the agent's optional link to its controller.
-type api struct {
+// apiClient is the agent's optional link to its controller.
+type apiClient struct {
 	options
 	configMaps coreclient.ConfigMapInterface
-	reports    latest[protocol.Report]
 }
 
-func connect(o options) (*api, error) {
+func connect(o options) (*apiClient, error) {
 	config, err := rest.InClusterConfig()
 	if err != nil {
 		return nil, err
@@ -71,74 +70,66 @@ func connect(o options) (*api, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &api{options: o, configMaps: client.ConfigMaps(o.namespace), reports: newLatest[protocol.Report]()}, nil
+	return &apiClient{options: o, configMaps: client.ConfigMaps(o.namespace)}, nil
 }
 
-// follow watches the ConfigMap, because the kubelet takes a minute to update its volume. A deletion changes nothing.
-func (a *api) follow(ctx context.Context, updates latest[update]) {
+// followConfig watches the ConfigMap, since the kubelet takes a minute to update its volume. A deletion is ignored.
+func (a *apiClient) followConfig(ctx context.Context, updates mailbox[update]) {
+	byName := fields.OneTermEqualSelector(metav1.ObjectNameField, a.configMap).String()
 	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
 		// With no resource version, a watch opens with the current state.
-		changes, err := a.configMaps.Watch(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, a.configMap).String()})
+		changes, err := a.configMaps.Watch(ctx, metav1.ListOptions{FieldSelector: byName})
 		if err != nil {
-			klog.V(1).InfoS("Cannot watch the config", "error", err)
+			klog.V(1).InfoS("Cannot watch the config, and will keep trying", "configMap", a.configMap, "error", err)
 			return
 		}
 		defer changes.Stop()
 		for change := range changes.ResultChan() {
 			if object, ok := change.Object.(*corev1.ConfigMap); ok && change.Type != watch.Deleted {
 				rollCall, _ := strconv.Atoi(object.Data[protocol.RollCallKey]) // None is zero.
-				updates.set(update{config: object.Data[protocol.ConfigKey], rollCall: rollCall})
+				updates.put(update{config: object.Data[protocol.ConfigKey], rollCall: rollCall})
 			}
 		}
 	}, retryPause, 0.5, true)
 }
 
-// startReporting sends each new report until the returned function is called, which sends the last.
-func (a *api) startReporting() (finish func()) {
+// startReporting sends each new report until the returned function is called with the last.
+func (a *apiClient) startReporting(reports mailbox[protocol.Report]) (finish func(protocol.Report)) {
 	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+	var running sync.WaitGroup
+	running.Go(func() {
 		var report protocol.Report
 		var retry <-chan time.Time
-		for ctx.Err() == nil {
+		for {
 			select {
-			case report = <-a.reports:
+			case report = <-reports:
 			case <-retry:
 			case <-ctx.Done():
-				continue
+				return
 			}
 			err := a.send(ctx, report, requestTimeout)
-			if err != nil && retry == nil && ctx.Err() == nil {
+			if err == nil || ctx.Err() != nil {
+				retry = nil
+				continue
+			}
+			if retry == nil {
 				klog.ErrorS(err, "Cannot report, and will keep trying; failover does not need it")
 			}
-			if retry = nil; err != nil {
-				retry = time.After(wait.Jitter(retryPause, 0.5))
-			}
+			retry = time.After(wait.Jitter(retryPause, 0.5))
 		}
-		select {
-		case report = <-a.reports:
-		default:
-		}
-		_ = a.send(context.Background(), report, farewellTimeout) // The controller does not depend on it.
-	}()
-	return func() {
+	})
+	return func(last protocol.Report) {
 		cancel()
-		<-done
+		running.Wait()
+		_ = a.send(context.Background(), last, lastReportTimeout) // The controller does not depend on it.
 	}
 }
 
-func (a *api) send(ctx context.Context, report protocol.Report, timeout time.Duration) error {
-	text, err := json.Marshal(report)
-	if err != nil {
-		return err
-	}
-	patch, err := json.Marshal(map[string]map[string]string{"data": {a.nodeName: string(text)}})
-	if err != nil {
-		return err
-	}
+func (a *apiClient) send(ctx context.Context, report protocol.Report, timeout time.Duration) error {
+	text, _ := json.Marshal(report) // No field can fail to encode.
+	patch, _ := json.Marshal(map[string]map[string]string{"data": {a.nodeName: string(text)}})
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	_, err = a.configMaps.Patch(ctx, a.reportsMap, types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err := a.configMaps.Patch(ctx, a.reportsMap, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }

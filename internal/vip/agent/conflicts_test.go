@@ -35,42 +35,42 @@ func TestAdvertFilter(t *testing.T) {
 	}
 }
 
-func TestSightings(t *testing.T) {
+func TestHowLongAForeignRouterIsReported(t *testing.T) {
 	router, start := protocol.Foreign{RouterID: 7, Sender: ip("198.51.100.1")}, time.Now()
 	at := func(seconds int) time.Time { return start.Add(time.Duration(seconds) * time.Second) }
-	watch := func() *sentry { return &sentry{watching: []instance{{RouterID: 7}}} }
-	t.Run("a router that we have silenced stays until it says goodbye", func(t *testing.T) {
+	watch := func() *conflictDetector { return &conflictDetector{watching: []instance{{RouterID: 7}}} }
+	t.Run("a router that we have silenced stays until it says that it is leaving", func(t *testing.T) {
 		s := watch()
-		s.note(router, false, at(0))
-		require.Equal(t, []protocol.Foreign{router}, s.sightings(at(3600)))
-		s.note(router, true, at(3600))
-		require.Empty(t, s.sightings(at(3600)))
+		s.record(router, false, at(0))
+		require.Equal(t, []protocol.Foreign{router}, s.foreignRouters(at(3600)))
+		s.record(router, true, at(3600))
+		require.Empty(t, s.foreignRouters(at(3600)))
 	})
 	t.Run("a steady router is missed", func(t *testing.T) {
 		s := watch()
-		s.note(router, false, at(0))
-		s.note(router, false, at(20))
-		require.NotEmpty(t, s.sightings(at(21)))
-		require.Empty(t, s.sightings(at(40)))
+		s.record(router, false, at(0))
+		s.record(router, false, at(20))
+		require.NotEmpty(t, s.foreignRouters(at(21)))
+		require.Empty(t, s.foreignRouters(at(40)))
 	})
 	t.Run("a peer that is ahead of an edit or behind it is not foreign", func(t *testing.T) {
 		s := watch()
-		s.note(router, false, at(0))
-		require.Empty(t, s.sightings(at(1)))
-		s.turnTo([]instance{{RouterID: 7, IP: ip("198.51.100.7")}}, at(1))
-		s.note(router, false, at(2))
-		require.Empty(t, s.sightings(at(60)))
+		s.record(router, false, at(0))
+		require.Empty(t, s.foreignRouters(at(1)))
+		s.watch([]instance{{RouterID: 7, IP: ip("198.51.100.7")}}, at(1))
+		s.record(router, false, at(2))
+		require.Empty(t, s.foreignRouters(at(60)))
 	})
 }
 
 func TestAnIDIsListenedForBeforeItIsUsed(t *testing.T) {
-	var s sentry
+	var s conflictDetector
 	start := time.Now()
 	a, b := instance{IP: ip("198.51.100.1"), RouterID: 1}, instance{IP: ip("198.51.100.2"), RouterID: 2}
 	running := []instance{a, b}
-	s.turnTo(running, start.Add(-time.Hour))
+	s.watch(running, start.Add(-time.Hour))
 	wanted := []instance{a, {IP: b.IP, RouterID: 9}, {IP: ip("198.51.100.3"), RouterID: 3}}
-	s.turnTo(wanted, start)
-	require.Equal(t, running, s.cleared(wanted, running, start))
-	require.Equal(t, wanted, s.cleared(wanted, running, start.Add(listenFirst)))
+	s.watch(wanted, start)
+	require.Equal(t, running, s.startable(wanted, running, start))
+	require.Equal(t, wanted, s.startable(wanted, running, start.Add(listenFirst)))
 }

@@ -1,0 +1,302 @@
+package agent
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+)
+
+const (
+	// lifetimeSeconds is how long an address outlives an agent and keepalived that are both killed.
+	lifetimeSeconds = 2
+	renewPeriod     = 500 * time.Millisecond
+	// settlePause lets keepalived finish a burst of transitions before the kernel is read.
+	settlePause = 10 * time.Millisecond
+
+	stateMaster, stateFault = "MASTER", "FAULT"
+)
+
+// addressManager gives keepalived's permanent addresses a short lifetime, and renews it while keepalived is their
+// master. It has its own goroutine, so that nothing slow in the agent lets a good address expire.
+type addressManager struct {
+	// networks gets what the kernel has, each time it is read.
+	networks mailbox[network]
+	// announced is whether the running keepalived has announced any state, and everAnnounced whether any has.
+	announced, everAnnounced atomic.Bool
+
+	fifo    *os.File
+	wake    mailbox[struct{}]
+	quit    chan struct{}
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	kernel  kernel
+	managed map[netip.Addr]managedAddress
+}
+
+// managedAddress is the interface that an address belongs on, and the VRRP state that keepalived last announced.
+type managedAddress struct{ link, state string }
+
+func startAddressManager(fifoPath string) (*addressManager, error) {
+	if err := errors.Join(os.RemoveAll(fifoPath), unix.Mkfifo(fifoPath, 0o600)); err != nil {
+		return nil, fmt.Errorf("making %s: %w; --run-dir must be writable", fifoPath, err)
+	}
+	// Being a writer too, we see no end of file when keepalived reloads or restarts.
+	fifo, err := os.OpenFile(fifoPath, os.O_RDWR, 0) //nolint:gosec // It is in the agent's own folder.
+	if err != nil {
+		return nil, err
+	}
+	handle, err := netlink.NewHandle(unix.NETLINK_ROUTE)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("opening a netlink socket: %w", err), fifo.Close())
+	}
+	m := &addressManager{
+		networks: make(mailbox[network], 1), wake: make(mailbox[struct{}], 1), quit: make(chan struct{}),
+		fifo: fifo, kernel: kernel{handle: handle},
+	}
+	m.wake.put(struct{}{})
+	m.running.Go(m.readStates)
+	m.running.Go(m.renewAddresses)
+	return m, nil
+}
+
+func (m *addressManager) stop() {
+	close(m.quit)
+	_ = m.fifo.Close() // Nothing was written to it.
+	m.running.Wait()
+	m.kernel.handle.Close()
+}
+
+// readStates reads lines such as: INSTANCE "198.51.100.7" MASTER 254
+func (m *addressManager) readStates() {
+	for lines := bufio.NewScanner(m.fifo); lines.Scan(); {
+		words := strings.Fields(lines.Text())
+		if len(words) < 3 {
+			continue
+		}
+		ip, _ := netip.ParseAddr(strings.Trim(words[1], `"`)) // A name that does not parse is not in managed.
+		m.mu.Lock()
+		if known, ok := m.managed[ip]; ok && words[2] != "MASTER_RX_LOWER_PRI" {
+			m.managed[ip] = managedAddress{link: known.link, state: words[2]}
+			if words[2] != "STOP" {
+				m.announced.Store(true)
+				m.everAnnounced.Store(true)
+			}
+		}
+		m.mu.Unlock()
+		m.wake.put(struct{}{})
+	}
+}
+
+func (m *addressManager) renewAddresses() {
+	ticks := time.NewTicker(renewPeriod)
+	defer ticks.Stop()
+	for {
+		due := false
+		select {
+		case <-m.quit:
+			return
+		case <-m.wake:
+			time.Sleep(settlePause)
+		case <-ticks.C:
+			due = true
+		}
+		m.mu.Lock()
+		m.scan(func(a kernelAddress) (keep bool, err error) {
+			master := m.managed[a.prefix.Addr()].state == stateMaster
+			if master && (due || !a.expires) {
+				return true, m.kernel.renew(a)
+			}
+			// A renewal that raced with a step down has put this address back. One that does not expire is left
+			// alone: keepalived has just added it, and is about to announce that it is master.
+			if !master && a.expires {
+				return false, m.kernel.remove(a)
+			}
+			return true, nil
+		})
+		m.mu.Unlock()
+	}
+}
+
+// scan reads the kernel, calls visit for each managed address there, and sends what is left to networks.
+// The caller has locked mu.
+func (m *addressManager) scan(visit func(kernelAddress) (keep bool, err error)) {
+	all, err := m.kernel.addresses()
+	if err != nil {
+		klog.ErrorS(err, "Cannot list the node's addresses, and will keep trying")
+		return
+	}
+	n := network{links: slices.Sorted(maps.Values(m.kernel.names))}
+	for _, a := range all {
+		// A copy on another interface is not ours: kube-proxy's IPVS mode makes one of a Service's external IP.
+		if m.managed[a.prefix.Addr()].link != a.link || !a.prefix.IsSingleIP() {
+			a.expires = false // A lifetime that runs down is no reason to plan again.
+			n.addresses = append(n.addresses, a)
+			continue
+		}
+		keep, err := visit(a)
+		if err != nil {
+			klog.ErrorS(err, "Cannot renew or remove an address", "address", a.prefix.Addr(), "interface", a.link)
+		}
+		if keep || err != nil {
+			n.served = append(n.served, a.prefix.Addr())
+		}
+	}
+	slices.SortFunc(n.served, netip.Addr.Compare)
+	m.networks.put(n)
+}
+
+// manage sets the addresses to look after. One that leaves the set is no longer renewed.
+func (m *addressManager) manage(instances []instance) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	managed := map[netip.Addr]managedAddress{}
+	for _, i := range instances {
+		managed[i.IP] = managedAddress{link: i.Interface, state: m.managed[i.IP].state}
+	}
+	m.managed = managed
+}
+
+// releaseAll removes every managed address. keepalived must not be running.
+func (m *addressManager) releaseAll() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.announced.Store(false)
+	for ip, known := range m.managed {
+		m.managed[ip] = managedAddress{link: known.link}
+	}
+	m.scan(func(a kernelAddress) (bool, error) { return false, m.kernel.remove(a) })
+}
+
+// linksIn returns the interfaces that have an address in this VRRP state.
+func (m *addressManager) linksIn(state string) []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	links := sets.New[string]()
+	for _, known := range m.managed {
+		if known.state == state {
+			links.Insert(known.link)
+		}
+	}
+	return sets.List(links)
+}
+
+// kernelAddress is an address of one of the node's interfaces.
+type kernelAddress struct {
+	prefix netip.Prefix
+	link   string
+	index  int
+	// expires is whether it has the short lifetime that only an agent gives.
+	expires bool
+}
+
+// network is what the kernel has at one moment.
+type network struct {
+	links []string
+	// addresses leave out those that this agent manages, which are in served.
+	addresses []kernelAddress
+	served    []netip.Addr
+}
+
+// kernel reads and writes addresses over one netlink socket.
+type kernel struct {
+	handle *netlink.Handle
+	// names are those of the links by index. A node may have hundreds, so they are listed only every two seconds.
+	names    map[int]string
+	listedAt time.Time
+}
+
+func (k *kernel) listLinks() {
+	links, err := net.Interfaces()
+	k.listedAt = time.Now()
+	if err != nil {
+		klog.ErrorS(err, "Cannot list the node's interfaces, and will keep trying")
+		return
+	}
+	k.names = map[int]string{}
+	for _, link := range links {
+		if link.Flags&net.FlagLoopback == 0 {
+			k.names[link.Index] = link.Name
+		}
+	}
+}
+
+// addresses returns the usable ones in a fixed order.
+func (k *kernel) addresses() ([]kernelAddress, error) {
+	if time.Since(k.listedAt) >= 2*time.Second {
+		k.listLinks()
+	}
+	listed, err := k.handle.AddrList(nil, netlink.FAMILY_ALL)
+	// Any change to an address, such as another pool's renewal, spoils a listing under way.
+	for tries := 0; errors.Is(err, netlink.ErrDumpInterrupted) && tries < 20; tries++ {
+		time.Sleep(time.Millisecond)
+		listed, err = k.handle.AddrList(nil, netlink.FAMILY_ALL)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var all []kernelAddress
+	for _, a := range listed {
+		ip, _ := netip.AddrFromSlice(a.IP)
+		ip = ip.Unmap()
+		bits, _ := a.Mask.Size()
+		// For IPv4 the bit of a temporary address means a secondary one.
+		transient := ip.Is6() && a.Flags&(unix.IFA_F_TENTATIVE|unix.IFA_F_DADFAILED|unix.IFA_F_TEMPORARY) != 0
+		if link, known := k.names[a.LinkIndex]; known && ip.IsGlobalUnicast() && !transient {
+			expires := a.ValidLft >= 0 && a.ValidLft <= lifetimeSeconds
+			all = append(all, kernelAddress{netip.PrefixFrom(ip, bits), link, a.LinkIndex, expires})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b kernelAddress) int { return cmp.Compare(a.index, b.index) })
+	return all, nil
+}
+
+func (a kernelAddress) forNetlink() (netlink.Link, *netlink.Addr) {
+	ip := a.prefix.Addr()
+	return &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: a.index}},
+		&netlink.Addr{IPNet: &net.IPNet{IP: ip.AsSlice(), Mask: net.CIDRMask(ip.BitLen(), ip.BitLen())}}
+}
+
+// renew restarts the address's lifetime. A preferred lifetime of zero keeps it from being picked as a source.
+func (k *kernel) renew(a kernelAddress) error {
+	link, address := a.forNetlink()
+	address.ValidLft = lifetimeSeconds
+	if a.prefix.Addr().Is6() {
+		address.Flags = unix.IFA_F_NODAD
+	}
+	return k.handle.AddrReplace(link, address)
+}
+
+func (k *kernel) remove(a kernelAddress) error {
+	if err := k.handle.AddrDel(a.forNetlink()); !errors.Is(err, unix.EADDRNOTAVAIL) {
+		return err
+	}
+	return nil
+}
+
+// requireCapabilities prevents a worse failure: without NET_ADMIN, keepalived wins elections and serves nothing.
+func requireCapabilities() error {
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
+		return err
+	}
+	if needed := uint32(1<<unix.CAP_NET_ADMIN | 1<<unix.CAP_NET_RAW); sets[0].Effective&needed != needed {
+		return errors.New("the agent needs the capabilities NET_ADMIN and NET_RAW: add them to its securityContext")
+	}
+	return nil
+}
