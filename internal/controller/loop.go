@@ -77,7 +77,7 @@ func (l *Loop) EnqueueAfter(key string, delay time.Duration) {
 func (l *Loop) Run(ctx context.Context, _ int) {
 	defer l.syncContext.Queue().ShutDown()
 	l.logger = klog.FromContext(ctx)
-	if !cache.WaitForNamedCacheSyncWithContext(ctx, l.options.Triggers.required()...) {
+	if !cache.WaitForCacheSync(ctx.Done(), l.options.Triggers.required()...) {
 		return
 	}
 	defer l.options.Triggers.attach(l)()
