@@ -88,7 +88,7 @@ func (r rack) describe(name string) string {
 }
 
 func TestASecondKindGoesThroughEveryPhase(t *testing.T) {
-	const hold, endpoint = "finalizers: [example.com/hold]", "spec: {controlPlaneEndpoint: {host: api.example.com, port: 443}}\n"
+	const finalizer, endpoint = "finalizers: [example.com/wait]", "spec: {controlPlaneEndpoint: {host: api.example.com, port: 443}}\n"
 	const failure = "failureReason: Quota, failureMessage: no power"
 	for contract, status := range map[string]struct{ provisioned, failed string }{
 		"v1beta1": {"ready: true", failure},
@@ -101,23 +101,23 @@ func TestASecondKindGoesThroughEveryPhase(t *testing.T) {
 			g.AwaitPhase(v1alpha1.PhasePending, "UnknownKind")
 			r.install(contract)
 			g.AwaitPhase(v1alpha1.PhasePending, "Rack one does not exist")
-			r.set("one", hold, "")
+			r.set("one", finalizer, "")
 			g.AwaitPhase(v1alpha1.PhaseProvisioning, "no valid spec.controlPlaneEndpoint")
 			require.Equal(t, "blue", r.describe("one"))
 
-			r.set("one", hold, endpoint+"status: {"+status.provisioned+"}")
+			r.set("one", finalizer, endpoint+"status: {"+status.provisioned+"}")
 			require.Equal(t, &v1alpha1.APIEndpoint{Host: "api.example.com", Port: 443}, g.AwaitPhase(v1alpha1.PhaseProvisioned, "AsExpected").ControlPlaneEndpoint)
-			r.set("one", hold, endpoint+"status: {"+status.provisioned+", "+status.failed+"}")
+			r.set("one", finalizer, endpoint+"status: {"+status.provisioned+", "+status.failed+"}")
 			require.Equal(t, "no power", g.AwaitPhase(v1alpha1.PhaseFailed, "Quota").FailureMessage)
-			r.set("one", hold, endpoint+"status: {"+status.provisioned+`, conditions: [{type: Ready, status: "False", reason: Hot}]}`)
+			r.set("one", finalizer, endpoint+"status: {"+status.provisioned+`, conditions: [{type: Ready, status: "False", reason: Hot}]}`)
 			g.AwaitPhase(v1alpha1.PhaseProvisioned, "NotReady", "Hot")
 			require.NotRegexp(t, "Quota|no power", r.host("get guest blue -o yaml"))
-			r.set("one", hold, endpoint)
+			r.set("one", finalizer, endpoint)
 			require.Nil(t, g.AwaitPhase(v1alpha1.PhaseProvisioning).ControlPlaneEndpoint)
 
 			r.awaitWatching("racks", true)
 			g.Delete()
-			require.Equal(t, v1alpha1.PhaseDeleting, g.AwaitCondition(v1alpha1.GuestDeleting, yes, "example.com/hold").Phase)
+			require.Equal(t, v1alpha1.PhaseDeleting, g.AwaitCondition(v1alpha1.GuestDeleting, yes, "example.com/wait").Phase)
 			r.set("one", "", "")
 			g.AwaitGone()
 			r.awaitWatching("racks", false)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 )
@@ -36,7 +38,7 @@ func (g fakeGuest) EachNode(ctx context.Context, visit func(*corev1.Node)) (stri
 }
 
 // anHourOfCleanup returns the last report, in made-up time.
-func anHourOfCleanup(t *testing.T, list func() (runtime.Object, error)) (last finding) {
+func anHourOfCleanup(t *testing.T, list func() (runtime.Object, error)) (last conditions.Finding) {
 	// The default handlers pace themselves by the real clock.
 	handlers := utilruntime.ErrorHandlers
 	utilruntime.ErrorHandlers = nil
@@ -48,19 +50,28 @@ func anHourOfCleanup(t *testing.T, list func() (runtime.Object, error)) (last fi
 			return true, nodes, err
 		})
 		client.PrependWatchReactor("nodes", clienttesting.DefaultWatchReactor(nil, apierrors.NewForbidden(corev1.Resource("nodes"), "", nil)))
-		c := startCleanup(t.Context(), &v1alpha1.GuestCluster{}, fakeGuest{client}, func(*v1alpha1.GuestCluster) (nodelifecycle.Provider, error) {
+		w := &worker{guest: &v1alpha1.GuestCluster{}, period: time.Minute, changed: func() {}}
+		w.deps.Provider = func(*v1alpha1.GuestCluster) (nodelifecycle.Provider, error) {
 			return nodelifecycle.ProviderFunc(func(context.Context, *corev1.Node) (nodelifecycle.State, error) { return nodelifecycle.Present, nil }), nil
-		}, time.Minute, func(f finding, _ []nodelifecycle.NodeStatus) { last = f })
+		}
+		w.startCleanup(t.Context(), fakeGuest{client})
 		time.Sleep(time.Hour)
-		require.True(t, c.ended())
+		require.Error(t, w.cleanupCtx.Err())
+		w.cleanupDone.Wait()
+		last = w.state.reachable
 	})
 	return last
 }
 
 func TestACacheThatNeverFillsDoesNotEndTheProcess(t *testing.T) {
 	last := anHourOfCleanup(t, func() (runtime.Object, error) { return nil, errors.New("swordfish") })
-	require.Contains(t, last.message, "did not list them")
-	require.NotContains(t, last.message, "swordfish")
+	require.Contains(t, last.Message, "did not list them")
+	require.NotContains(t, last.Message, "swordfish")
+}
+
+func TestAListThatFailsIsReportedWithItsCause(t *testing.T) {
+	last := anHourOfCleanup(t, func() (runtime.Object, error) { return nil, &http.MaxBytesError{} })
+	require.Contains(t, last.Message, "too large")
 }
 
 func TestAGuestCannotFillTheOperatorsMemory(t *testing.T) {
@@ -69,12 +80,12 @@ func TestAGuestCannotFillTheOperatorsMemory(t *testing.T) {
 		for i := range count {
 			nodes.Items = append(nodes.Items, corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", i), Labels: labels}})
 		}
-		require.Contains(t, anHourOfCleanup(t, func() (runtime.Object, error) { return &nodes, nil }).message, "more than")
+		require.Contains(t, anHourOfCleanup(t, func() (runtime.Object, error) { return &nodes, nil }).Message, "more than")
 	}
 }
 
 func TestCredentialsThatCannotWatchAreReported(t *testing.T) {
-	require.Contains(t, anHourOfCleanup(t, func() (runtime.Object, error) { return &corev1.NodeList{}, nil }).message, "may not watch")
+	require.Contains(t, anHourOfCleanup(t, func() (runtime.Object, error) { return &corev1.NodeList{}, nil }).Message, "may not watch")
 }
 
 func TestNewNamesEveryBadField(t *testing.T) {

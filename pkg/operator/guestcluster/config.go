@@ -3,9 +3,12 @@ package guestcluster
 import (
 	"time"
 
+	configv1 "github.com/openshift/api/config/v1"
 	"github.com/openshift/library-go/pkg/operator/events"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -28,37 +31,61 @@ type Config struct {
 // Dependencies are what the controller needs. The caller starts the informers, after [New].
 type Dependencies struct {
 	// Client reads Secrets, GuestClient writes GuestClusters, and Dynamic reaches CRDs and infrastructure.
-	// Between them they need [ClusterRules], and [NamespaceRules] and [InfrastructureRules] wherever there is a guest.
+	// They need [ClusterRules], and [NamespaceRules] and [InfrastructureRules] wherever there is a guest.
 	// Their load grows with the number of guests, so they should share no rate limiter with other controllers.
 	Client      kubernetes.Interface
 	GuestClient versioned.Interface
 	Dynamic     dynamic.Interface
-	// Guests holds the GuestClusters to look after.
+	// Guests contains the GuestClusters to look after.
 	Guests planeguardinformers.GuestClusterInformer
-	// Provider returns what knows a guest's machines. It must look only in the GuestCluster's namespace, and
-	// honour spec.nodeCleanup.matchByName. The controller limits each guest to 20 questions a second.
+	// Provider returns the provider for a guest's machines. That must look only in the GuestCluster's namespace, and
+	// honour spec.nodeCleanup.matchByName. The controller calls it at most 20 times a second for each guest.
 	Provider func(*v1alpha1.GuestCluster) (nodelifecycle.Provider, error)
 	// Recorder is told when infrastructure is adopted, deleted or orphaned.
 	Recorder events.Recorder
 
 	// Operator, if set, supplies the management state and receives the conditions.
 	Operator v1helpers.OperatorClient
-	// Conditional says whether to act. Its delete func takes away the finalizers and owner references, and deletes nothing.
+	// Conditional says whether to act. Its delete func only takes away the finalizers and owner references.
 	Conditional conditional.Pair
 	// Reserved, if set, names infrastructure that is someone else's although it has no owner reference.
 	Reserved func(metav1.Object) bool
 }
 
-func (c Config) validate() field.ErrorList {
-	if c.PollPeriod != 0 && c.PollPeriod < 10*time.Millisecond {
-		return field.ErrorList{field.Invalid(field.NewPath("pollPeriod"), c.PollPeriod.String(), "must be at least 10ms")}
-	}
-	return nil
-}
-
-func (d Dependencies) validate() field.ErrorList {
-	return kube.RequireFields(field.NewPath("dependencies"), map[string]bool{
+func validate(c Config, d Dependencies) field.ErrorList {
+	errs := kube.RequireFields(field.NewPath("dependencies"), map[string]bool{
 		"client": d.Client != nil, "guestClient": d.GuestClient != nil, "dynamic": d.Dynamic != nil,
 		"guests": d.Guests != nil, "provider": d.Provider != nil, "recorder": d.Recorder != nil,
 	})
+	if c.PollPeriod != 0 && c.PollPeriod < 10*time.Millisecond {
+		errs = append(errs, field.Invalid(field.NewPath("pollPeriod"), c.PollPeriod.String(), "must be at least 10ms"))
+	}
+	return errs
+}
+
+// ClusterRules returns the cluster-wide rights that the controller needs, besides those of its provider,
+// operator client, recorder and conditionals.
+func ClusterRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{
+		kube.Rule(v1alpha1.SchemeGroupVersion.Group, "guestclusters", "list", "watch", "patch"),
+		kube.Rule(v1alpha1.SchemeGroupVersion.Group, "guestclusters/status", "update"),
+		kube.Rule("", "namespaces", "get"),
+		kube.Rule("apiextensions.k8s.io", "customresourcedefinitions", "get", "list", "watch"),
+	}
+}
+
+// NamespaceRules returns the rights that the controller needs in each namespace that has a guest.
+// It reads one Secret at a time by name, and never lists or watches them.
+func NamespaceRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{kube.Rule("", "secrets", "get")}
+}
+
+// InfrastructureRules returns the rights that the controller needs on one kind of infrastructure, in those namespaces.
+func InfrastructureRules(kind schema.GroupResource) []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{kube.Rule(kind.Group, kind.Resource, "get", "list", "watch", "patch", "delete")}
+}
+
+// RelatedObjects returns what a ClusterOperator should list for the controller, so that must-gather collects it.
+func (Config) RelatedObjects() []configv1.ObjectReference {
+	return []configv1.ObjectReference{{Group: v1alpha1.SchemeGroupVersion.Group, Resource: "guestclusters"}}
 }

@@ -3,18 +3,20 @@ package guestcluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 
+	operatorv1 "github.com/openshift/api/operator/v1"
 	"github.com/openshift/library-go/pkg/controller/factory"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
-	"github.com/planeguard/planeguard/pkg/operator/conditional"
 	"github.com/planeguard/planeguard/pkg/operator/guestcluster/internal/infrastructure"
 )
 
@@ -23,114 +25,113 @@ import (
 const ControllerName = "GuestCluster"
 
 const (
-	// syncWorkers talk only to the host. There are several because a kind's webhook may hang.
-	syncWorkers = 16
-	// newsPause gathers news into one write, and bounds the writes that a restless guest can cause.
-	newsPause = 500 * time.Millisecond
+	// concurrentSyncs is above one because the webhook of some kind of infrastructure may hang.
+	concurrentSyncs = 16
+	// batchDelay gathers changes into one status write, and so bounds the writes that a guest can cause.
+	batchDelay     = 500 * time.Millisecond
+	requestTimeout = 10 * time.Second
 )
 
+// reconciler has a key for each guest, and the default key for the operator's conditions.
 type reconciler struct {
-	// Controller has a key for each guest, and the default key for the operator's conditions.
-	factory.Controller
-	deps        Dependencies
-	syncContext factory.SyncContext
-	triggers    controller.Triggers
-	crew        *crew
-	// adoptions has a rate limiter for each guest.
-	adoptions sync.Map
-	// tracker is set by Run.
-	tracker *infrastructure.Tracker
+	*controller.Loop
+	config     Config
+	deps       Dependencies
+	management controller.ManagementReader
+	tracker    *infrastructure.Tracker
+	// guests has a *guestState for each key. The queue never gives one key to two syncs at once.
+	guests  sync.Map
+	workers sync.WaitGroup
+	// lifetime is Run's context. Workers and watches use it, because they outlast the sync that starts them.
+	lifetime context.Context
+	// queuedState is the management state that every guest has been queued under.
+	queuedState operatorv1.ManagementState
+}
 
-	mandate controller.ManagementReader
-	// applied is the decision that every guest has been queued under.
-	applied conditional.Decision
+// guestState is what the controller keeps for one guest between syncs.
+type guestState struct {
+	memory memory
+	// worker is the latest, which may have ended. It is nil until the first starts.
+	worker *worker
 }
 
 // New returns the controller of every guest, or an error that names every bad field.
 // It picks its own number of workers, and waits for its caches for as long as that takes.
 func New(config Config, deps Dependencies) (factory.Controller, error) {
-	if errs := append(config.validate(), deps.validate()...); len(errs) > 0 {
+	if errs := validate(config, deps); len(errs) > 0 {
 		return nil, fmt.Errorf("guest cluster controller: %w", errs.ToAggregate())
 	}
-	c := &reconciler{
-		deps: deps, syncContext: factory.NewSyncContext(ControllerName, deps.Recorder),
-		mandate: controller.ManagementReader{Operator: deps.Operator, Conditional: deps.Conditional},
-	}
-	queue := c.syncContext.Queue()
-	c.crew = &crew{
-		deps: deps, period: cmp.Or(config.PollPeriod, 10*time.Second), workers: map[string]*worker{},
-		wake: func(key string) { queue.AddAfter(key, newsPause) },
-	}
-	c.triggers = append(controller.Optional(deps.Conditional.Informers...), controller.Trigger{Informer: deps.Guests.Informer(), Wake: func(key string) {
-		queue.Add(key)
-		queue.AddAfter(factory.DefaultQueueKey, newsPause)
+	config.PollPeriod = cmp.Or(config.PollPeriod, 10*time.Second)
+	c := &reconciler{config: config, deps: deps}
+	c.management = controller.ManagementReader{Operator: deps.Operator, Conditional: deps.Conditional}
+
+	triggers := controller.Optional(deps.Conditional.Informers...)
+	triggers = append(triggers, controller.Trigger{Informer: deps.Guests.Informer(), Wake: func(key string) {
+		c.Enqueue(key)
+		c.EnqueueAfter(controller.DefaultKey, batchDelay)
 	}})
 	if deps.Operator != nil {
-		c.triggers = append(c.triggers, controller.Trigger{Informer: deps.Operator.Informer()})
+		triggers = append(triggers, controller.Trigger{Informer: deps.Operator.Informer()})
 	}
-	c.Controller = factory.New().
-		WithSyncContext(c.syncContext).
-		WithPostStartHooks(func(ctx context.Context, _ factory.SyncContext) error {
-			return c.triggers.Run(ctx, func() { queue.Add(factory.DefaultQueueKey) })
-		}).
-		ResyncEvery(time.Minute).
-		WithSync(c.sync).
-		ToController(ControllerName, deps.Recorder)
+	c.Loop = controller.NewLoop(controller.Options{
+		Name: ControllerName, Recorder: deps.Recorder, Triggers: triggers, Sync: c.sync, Workers: concurrentSyncs,
+	})
+	c.tracker = infrastructure.NewTracker(deps.Dynamic, c.Enqueue)
 	return c, nil
 }
 
 func (c *reconciler) Run(ctx context.Context, _ int) {
-	defer c.syncContext.Queue().ShutDown()
-	// Not through the factory, which would end the process if an upgrade had left out the CRD.
-	for _, informer := range c.triggers.Awaited() {
-		if !cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
-			return
-		}
-	}
-	c.tracker = infrastructure.NewTracker(ctx, c.deps.Dynamic, func(key string) { c.syncContext.Queue().Add(key) })
-	c.crew.lifetime = ctx
-	c.Controller.Run(ctx, syncWorkers)
-	c.crew.running.Wait()
+	c.lifetime = ctx
+	c.Loop.Run(ctx, concurrentSyncs)
+	c.workers.Wait()
 }
 
-func (c *reconciler) sync(ctx context.Context, syncContext factory.SyncContext) error {
-	m, err := c.mandate.Read()
+func (c *reconciler) sync(ctx context.Context, key string) (time.Duration, error) {
+	m, err := c.management.Read()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	key, recheck := syncContext.QueueKey(), m.Recheck
-	if key == factory.DefaultQueueKey {
-		err = c.report(ctx, m)
-	} else {
-		recheck, err = c.syncGuest(ctx, key, m)
+	if key == controller.DefaultKey {
+		return m.Recheck, c.syncOperator(ctx, m)
 	}
-	if recheck > 0 {
-		syncContext.Queue().AddAfter(key, recheck)
-	}
-	return err
+	return c.syncGuest(ctx, key, m)
 }
 
-// report writes the operator's conditions, and passes a change of mandate on to the guests.
-func (c *reconciler) report(ctx context.Context, m controller.Management) error {
-	guests, err := c.deps.Guests.Lister().List(labels.Everything())
-	if err != nil {
-		return err
+func (c *reconciler) syncGuest(ctx context.Context, key string, m controller.Management) (time.Duration, error) {
+	stored, _ := c.guests.LoadOrStore(key, &guestState{})
+	state := stored.(*guestState)
+	// The other half of the time is kept for putting a failure in the status.
+	applyCtx, cancel := context.WithTimeout(ctx, requestTimeout/2)
+	defer cancel()
+
+	s := c.observe(applyCtx, key, m, state.worker)
+	p := decide(c.config, s, state.memory, time.Now())
+	err := c.apply(applyCtx, key, state, s, p)
+	switch {
+	case err != nil && !kube.IsStale(err):
+		p.blocked = conditions.Found("RequestFailing", "The operator cannot %s, and will try again: %v", p.action, err)
+		return 0, errors.Join(p.blocked, c.report(ctx, s, p))
+	case s.guest == nil || s.unmanaged() || p.action != actionNone:
+		return p.requeueAfter, err // After a write or a conflict the snapshot is out of date, so the next sync reports.
 	}
-	changed := c.applied != m.Decision
-	c.applied = m.Decision
-	if changed {
+	return p.requeueAfter, c.report(ctx, s, p)
+}
+
+// syncOperator passes a change of management state on to the guests, and writes the operator's conditions.
+func (c *reconciler) syncOperator(ctx context.Context, m controller.Management) error {
+	guests, _ := c.deps.Guests.Lister().List(labels.Everything()) // A cache cannot fail to list.
+	if c.queuedState != m.State {
+		c.queuedState = m.State
 		for _, guest := range guests {
-			c.syncContext.Queue().Add(keyOf(guest))
+			c.Enqueue(keyOf(guest))
 		}
 	}
 	if c.deps.Operator == nil {
 		return nil
 	}
-	return conditions.Apply(ctx, c.deps.Operator, factory.ControllerFieldManager(ControllerName, "reportStatus"), summarise(m, guests))
+	return conditions.Apply(ctx, c.deps.Operator, conditions.FieldManager(ControllerName), summarise(m, guests))
 }
 
-func keyOf(guest *v1alpha1.GuestCluster) string {
-	return cache.MetaObjectToName(guest).String()
-}
+func keyOf(guest *v1alpha1.GuestCluster) string { return cache.MetaObjectToName(guest).String() }

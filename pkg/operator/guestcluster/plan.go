@@ -1,141 +1,125 @@
 package guestcluster
 
 import (
-	"errors"
-	"fmt"
 	"slices"
+	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
-	"github.com/planeguard/planeguard/pkg/operator/guestcluster/internal/infrastructure"
 )
 
 const (
-	finalizer = "planeguard.dev/guest-cluster"
-	// clusterNameLabel is how Cluster API marks what belongs to one of its Clusters.
-	clusterNameLabel = "cluster.x-k8s.io/cluster-name"
+	// If something keeps removing the owner reference, it is put back adoptionBurst times without delay, and from
+	// then on once in adoptionPeriods poll periods.
+	adoptionBurst   = 20
+	adoptionPeriods = 6
+	// cacheDelay is about how long a write takes to reach the caches.
+	cacheDelay = 100 * time.Millisecond
 )
 
-// snapshot is what one sync of one guest works from.
-type snapshot struct {
-	guest *v1alpha1.GuestCluster
-	// dismissed is why the controller is to let go of every guest, if it is.
-	dismissed finding
-	// object is the infrastructure, and nil if it is missing or objectErr is set. At the end it comes from no cache.
-	object    *infrastructure.Object
-	objectErr error
-	reserved  bool
-	// swept is set if the namespace is being deleted, and has already taken the right to the object with it.
-	swept bool
-	sight sight
+// action is the one write that a sync makes, besides the status. Its value can follow "cannot" in a message.
+type action string
+
+const (
+	actionNone            action = ""
+	actionAddFinalizer    action = "add the finalizer"
+	actionAdopt           action = "adopt the infrastructure"
+	actionDelete          action = "delete the infrastructure"
+	actionOrphan          action = "orphan the infrastructure"
+	actionRemoveFinalizer action = "remove the finalizer"
+)
+
+// memory is what one sync of a guest passes on to the next.
+type memory struct {
+	// adoptionsUntil moves forward by one interval with each adoption. None is made while it is a burst ahead of now.
+	adoptionsUntil time.Time
 }
-
-// step is the one write that a sync makes, besides the status.
-type step string
-
-const (
-	stepNone            step = ""
-	stepAddFinalizer    step = "add the finalizer"
-	stepAdopt           step = "adopt the infrastructure"
-	stepDelete          step = "delete the infrastructure"
-	stepOrphan          step = "orphan the infrastructure"
-	stepRemoveFinalizer step = "remove the finalizer"
-)
 
 // plan is what is wanted for one guest.
 type plan struct {
-	step step
-	// record is what the status must hold before the object is adopted.
+	runWorker bool
+	// watch is the infrastructure to watch, or nil.
+	watch  *v1alpha1.InfrastructureReference
+	action action
+	// record must be in the status before the object is adopted, so that deletion knows of it after a crash.
 	record *v1alpha1.InfrastructureRecord
-	// waiting is what holds up the end.
-	waiting finding
+	// blocked is why the adoption or the release cannot go on.
+	blocked conditions.Finding
+	// memory is kept only if the action succeeds.
+	memory       memory
+	requeueAfter time.Duration
 }
 
-// ending reports whether the controller is on its way to letting go of the guest.
-func (s snapshot) ending() bool {
-	return s.guest.DeletionTimestamp != nil || s.dismissed.reason != ""
-}
-
-func (s snapshot) wantsWorker() bool {
-	return !s.ending() && !s.guest.Spec.Paused && s.guest.Spec.KubeconfigSecretRef != nil
-}
-
-func (s snapshot) owned() bool {
-	return s.object != nil && slices.ContainsFunc(s.object.GetOwnerReferences(), s.isGuest)
-}
-
-func (s snapshot) isGuest(owner metav1.OwnerReference) bool { return owner.UID == s.guest.UID }
-
-// rival returns who else has a claim on the object, or "".
-func (s snapshot) rival() string {
-	for _, owner := range s.object.GetOwnerReferences() {
-		if !s.isGuest(owner) {
-			return fmt.Sprintf("%s %s (UID %s)", owner.Kind, owner.Name, owner.UID)
-		}
+// decide is a pure function.
+func decide(config Config, s snapshot, last memory, now time.Time) plan {
+	if s.guest == nil {
+		return plan{}
+	} else if s.unmanaged() {
+		// A conditional can be undecided for a moment only, and then no event comes when it has decided.
+		return plan{requeueAfter: config.PollPeriod}
 	}
-	if name := s.object.GetLabels()[clusterNameLabel]; name != "" && name != s.guest.Name {
-		return "cluster " + name + ", says its label " + clusterNameLabel
-	} else if s.reserved {
-		return "the operator"
-	}
-	return ""
-}
-
-// decide is a pure function of the snapshot.
-func decide(s snapshot) plan {
-	p := plan{record: s.guest.Status.Infrastructure}
-	held := slices.Contains(s.guest.Finalizers, finalizer)
+	p := plan{watch: s.infrastructureRef(), record: s.guest.Status.Infrastructure, memory: last}
+	// An outdated worker is stopped. Its end brings another sync, which starts the next.
+	p.runWorker = s.wantsWorker() && !s.workerOutdated()
 	switch {
-	case s.ending() && !held:
-	case s.ending():
-		p.step, p.waiting = decideEnd(s)
+	case s.releasing() && !s.hasFinalizer():
+		p.blocked = conditions.Found("Finished", "Deletion waits only for the finalizers %v", s.guest.Finalizers)
+		return p
+	case s.releasing():
+		p.action, p.blocked = decideRelease(s)
 	case s.guest.Spec.Paused:
-	case !held:
-		p.step = stepAddFinalizer
-	case s.object == nil:
-	case s.owned() || s.rival() == "" && s.object.GetDeletionTimestamp() == nil:
+	case !s.hasFinalizer():
+		p.action = actionAddFinalizer
+	case s.owned() || s.object != nil && s.otherOwner() == "" && s.object.GetDeletionTimestamp() == nil:
 		record := &v1alpha1.InfrastructureRecord{CRD: s.object.CRD(), UID: s.object.GetUID()}
 		if !s.owned() && p.record != nil && *p.record == *record {
-			p.step = stepAdopt
+			p.action, p.blocked, p.memory = decideAdoption(s, last, adoptionPeriods*config.PollPeriod, now)
 		}
 		p.record = record
+	}
+	switch {
+	case p.blocked.Reason != "":
+		p.requeueAfter = config.PollPeriod
+	case p.action == actionAdopt || p.action == actionOrphan || p.action == actionDelete:
+		p.requeueAfter = cacheDelay // The object may no longer be watched, if its CRD has lost the contract label.
 	}
 	return p
 }
 
-func decideEnd(s snapshot) (step, finding) {
+func decideAdoption(
+	s snapshot, last memory, interval time.Duration, now time.Time,
+) (action, conditions.Finding, memory) {
+	ahead := max(last.adoptionsUntil.Sub(now), 0) + interval
+	if ahead > adoptionBurst*interval {
+		const text = "Something keeps removing the owner reference from %s; stop it from replacing the whole object"
+		return actionNone, conditions.Found("RequestFailing", text, s.objectName()), last
+	}
+	return actionAdopt, conditions.Finding{}, memory{adoptionsUntil: now.Add(ahead)}
+}
+
+// decideRelease stops node cleanup, then deletes or orphans the infrastructure, and then removes the finalizer.
+func decideRelease(s snapshot) (next action, blocked conditions.Finding) {
 	// kubectl delete --cascade=orphan counts as the policy.
-	orphan := s.dismissed.reason != "" || s.guest.Spec.DeletionPolicy == v1alpha1.DeletionPolicyOrphan ||
+	orphan := s.removed() || s.guest.Spec.DeletionPolicy == v1alpha1.DeletionPolicyOrphan ||
 		slices.Contains(s.guest.Finalizers, metav1.FinalizerOrphanDependents)
 	switch {
-	case s.guest.Spec.Paused && s.dismissed.reason == "":
-		return stepNone, found("Paused", "Deletion waits until spec.paused is unset")
-	case s.sight.running:
-		return stepNone, found("StoppingCleanup", "Node cleanup is stopping")
-	case s.objectErr != nil && !s.swept:
-		return stepNone, s.unreadable()
+	case s.guest.Spec.Paused && !s.removed():
+		blocked = conditions.Found("Paused", "Deletion waits until spec.paused is unset")
+	case s.worker.guest != nil:
+		blocked = conditions.Found("StoppingCleanup", "Node cleanup is stopping")
+	case s.objectErr != nil && !s.namespaceDeleting:
+		blocked = s.unreadable()
 	case !s.owned():
-		return stepRemoveFinalizer, found("Finished", "Nothing of the operator's is left")
-	case orphan || s.rival() != "":
-		return stepOrphan, found("OrphaningInfrastructure", "%s is being let go", s.objectName())
+		next = actionRemoveFinalizer
+	case orphan || s.otherOwner() != "":
+		next = actionOrphan
 	case s.object.GetDeletionTimestamp() == nil:
-		return stepDelete, found("WaitingForInfrastructure", "%s is being deleted", s.objectName())
+		next = actionDelete
+	default:
+		const text = "%s is being deleted, and waits for the controllers of the finalizers %v"
+		blocked = conditions.Found("WaitingForInfrastructure", text, s.objectName(), s.object.GetFinalizers())
 	}
-	return stepNone, found("WaitingForInfrastructure", "%s is being deleted, and waits for the finalizers %v", s.objectName(), s.object.GetFinalizers())
-}
-
-func (s snapshot) objectName() string {
-	return s.guest.Spec.InfrastructureRef.Kind + " " + s.guest.Spec.InfrastructureRef.Name
-}
-
-func (s snapshot) unreadable() finding {
-	switch {
-	case errors.Is(s.objectErr, infrastructure.ErrUnknownKind):
-		return found("UnknownKind", "%s cannot be used, because %v", s.objectName(), s.objectErr)
-	case apierrors.IsForbidden(s.objectErr):
-		return found("Forbidden", "The operator has no right to %s: %v", s.objectName(), s.objectErr)
-	}
-	return found("RequestFailing", "%s cannot be read: %v", s.objectName(), s.objectErr)
+	return next, blocked
 }

@@ -4,16 +4,16 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"slices"
+	"reflect"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
 	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guestcluster/internal/guestclient"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
@@ -21,61 +21,87 @@ import (
 
 const (
 	probeTimeout = 5 * time.Second
-	// probesToLose lets one slow answer pass, since stopping cleanup starts every confirmation again.
-	probesToLose = 2
-	// restPeriods keeps a guest whose Nodes cannot be held from sending them again and again.
-	restPeriods = 6
+	// failureThreshold lets one slow answer pass, since stopping cleanup starts every confirmation again.
+	failureThreshold = 2
+	// backoffPeriods keeps a guest whose Nodes cannot be cached from sending them again and again.
+	backoffPeriods = 6
 )
 
-// sight is what a worker knows of its guest.
-type sight struct {
-	running           bool
-	kubeconfig, reach finding
-	// nodes mean something only while reach is good.
+// workerState is what a worker knows of its guest. A finding is empty until the worker has one.
+type workerState struct {
+	// guest is the GuestCluster as it was when the worker started. It is nil if no worker is running.
+	guest                 *v1alpha1.GuestCluster
+	kubeconfig, reachable conditions.Finding
+	// nodes mean something only while the guest is reachable.
 	nodes []nodelifecycle.NodeStatus
 }
 
-// worker does all the waiting on one guest: it follows the Secret, probes, and runs cleanup while the guest answers.
+// worker does all the waiting for one guest: it reads the Secret, probes, and runs cleanup while the guest answers.
 type worker struct {
-	guest  *v1alpha1.GuestCluster
-	deps   Dependencies
-	period time.Duration
-	stop   context.CancelFunc
-	wake   func()
+	guest   *v1alpha1.GuestCluster
+	deps    Dependencies
+	period  time.Duration
+	cancel  context.CancelFunc
+	changed func()
 
-	// These belong to run. The connection is that of the last good kubeconfig.
-	kubeconfig []byte
-	connection *guestclient.Connection
-	cleanup    *cleanup
-	failures   int
-	restUntil  time.Time
+	// Only run uses these. The connection is that of the last good kubeconfig.
+	kubeconfig   []byte
+	connection   *guestclient.Connection
+	failures     int
+	backoffUntil time.Time
+	// cleanupCtx is nil unless node cleanup has been started. It ends early if that gives up.
+	cleanupCtx    context.Context
+	cancelCleanup context.CancelCauseFunc
+	cleanupDone   sync.WaitGroup
 
 	mu    sync.Mutex
-	sight sight
+	state workerState
 }
 
-func (w *worker) see() sight {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.sight
+// startWorker does not wait for the guest. The worker asks for a sync whenever its state changes, and when it ends.
+func (c *reconciler) startWorker(guest *v1alpha1.GuestCluster) *worker {
+	ctx, cancel := context.WithCancel(c.lifetime)
+	w := &worker{
+		guest: guest, deps: c.deps, period: c.config.PollPeriod, state: workerState{guest: guest},
+		cancel: cancel, changed: func() { c.EnqueueAfter(keyOf(guest), batchDelay) },
+	}
+	c.workers.Go(func() {
+		w.run(ctx)
+		w.update(func(s *workerState) { *s = workerState{} })
+	})
+	return w
 }
 
-func (w *worker) note(change func(*sight)) {
+func (w *worker) currentState() workerState {
+	if w == nil {
+		return workerState{}
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	before := w.sight
-	if change(&w.sight); before.kubeconfig != w.sight.kubeconfig || before.reach != w.sight.reach || !slices.Equal(before.nodes, w.sight.nodes) {
-		w.wake()
+	return w.state
+}
+
+func (w *worker) update(change func(*workerState)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	before := w.state
+	change(&w.state)
+	if !reflect.DeepEqual(before, w.state) {
+		w.changed()
 	}
 }
 
+func (w *worker) setReachable(f conditions.Finding, nodes []nodelifecycle.NodeStatus) {
+	w.update(func(s *workerState) { s.reachable, s.nodes = f, nodes })
+}
+
 func (w *worker) run(ctx context.Context) {
-	defer w.hangUp()
+	defer w.disconnect()
+	// The first tries come sooner, because a new guest's Secret and API server are often only a moment away.
 	for pause := w.period / 10; ; pause = min(2*pause, w.period) {
-		w.followSecret(ctx)
-		w.attend(ctx)
-		// A new guest's Secret and API server are often only a moment away.
-		if w.cleanup != nil {
+		w.readSecret(ctx)
+		w.probe(ctx)
+		if w.cleanupCtx != nil {
 			pause = w.period
 		}
 		select {
@@ -86,54 +112,53 @@ func (w *worker) run(ctx context.Context) {
 	}
 }
 
-// hangUp stops cleanup, and closes every socket.
-func (w *worker) hangUp() {
-	if w.cleanup != nil {
-		w.cleanup.stop()
-		w.cleanup = nil
+// disconnect stops cleanup, waits until it has no request under way, and closes every socket.
+func (w *worker) disconnect() {
+	if w.cleanupCtx != nil {
+		w.cancelCleanup(nil)
+		w.cleanupDone.Wait()
+		w.cleanupCtx = nil
 	}
 	if w.connection != nil {
 		w.connection.Close()
 	}
 }
 
-// followSecret polls, because the right to watch Secrets would be the right to read them all.
-func (w *worker) followSecret(ctx context.Context) {
-	ref := w.guest.Spec.KubeconfigSecretRef
-	key := cmp.Or(ref.Key, "value")
+// readSecret polls, because the right to watch Secrets would be the right to read them all.
+func (w *worker) readSecret(ctx context.Context) {
+	name, key := w.guest.Spec.KubeconfigSecretRef.Name, cmp.Or(w.guest.Spec.KubeconfigSecretRef.Key, "value")
 	readCtx, cancel := context.WithTimeout(muted(ctx), requestTimeout)
 	defer cancel()
-	secret, err := w.deps.Client.CoreV1().Secrets(w.guest.Namespace).Get(readCtx, ref.Name, metav1.GetOptions{})
+	secret, err := kube.Get(readCtx, w.deps.Client.CoreV1().Secrets(w.guest.Namespace).Get, name)
 
-	f := found(conditions.AsExpected, "The kubeconfig of Secret %s is in use", ref.Name)
+	f := asExpected("The kubeconfig of Secret " + name + " is in use")
 	switch {
 	case ctx.Err() != nil:
 		return
-	case apierrors.IsNotFound(err):
-		// Deleting the Secret is how a tenant takes the credentials back.
-		w.hangUp()
-		w.kubeconfig, w.connection, f = nil, nil, found("SecretNotFound", "Secret %s does not exist", ref.Name)
 	case apierrors.IsForbidden(err):
-		f = found("Forbidden", "The operator has no right to read Secret %s", ref.Name)
+		f = conditions.Found("Forbidden", "Grant the operator the right to get Secret %s", name)
 	case err != nil:
 		return // The host's trouble says nothing of the guest.
+	case secret == nil:
+		// Deleting the Secret is how a tenant takes the credentials back.
+		w.disconnect()
+		w.kubeconfig, w.connection = nil, nil
+		f = conditions.Found("SecretNotFound", "Secret %s does not exist; create it in this namespace", name)
 	case len(secret.Data[key]) == 0:
-		f = found("KeyNotFound", "Secret %s has nothing under the key %s", ref.Name, key)
+		f = conditions.Found("KeyNotFound", "Secret %s has nothing under the key %s; put a kubeconfig there", name, key)
 	case !bytes.Equal(secret.Data[key], w.kubeconfig):
 		if err := w.connect(secret.Data[key]); err != nil {
-			f = found("InvalidKubeconfig", "The kubeconfig of Secret %s is refused: %v", ref.Name, err)
+			f = conditions.Found("InvalidKubeconfig", "The kubeconfig of Secret %s is refused: %v", name, err)
 		} else {
 			klog.FromContext(ctx).Info("Using a new kubeconfig", "guest", keyOf(w.guest))
 		}
 	}
-	if !f.good() && w.connection != nil {
-		f.message += "; the last good kubeconfig is still in use"
+	if w.connection == nil {
+		w.setReachable(conditions.Found("NoKubeconfig", "There is no usable kubeconfig; see KubeconfigValid"), nil)
+	} else if f.Reason != conditions.AsExpected {
+		f.Message += "; the last good kubeconfig is still in use"
 	}
-	w.note(func(s *sight) {
-		if s.kubeconfig = f; w.connection == nil {
-			s.reach = found("NoKubeconfig", "There is no usable kubeconfig")
-		}
-	})
+	w.update(func(s *workerState) { s.kubeconfig = f })
 }
 
 func (w *worker) connect(kubeconfig []byte) error {
@@ -145,35 +170,37 @@ func (w *worker) connect(kubeconfig []byte) error {
 	if err != nil {
 		return err
 	}
-	w.hangUp()
-	w.kubeconfig, w.connection, w.failures, w.restUntil = kubeconfig, connection, 0, time.Time{}
+	w.disconnect()
+	w.kubeconfig, w.connection = kubeconfig, connection
+	w.failures = 0
+	w.backoffUntil = time.Time{}
 	return nil
 }
 
-// attend probes the guest, and starts or stops cleanup.
-func (w *worker) attend(ctx context.Context) {
-	if w.cleanup != nil && w.cleanup.ended() {
-		w.hangUp()
-		w.restUntil = time.Now().Add(restPeriods * w.period)
+// probe starts cleanup if the guest answers, and stops it if the guest no longer does.
+func (w *worker) probe(ctx context.Context) {
+	if w.cleanupCtx != nil && w.cleanupCtx.Err() != nil {
+		w.disconnect()
+		w.backoffUntil = time.Now().Add(backoffPeriods * w.period)
 	}
-	if w.connection == nil || time.Now().Before(w.restUntil) {
+	if w.connection == nil || time.Now().Before(w.backoffUntil) {
 		return
 	}
 	probeCtx, cancel := context.WithTimeout(muted(ctx), probeTimeout)
 	defer cancel()
-	err := w.connection.Probe(probeCtx)
-	if w.failures++; err == nil {
-		w.failures = 0
-	}
-	switch {
+	switch err := w.connection.Probe(probeCtx); {
 	case ctx.Err() != nil:
-	case err == nil && w.cleanup == nil:
-		w.cleanup = startCleanup(ctx, w.guest, w.connection, w.deps.Provider, w.period, func(reach finding, nodes []nodelifecycle.NodeStatus) {
-			w.note(func(s *sight) { s.reach, s.nodes = reach, nodes })
-		})
-	case err != nil && (w.cleanup == nil || w.failures >= probesToLose):
-		w.hangUp()
-		reason, clause := guestclient.Describe(err)
-		w.note(func(s *sight) { s.reach = found(reason, "The kubeconfig's server cannot be used: %s", clause) })
+	case err == nil:
+		w.failures = 0
+		if w.cleanupCtx == nil {
+			w.startCleanup(ctx, w.connection)
+		}
+	default:
+		w.failures++
+		if w.cleanupCtx == nil || w.failures >= failureThreshold {
+			w.disconnect()
+			reason, clause := guestclient.Describe(err)
+			w.setReachable(conditions.Found(reason, "The kubeconfig's server cannot be used: %s", clause), nil)
+		}
 	}
 }

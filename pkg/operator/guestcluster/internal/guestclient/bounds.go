@@ -2,12 +2,15 @@ package guestclient
 
 import (
 	"bufio"
+	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
 	"net/http"
 	"strings"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -82,4 +85,61 @@ func (f *frames) Read(into []byte) (int, error) {
 	n, err := f.stream.Read(into[:min(len(into), f.left)])
 	f.left -= n
 	return n, err
+}
+
+const (
+	pageSize = "200"
+	// These are the numbers of a NodeList's fields in protobuf.
+	metadataField, itemsField = 1, 2
+)
+
+// Probe asks for something that needs the guest's credentials, rights and storage.
+func (c *Connection) Probe(ctx context.Context) error {
+	_, err := c.page(ctx, "1", "", func(*corev1.Node) {})
+	return err
+}
+
+// EachNode lists the guest's Nodes, decoding one at a time, and returns the resource version of the list.
+func (c *Connection) EachNode(ctx context.Context, visit func(*corev1.Node)) (string, error) {
+	for next := ""; ; {
+		list, err := c.page(ctx, pageSize, next, visit)
+		if err != nil || list.Continue == "" {
+			return list.ResourceVersion, err
+		}
+		next = list.Continue
+	}
+}
+
+func (c *Connection) page(ctx context.Context, limit, next string, visit func(*corev1.Node)) (metav1.ListMeta, error) {
+	var list metav1.ListMeta
+	body, err := c.core.RESTClient().Get().Resource("nodes").Param("limit", limit).Param("continue", next).Do(ctx).Raw()
+	if err != nil {
+		return list, err
+	}
+	var envelope runtime.Unknown
+	if body, marked := bytes.CutPrefix(body, []byte("k8s\x00")); !marked || envelope.Unmarshal(body) != nil {
+		return list, errNotProtobuf
+	}
+	for fields := envelope.Raw; len(fields) > 0; {
+		number, _, tagSize := protowire.ConsumeTag(fields)
+		value, valueSize := protowire.ConsumeBytes(fields[max(tagSize, 0):])
+		var node corev1.Node
+		switch {
+		case len(value) > maxObject:
+			return list, errObjectTooLarge
+		case ctx.Err() != nil:
+			return list, ctx.Err()
+		case number == metadataField:
+			err = list.Unmarshal(value)
+		case number == itemsField:
+			err = node.Unmarshal(value)
+		}
+		if tagSize < 0 || valueSize < 0 || err != nil {
+			return list, errNotProtobuf
+		} else if number == itemsField {
+			visit(&node)
+		}
+		fields = fields[tagSize+valueSize:]
+	}
+	return list, nil
 }

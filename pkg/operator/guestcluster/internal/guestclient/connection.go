@@ -14,12 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
-	"k8s.io/client-go/kubernetes"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 
+	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/controller/message"
 )
 
@@ -27,8 +27,6 @@ const dialTimeout = 5 * time.Second
 
 // Connection is a client for node cleanup, whose sockets can all be closed. It lists only through EachNode.
 type Connection struct {
-	// Interface is nil. Only the two groups below are served.
-	kubernetes.Interface
 	core         coreclient.CoreV1Interface
 	coordination coordinationclient.CoordinationV1Interface
 	dialer       *connrotation.Dialer
@@ -42,18 +40,21 @@ func (c *Connection) CoordinationV1() coordinationclient.CoordinationV1Interface
 	return c.coordination
 }
 
-// Connect sends nothing yet. It makes its own transport, since client-go keeps those that it makes.
+// Connect sends nothing yet. It makes its own transport, since client-go never frees those that it makes.
 func Connect(config *rest.Config) (*Connection, error) {
 	config = rest.CopyConfig(config)
-	config.QPS, config.Burst, config.UserAgent = 50, 100, "planeguard"
+	config.QPS, config.Burst = 50, 100
+	config.UserAgent = "planeguard"
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf
-	config.WarningHandler, config.NegotiatedSerializer = rest.NoWarnings{}, singleObjects
+	config.NegotiatedSerializer = singleObjects
+	config.WarningHandler = rest.NoWarnings{}
 	tlsConfig, err := rest.TLSConfigFor(config)
 	if err != nil {
 		return nil, err
 	}
 	c := &Connection{dialer: connrotation.NewDialer((&net.Dialer{Timeout: dialTimeout}).DialContext)}
-	transport, err := rest.HTTPWrappersForConfig(config, bounded{utilnet.SetTransportDefaults(&http.Transport{TLSClientConfig: tlsConfig, DialContext: c.dialer.DialContext})})
+	base := utilnet.SetTransportDefaults(&http.Transport{TLSClientConfig: tlsConfig, DialContext: c.dialer.DialContext})
+	transport, err := rest.HTTPWrappersForConfig(config, bounded{base})
 	if err != nil {
 		return nil, err
 	}
@@ -75,27 +76,31 @@ func Connect(config *rest.Config) (*Connection, error) {
 // Close closes every socket. The connection opens new ones if it is used again.
 func (c *Connection) Close() { c.dialer.CloseAll() }
 
-// Describe gives a reason and a clause for a failed request, without any of the guest's words.
-func Describe(err error) (reason, clause string) {
+// Describe gives the reason for a failed request, and a clause with its cause and remedy in none of the guest's words.
+func Describe(err error) (reason conditions.Reason, clause string) {
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, unresolved := errors.AsType[*net.DNSError](err)
 	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case apierrors.IsUnauthorized(err):
-		return "Unauthorized", "it does not accept the credentials"
+		return "Unauthorized", "it does not accept the credentials; put new ones in the Secret"
 	case apierrors.IsForbidden(err):
-		return "Forbidden", "the credentials may not list Nodes"
+		return "Forbidden", "the credentials may not list Nodes; grant that right in the guest"
 	case answered:
-		return "BadAnswer", "it answers " + message.HTTPStatus(status.Status().Code)
-	case tooLarge || errors.Is(err, errNotProtobuf) || errors.Is(err, errObjectTooLarge):
-		return "BadAnswer", "its answer is too large, or not a list of Nodes in protobuf"
+		return "BadAnswer", "it answers " + message.HTTPStatus(status.Status().Code) + "; check the guest's API server"
+	case tooLarge || errors.Is(err, errObjectTooLarge):
+		return "BadAnswer", "its answer is too large; look for a Node of more than 512 KiB"
+	case errors.Is(err, errNotProtobuf):
+		return "BadAnswer", "its answer is not a list of Nodes in protobuf; check that the URL is an API server's"
 	case untrusted:
-		return "Untrusted", "its certificate is not valid for that address, or not from the kubeconfig's authority"
+		return "Untrusted", "its certificate is not valid; check its names and dates, and the certificate authority"
 	case unresolved:
-		return "NoAnswer", "its name does not resolve"
+		return "NoAnswer", "its name does not resolve; check the URL and the host's DNS"
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return "NoAnswer", "it refuses connections"
+		return "NoAnswer", "it refuses connections; check the URL, and that the guest's API server is running"
+	case utilnet.IsTimeout(err):
+		return "NoAnswer", "it gives no answer in time; check the guest's API server, and the network to it"
 	}
-	return "NoAnswer", "it gives no usable answer in time"
+	return "NoAnswer", "the connection fails; check the network to it, that it speaks TLS, and any client certificate"
 }

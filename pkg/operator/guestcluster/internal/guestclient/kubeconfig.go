@@ -4,9 +4,7 @@ package guestclient
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
-	"slices"
 	"strings"
 
 	"k8s.io/client-go/rest"
@@ -22,14 +20,14 @@ const maxKubeconfig = 256 << 10
 // the files that a kubeconfig names. An error names fields and entries, and quotes no value.
 func Parse(data []byte) (*rest.Config, error) {
 	if len(data) > maxKubeconfig {
-		return nil, fmt.Errorf("it has %d bytes, and the limit is %d", len(data), maxKubeconfig)
+		return nil, fmt.Errorf("it has %d bytes, and the limit is %d; keep only one context", len(data), maxKubeconfig)
 	}
 	file, err := clientcmd.Load(data)
 	if err != nil {
 		return nil, errors.New("it is not a kubeconfig in YAML or JSON; try it with kubectl config view")
 	}
-	if refused := refusedFields(file); len(refused) > 0 {
-		return nil, fmt.Errorf("only inline credentials and a direct connection are allowed, so remove %s", message.List(refused))
+	if refused := message.List(refusedFields(file)); refused != "" {
+		return nil, fmt.Errorf("only inline credentials and a direct connection are allowed, so remove %s", refused)
 	}
 	context := file.Contexts[file.CurrentContext]
 	if context == nil {
@@ -41,42 +39,62 @@ func Parse(data []byte) (*rest.Config, error) {
 	} else if user == nil {
 		return nil, fmt.Errorf("contexts[%s].context.user names none of its users", file.CurrentContext)
 	}
-	server, err := url.Parse(strings.TrimSpace(cluster.Server))
-	if err != nil || server.Scheme != "https" || server.Hostname() == "" || server.User != nil || server.RawQuery != "" {
-		return nil, fmt.Errorf("clusters[%s].cluster.server must be an https URL, with no user and no query", context.Cluster)
+	var config rest.Config
+	if err := copyCluster(cluster, &config); err != nil {
+		return nil, fmt.Errorf("clusters[%s].cluster.%w", context.Cluster, err)
 	}
-	config := &rest.Config{
-		Host:        server.String(),
-		BearerToken: strings.TrimSpace(user.Token),
-		Impersonate: rest.ImpersonationConfig{UserName: user.Impersonate, UID: user.ImpersonateUID, Groups: user.ImpersonateGroups, Extra: user.ImpersonateUserExtra},
-		TLSClientConfig: rest.TLSClientConfig{
-			Insecure: cluster.InsecureSkipTLSVerify, ServerName: cluster.TLSServerName,
-			CAData: cluster.CertificateAuthorityData, CertData: user.ClientCertificateData, KeyData: user.ClientKeyData,
-		},
+	if err := copyUser(user, &config); err != nil {
+		return nil, fmt.Errorf("users[%s].user %w", context.AuthInfo, err)
 	}
-	if _, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{Insecure: config.Insecure, CAData: config.CAData}}); err != nil {
-		return nil, fmt.Errorf("clusters[%s].cluster.certificate-authority-data must be certificates in PEM, and excludes insecure-skip-tls-verify", context.Cluster)
+	return &config, nil
+}
+
+func copyCluster(cluster *clientcmdapi.Cluster, config *rest.Config) error {
+	u, err := url.Parse(strings.TrimSpace(cluster.Server))
+	if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" {
+		return errors.New("server must be an https URL, with no user and no query")
 	}
-	if _, err := rest.TLSConfigFor(config); err != nil || (len(config.CertData) == 0) != (len(config.KeyData) == 0) {
-		return nil, fmt.Errorf("users[%s].user.client-certificate-data and client-key-data must be a pair in PEM", context.AuthInfo)
+	config.Host = u.String()
+	config.ServerName = cluster.TLSServerName
+	config.CAData = cluster.CertificateAuthorityData
+	config.Insecure = cluster.InsecureSkipTLSVerify
+	if _, err := rest.TLSConfigFor(config); err != nil {
+		return errors.New("certificate-authority-data must be in PEM, and excludes insecure-skip-tls-verify")
 	}
-	if config.BearerToken == "" && len(config.CertData) == 0 {
-		return nil, fmt.Errorf("users[%s].user needs a token, or client-certificate-data and client-key-data", context.AuthInfo)
+	return nil
+}
+
+func copyUser(user *clientcmdapi.AuthInfo, config *rest.Config) error {
+	config.BearerToken = strings.TrimSpace(user.Token)
+	config.CertData, config.KeyData = user.ClientCertificateData, user.ClientKeyData
+	config.Impersonate = rest.ImpersonationConfig{
+		UserName: user.Impersonate, UID: user.ImpersonateUID,
+		Groups: user.ImpersonateGroups, Extra: user.ImpersonateUserExtra,
 	}
-	return config, nil
+	switch _, err := rest.TLSConfigFor(config); {
+	case err != nil || (len(config.CertData) == 0) != (len(config.KeyData) == 0):
+		return errors.New("client-certificate-data and client-key-data must be a pair in PEM")
+	case config.BearerToken == "" && len(config.CertData) == 0:
+		return errors.New("needs a token, or client-certificate-data and client-key-data")
+	case strings.ContainsAny(config.BearerToken, "\r\n"):
+		return errors.New("token must be on one line")
+	}
+	return nil
 }
 
 // refusedFields looks at every entry, in use or not.
 func refusedFields(file *clientcmdapi.Config) (refused []string) {
 	add := func(prefix string, isSet map[string]bool) {
-		for _, field := range slices.Sorted(maps.Keys(isSet)) {
-			if isSet[field] {
+		for field, set := range isSet {
+			if set {
 				refused = append(refused, prefix+field)
 			}
 		}
 	}
 	for name, cluster := range file.Clusters {
-		add("clusters["+name+"].cluster.", map[string]bool{"certificate-authority": cluster.CertificateAuthority != "", "proxy-url": cluster.ProxyURL != ""})
+		add("clusters["+name+"].cluster.", map[string]bool{
+			"certificate-authority": cluster.CertificateAuthority != "", "proxy-url": cluster.ProxyURL != "",
+		})
 	}
 	for name, user := range file.AuthInfos {
 		add("users["+name+"].user.", map[string]bool{

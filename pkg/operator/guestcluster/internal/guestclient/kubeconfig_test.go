@@ -66,6 +66,7 @@ func TestARefusalNamesTheFieldAndQuotesNoValue(t *testing.T) {
 		{"cluster.server must be", server("server: https://me:swordfish@192.0.2.1")},
 		{"cluster.server must be", server("Server: https://192.0.2.1")},
 		{"needs a token", strings.Replace(good, "token:", "password:", 1)},
+		{"token must be on one line", strings.Replace(good, "swordfish", "|\n      swordfish\n      more", 1)},
 		{"current-context", strings.Replace(good, "current-context: c", "", 1)},
 		{"context.user", strings.Replace(good, "user: u", "user: swordfish", 1)},
 		{"context.cluster", strings.Replace(good, "cluster: k", "cluster: swordfish", 1)},

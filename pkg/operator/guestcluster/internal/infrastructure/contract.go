@@ -32,25 +32,23 @@ type Report struct {
 	Ready metav1.Condition
 }
 
-// Failed reports whether the object names a failure.
-func (r Report) Failed() bool { return r.FailureReason != "" || r.FailureMessage != "" }
-
 // Read takes a field of the wrong type for a missing one.
 func Read(object *unstructured.Unstructured) Report {
-	var r Report
 	provisioned, found, _ := unstructured.NestedBool(object.Object, "status", "initialization", "provisioned")
-	if r.Provisioned = provisioned; !found {
-		r.Provisioned, _, _ = unstructured.NestedBool(object.Object, "status", "ready")
+	if !found {
+		provisioned, _, _ = unstructured.NestedBool(object.Object, "status", "ready")
 	}
 	failure := func(name string) string {
 		// v1beta2 kinds keep the old fields under deprecated.
 		return cmp.Or(text(object.Object, "status", name), text(object.Object, "status", "deprecated", "v1beta1", name))
 	}
+	r := Report{Provisioned: provisioned}
 	r.FailureReason, r.FailureMessage = failure("failureReason"), failure("failureMessage")
 
 	host := text(object.Object, "spec", "controlPlaneEndpoint", "host")
 	port, _, _ := unstructured.NestedInt64(object.Object, "spec", "controlPlaneEndpoint", "port")
-	wellFormed := netutils.ParseIPSloppy(host) != nil || len(validation.IsDNS1123Subdomain(strings.TrimSuffix(strings.ToLower(host), "."))) == 0
+	isName := len(validation.IsDNS1123Subdomain(strings.TrimSuffix(strings.ToLower(host), "."))) == 0
+	wellFormed := isName || netutils.ParseIPSloppy(host) != nil
 	if wellFormed && len(host) <= validation.DNS1123SubdomainMaxLength && port >= 1 && port <= 65535 {
 		r.Endpoint = &v1alpha1.APIEndpoint{Host: host, Port: int32(port)}
 	}
@@ -58,7 +56,8 @@ func Read(object *unstructured.Unstructured) Report {
 	conditions, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
 	for _, item := range conditions {
 		if c, isMap := item.(map[string]any); isMap && c["type"] == "Ready" {
-			r.Ready = metav1.Condition{Type: "Ready", Status: metav1.ConditionStatus(text(c, "status")), Reason: text(c, "reason"), Message: text(c, "message")}
+			r.Ready = metav1.Condition{Type: "Ready", Reason: text(c, "reason"), Message: text(c, "message")}
+			r.Ready.Status = metav1.ConditionStatus(text(c, "status"))
 		}
 	}
 	return r

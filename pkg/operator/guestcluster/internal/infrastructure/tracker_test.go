@@ -1,6 +1,7 @@
 package infrastructure
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -21,6 +22,8 @@ func TestOnlyTheAPIServersOwn404MeansThatTheCRDIsGone(t *testing.T) {
 		_, err := Fetch(t.Context(), dynamic.NewForConfigOrDie(&rest.Config{Host: server.URL}), "racks.example.com", "blue", "rack")
 		return err
 	}
-	require.NoError(t, fetch("application/json", `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "NotFound", "code": 404}`))
+	const status = `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "NotFound", "code": 404, "details": {%s}}`
+	require.NoError(t, fetch("application/json", fmt.Sprintf(status, `"name": "racks.example.com"`)))
+	require.Error(t, fetch("application/json", fmt.Sprintf(status, "")), "this is the answer for a path that is not served")
 	require.Error(t, fetch("text/plain", "404 page not found"))
 }

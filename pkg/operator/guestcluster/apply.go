@@ -1,0 +1,88 @@
+package guestcluster
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+)
+
+// apply starts or stops the guest's worker and watches, and then takes the action. The first two cannot fail, so node
+// cleanup never waits for a write to the host. A write to an object that has just been deleted is no error.
+func (c *reconciler) apply(ctx context.Context, key string, state *guestState, s snapshot, p plan) (err error) {
+	switch running := s.worker.guest != nil; {
+	case p.runWorker && !running:
+		state.worker = c.startWorker(s.guest)
+	case !p.runWorker && running:
+		state.worker.cancel()
+	case !running && s.guest == nil:
+		c.guests.Delete(key)
+	}
+	c.tracker.Watch(c.lifetime, key, p.watch)
+
+	switch p.action {
+	case actionNone:
+	case actionAddFinalizer, actionRemoveFinalizer:
+		err = c.writeFinalizer(ctx, s.guest, p.action)
+	default:
+		err = c.writeInfrastructure(ctx, s, p.action)
+	}
+	if err == nil {
+		state.memory = p.memory
+	}
+	return err
+}
+
+func (c *reconciler) writeFinalizer(ctx context.Context, guest *v1alpha1.GuestCluster, next action) error {
+	finalizers := slices.DeleteFunc(slices.Clone(guest.Finalizers), func(f string) bool { return f == finalizer })
+	if next == actionAddFinalizer {
+		finalizers = append(finalizers, finalizer)
+	}
+	client := c.deps.GuestClient.PlaneguardV1alpha1().GuestClusters(guest.Namespace)
+	patch := listPatch(guest, "finalizers", finalizers)
+	_, err := client.Patch(ctx, guest.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return kube.IgnoreNotFound(err, guest.Name)
+}
+
+// writeInfrastructure fails with a conflict if the object has changed, since someone else may have claimed it.
+func (c *reconciler) writeInfrastructure(ctx context.Context, s snapshot, next action) (err error) {
+	client, name := c.deps.Dynamic.Resource(s.object.Resource).Namespace(s.guest.Namespace), s.object.GetName()
+	setOwners := func(owners ...metav1.OwnerReference) error {
+		patch := listPatch(s.object, "ownerReferences", owners)
+		_, err := client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
+	}
+	var reason string
+	switch next {
+	case actionAdopt:
+		reason = "InfrastructureAdopted"
+		err = setOwners(metav1.OwnerReference{
+			APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: "GuestCluster",
+			Name: s.guest.Name, UID: s.guest.UID, Controller: new(true),
+		})
+	case actionOrphan:
+		reason = "InfrastructureOrphaned"
+		err = setOwners(slices.DeleteFunc(s.object.GetOwnerReferences(), s.isGuest)...)
+	default:
+		reason = "InfrastructureDeleted"
+		options := kube.SameUID(s.object)
+		options.Preconditions.ResourceVersion = new(s.object.GetResourceVersion())
+		err = client.Delete(ctx, name, options)
+	}
+	if err == nil {
+		c.Recorder().Eventf(reason, "Guest %s: %s", keyOf(s.guest), s.objectName())
+	}
+	return kube.IgnoreNotFound(err, name)
+}
+
+// listPatch replaces a whole list of the metadata, so it requires the resource version that was read.
+func listPatch[T any](object metav1.Object, field string, list []T) []byte {
+	metadata := map[string]any{"resourceVersion": object.GetResourceVersion(), field: list}
+	patch, _ := json.Marshal(map[string]any{"metadata": metadata}) // No field can fail to encode.
+	return patch
+}
