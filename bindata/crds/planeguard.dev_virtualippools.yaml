@@ -96,12 +96,12 @@ spec:
                   and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
                 properties:
                   host:
-                    description: host is an address or a DNS name.
+                    description: host is the IP address or DNS name of the API server.
                     maxLength: 253
                     minLength: 1
                     type: string
                   port:
-                    description: port is a TCP port.
+                    description: port is the TCP port of the API server.
                     format: int32
                     maximum: 65535
                     minimum: 1
@@ -480,12 +480,13 @@ spec:
                       and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
                     properties:
                       host:
-                        description: host is an address or a DNS name.
+                        description: host is the IP address or DNS name of the API
+                          server.
                         maxLength: 253
                         minLength: 1
                         type: string
                       port:
-                        description: port is a TCP port.
+                        description: port is the TCP port of the API server.
                         format: int32
                         maximum: 65535
                         minimum: 1

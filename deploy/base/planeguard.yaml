@@ -65,17 +65,19 @@ spec:
             type: object
           spec:
             default: {}
-            description: spec says what the guest stands on, and how to reach it.
+            description: spec names the guest's infrastructure and kubeconfig, and
+              configures its node cleanup.
             properties:
               clusterNetwork:
-                description: clusterNetwork is for the infrastructure's controller,
-                  and whatever installs the guest. The operator only checks it.
+                description: clusterNetwork is read by the infrastructure's controller
+                  or the guest's installer. The operator ignores it.
                 properties:
                   pods:
-                    description: pods are the ranges of the guest's pods.
+                    description: pods are the address ranges of the guest's pods.
                     properties:
                       cidrBlocks:
-                        description: cidrBlocks are ranges such as 10.244.0.0/16.
+                        description: cidrBlocks are address ranges in CIDR notation,
+                          such as 10.244.0.0/16.
                         items:
                           maxLength: 49
                           type: string
@@ -96,10 +98,11 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   services:
-                    description: services are the ranges of the guest's Services.
+                    description: services are the address ranges of the guest's Services.
                     properties:
                       cidrBlocks:
-                        description: cidrBlocks are ranges such as 10.244.0.0/16.
+                        description: cidrBlocks are address ranges in CIDR notation,
+                          such as 10.244.0.0/16.
                         items:
                           maxLength: 49
                           type: string
@@ -115,29 +118,31 @@ spec:
                     type: object
                 type: object
               deletionPolicy:
-                description: deletionPolicy says what becomes of the infrastructure
-                  when the GuestCluster is deleted. The default is Delete.
+                description: deletionPolicy is Delete (the default) to delete the
+                  infrastructure with the GuestCluster, or Orphan to keep it.
                 enum:
                 - Delete
                 - Orphan
                 type: string
               infrastructureRef:
                 description: |-
-                  infrastructureRef names an object of this namespace, whose CRD has Cluster API's contract label.
-                  The GuestCluster becomes its owner. It cannot be changed, added or removed.
+                  infrastructureRef names an object in this namespace, such as a VirtualIPPool, whose CRD has Cluster API's
+                  contract label. The GuestCluster becomes its owner. This field cannot be changed, added or removed later.
                 properties:
                   apiGroup:
-                    description: apiGroup has no version, as in planeguard.dev.
+                    description: apiGroup is the object's API group without a version,
+                      such as planeguard.dev.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   kind:
-                    description: kind is spelled as in the object, as in VirtualIPPool.
+                    description: kind is the object's kind, such as VirtualIPPool.
+                      Letter case matters.
                     maxLength: 63
                     pattern: ^[a-zA-Z]([-a-zA-Z0-9]*[a-zA-Z0-9])?$
                     type: string
                   name:
-                    description: name is the object's.
+                    description: name is the name of the object.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -151,16 +156,17 @@ spec:
                   rule: self == oldSelf
               kubeconfigSecretRef:
                 description: |-
-                  kubeconfigSecretRef names a Secret of this namespace. Without one, no Node is cleaned up.
-                  The kubeconfig must have its credentials inline, and an https server.
+                  kubeconfigSecretRef names the Secret in this namespace that contains the guest's kubeconfig, which needs an
+                  https server and inline credentials. By default there is none, and no Node is cleaned up.
                 properties:
                   key:
-                    description: key is "value" by default, as in Cluster API.
+                    description: key is the key in the Secret's data that contains
+                      the kubeconfig. The default is "value", as in Cluster API.
                     maxLength: 253
                     pattern: ^[-._a-zA-Z0-9]+$
                     type: string
                   name:
-                    description: name is the Secret's.
+                    description: name is the name of the Secret.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -172,7 +178,8 @@ spec:
                   pod is gone, and how soon.
                 properties:
                   budgetPeriod:
-                    description: budgetPeriod is 10m by default.
+                    description: budgetPeriod is how long a deletion counts towards
+                      maxDeletions. The default is 10m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -180,8 +187,8 @@ spec:
                       rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(h|m|s|ms))+$')
                         && duration(self) >= duration('1s')
                   confirmFor:
-                    description: confirmFor is how long a pod must be gone. The default
-                      is 1m.
+                    description: confirmFor is how long a Node's pod must be gone
+                      before the Node is deleted. The default is 1m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -190,32 +197,32 @@ spec:
                         && duration(self) >= duration('1s')
                   controlPlane:
                     description: controlPlane allows deleting control-plane Nodes,
-                      one in each budgetPeriod.
+                      one in each budgetPeriod. The default is false.
                     type: boolean
                   dryRun:
-                    description: dryRun reports what would be done, and changes no
-                      Node.
+                    description: dryRun reports what would be done in status.nodes,
+                      and changes no Node. The default is false.
                     type: boolean
                   matchByName:
-                    description: matchByName takes a Node with no provider ID for
-                      the pod of the same name. Use it only where every Node is a
-                      pod.
+                    description: |-
+                      matchByName matches a Node that has no spec.providerID to the pod of the same name. Use it only where every
+                      Node is a pod. The default is false.
                     type: boolean
                   maxDeletions:
                     anyOf:
                     - type: integer
                     - type: string
                     description: |-
-                      maxDeletions is the budget for any budgetPeriod: a number, or a percentage of the selected Nodes, rounded up.
-                      The default is 20%.
+                      maxDeletions is how many Nodes may be deleted in any budgetPeriod: a number, or a percentage of the selected
+                      Nodes, rounded up. The default is 20%.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number from 1 to 5000, or a percentage from
                         1% to 100%
                       rule: 'type(self) == int ? self >= 1 && self <= 5000 : self.matches(''^([1-9][0-9]?|100)%$'')'
                   minimumNodeAge:
-                    description: minimumNodeAge protects a new Node. The default is
-                      5m.
+                    description: minimumNodeAge is how old a Node must be before it
+                      can be deleted. The default is 5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -225,31 +232,32 @@ spec:
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: nodeSelector picks the Nodes to look after. The default
-                      is all.
+                    description: nodeSelector limits cleanup to the Nodes that have
+                      all of these labels. The default is every Node.
                     maxProperties: 16
                     type: object
                     x-kubernetes-map-type: atomic
                 type: object
               paused:
-                description: paused stops node cleanup, and leaves the infrastructure
-                  untouched. Deletion waits too.
+                description: paused stops node cleanup, adoption of the infrastructure,
+                  and deletion. The default is false.
                 type: boolean
             type: object
             x-kubernetes-validations:
             - message: infrastructureRef is immutable, so it cannot be added or removed
               rule: has(self.infrastructureRef) == has(oldSelf.infrastructureRef)
           status:
-            description: status is what the operator last saw.
+            description: status is the state of the guest and its infrastructure,
+              as the operator last observed it.
             properties:
               conditions:
                 description: |-
-                  conditions are of six types.
+                  conditions have these types, each of which is True in the case given.
                   InfrastructureReady: the infrastructure is provisioned, and reports no failure and no false Ready condition.
                   KubeconfigValid: the Secret's kubeconfig is accepted. While it is False, the last good one may be in use.
                   GuestReachable: the guest answers, and its Nodes are being watched.
-                  NodeCleanupBlocked: a Node that may be dead is held back.
-                  Paused: spec.paused is in force.
+                  NodeCleanupBlocked: a Node may be dead, but its deletion is blocked; status.nodes says why.
+                  Paused: spec.paused is set.
                   Deleting: the GuestCluster is being deleted; the message says what that waits for.
                 items:
                   description: Condition contains details for one aspect of the current
@@ -310,16 +318,16 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               controlPlaneEndpoint:
-                description: controlPlaneEndpoint is the infrastructure's, while that
-                  is provisioned.
+                description: controlPlaneEndpoint is where the guest's API server
+                  is reached, copied from the provisioned infrastructure.
                 properties:
                   host:
-                    description: host is an address or a DNS name.
+                    description: host is the IP address or DNS name of the API server.
                     maxLength: 253
                     minLength: 1
                     type: string
                   port:
-                    description: port is a TCP port.
+                    description: port is the TCP port of the API server.
                     format: int32
                     maximum: 65535
                     minimum: 1
@@ -329,47 +337,47 @@ spec:
                 - port
                 type: object
               failureMessage:
-                description: failureMessage is the infrastructure's, for as long as
-                  that reports one.
+                description: failureMessage is copied from the infrastructure, for
+                  as long as that reports a failure.
                 type: string
               failureReason:
-                description: failureReason is the infrastructure's, for as long as
-                  that reports one.
+                description: failureReason is copied from the infrastructure, for
+                  as long as that reports a failure.
                 type: string
               infrastructure:
-                description: infrastructure is written before the object is adopted,
-                  so that deletion knows whether there can be anything to wait for.
+                description: infrastructure identifies the adopted object. It is set
+                  before adoption, so that deletion cannot miss it.
                 properties:
                   crd:
-                    description: crd is the name of its CustomResourceDefinition.
+                    description: crd is the name of the object's CustomResourceDefinition.
                     type: string
                   uid:
-                    description: uid is the object's.
+                    description: uid is the UID of the object.
                     type: string
                 required:
                 - crd
                 - uid
                 type: object
               nodes:
-                description: nodes are the guest's selected Nodes that are not Ready,
-                  at most 100. Those held back come first.
+                description: nodes lists up to 100 of the guest's selected Nodes that
+                  are not Ready. Those with heldBack set come first.
                 items:
                   description: GuestNodeStatus says why a Node that is not Ready is
                     still there.
                   properties:
                     heldBack:
-                      description: heldBack is whether the Node may be dead, and is
-                        kept by a failure, a safeguard or a setting.
+                      description: heldBack is true if the Node may be dead, but a
+                        failure, a safeguard or a setting blocks its deletion.
                       type: boolean
                     message:
-                      description: message is one line for people.
+                      description: message explains the reason to people, in one line.
                       type: string
                     name:
-                      description: name is the Node's.
+                      description: name is the name of the Node.
                       type: string
                     reason:
-                      description: reason is one word, which is also that of the Node's
-                        event in the guest.
+                      description: reason says in one word why the Node is still there.
+                        The Node's event in the guest has the same reason.
                       type: string
                   required:
                   - name
@@ -378,14 +386,15 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               omittedNodes:
-                description: omittedNodes counts those that did not fit.
+                description: omittedNodes is how many more Nodes are not Ready than
+                  status.nodes lists.
                 format: int32
                 type: integer
               phase:
                 description: |-
                   phase is Pending until the infrastructure is adopted, Provisioning until that is provisioned, and then
-                  Provisioned, as it is at once with no infrastructure. It is Failed while the infrastructure reports a failure
-                  or is someone else's, and Deleting at the end.
+                  Provisioned. A guest with no infrastructureRef is Provisioned at once. The phase is Failed while the
+                  infrastructure reports a failure or has another owner, and Deleting once the GuestCluster is being deleted.
                 enum:
                 - Pending
                 - Provisioning
@@ -903,12 +912,13 @@ spec:
                             and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
                           properties:
                             host:
-                              description: host is an address or a DNS name.
+                              description: host is the IP address or DNS name of the
+                                API server.
                               maxLength: 253
                               minLength: 1
                               type: string
                             port:
-                              description: port is a TCP port.
+                              description: port is the TCP port of the API server.
                               format: int32
                               maximum: 65535
                               minimum: 1
@@ -1423,12 +1433,12 @@ spec:
                   and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
                 properties:
                   host:
-                    description: host is an address or a DNS name.
+                    description: host is the IP address or DNS name of the API server.
                     maxLength: 253
                     minLength: 1
                     type: string
                   port:
-                    description: port is a TCP port.
+                    description: port is the TCP port of the API server.
                     format: int32
                     maximum: 65535
                     minimum: 1
@@ -1807,12 +1817,13 @@ spec:
                       and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
                     properties:
                       host:
-                        description: host is an address or a DNS name.
+                        description: host is the IP address or DNS name of the API
+                          server.
                         maxLength: 253
                         minLength: 1
                         type: string
                       port:
-                        description: port is a TCP port.
+                        description: port is the TCP port of the API server.
                         format: int32
                         maximum: 65535
                         minimum: 1

@@ -29,61 +29,61 @@ const (
 	PhaseDeleting     GuestPhase = "Deleting"
 )
 
-// GuestClusterStatus is what the operator last saw.
+// GuestClusterStatus is the state of a guest and its infrastructure, as the operator last observed it.
 type GuestClusterStatus struct {
 	// phase is Pending until the infrastructure is adopted, Provisioning until that is provisioned, and then
-	// Provisioned, as it is at once with no infrastructure. It is Failed while the infrastructure reports a failure
-	// or is someone else's, and Deleting at the end.
+	// Provisioned. A guest with no infrastructureRef is Provisioned at once. The phase is Failed while the
+	// infrastructure reports a failure or has another owner, and Deleting once the GuestCluster is being deleted.
 	Phase GuestPhase `json:"phase,omitempty"`
 
-	// conditions are of six types.
+	// conditions have these types, each of which is True in the case given.
 	// InfrastructureReady: the infrastructure is provisioned, and reports no failure and no false Ready condition.
 	// KubeconfigValid: the Secret's kubeconfig is accepted. While it is False, the last good one may be in use.
 	// GuestReachable: the guest answers, and its Nodes are being watched.
-	// NodeCleanupBlocked: a Node that may be dead is held back.
-	// Paused: spec.paused is in force.
+	// NodeCleanupBlocked: a Node may be dead, but its deletion is blocked; status.nodes says why.
+	// Paused: spec.paused is set.
 	// Deleting: the GuestCluster is being deleted; the message says what that waits for.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// controlPlaneEndpoint is the infrastructure's, while that is provisioned.
+	// controlPlaneEndpoint is where the guest's API server is reached, copied from the provisioned infrastructure.
 	ControlPlaneEndpoint *APIEndpoint `json:"controlPlaneEndpoint,omitempty"`
-	// failureReason is the infrastructure's, for as long as that reports one.
+	// failureReason is copied from the infrastructure, for as long as that reports a failure.
 	FailureReason string `json:"failureReason,omitempty"`
-	// failureMessage is the infrastructure's, for as long as that reports one.
+	// failureMessage is copied from the infrastructure, for as long as that reports a failure.
 	FailureMessage string `json:"failureMessage,omitempty"`
 
-	// infrastructure is written before the object is adopted, so that deletion knows whether there can be anything to wait for.
+	// infrastructure identifies the adopted object. It is set before adoption, so that deletion cannot miss it.
 	Infrastructure *InfrastructureRecord `json:"infrastructure,omitempty"`
 
-	// nodes are the guest's selected Nodes that are not Ready, at most 100. Those held back come first.
+	// nodes lists up to 100 of the guest's selected Nodes that are not Ready. Those with heldBack set come first.
 	// +listType=atomic
 	Nodes []GuestNodeStatus `json:"nodes,omitempty"`
-	// omittedNodes counts those that did not fit.
+	// omittedNodes is how many more Nodes are not Ready than status.nodes lists.
 	OmittedNodes int32 `json:"omittedNodes,omitempty"`
 }
 
 // InfrastructureRecord identifies the object that a GuestCluster may own.
 type InfrastructureRecord struct {
-	// crd is the name of its CustomResourceDefinition.
+	// crd is the name of the object's CustomResourceDefinition.
 	// +required
 	CRD string `json:"crd"`
-	// uid is the object's.
+	// uid is the UID of the object.
 	// +required
 	UID types.UID `json:"uid"`
 }
 
 // GuestNodeStatus says why a Node that is not Ready is still there.
 type GuestNodeStatus struct {
-	// name is the Node's.
+	// name is the name of the Node.
 	// +required
 	Name string `json:"name"`
-	// reason is one word, which is also that of the Node's event in the guest.
+	// reason says in one word why the Node is still there. The Node's event in the guest has the same reason.
 	// +required
 	Reason string `json:"reason"`
-	// message is one line for people.
+	// message explains the reason to people, in one line.
 	Message string `json:"message,omitempty"`
-	// heldBack is whether the Node may be dead, and is kept by a failure, a safeguard or a setting.
+	// heldBack is true if the Node may be dead, but a failure, a safeguard or a setting blocks its deletion.
 	HeldBack bool `json:"heldBack,omitempty"`
 }
