@@ -7,7 +7,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// FS holds what the controllers render under guard/ and vip/, the CRDs under crds/, and the install and the alerts under install/.
+// FS contains the templates that the controllers render, under guard/ and vip/; the CRDs, under crds/; and the
+// Deployments and alerts, under install/.
 //
 //go:embed guard vip crds install
 var FS embed.FS

@@ -12,19 +12,25 @@ import (
 	"k8s.io/utils/clock"
 )
 
-// newOperatorClient needs no way to extract a spec, since nothing here writes one.
-func newOperatorClient(config *rest.Config) (v1helpers.OperatorClient, dynamicinformer.DynamicSharedInformerFactory, error) {
+// newOperatorClient passes no function to extract a spec, because nothing here writes one.
+func newOperatorClient(
+	config *rest.Config,
+) (v1helpers.OperatorClient, dynamicinformer.DynamicSharedInformerFactory, error) {
+	version := operatorv1.GroupVersion
 	return genericoperatorclient.NewClusterScopedOperatorClient(clock.RealClock{}, config,
-		operatorv1.GroupVersion.WithResource("kubeschedulers"), operatorv1.GroupVersion.WithKind("KubeScheduler"), nil,
-		func(from *unstructured.Unstructured, manager string) (*operatorapply.OperatorStatusApplyConfiguration, error) {
-			resource := &operatorv1.KubeScheduler{}
-			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(from.Object, resource); err != nil {
-				return nil, err
-			}
-			extracted, err := operatorapply.ExtractKubeSchedulerStatus(resource, manager)
-			if err != nil || extracted.Status == nil {
-				return nil, err
-			}
-			return &extracted.Status.OperatorStatusApplyConfiguration, nil
-		})
+		version.WithResource("kubeschedulers"), version.WithKind("KubeScheduler"), nil, extractStatus)
+}
+
+func extractStatus(
+	from *unstructured.Unstructured, manager string,
+) (*operatorapply.OperatorStatusApplyConfiguration, error) {
+	resource := &operatorv1.KubeScheduler{}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(from.Object, resource); err != nil {
+		return nil, err
+	}
+	extracted, err := operatorapply.ExtractKubeSchedulerStatus(resource, manager)
+	if err != nil || extracted.Status == nil {
+		return nil, err
+	}
+	return &extracted.Status.OperatorStatusApplyConfiguration, nil
 }

@@ -18,11 +18,13 @@ const name = "scheduler-operator"
 
 func main() {
 	var o options
-	start := controllercmd.NewControllerCommandConfig(name, version.Info{}, o.run, clock.RealClock{}).NewCommandWithContext(context.Background())
+	config := controllercmd.NewControllerCommandConfig(name, version.Info{}, o.run, clock.RealClock{})
+	start := config.NewCommandWithContext(context.Background())
 	start.Use, start.Short = "start", "Run the operator"
-	start.Flags().StringVar(&o.guardImage, "guard-image", os.Getenv("OPERATOR_IMAGE"), "The guards' image, which needs bash.")
-	start.Flags().StringVar(&o.vipImage, "vip-image", "", "The planeguard image, for the agents of virtual IP pools.")
-	start.Flags().StringVar(&o.machines, "machine-namespace", "machines", "The namespace of the pods that are this cluster's workers.")
+	flags := start.Flags()
+	flags.StringVar(&o.guardImage, "guard-image", os.Getenv("OPERATOR_IMAGE"), "The guards' image, which needs bash.")
+	flags.StringVar(&o.vipImage, "vip-image", "", "The planeguard image, for the agents of virtual IP pools.")
+	flags.StringVar(&o.machineNamespace, "machine-namespace", "machines", "The namespace of the workers' pods.")
 
 	root := &cobra.Command{Use: name}
 	root.AddCommand(start, &cobra.Command{

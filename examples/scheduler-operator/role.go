@@ -15,17 +15,19 @@ import (
 
 // role is one ClusterRole, for brevity. Bind each package's NamespaceRules only where they are needed.
 func role() rbacv1.ClusterRole {
-	rule := func(group string, resources []string, verbs ...string) rbacv1.PolicyRule {
-		return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: resources, Verbs: verbs}
+	rule := func(group, resource string, verbs ...string) rbacv1.PolicyRule {
+		return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}
 	}
 	own := []rbacv1.PolicyRule{
-		rule("operator.openshift.io", []string{"kubeschedulers", "kubeschedulers/status"}, "get", "list", "watch", "patch"),
-		rule("config.openshift.io", []string{"infrastructures"}, "get", "list", "watch"),
-		rule("config.openshift.io", []string{"clusteroperators", "clusteroperators/status"}, "list", "watch", "create", "update"),
-		// controllercmd's election and metrics endpoint.
-		rule("coordination.k8s.io", []string{"leases"}, "get", "create", "update"),
-		rule("authentication.k8s.io", []string{"tokenreviews"}, "create"),
-		rule("authorization.k8s.io", []string{"subjectaccessreviews"}, "create"),
+		rule("operator.openshift.io", "kubeschedulers", "get", "list", "watch", "patch"),
+		rule("operator.openshift.io", "kubeschedulers/status", "get", "list", "watch", "patch"),
+		rule("config.openshift.io", "infrastructures", "get", "list", "watch"),
+		rule("config.openshift.io", "clusteroperators", "list", "watch", "create", "update"),
+		rule("config.openshift.io", "clusteroperators/status", "list", "watch", "create", "update"),
+		// controllercmd needs these for its leader election and its metrics endpoint.
+		rule("coordination.k8s.io", "leases", "get", "create", "update"),
+		rule("authentication.k8s.io", "tokenreviews", "create"),
+		rule("authorization.k8s.io", "subjectaccessreviews", "create"),
 	}
 	cleanupRules := cleanupConfig.NamespaceRules()
 	for _, namespace := range slices.Sorted(maps.Keys(cleanupRules)) {
@@ -34,7 +36,7 @@ func role() rbacv1.ClusterRole {
 	return rbacv1.ClusterRole{
 		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
 		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Rules: slices.Concat(own, guard.ClusterRules(), guard.NamespaceRules(), vip.ClusterRules(), vip.NamespaceRules(),
-			nodelifecycle.ClusterRules(), hostpod.ClusterRules(), hostpod.NamespaceRules()),
+		Rules: slices.Concat(own, guard.ClusterRules(), guard.NamespaceRules(), vip.ClusterRules(),
+			vip.NamespaceRules(), nodelifecycle.ClusterRules(), hostpod.ClusterRules(), hostpod.NamespaceRules()),
 	}
 }

@@ -13,10 +13,15 @@ import (
 	"strings"
 )
 
-var triplets = map[string]string{"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu", "ppc64le": "powerpc64le-linux-gnu", "s390x": "s390x-linux-gnu"}
+// triplets name the folder of each architecture's libraries.
+var triplets = map[string]string{
+	"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu",
+	"ppc64le": "powerpc64le-linux-gnu", "s390x": "s390x-linux-gnu",
+}
 
-// fromDebian returns a program of a Debian root with the libraries that it loads, and each package's copyright file
-// and record, which licences ask for and scanners read. It only reads, so the root may be of another architecture.
+// fromDebian returns a program from a Debian root, with the libraries that it loads. It adds each package's copyright
+// file, which licences require, and its dpkg record, which scanners read. It runs nothing from the root, so the root
+// may be of another architecture.
 func fromDebian(root, program, architecture string) (map[string][]byte, error) {
 	files := map[string][]byte{}
 	var patterns []string
@@ -32,13 +37,16 @@ func fromDebian(root, program, architecture string) (map[string][]byte, error) {
 		}
 		data, err := os.ReadFile(filepath.Join(root, source))
 		if err != nil {
-			return nil, fmt.Errorf("%w; the image needs Debian's %s for %s, see docs/install.md", err, path.Base(program), architecture)
+			return nil, fmt.Errorf("%w; the image needs Debian's %s for %s, see docs/install.md",
+				err, path.Base(program), architecture)
 		}
 		needed, err := dependencies(filepath.Join(root, source), triplets[architecture])
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
-		files[name], queue, patterns = data, append(queue, needed...), append(patterns, "*"+source)
+		files[name] = data
+		queue = append(queue, needed...)
+		patterns = append(patterns, "*"+source)
 	}
 	return files, addRecords(root, patterns, files)
 }
@@ -63,7 +71,8 @@ func dependencies(file, triplet string) ([]string, error) {
 
 func addRecords(root string, patterns []string, files map[string][]byte) error {
 	query := func(args ...string) ([]byte, error) {
-		out, err := exec.Command("dpkg-query", append([]string{"--admindir", filepath.Join(root, "var/lib/dpkg")}, args...)...).Output()
+		database := []string{"--admindir", filepath.Join(root, "var/lib/dpkg")}
+		out, err := exec.Command("dpkg-query", append(database, args...)...).Output()
 		if err != nil {
 			err = fmt.Errorf("dpkg-query %s: %w", args[0], err)
 		}
@@ -75,17 +84,20 @@ func addRecords(root string, patterns []string, files map[string][]byte) error {
 	}
 	packages := map[string]bool{}
 	for line := range strings.Lines(string(owners)) {
-		if owner, _, _ := strings.Cut(line, ": "); !strings.Contains(owner, " ") { // Else it is a note on a diversion.
+		owner, _, _ := strings.Cut(line, ": ")
+		if !strings.Contains(owner, " ") { // Otherwise the line is a note about a diversion.
 			packages[owner] = true
 		}
 	}
 	for _, owner := range slices.Sorted(maps.Keys(packages)) {
 		name, _, _ := strings.Cut(owner, ":")
-		if files["/var/lib/dpkg/status.d/"+name], err = query("--status", owner); err != nil {
+		files["/var/lib/dpkg/status.d/"+name], err = query("--status", owner)
+		if err != nil {
 			return err
 		}
 		copyright := path.Join("/usr/share/doc", name, "copyright")
-		if files[copyright], err = os.ReadFile(filepath.Join(root, copyright)); err != nil {
+		files[copyright], err = os.ReadFile(filepath.Join(root, copyright))
+		if err != nil {
 			return err
 		}
 	}

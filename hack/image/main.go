@@ -40,9 +40,15 @@ func main() {
 	flag.StringVar(&o.architecture, "arch", "amd64", "the architecture of the files")
 	flag.StringVar(&o.user, "user", "", "the user to run as")
 	flag.StringVar(&o.command, "cmd", "", "the program to run by default")
-	flag.StringVar(&o.debianProgram, "debian-program", "", "the path of a Debian package's program to add, with its libraries")
-	flag.StringVar(&o.debianRoot, "debian-root", "/", "the Debian system that has it")
+	flag.StringVar(&o.debianProgram, "debian-program", "", "the path of a Debian program to add, with its libraries")
+	flag.StringVar(&o.debianRoot, "debian-root", "/", "the root folder of the Debian system that has the program")
 	flag.Parse()
+	// An unset shell variable must not give an image that runs as root, or that has no architecture.
+	flag.Visit(func(given *flag.Flag) {
+		if strings.TrimSpace(given.Value.String()) == "" {
+			log.Fatalf("--%s is empty: give %s", given.Name, given.Usage)
+		}
+	})
 	o.files = flag.Args()
 	if err := write(o); err != nil {
 		log.Fatal(err)
@@ -58,8 +64,9 @@ func write(o options) error {
 	if err != nil {
 		return err
 	}
-	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files)), nil },
-		tarball.WithCompressionLevel(gzip.BestSpeed), tarball.WithCompressedCaching)
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files)), nil }
+	fast := tarball.WithCompressionLevel(gzip.BestSpeed)
+	layer, err := tarball.LayerFromOpener(open, fast, tarball.WithCompressedCaching)
 	if err != nil {
 		return err
 	}
@@ -70,7 +77,8 @@ func write(o options) error {
 	if err != nil {
 		return err
 	}
-	if image, err = mutate.AppendLayers(image, layer); err != nil {
+	image, err = mutate.AppendLayers(image, layer)
+	if err != nil {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(o.output), 0o750); err != nil {
@@ -82,7 +90,8 @@ func write(o options) error {
 func archive(o options) (_ []byte, err error) {
 	files := map[string][]byte{}
 	if o.debianProgram != "" {
-		if files, err = fromDebian(o.debianRoot, o.debianProgram, o.architecture); err != nil {
+		files, err = fromDebian(o.debianRoot, o.debianProgram, o.architecture)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -91,7 +100,8 @@ func archive(o options) (_ []byte, err error) {
 		if !explicit {
 			destination = path.Join("/usr/bin", filepath.Base(source))
 		}
-		if files[destination], err = os.ReadFile(source); err != nil {
+		files[destination], err = os.ReadFile(source)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -99,9 +109,10 @@ func archive(o options) (_ []byte, err error) {
 	out := tar.NewWriter(&buffer)
 	errs := []error{out.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "tmp/", Mode: 0o1777})}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		errs = append(errs, out.WriteHeader(&tar.Header{Name: strings.TrimPrefix(name, "/"), Mode: 0o755, Size: int64(len(files[name]))}))
+		header := tar.Header{Name: strings.TrimPrefix(name, "/"), Mode: 0o755, Size: int64(len(files[name]))}
+		headerErr := out.WriteHeader(&header)
 		_, err = out.Write(files[name])
-		errs = append(errs, err)
+		errs = append(errs, headerErr, err)
 	}
 	err = errors.Join(append(errs, out.Close())...)
 	return buffer.Bytes(), err

@@ -11,7 +11,6 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
-	"time"
 
 	"k8s.io/klog/v2"
 
@@ -30,7 +29,8 @@ spec:
   guards:
   - {name: control-plane, preset: Kubeadm}
 `
-	conditionsTable = `go-template={{range .status.conditions}}{{if ne .type "EvaluationConditionsDetected"}}{{printf "%-12s %-6s %s\n" .type .status .reason}}{{end}}{{end}}`
+	conditionsTable = `go-template={{range .status.conditions}}{{if ne .type "EvaluationConditionsDetected"}}` +
+		`{{printf "%-12s %-6s %s\n" .type .status .reason}}{{end}}{{end}}`
 )
 
 func main() {
@@ -72,7 +72,7 @@ func run(ctx context.Context, keep bool) error {
 }
 
 func setUp(ctx context.Context, plane *controlplane.ControlPlane, planeguard string) error {
-	say("Adding three masters, with stand-ins for their kubelets and static pods")
+	say("Adding three control-plane nodes, with stand-ins for their kubelets and static pods")
 	machines, err := standin.New(ctx, plane.Kube)
 	if err != nil {
 		return err
@@ -90,7 +90,9 @@ func setUp(ctx context.Context, plane *controlplane.ControlPlane, planeguard str
 	if err := plane.InstallOpenShiftCRDs(ctx, cluster.ClusterOperatorCRD, cluster.InfrastructureCRD); err != nil {
 		return err
 	}
-	if err := errors.Join(plane.SetTopology(ctx, "HighlyAvailable"), plane.Install(ctx, planeguard, "--image", image), plane.Apply(ctx, planeGuard)); err != nil {
+	err = errors.Join(plane.SetTopology(ctx, "HighlyAvailable"), plane.Install(ctx, planeguard, "--image", image),
+		plane.Apply(ctx, planeGuard))
+	if err != nil {
 		return err
 	}
 	operator, err := plane.StartOperator(ctx, planeguard, image)
@@ -114,7 +116,8 @@ func showDrains(ctx context.Context, c *cluster.Cluster, planeguard string) erro
 		return err
 	}
 	say("The second is refused")
-	if out, err := show(ctx, c, "drain m2 --force --timeout=4s"); err == nil || !strings.Contains(out, "disruption budget") {
+	out, err := show(ctx, c, "drain m2 --force --timeout=4s")
+	if err == nil || !strings.Contains(out, "disruption budget") {
 		return errors.New("the second drain was not refused by the budget")
 	}
 	if err := await(ctx, c, "DrainAllowed=false"); err != nil {
@@ -126,14 +129,14 @@ func showDrains(ctx context.Context, c *cluster.Cluster, planeguard string) erro
 	if err := status.Run(); err != nil {
 		return err
 	}
-	say("A drain is no fault, as the conditions of ClusterOperator planeguard show")
-	out, err := c.Kubectl(ctx, "get", "clusteroperator", "planeguard", "-o", conditionsTable)
+	say("A drain is not a fault, as the conditions of ClusterOperator planeguard show")
+	out, err = c.Kubectl(ctx, "get", "clusteroperator", "planeguard", "-o", conditionsTable)
 	fmt.Print("\n", out)
 	return err
 }
 
 func await(ctx context.Context, c *cluster.Cluster, condition string) error {
-	_, err := c.Kubectl(ctx, "wait", "planeguard/cluster", "--for=condition="+condition, "--timeout", (2 * time.Minute).String())
+	_, err := c.Kubectl(ctx, "wait", "planeguard/cluster", "--for=condition="+condition, "--timeout=2m")
 	return err
 }
 
