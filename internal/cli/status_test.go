@@ -93,6 +93,10 @@ func proxyWithout(text string) fakeCluster {
 
 func TestStatusNamesTheRealCause(t *testing.T) {
 	const askW1 = "--can-drain=w1"
+	refuse := func(w http.ResponseWriter, _ *http.Request) bool {
+		w.WriteHeader(http.StatusUnauthorized)
+		return true
+	}
 	for name, test := range map[string]struct {
 		cluster fakeCluster
 		args    []string
@@ -125,6 +129,9 @@ func TestStatusNamesTheRealCause(t *testing.T) {
 		"a proxy hides the pools":  {proxyWithout("/virtualippools"), nil, 0, "Warning: .*virtualippools.*proxy"},
 		"a proxy hides the guests": {proxyWithout("/guestclusters"), nil, 0, "Warning: .*guestclusters.*proxy"},
 		"a proxy hides the events": {proxyWithout("/events"), nil, 0, "Warning: .*events.*proxy"},
+		"the credentials are refused": {
+			fakeCluster{intercept: refuse}, []string{askW1, "-w"}, 2, "^unknown: .*credentials, so renew them",
+		},
 		"the credential plugin fails": {
 			fakeCluster{plugin: "echo please log in >&2; exit 1"}, []string{askW1}, 2, "(?s)^unknown: .*please log in",
 		},

@@ -61,7 +61,7 @@ func (c *connection) connect() error {
 	if clientcmd.IsEmptyConfig(err) {
 		return errors.New("no cluster is selected: set KUBECONFIG, or give --kubeconfig or --context")
 	} else if err != nil {
-		return fmt.Errorf("the kubeconfig cannot be used: %w", err)
+		return fmt.Errorf("the kubeconfig, or a flag that overrides it, cannot be used: %w", err)
 	}
 	config.QPS, config.Burst = 50, 300 // These are kubectl's limits.
 	config.UserAgent = rest.DefaultKubernetesUserAgent()
@@ -80,12 +80,12 @@ func (c *connection) explain(err error) string {
 	switch {
 	case c.plugin.err != nil:
 		return c.plugin.err.Error()
+	case apierrors.IsUnauthorized(err):
+		return fmt.Sprintf("%v; the server refuses the kubeconfig's credentials, so renew them", err)
 	case apierrors.IsUnexpectedServerError(err):
 		return fmt.Sprintf("%v; this answer may come from a proxy, so check the kubeconfig's server URL", err)
 	case apierrors.IsForbidden(err):
 		return fmt.Sprintf("%v; ClusterRole planeguard-status has the rights that this command needs", err)
-	case apierrors.IsUnauthorized(err):
-		return fmt.Sprintf("%v; the API server refuses the kubeconfig's credentials, so renew them", err)
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Sprintf("%v; the API server did not answer in time, so check that it is up and reachable", err)
 	}
