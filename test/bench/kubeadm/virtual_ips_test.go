@@ -128,6 +128,21 @@ func (c *contest) linkCut(event string) figures.Row {
 	return c.failover(event, *vipRuns, func() { c.must(c.victim.DropFrontCarrier(c.b.Context())) }, func() { c.link(true) })
 }
 
+// partitionHeals measures how long the client keeps sending to the stand-in, which has given the address up again.
+func (c *contest) partitionHeals() figures.Row {
+	// A stand-in that forwards would pass the client's packets on, and hide a missing announcement.
+	for _, node := range lab.Nodes {
+		c.must(node.SetFrontForwarding(false))
+		defer func() { c.must(node.SetFrontForwarding(true)) }()
+	}
+	return c.outages("Partition heals", *vipRuns, traffic.Is(c.victim.Name), func(addresses [2]string) {
+		c.link(false)
+		time.Sleep(9 * time.Second) // The stand-ins have taken over, and sent their last announcements.
+		c.each(addresses, &figures.Row{}, func(_ string, client *traffic.Client) float64 { client.Reset(); return 0 })
+		c.link(true)
+	}, func() {})
+}
+
 func newContest(b *testing.B) (*contest, cluster.Guard, cluster.Pool) {
 	g := install(b, preset)
 	services, err := traffic.Serve(lab.Nodes)
@@ -153,12 +168,7 @@ func BenchmarkVirtualIPs(b *testing.B) {
 			c.must(pool.Kube.CoreV1().Pods(pool.Namespace).Delete(b.Context(), pool.Agents()[victim.Name].Name, metav1.DeleteOptions{}))
 			peer.stop(victim, syscall.SIGTERM)
 		}, func() { peer.start(victim) }),
-		c.outages("Partition heals", *vipRuns, traffic.Is(victim.Name), func(addresses [2]string) {
-			c.link(false)
-			time.Sleep(9 * time.Second) // The stand-ins have taken over, and sent their last announcements.
-			c.each(addresses, &figures.Row{}, func(_ string, client *traffic.Client) float64 { client.Reset(); return 0 })
-			c.link(true)
-		}, func() {}),
+		c.partitionHeals(),
 		c.outages("Address added and removed, the others", *runs, traffic.Is(victim.Name), func([2]string) {
 			pool.SetAddresses(frontRange(101, 4)...)
 			// Any edit replaces each of MetalK8s's pods in turn.
