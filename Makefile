@@ -91,7 +91,7 @@ tools:
 generate: tools
 	hack/generate.sh
 
-# Makes today's Go API and CRD schemas the promise that verify holds later changes to.
+# Makes today's Go API and CRD schemas the baseline that verify compares later changes with.
 baseline: tools
 	hack/compatibility.sh write
 

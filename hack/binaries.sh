@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prints the folder that holds etcd and the Kubernetes programs for the tests, and fills it on first use:
+# Prints the folder that contains etcd and the Kubernetes programs for the tests, and fills it on first use:
 # from conda-forge if micromamba is installed, otherwise from Go modules. KUBE_BIN names a folder of your own.
 set -euo pipefail
 if [ -n "${KUBE_BIN:-}" ]; then

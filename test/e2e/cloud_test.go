@@ -39,13 +39,13 @@ func TestCloudControllerManager(t *testing.T) {
 	require.NoError(t, err)
 	g.Run("create", "secret", "generic", "planeguard-cloud-config", "-n", "kube-system", "--from-literal=host.kubeconfig="+string(hostKubeconfig),
 		"--from-literal=config.yaml={namespace: "+machines+", kubeconfig: /etc/planeguard/host.kubeconfig}")
-	g.Run("label", "--overwrite", "node", masters[0], corev1.LabelTopologyZone+"=zone-a")
+	g.Run("label", "--overwrite", "node", members[0], corev1.LabelTopologyZone+"=zone-a")
 
 	var workers []*kubeadm.Node
 	for _, name := range []string{"m4", "m5"} {
 		cluster.Eventually(t, func() error {
 			return g.Apply(t.Context(), fmt.Sprintf(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "machine-%s", "namespace": %q},
-				"spec": {"nodeName": %q, "containers": [{"name": "machine", "image": %q}]}}`, name, machines, masters[0], image))
+				"spec": {"nodeName": %q, "containers": [{"name": "machine", "image": %q}]}}`, name, machines, members[0], image))
 		})
 		worker, err := lab.AddWorker(t.Context(), name, "--cloud-provider=external", "--provider-id=hostpod://"+machines+"/machine-"+name)
 		t.Cleanup(func() { require.NoError(t, worker.PowerOff(context.Background())) })

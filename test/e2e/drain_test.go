@@ -10,12 +10,12 @@ import (
 )
 
 func TestTwoDrainsAtOnce(t *testing.T) {
-	g := begin(t)
+	g := setUp(t)
 	neverDegraded(t)
 	outputs, errs := make([]string, 2), make([]error, 2)
 	var drains sync.WaitGroup
 	for i := range 2 {
-		drains.Go(func() { outputs[i], errs[i] = g.Drain(t.Context(), masters[i], 20*time.Second, drainFlags()...) })
+		drains.Go(func() { outputs[i], errs[i] = g.Drain(t.Context(), members[i], 20*time.Second, drainFlags()...) })
 	}
 	drains.Wait()
 	winner := slices.Index(errs, nil)
@@ -23,6 +23,6 @@ func TestTwoDrainsAtOnce(t *testing.T) {
 	require.Error(t, errs[1-winner], "both drains completed")
 	require.Contains(t, outputs[1-winner], "disruption budget")
 
-	g.Cordon(masters[winner], false)
-	g.RequireDrain(masters[1-winner], drainFlags()...)
+	g.Cordon(members[winner], false)
+	g.RequireDrain(members[1-winner], drainFlags()...)
 }

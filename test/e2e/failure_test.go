@@ -40,7 +40,7 @@ func TestBlindWindow(t *testing.T) {
 		{"the leader's node loses power", (*kubeadm.Lab).Leader, (*kubeadm.Node).PowerOff},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			calm := beginInLab(t)
+			calm := setUpInLab(t)
 			victim, err := test.victim(lab, t.Context())
 			require.NoError(t, err)
 			calm.AwaitCalm(3)
@@ -59,7 +59,7 @@ func TestBlindWindow(t *testing.T) {
 			g.AwaitBudget(2, 2)
 			g.RequireEvictable(false, names(others)...)
 
-			require.NoError(t, victim.Mend(t.Context()))
+			require.NoError(t, victim.Repair(t.Context()))
 			g.Cordon(victim.Name, false)
 			g.AwaitCalm(3)
 		})
@@ -76,7 +76,7 @@ func controllerManagerLeader(lab *kubeadm.Lab, ctx context.Context) (*kubeadm.No
 }
 
 func TestFlap(t *testing.T) {
-	beginInLab(t)
+	setUpInLab(t)
 	victim := lab.Nodes[2]
 	others := names(lab.Others(victim))
 	g := guardVia(t, lab.Nodes[0].Cluster)
@@ -105,7 +105,7 @@ func TestFlap(t *testing.T) {
 	})
 	require.NoError(t, err)
 	defer changes.Stop()
-	require.NoError(t, victim.Mend(t.Context()))
+	require.NoError(t, victim.Repair(t.Context()))
 	for !cluster.Ready(pod) {
 		change, open := <-changes.ResultChan()
 		require.True(t, open, "the kubelet never reported its guard Ready again")
@@ -115,6 +115,6 @@ func TestFlap(t *testing.T) {
 	t.Logf("after the flap the Node is Ready: %t", nodeReady(g, victim.Name))
 	corrected()
 
-	require.NoError(t, victim.Mend(t.Context()))
+	require.NoError(t, victim.Repair(t.Context()))
 	g.AwaitCalm(3)
 }

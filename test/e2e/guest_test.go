@@ -48,7 +48,7 @@ func TestAGuestIsReachedThroughItsPool(t *testing.T) {
 	if lab == nil {
 		t.Skip("it needs the network and images of the tests' own cluster")
 	}
-	beginWith(t)
+	setUpWith(t)
 	neverDegraded(t)
 	g := startGuest(t, "blue")
 	g.requireNodeCleanup("stale")

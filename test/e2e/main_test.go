@@ -39,7 +39,7 @@ var (
 	labOptions kubeadm.Options
 	// servers are the ways to the API: in the lab, one for each node.
 	servers             []*cluster.Cluster
-	masters             []string
+	members             []string
 	image, upgradeImage string
 	planeguard          = repo.Path("bin", "planeguard")
 )
@@ -88,7 +88,7 @@ func connect(kubeconfig string) error {
 
 func run(m *testing.M, err error) int {
 	if err == nil {
-		err = findMasters()
+		err = findMembers()
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -104,8 +104,8 @@ func run(m *testing.M, err error) int {
 	return code
 }
 
-func findMasters() error {
+func findMembers() error {
 	out, err := servers[0].Kubectl(context.Background(), "get", "nodes", "-l", "node-role.kubernetes.io/control-plane", "-o", "jsonpath={.items[*].metadata.name}")
-	masters = strings.Fields(out)
-	return errors.Join(err, cluster.Expect(len(masters) == 3, "the tests need three control-plane nodes, not %q", masters))
+	members = strings.Fields(out)
+	return errors.Join(err, cluster.Expect(len(members) == 3, "the tests need three control-plane nodes, not %q", members))
 }

@@ -16,7 +16,7 @@ import (
 )
 
 func TestInstallAndUninstall(t *testing.T) {
-	g := begin(t)
+	g := setUp(t)
 	for _, pod := range g.Pods() {
 		require.Len(t, pod.Spec.Containers, 4, "stacked etcd and the three components")
 		require.True(t, cluster.Asks(image)(pod))
@@ -31,7 +31,7 @@ func TestInstallAndUninstall(t *testing.T) {
 }
 
 func TestRollingReboot(t *testing.T) {
-	beginInLab(t)
+	setUpInLab(t)
 	for _, node := range lab.Nodes {
 		others := lab.Others(node)
 		g := guardVia(t, others[0].Cluster)
@@ -48,15 +48,15 @@ func TestRollingReboot(t *testing.T) {
 }
 
 func TestUnpullableImage(t *testing.T) {
-	g := begin(t)
+	g := setUp(t)
 	const unpullable = "registry.invalid/no-such-image:1"
 	fewest := g.WatchFewestReady(t, g.Namespace, "planeguard.dev/guard="+g.Name)
 	require.NoError(t, g.Apply(t.Context(), cluster.PlaneGuardWith(`{name: control-plane, preset: Kubeadm, minReadySeconds: 2, image: "`+unpullable+`"}`)))
-	g.AwaitCondition("Degraded", yes, "GuardNotRunning", masters[0], unpullable)
+	g.AwaitCondition("Degraded", yes, "GuardNotRunning", members[0], unpullable)
 	g.AwaitCondition("Progressing", yes, "RolloutStalled")
-	requireRefused(g, 6*time.Second, masters[1:]...)
-	require.Equal(t, masters[:1], g.NodesWhere(cluster.Asks(unpullable)))
-	require.Equal(t, corev1.PodRunning, g.Pods()[masters[0]].Status.Phase, "the member has lost its protection")
+	requireRefused(g, 6*time.Second, members[1:]...)
+	require.Equal(t, members[:1], g.NodesWhere(cluster.Asks(unpullable)))
+	require.Equal(t, corev1.PodRunning, g.Pods()[members[0]].Status.Phase, "the member has lost its protection")
 
 	require.NoError(t, g.Apply(t.Context(), cluster.PlaneGuardWith(preset)))
 	g.AwaitCalm(3)
@@ -65,16 +65,16 @@ func TestUnpullableImage(t *testing.T) {
 }
 
 func TestPodSecurityRefusesTheProbe(t *testing.T) {
-	g := begin(t)
+	g := setUp(t)
 	const namespace = "planeguard-e2e-baseline"
 	g.Run("create", "namespace", namespace)
 	defer g.Run("delete", "namespace", namespace, "--wait=false")
 	g.Run("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=baseline")
-	port := g.Pods()[masters[0]].Spec.Containers[1].ReadinessProbe.HTTPGet.Port.IntVal
+	port := g.Pods()[members[0]].Spec.Containers[1].ReadinessProbe.HTTPGet.Port.IntVal
 	require.NoError(t, g.Apply(t.Context(), cluster.PlaneGuardWith(preset,
 		fmt.Sprintf(`{name: api, namespace: %s, operands: [{name: api, probe: {host: NodeIP, port: %d, path: /readyz}}]}`, namespace, port))))
-	g.AwaitCondition("Degraded", yes, append([]string{"PodSecurityRefused", "probe or lifecycle host", "enforce=privileged"}, masters...)...)
-	g.RequireEvictable(true, masters...)
+	g.AwaitCondition("Degraded", yes, append([]string{"PodSecurityRefused", "probe or lifecycle host", "enforce=privileged"}, members...)...)
+	g.RequireEvictable(true, members...)
 
 	g.Run("label", "--overwrite", "namespace", namespace, "pod-security.kubernetes.io/enforce=privileged")
 	api := g.Guard(t, namespace, "api")
@@ -85,25 +85,25 @@ func TestPodSecurityRefusesTheProbe(t *testing.T) {
 }
 
 func TestUpgradeWithADrainUnderWay(t *testing.T) {
-	g := begin(t)
+	g := setUp(t)
 	neverDegraded(t)
 	fewest := g.WatchFewestReady(t, g.Namespace, "planeguard.dev/guard="+g.Name)
-	g.RequireDrain(masters[0], drainFlags()...)
+	g.RequireDrain(members[0], drainFlags()...)
 	second := make(chan error, 1)
 	go func() {
-		_, err := g.Drain(t.Context(), masters[1], cluster.Patience, drainFlags()...)
+		_, err := g.Drain(t.Context(), members[1], cluster.Patience, drainFlags()...)
 		second <- err
 	}()
 
 	require.NoError(t, g.Install(t.Context(), planeguard, "--image", upgradeImage))
-	g.AwaitCondition("Progressing", yes, masters[1:]...)
-	requireRefused(g, 12*time.Second, masters[1:]...)
-	require.Equal(t, masters[1:], g.NodesWhere(cluster.Asks(image)), "a guard was changed while the budget was spent")
+	g.AwaitCondition("Progressing", yes, members[1:]...)
+	requireRefused(g, 12*time.Second, members[1:]...)
+	require.Equal(t, members[1:], g.NodesWhere(cluster.Asks(image)), "a guard was changed while the budget was spent")
 	require.Empty(t, second, "the second drain has ended")
 
-	g.Cordon(masters[0], false)
+	g.Cordon(members[0], false)
 	require.NoError(t, <-second)
-	g.Cordon(masters[1], false)
+	g.Cordon(members[1], false)
 	g.AwaitPods(3, cluster.Asks(upgradeImage))
 	g.AwaitCalm(3)
 	require.Equal(t, 2, fewest())
@@ -112,7 +112,7 @@ func TestUpgradeWithADrainUnderWay(t *testing.T) {
 }
 
 // requireRefused requires that no eviction on these nodes is granted for a while, and that some are refused.
-// Errors are borne, since etcd may be electing a leader.
+// Errors are tolerated, since etcd may be electing a leader.
 func requireRefused(g cluster.Guard, duration time.Duration, nodes ...string) {
 	g.T.Helper()
 	refusals := 0

@@ -17,22 +17,22 @@ func guardVia(t *testing.T, server *cluster.Cluster) cluster.Guard {
 	return server.Guard(t, "kube-system", "control-plane")
 }
 
-// begin installs the product, waits for a healthy cluster, and keeps a client writing until the test ends.
-func begin(t *testing.T) cluster.Guard {
+// setUp installs the product, waits for a healthy cluster, and keeps a client writing until the test ends.
+func setUp(t *testing.T) cluster.Guard {
 	t.Helper()
-	return beginWith(t, keepWriting)
+	return setUpWith(t, keepWriting)
 }
 
-func beginWith(t *testing.T, clients ...func(*testing.T)) cluster.Guard {
+func setUpWith(t *testing.T, clients ...func(*testing.T)) cluster.Guard {
 	t.Helper()
-	return beginFrom(t, planeguard, image, clients...)
+	return setUpFrom(t, planeguard, image, clients...)
 }
 
-// beginFrom installs the manifests that the program prints for the image.
-func beginFrom(t *testing.T, program, image string, clients ...func(*testing.T)) cluster.Guard {
+// setUpFrom installs the manifests that the program prints for the image.
+func setUpFrom(t *testing.T, program, image string, clients ...func(*testing.T)) cluster.Guard {
 	t.Helper()
 	g := guardVia(t, servers[0])
-	t.Cleanup(func() { mend(t) })
+	t.Cleanup(func() { repairCluster(t) })
 	cluster.Eventually(t, func() error { return g.Install(t.Context(), program, "--image", image) })
 	cluster.Eventually(t, func() error { return g.Apply(t.Context(), cluster.PlaneGuardWith(preset)) })
 	g.AwaitCalm(3)
@@ -49,13 +49,13 @@ func beginFrom(t *testing.T, program, image string, clients ...func(*testing.T))
 	return g
 }
 
-// beginInLab is begin for a test that breaks machines. It fails if the operator ever reports Degraded.
-func beginInLab(t *testing.T) cluster.Guard {
+// setUpInLab is setUp for a test that breaks machines. It fails if the operator ever reports Degraded.
+func setUpInLab(t *testing.T) cluster.Guard {
 	t.Helper()
 	if lab == nil {
 		t.Skip("it breaks machines, which only the tests' own cluster allows")
 	}
-	g := begin(t)
+	g := setUp(t)
 	neverDegraded(t)
 	return g
 }
@@ -68,15 +68,15 @@ func neverDegraded(t *testing.T) {
 	}
 }
 
-// mend undoes whatever a test has left broken or cordoned.
-func mend(t *testing.T) {
+// repairCluster undoes whatever a test has left broken or cordoned.
+func repairCluster(t *testing.T) {
 	ctx := context.Background()
 	if lab != nil {
 		for _, node := range lab.Nodes {
-			require.NoError(t, node.Mend(ctx))
+			require.NoError(t, node.Repair(ctx))
 		}
 	}
-	for _, master := range masters {
+	for _, master := range members {
 		require.NoError(t, cluster.Poll(ctx, cluster.Patience, func() error { return servers[0].SetCordon(ctx, master, false) }))
 	}
 }

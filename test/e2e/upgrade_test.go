@@ -38,7 +38,7 @@ var ownResources = []string{"planeguards", "virtualippools", "guestclusters"}
 // longestHandover is less than the 1.5 s in which a standby would take over from an agent that has simply vanished.
 const longestHandover = time.Second
 
-func TestUpgrade(t *testing.T) {
+func TestUpgradeFromEachRelease(t *testing.T) {
 	if lab == nil {
 		t.Skip("it needs the network and images of the tests' own cluster")
 	}
@@ -50,9 +50,9 @@ func TestUpgrade(t *testing.T) {
 func upgradeFrom(t *testing.T, commit string) {
 	require.NoError(t, uninstall(t.Context()))
 	oldProgram, oldImage := lab.Release(commit)
-	g := beginFrom(t, oldProgram, oldImage, keepWriting)
-	f := addFront(t, g)
-	f.Set([]string{front4(101), front6(102)}, anyTaint, healthcheck, unhurried)
+	g := setUpFrom(t, oldProgram, oldImage, keepWriting)
+	f := newPoolTest(t, g)
+	f.Set([]string{front4(101), front6(102)}, anyTaint, healthcheck, slowAdverts)
 	guest := startGuest(t, "upgrade-"+commit)
 	// While the agent on the API server's node is replaced, the guest's address is on another node.
 	for _, node := range lab.Others(guest.node) {
@@ -127,7 +127,7 @@ func awaitEverythingRuns(g cluster.Guard, image string, pools []cluster.Pool) {
 	for _, pool := range pools {
 		cluster.Eventually(g.T, func() error {
 			agents := pool.Agents()
-			for _, node := range masters {
+			for _, node := range members {
 				if agents[node] == nil || !cluster.Runs(image)(agents[node]) {
 					return fmt.Errorf("the agent of pool %s on %s does not run %s", pool.Name, node, image)
 				}

@@ -28,7 +28,7 @@ import (
 )
 
 func TestVIPCrashes(t *testing.T) {
-	f := beginFront(t)
+	f := setUpPoolTest(t)
 	neverDegraded(t)
 	var addresses []string
 	for host := 101; host <= 106; host++ {
@@ -81,7 +81,7 @@ type agentProcess struct {
 	capabilities    string
 }
 
-func (f front) agent(node *kubeadm.Node) (agent agentProcess) {
+func (f poolTest) agent(node *kubeadm.Node) (agent agentProcess) {
 	f.t.Helper()
 	pids, err := node.Processes("planeguard", f.agentFlag())
 	f.must(err)
@@ -96,14 +96,14 @@ func (f front) agent(node *kubeadm.Node) (agent agentProcess) {
 }
 
 func TestVIPEdits(t *testing.T) {
-	f := beginFront(t)
+	f := setUpPoolTest(t)
 	neverDegraded(t)
 	var addresses []string
 	for host := 21; host <= 220; host++ {
 		addresses = append(addresses, front4(host))
 	}
-	// Reloads that come just as keepalived starts must not leave two holders.
-	f.Set(addresses[:1], anyTaint, unhurried)
+	// Reloads that come just as keepalived starts must not leave two nodes serving one address.
+	f.Set(addresses[:1], anyTaint, slowAdverts)
 	for count := 2; count <= 200; count += 9 {
 		f.SetAddresses(addresses[:count]...)
 		time.Sleep(200 * time.Millisecond)
@@ -149,7 +149,8 @@ func watchLosses(t *testing.T) func() []string {
 		}))
 		go func() {
 			for update := range updates {
-				if mu.Lock(); !update.NewAddr {
+				mu.Lock()
+				if !update.NewAddr {
 					lost = append(lost, update.LinkAddress.IP.String())
 				}
 				mu.Unlock()
@@ -164,7 +165,7 @@ func watchLosses(t *testing.T) func() []string {
 }
 
 func TestVIPTwoPools(t *testing.T) {
-	f := beginFront(t)
+	f := setUpPoolTest(t)
 	neverDegraded(t)
 	// Both addresses end in the byte 101, and the operator is replaced as they arrive.
 	other := f.Cluster.Pool(t, f.Namespace, "other")
@@ -190,7 +191,7 @@ func TestVIPTwoPools(t *testing.T) {
 	t.Log("longest outage during the rollout:", client.Outage())
 }
 
-func (f front) agentPIDs() sets.Set[int] {
+func (f poolTest) agentPIDs() sets.Set[int] {
 	all := sets.New[int]()
 	for _, node := range lab.Nodes {
 		// A node is without one for a moment in a rollout. A later process is a child between its fork and exec.
@@ -201,8 +202,8 @@ func (f front) agentPIDs() sets.Set[int] {
 	return all
 }
 
-// requireWaitForSlowAgent stalls a rollout's first new agent. The old ones may be all that can hold an address.
-func (f front) requireWaitForSlowAgent(old sets.Set[int]) {
+// requireWaitForSlowAgent stalls a rollout's first new agent. The old ones may be all that can serve an address.
+func (f poolTest) requireWaitForSlowAgent(old sets.Set[int]) {
 	f.t.Helper()
 	var slow int
 	cluster.Eventually(f.t, func() error {
@@ -219,17 +220,17 @@ func (f front) requireWaitForSlowAgent(old sets.Set[int]) {
 }
 
 func TestVIPUnicastJoin(t *testing.T) {
-	f := beginFront(t)
+	f := setUpPoolTest(t)
 	neverDegraded(t)
 	dropMulticastVRRP(f)
 	first, second, newcomer := lab.Nodes[0], lab.Nodes[1], lab.Nodes[2]
-	enlist := func(node *kubeadm.Node) { f.guard.Run("label", "--overwrite", "node", node.Name, "e2e-vip=yes") }
+	addMember := func(node *kubeadm.Node) { f.guard.Run("label", "--overwrite", "node", node.Name, "e2e-vip=yes") }
 	defer f.guard.Run("label", "nodes", "--all", "e2e-vip-")
-	enlist(first)
-	f.Set([]string{front4(101)}, anyTaint, unhurried, "transport: Unicast", `nodeSelector: {e2e-vip: "yes"}`)
+	addMember(first)
+	f.Set([]string{front4(101)}, anyTaint, slowAdverts, "transport: Unicast", `nodeSelector: {e2e-vip: "yes"}`)
 	f.AwaitSettled(1)
 	client, _ := f.probe(front4(101))
-	enlist(second)
+	addMember(second)
 	f.AwaitSettled(2)
 
 	reconnect := filter(f, first, "output", "ip daddr 198.19.0.1 drop")
@@ -237,10 +238,10 @@ func TestVIPUnicastJoin(t *testing.T) {
 	cluster.Eventually(t, func() error {
 		return cluster.Expect(!strings.Contains(f.run(first, "ss -Htn state established dst 198.19.0.1"), "198.19.0.1"), "still connected")
 	})
-	enlist(newcomer)
+	addMember(newcomer)
 	f.AwaitCondition("Ready", no, "Converging", newcomer.Name)
 	cluster.Consistently(t, 3*time.Second, func() error {
-		_, err := lab.Holder(front4(101))
+		_, err := lab.NodeServing(front4(101))
 		return err
 	})
 	reconnect()
@@ -249,9 +250,9 @@ func TestVIPUnicastJoin(t *testing.T) {
 }
 
 func TestVIPBadNeighbours(t *testing.T) {
-	f := beginFront(t)
+	f := setUpPoolTest(t)
 	address := front4(107)
-	f.Set([]string{address}, anyTaint, unhurried)
+	f.Set([]string{address}, anyTaint, slowAdverts)
 	require.EqualValues(t, 107, f.AwaitSettled(3).Addresses[0].VirtualRouterID)
 	client, holder := f.probe(address)
 
@@ -264,7 +265,7 @@ func TestVIPBadNeighbours(t *testing.T) {
 		f.SetAddresses(bad)
 		f.AwaitCondition("Configured", no, append(words, bad)...)
 	}
-	f.Set([]string{address}, anyTaint, unhurried, fmt.Sprintf("virtualRouterIDs: {pinned: [{address: %s, id: 100}]}", address))
+	f.Set([]string{address}, anyTaint, slowAdverts, fmt.Sprintf("virtualRouterIDs: {pinned: [{address: %s, id: 100}]}", address))
 	f.AwaitCondition("Configured", no, "RouterIDInUse", "planeguard-vip")
 
 	t.Log("An address in a subnet that one node lacks")
@@ -274,13 +275,13 @@ func TestVIPBadNeighbours(t *testing.T) {
 		f.run(node, fmt.Sprintf("ip address add 192.0.2.%d/24 dev eth0", i+1))
 		defer f.run(node, fmt.Sprintf("ip address delete 192.0.2.%d/24 dev eth0", i+1))
 	}
-	f.Set([]string{address, elsewhere}, anyTaint, unhurried)
+	f.Set([]string{address, elsewhere}, anyTaint, slowAdverts)
 	f.AwaitCondition("Ready", no, "AgentProblem", lacking.Name, elsewhere)
 	cluster.Eventually(t, func() error {
-		node, err := lab.Holder(elsewhere)
+		node, err := lab.NodeServing(elsewhere)
 		return errors.Join(err, cluster.Expect(err != nil || strings.Contains(f.run(node, "ip -o address show eth0"), elsewhere+"/32"), "it is not on eth0"))
 	})
-	f.Set([]string{address}, anyTaint, unhurried)
+	f.Set([]string{address}, anyTaint, slowAdverts)
 	f.AwaitSettled(3)
 
 	t.Log("A config that is broken behind the operator's back")
@@ -309,7 +310,7 @@ func TestVIPBadNeighbours(t *testing.T) {
 	f.SetAddresses(address, front4(108))
 	f.AwaitCondition("Conflict", yes, "ForeignRouter", front4(1), "108")
 	f.guard.AwaitCondition("Degraded", yes, f.Name, front4(1))
-	f.Set([]string{address, front4(108)}, anyTaint, unhurried, "virtualRouterIDs: {excluded: [108]}")
+	f.Set([]string{address, front4(108)}, anyTaint, slowAdverts, "virtualRouterIDs: {excluded: [108]}")
 	require.NotEqualValues(t, 108, f.AwaitSettled(3).Addresses[1].VirtualRouterID)
 	f.probe(front4(108))
 	requireUndisturbed(t, client)

@@ -23,7 +23,7 @@ import (
 func TestVIPFailover(t *testing.T) {
 	for _, transport := range []string{"Multicast", "Unicast"} {
 		t.Run(transport, func(t *testing.T) {
-			f := beginFront(t)
+			f := setUpPoolTest(t)
 			neverDegraded(t)
 			if transport == "Unicast" {
 				dropMulticastVRRP(f)
@@ -34,12 +34,12 @@ func TestVIPFailover(t *testing.T) {
 
 			for _, address := range []string{front4(101), front6(103)} {
 				client, holder := f.probe(address)
-				survives := func(event string, fault, mend func()) {
+				survives := func(event string, fault, repair func()) {
 					client.Reset()
 					fault()
 					standIn := client.Await(failoverPatience, traffic.IsNot(holder.Name))
 					t.Logf("%s, %s: %s took over from %s, with an outage of %s", address, event, standIn, holder.Name, client.Outage().Round(time.Millisecond))
-					mend()
+					repair()
 					f.AwaitSettled(3)
 					holder = f.awaitServed(client, address)
 				}
@@ -77,14 +77,14 @@ func TestVIPFailover(t *testing.T) {
 	}
 }
 
-func dropMulticastVRRP(f front) {
+func dropMulticastVRRP(f poolTest) {
 	for _, node := range lab.Nodes {
 		filter(f, node, "input", "iifname eth1 meta l4proto vrrp meta pkttype multicast drop")
 	}
 }
 
 // filter adds a firewall rule to a node, until the test ends or the returned function is called.
-func filter(f front, node *kubeadm.Node, hook, rule string) (lift func()) {
+func filter(f poolTest, node *kubeadm.Node, hook, rule string) (lift func()) {
 	f.run(node, "nft 'add table inet "+hook+"_test; add chain inet "+hook+"_test rules { type filter hook "+hook+" priority raw; }; add rule inet "+hook+"_test rules "+rule+"'")
 	lift = sync.OnceFunc(func() {
 		_, err := node.Run(context.Background(), "nft", "delete table inet "+hook+"_test")
@@ -95,13 +95,13 @@ func filter(f front, node *kubeadm.Node, hook, rule string) (lift func()) {
 }
 
 func TestVIPWithoutAPIServers(t *testing.T) {
-	f := beginFront(t)
-	f.Set([]string{front4(101), front4(102), front4(103)}, anyTaint, unhurried)
+	f := setUpPoolTest(t)
+	f.Set([]string{front4(101), front4(102), front4(103)}, anyTaint, slowAdverts)
 	f.AwaitSettled(3)
 	client, holder := f.probe(front4(101))
 	bystander, _ := f.probe(front4(102))
 
-	// The client, in the lab's own namespace, keeps a stale ARP entry as a router would. Linux mends one in 8 s.
+	// The client, in the lab's own namespace, keeps a stale ARP entry as a router would. Linux corrects one in 8 s.
 	const probeDelay = "/proc/sys/net/ipv4/neigh/" + kubeadm.FrontSwitch + "/delay_first_probe_time"
 	f.must(os.WriteFile(probeDelay, []byte("60"), 0o600))
 	defer func() { f.must(os.WriteFile(probeDelay, []byte("5"), 0o600)) }()
@@ -132,7 +132,7 @@ func TestVIPWithoutAPIServers(t *testing.T) {
 
 	thaw()
 	f.Await(func(status v1alpha1.VirtualIPPoolStatus) error {
-		standIn, err := lab.Holder(front4(101))
+		standIn, err := lab.NodeServing(front4(101))
 		return errors.Join(err, cluster.Expect(err != nil || cluster.Entry(status, front4(101)).Holder == standIn.Name, "the status has not caught up"))
 	})
 }

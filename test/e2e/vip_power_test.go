@@ -14,13 +14,13 @@ import (
 )
 
 func TestVIPPowerCut(t *testing.T) {
-	f := beginFront(t)
+	f := setUpPoolTest(t)
 	neverDegraded(t)
 	f.Set([]string{front4(101), front4(102), front4(103)}, anyTaint)
 	status := f.AwaitSettled(3)
 	var victim *kubeadm.Node
 	cluster.Eventually(t, func() (err error) {
-		victim, err = lab.Holder(kubeadm.Endpoint)
+		victim, err = lab.NodeServing(kubeadm.Endpoint)
 		return err
 	})
 	entry := status.Addresses[slices.IndexFunc(status.Addresses, func(a v1alpha1.AddressStatus) bool { return a.Holder == victim.Name })]
@@ -40,7 +40,7 @@ func TestVIPPowerCut(t *testing.T) {
 	survivor := f.Pool
 	survivor.Cluster = lab.Others(victim)[0].Cluster
 	survivor.AwaitHolder(entry.Address, entry.StandbyNode)
-	f.must(victim.Mend(t.Context()))
+	f.must(victim.Repair(t.Context()))
 	f.must(f.services[victim].Start())
 	survivor.AwaitSettled(3)
 	client.Await(failoverPatience, traffic.IsNot(""))

@@ -25,12 +25,12 @@ const (
 
 	anyTaint    = "tolerations: [{operator: Exists}]"
 	healthcheck = "healthcheck: {httpGet: {scheme: HTTP, port: 7070}}"
-	// unhurried is for tests that forbid any move, which a busy machine would cause by stalling for three adverts.
-	unhurried = "advertIntervalMilliseconds: 500"
+	// slowAdverts is for tests that forbid any move, which a busy machine would cause by stalling for three adverts.
+	slowAdverts = "advertIntervalMilliseconds: 500"
 )
 
-// front is a test's pool on the second network, with a service behind it.
-type front struct {
+// poolTest is a test's pool on the second network, with a service behind it.
+type poolTest struct {
 	cluster.Pool
 	t        *testing.T
 	guard    cluster.Guard
@@ -42,24 +42,24 @@ func front6(host int) string { return fmt.Sprint(kubeadm.Front6, host) }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// beginFront is for a test that needs the lab's network. It may make the operator Degraded.
-func beginFront(t *testing.T) front {
+// setUpPoolTest is for a test that needs the lab's network. It may make the operator Degraded.
+func setUpPoolTest(t *testing.T) poolTest {
 	t.Helper()
 	if lab == nil {
 		t.Skip("it needs the network of the tests' own cluster")
 	}
-	return addFront(t, beginWith(t))
+	return newPoolTest(t, setUpWith(t))
 }
 
-// addFront is beginFront for a cluster in which the product is installed already.
-func addFront(t *testing.T, g cluster.Guard) front {
+// newPoolTest is setUpPoolTest for a cluster in which the product is installed already.
+func newPoolTest(t *testing.T, g cluster.Guard) poolTest {
 	t.Helper()
 	services, err := traffic.Serve(lab.Nodes)
 	require.NoError(t, err)
 	t.Cleanup(services.Kill)
 	t.Cleanup(func() { awaitNoAgents(t) })
 	name := notInName.ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "TestVIP")), "-")
-	return front{Pool: lab.ViaEndpoint.Pool(t, cluster.OperatorNamespace, name), t: t, guard: g, services: services}
+	return poolTest{Pool: lab.ViaEndpoint.Pool(t, cluster.OperatorNamespace, name), t: t, guard: g, services: services}
 }
 
 // awaitNoAgents also shows that deleting a pool takes its addresses away.
@@ -79,7 +79,7 @@ func awaitNoAgents(t *testing.T) {
 }
 
 // probe returns a client that is being answered, and the node that answers it.
-func (f front) probe(address string) (*traffic.Client, *kubeadm.Node) {
+func (f poolTest) probe(address string) (*traffic.Client, *kubeadm.Node) {
 	f.t.Helper()
 	client := traffic.Probe(f.t, address, probePeriod)
 	holder := f.awaitServed(client, address)
@@ -88,11 +88,11 @@ func (f front) probe(address string) (*traffic.Client, *kubeadm.Node) {
 }
 
 // awaitServed waits until one kernel has the address, and the client and the status agree with it.
-func (f front) awaitServed(client *traffic.Client, address string) *kubeadm.Node {
+func (f poolTest) awaitServed(client *traffic.Client, address string) *kubeadm.Node {
 	f.t.Helper()
 	var holder *kubeadm.Node
 	f.Await(func(status v1alpha1.VirtualIPPoolStatus) (err error) {
-		if holder, err = lab.Holder(address); err != nil {
+		if holder, err = lab.NodeServing(address); err != nil {
 			return err
 		}
 		entry := cluster.Entry(status, address)
@@ -103,14 +103,14 @@ func (f front) awaitServed(client *traffic.Client, address string) *kubeadm.Node
 }
 
 // agentFlag tells this pool's agents from others.
-func (f front) agentFlag() string { return "--config-map=" + f.Name + "-vip" }
+func (f poolTest) agentFlag() string { return "--config-map=" + f.Name + "-vip" }
 
-func (f front) must(err error) {
+func (f poolTest) must(err error) {
 	f.t.Helper()
 	require.NoError(f.t, err)
 }
 
-func (f front) run(node *kubeadm.Node, command string) string {
+func (f poolTest) run(node *kubeadm.Node, command string) string {
 	f.t.Helper()
 	out, err := node.Run(f.t.Context(), "sh", "-c", command)
 	f.must(err)

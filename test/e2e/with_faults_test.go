@@ -33,7 +33,7 @@ func TestSoak(t *testing.T) {
 }
 
 func soakWith(t *testing.T, seed uint64) {
-	beginWith(t)
+	setUpWith(t)
 	history := soak.Run(t, lab, soak.Options{Length: *soakTime, Seed: seed, GuardOff: !*soakGuard, Planeguard: planeguard})
 	violations := strings.Join(history.Violations(), "\n")
 	t.Logf("%s\n%d violations\n%s", history.Counts(), len(history.Violations()), violations)

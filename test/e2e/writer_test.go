@@ -49,7 +49,7 @@ func keepWriting(t *testing.T) {
 
 	t.Cleanup(func() {
 		<-done
-		mend(t)
+		repairCluster(t)
 		ctx, written := context.Background(), metav1.ListOptions{LabelSelector: "e2e-writer=" + run}
 		for _, server := range servers {
 			var stored []string

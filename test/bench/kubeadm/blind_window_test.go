@@ -94,7 +94,7 @@ func measure(b *testing.B, f fault, ours string, withPeer bool) figures.Row {
 			row.Peer = append(row.Peer, windows[1].closedAt().Sub(began).Seconds())
 		}
 		fmt.Printf("%s, on %s: ours %.2f, library-go %.2f\n", f.measure, victim.Name, row.Ours, row.Peer)
-		require.NoError(b, victim.Mend(b.Context()))
+		require.NoError(b, victim.Repair(b.Context()))
 		calm()
 	}
 	return row

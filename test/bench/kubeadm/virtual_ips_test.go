@@ -40,8 +40,8 @@ func frontRange(first, count int) (addresses []string) {
 	return addresses
 }
 
-// contest has an address of each side on the first node, so that one fault hits both. Either side may be absent.
-type contest struct {
+// comparison has an address of each side on the first node, so that one fault hits both. Either side may be absent.
+type comparison struct {
 	b        *testing.B
 	victim   *kubeadm.Node
 	services traffic.Services
@@ -51,7 +51,7 @@ type contest struct {
 }
 
 // addresses waits for calm, and returns the peer's and ours.
-func (c *contest) addresses() (addresses [2]string) {
+func (c *comparison) addresses() (addresses [2]string) {
 	if c.peer != nil {
 		addresses[0] = c.peer.addresses[0]
 	}
@@ -63,7 +63,7 @@ func (c *contest) addresses() (addresses [2]string) {
 }
 
 // each calls do with the client of each side's address, and adds what it returns to the row.
-func (c *contest) each(addresses [2]string, row *figures.Row, do func(address string, client *traffic.Client) float64) {
+func (c *comparison) each(addresses [2]string, row *figures.Row, do func(address string, client *traffic.Client) float64) {
 	for side, samples := range []*[]float64{&row.Peer, &row.Ours} {
 		if address := addresses[side]; address != "" {
 			if c.clients[address] == nil {
@@ -74,11 +74,11 @@ func (c *contest) each(addresses [2]string, row *figures.Row, do func(address st
 	}
 }
 
-func (c *contest) calm() [2]string {
+func (c *comparison) awaitSteady() [2]string {
 	addresses := c.addresses()
 	c.each(addresses, &figures.Row{}, func(address string, client *traffic.Client) float64 {
 		cluster.Eventually(c.b, func() error {
-			holder, err := lab.Holder(address)
+			holder, err := lab.NodeServing(address)
 			return errors.Join(err, cluster.Expect(holder == c.victim, "%s is not back", address))
 		})
 		client.Await(cluster.Patience, traffic.Is(c.victim.Name))
@@ -91,45 +91,45 @@ func (c *contest) calm() [2]string {
 }
 
 // outages measures how long each client goes unanswered, from the fault until a node that suits serves it.
-func (c *contest) outages(event string, runs int, suits func(string) bool, fault func(addresses [2]string), mend func()) figures.Row {
+func (c *comparison) outages(event string, runs int, suits func(string) bool, fault func(addresses [2]string), repair func()) figures.Row {
 	row := figures.Row{Measure: event + ": outage, ms"}
 	for range runs {
-		addresses := c.calm()
+		addresses := c.awaitSteady()
 		fault(addresses)
 		c.each(addresses, &row, func(_ string, client *traffic.Client) float64 {
 			client.Await(cluster.Patience, suits)
 			return float64(client.Outage().Microseconds()) / 1000
 		})
-		mend()
+		repair()
 	}
 	c.b.Log(row)
 	return row
 }
 
-func (c *contest) must(err error) {
+func (c *comparison) must(err error) {
 	c.b.Helper()
 	require.NoError(c.b, err)
 }
 
 // agent returns our agent's process on the node, and then keepalived's.
-func (c *contest) agent(node *kubeadm.Node) []int {
+func (c *comparison) agent(node *kubeadm.Node) []int {
 	pids, err := node.Processes("planeguard", "--config-map=bench-vip")
 	c.must(err)
 	return append(pids, kubeadm.Descendants(pids[0])...)
 }
 
-func (c *contest) link(up bool) { c.must(c.victim.SetFrontLink(c.b.Context(), up)) }
+func (c *comparison) link(up bool) { c.must(c.victim.SetFrontLink(c.b.Context(), up)) }
 
-func (c *contest) failover(event string, runs int, fault, mend func()) figures.Row {
-	return c.outages(event, runs, traffic.IsNot(c.victim.Name), func([2]string) { fault() }, mend)
+func (c *comparison) failover(event string, runs int, fault, repair func()) figures.Row {
+	return c.outages(event, runs, traffic.IsNot(c.victim.Name), func([2]string) { fault() }, repair)
 }
 
-func (c *contest) linkCut(event string) figures.Row {
+func (c *comparison) linkCut(event string) figures.Row {
 	return c.failover(event, *vipRuns, func() { c.must(c.victim.DropFrontCarrier(c.b.Context())) }, func() { c.link(true) })
 }
 
 // partitionHeals measures how long the client keeps sending to the stand-in, which has given the address up again.
-func (c *contest) partitionHeals() figures.Row {
+func (c *comparison) partitionHeals() figures.Row {
 	// A stand-in that forwards would pass the client's packets on, and hide a missing announcement.
 	for _, node := range lab.Nodes {
 		c.must(node.SetFrontForwarding(false))
@@ -143,19 +143,19 @@ func (c *contest) partitionHeals() figures.Row {
 	}, func() {})
 }
 
-func newContest(b *testing.B) (*contest, cluster.Guard, cluster.Pool) {
+func newComparison(b *testing.B) (*comparison, cluster.Guard, cluster.Pool) {
 	g := install(b, preset)
 	services, err := traffic.Serve(lab.Nodes)
 	require.NoError(b, err)
 	b.Cleanup(services.Kill)
-	c := &contest{b: b, victim: lab.Nodes[0], services: services, clients: map[string]*traffic.Client{}}
+	c := &comparison{b: b, victim: lab.Nodes[0], services: services, clients: map[string]*traffic.Client{}}
 	g.Cluster = lab.Nodes[1].Cluster
 	return c, g, g.Pool(b, cluster.OperatorNamespace, "bench")
 }
 
 // BenchmarkVirtualIPs measures what a client sees of each event.
 func BenchmarkVirtualIPs(b *testing.B) {
-	c, g, pool := newContest(b)
+	c, g, pool := newComparison(b)
 	ours := frontRange(101, 3)
 	pool.Set(ours, poolSpec)
 	c.pool, c.peer = &pool, startMetalK8s(b, frontRange(201, 3)...)
@@ -181,7 +181,7 @@ func BenchmarkVirtualIPs(b *testing.B) {
 			pool.AwaitSettled(3)
 		}, func() {}),
 		c.failover("Power cut", *runs, func() { c.must(victim.PowerOff(b.Context())) }, func() {
-			c.must(victim.Mend(b.Context()))
+			c.must(victim.Repair(b.Context()))
 			c.must(c.services[victim].Start())
 			peer.start(victim)
 			g.AwaitCalm(3)
@@ -199,12 +199,12 @@ func BenchmarkVirtualIPs(b *testing.B) {
 
 // BenchmarkKilledHolder measures the time until only the stand-in answers ARP. The kubelet is frozen, so nothing restarts.
 func BenchmarkKilledHolder(b *testing.B) {
-	c, _, pool := newContest(b)
+	c, _, pool := newComparison(b)
 	pool.Set(frontRange(101, 3), poolSpec)
 	c.pool, c.peer = &pool, startMetalK8s(b, frontRange(201, 3)...)
 	row := figures.Row{Measure: "All killed: ms until one host answers ARP"}
 	for range *runs {
-		addresses := c.calm()
+		addresses := c.awaitSteady()
 		c.must(c.victim.Signal("kubelet", syscall.SIGSTOP))
 		c.peer.stop(c.victim, syscall.SIGKILL)
 		c.must(kubeadm.KillTree(c.agent(c.victim)[0]))
@@ -229,26 +229,26 @@ func BenchmarkKilledHolder(b *testing.B) {
 
 // BenchmarkManyAddresses gives each side the same 200 addresses in turn.
 func BenchmarkManyAddresses(b *testing.B) {
-	c, _, pool := newContest(b)
+	c, _, pool := newComparison(b)
 	addresses := frontRange(21, 200)
 	cpu, memory := figures.Row{Measure: "CPU per node, % of a core"}, figures.Row{Measure: "Resident memory per node, MiB"}
 
 	c.peer = startMetalK8s(b, addresses...)
 	failover := c.linkCut("Link cut")
-	c.calm()
+	c.awaitSteady()
 	cpu.Peer, memory.Peer = cost(b, c.peer.pids)
 	c.peer.stopAll()
 
 	pool.Set(addresses, poolSpec)
 	c.peer, c.pool = nil, &pool
 	failover.Ours = c.linkCut("Link cut").Ours
-	c.calm()
+	c.awaitSteady()
 	cpu.Ours, memory.Ours = cost(b, c.agent)
 	workingSet := figures.Row{Measure: "Working set of the container, MiB", Ours: workingSets(b, "bench-vip-")}
 
 	pool.Set(addresses, poolSpec, "advertIntervalMilliseconds: 300")
 	slowFailover, slowCPU := c.linkCut("Link cut at 300 ms"), figures.Row{Measure: "CPU per node at 300 ms, % of a core"}
-	c.calm()
+	c.awaitSteady()
 	slowCPU.Ours, _ = cost(b, c.agent)
 	figures.Print("MetalK8s", failover, cpu, memory, workingSet, slowFailover, slowCPU)
 }

@@ -66,8 +66,8 @@ func makeLabCgroups(dir string) error {
 	return errors.Join(errs...)
 }
 
-// confine moves a process into a new cgroup of the lab. Each boot gets its own, as a machine starts with none.
-func confine(dir, name string, pid int) error {
+// moveToCgroup moves a process into a new cgroup of the lab. Each boot gets its own, as a machine starts with none.
+func moveToCgroup(dir, name string, pid int) error {
 	groups, err := labCgroups(dir)
 	errs := []error{err}
 	for _, lab := range groups {

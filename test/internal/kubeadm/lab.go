@@ -70,7 +70,7 @@ func (l *Lab) up(ctx context.Context) (err error) {
 		return err
 	}
 	for _, n := range l.Nodes {
-		if err := l.enlist(ctx, n); err != nil {
+		if err := l.addMember(ctx, n); err != nil {
 			return err
 		}
 	}
@@ -84,8 +84,8 @@ func (l *Lab) up(ctx context.Context) (err error) {
 	return nil
 }
 
-// enlist runs kubeadm init on the first node, and kubeadm join on the others.
-func (l *Lab) enlist(ctx context.Context, n *Node) (err error) {
+// addMember runs kubeadm init on the first node, and kubeadm join on the others.
+func (l *Lab) addMember(ctx context.Context, n *Node) (err error) {
 	first := l.Nodes[0]
 	// As docs/virtual-ips.md has it.
 	if _, err := n.Run(ctx, "sh", "-c", `mkdir -p "$1" && "$0" vip-manifest --image "$2" --address "$3" >"$1"planeguard-vip.yaml`,

@@ -76,11 +76,13 @@ func (n *Node) unplug(ctx context.Context) error {
 }
 
 // SetLink connects or cuts the node's cable to the cluster. The node still sees a carrier.
-func (n *Node) SetLink(ctx context.Context, up bool) error { return patch(ctx, n.Name, "switch", up) }
+func (n *Node) SetLink(ctx context.Context, up bool) error {
+	return setCable(ctx, n.Name, "switch", up)
+}
 
 // SetFrontLink does the same on the second network.
 func (n *Node) SetFrontLink(ctx context.Context, up bool) error {
-	return patch(ctx, n.Name+"-front", FrontSwitch, up)
+	return setCable(ctx, n.Name+"-front", FrontSwitch, up)
 }
 
 // DropFrontCarrier pulls the second cable so that the node notices, until SetFrontLink.
@@ -98,7 +100,7 @@ func (n *Node) SetFrontForwarding(on bool) error {
 	return n.InNetwork(func() error { return writeFile("/proc/sys/net/ipv4/conf/eth1/forwarding", value) })
 }
 
-func patch(ctx context.Context, port, bridge string, up bool) error {
+func setCable(ctx context.Context, port, bridge string, up bool) error {
 	if up {
 		return ipBatch(ctx, "link set "+port+" up master "+bridge+"\n")
 	}
@@ -142,19 +144,19 @@ func (n *Node) Addresses() (addresses []netip.Addr, err error) {
 }
 
 // Holder returns the only node whose kernel has the address.
-func (l *Lab) Holder(address string) (*Node, error) {
-	var holders []string
+func (l *Lab) NodeServing(address string) (*Node, error) {
+	var serving []string
 	for _, n := range l.Nodes {
 		addresses, err := n.Addresses()
 		if err != nil {
 			return nil, err
 		}
 		if slices.Contains(addresses, netip.MustParseAddr(address)) {
-			holders = append(holders, n.Name)
+			serving = append(serving, n.Name)
 		}
 	}
-	if len(holders) != 1 {
-		return nil, fmt.Errorf("%s is held by [%s]", address, strings.Join(holders, " "))
+	if len(serving) != 1 {
+		return nil, fmt.Errorf("%s is served by [%s]", address, strings.Join(serving, " "))
 	}
-	return l.Node(holders[0]), nil
+	return l.Node(serving[0]), nil
 }

@@ -107,7 +107,7 @@ func (n *Node) PowerOn(ctx context.Context) error {
 		return err
 	}
 	n.boots++
-	if err := errors.Join(confine(n.lab.dir, fmt.Sprint(n.Name, "-", n.boots), n.init.PID()), n.plugIn(ctx)); err != nil {
+	if err := errors.Join(moveToCgroup(n.lab.dir, fmt.Sprint(n.Name, "-", n.boots), n.init.PID()), n.plugIn(ctx)); err != nil {
 		return err
 	}
 	if _, err := io.WriteString(start, "go\n"); err != nil {
@@ -142,7 +142,7 @@ func (n *Node) enter(words []string) []string {
 
 const manifests, crashed = "/etc/kubernetes/manifests/", "/etc/kubernetes/crashed/"
 
-// Crash kills a control-plane component, and keeps the kubelet from restarting it until Mend.
+// Crash kills a control-plane component, and keeps the kubelet from restarting it until Repair.
 func (n *Node) Crash(ctx context.Context, component string) error {
 	if err := n.Signal(component, syscall.SIGKILL); err != nil {
 		return err
@@ -151,8 +151,8 @@ func (n *Node) Crash(ctx context.Context, component string) error {
 	return err
 }
 
-// Mend undoes every fault: it restores power, cable and components.
-func (n *Node) Mend(ctx context.Context) error {
+// Repair undoes every fault: it restores power, cable and components.
+func (n *Node) Repair(ctx context.Context) error {
 	// Before it restarts etcd, the kubelet would wait minutes for the API server that hangs for want of etcd.
 	if _, err := os.Stat(n.disk(crashed, "etcd.yaml")); err == nil && n.init != nil {
 		if err := n.PowerOff(ctx); err != nil {

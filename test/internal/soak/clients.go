@@ -27,7 +27,7 @@ func (s *soak) keepWriting(ctx context.Context) {
 	}
 	s.update(func(h *History) { h.Writes, h.LongestWriteGap = acknowledged.Len(), longest })
 	for _, m := range s.members {
-		s.insist(s.lifetime, "read the writes on "+m.Name, func() error {
+		s.keepTrying(s.lifetime, "read the writes on "+m.Name, func() error {
 			list, err := m.Kube.CoreV1().ConfigMaps(s.namespace()).List(s.lifetime, metav1.ListOptions{})
 			if err != nil {
 				return err
@@ -48,19 +48,19 @@ func (s *soak) keepWriting(ctx context.Context) {
 func (s *soak) watchAddress(address string) func(context.Context) {
 	return func(ctx context.Context) {
 		for sleep(ctx, samplePeriod) {
-			began, first := time.Now(), s.holders(address)
+			began, first := time.Now(), s.servingNodes(address)
 			if len(first) == 1 {
 				continue
 			}
-			for len(s.holders(address)) != 1 && time.Since(began) < patience {
+			for len(s.servingNodes(address)) != 1 && time.Since(began) < patience {
 				time.Sleep(samplePeriod)
 			}
-			s.record(Unsettled, address, began, time.Now(), fmt.Sprint("held by ", first))
+			s.record(Unsettled, address, began, time.Now(), fmt.Sprint("served by ", first))
 		}
 	}
 }
 
-func (s *soak) holders(address string) (names []string) {
+func (s *soak) servingNodes(address string) (names []string) {
 	for _, m := range s.members {
 		m.mu.Lock()
 		if !m.away {

@@ -23,14 +23,14 @@ func (s *soak) drainAndReboot(ctx context.Context, random *rand.Rand) {
 	defer m.draining.Unlock()
 	client := s.client()
 	// A cordoned node gets no new guard, so a script that did not wait for one would never meet the budget.
-	if !s.GuardOff && !s.insist(ctx, "find the guard of "+m.Name, func() error {
+	if !s.GuardOff && !s.keepTrying(ctx, "find the guard of "+m.Name, func() error {
 		running, err := guardRuns(ctx, client, m)
 		return errors.Join(err, cluster.Expect(running, "it is not running"))
 	}) {
 		return
 	}
 	cordon := func(cordoned bool) {
-		s.insist(s.lifetime, "cordon or uncordon "+m.Name, func() error { return client.SetCordon(s.lifetime, m.Name, cordoned) })
+		s.keepTrying(s.lifetime, "cordon or uncordon "+m.Name, func() error { return client.SetCordon(s.lifetime, m.Name, cordoned) })
 	}
 	cordon(true)
 	if !s.evictGuard(ctx, client, m) {
@@ -38,7 +38,7 @@ func (s *soak) drainAndReboot(ctx context.Context, random *rand.Rand) {
 		return
 	}
 	granted := time.Now()
-	s.insist(ctx, "drain "+m.Name, func() error {
+	s.keepTrying(ctx, "drain "+m.Name, func() error {
 		attempt, cancel := context.WithTimeout(ctx, 20*time.Second)
 		defer cancel()
 		_, err := client.Drain(attempt, m.Name, 15*time.Second, "--skip-wait-for-delete-timeout=1")

@@ -76,18 +76,18 @@ func (g *guest) addMachine(name string, ready corev1.ConditionStatus) error {
 	return err
 }
 
-// turnOver adds a machine, and kills one of those that have been there a while.
-func (g *guest) turnOver(ctx context.Context, random *rand.Rand) {
+// replaceMachines adds a machine, and kills one of those that have been there a while.
+func (g *guest) replaceMachines(ctx context.Context, random *rand.Rand) {
 	g.born++
 	name := fmt.Sprint("machine", g.born)
-	if !g.insist(ctx, "add a machine", func() error { return g.addMachine(name, corev1.ConditionUnknown) }) {
+	if !g.keepTrying(ctx, "add a machine", func() error { return g.addMachine(name, corev1.ConditionUnknown) }) {
 		return
 	}
 	if g.unready = append(g.unready, name); len(g.unready) < 4 || !pause(ctx, random, 5, 30) {
 		return
 	}
 	i, began := random.IntN(len(g.unready)), time.Now()
-	g.insist(g.lifetime, "kill a machine", func() error {
+	g.keepTrying(g.lifetime, "kill a machine", func() error {
 		return unless(apierrors.IsNotFound, g.host.Kube.CoreV1().Pods(g.namespace()).Delete(g.lifetime, g.unready[i], metav1.DeleteOptions{}))
 	})
 	g.record(MachineKilled, g.unready[i], began, time.Now(), "")

@@ -35,7 +35,7 @@ const (
 	// RolledOut and Replaced are the operator's own eviction and deletion of a guard.
 	RolledOut Kind = "rolled out"
 	Replaced  Kind = "replaced"
-	// Unsettled is an address with no holder, or several.
+	// Unsettled is an address that no node serves, or several do.
 	Unsettled   Kind = "unsettled"
 	NodeRemoved Kind = "node removed"
 	WriteLost   Kind = "write lost"

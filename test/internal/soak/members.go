@@ -17,10 +17,10 @@ import (
 // member is a control-plane node.
 type member struct {
 	*kubeadm.Node
-	// draining is held by the loop that has picked it.
+	// draining is served by the loop that has picked it.
 	draining sync.Mutex
 
-	// mu is held to look inside the node, which must not be done while it is away.
+	// mu is locked to look inside the node, which must not be done while it is away.
 	mu sync.Mutex
 	// away is set while it has no power or no cables.
 	away bool
@@ -62,25 +62,25 @@ func (s *soak) breakMember(ctx context.Context, random *rand.Rand) {
 	}
 }
 
-// takeDown calls mended once the fault is undone, and returns when the member's API server is ready again.
-func (s *soak) takeDown(ctx context.Context, m *member, f fault, length time.Duration, mended func()) {
+// takeDown calls repaired once the fault is undone, and returns when the member's API server is ready again.
+func (s *soak) takeDown(ctx context.Context, m *member, f fault, length time.Duration, repaired func()) {
 	s.outage.Lock()
 	defer s.outage.Unlock()
 	// An operand that is between two runs cannot be killed yet.
-	if ctx.Err() != nil || !s.insist(ctx, "inject: "+f.name, func() error { return f.inject(s.lifetime, m) }) {
-		mended()
+	if ctx.Err() != nil || !s.keepTrying(ctx, "inject: "+f.name, func() error { return f.inject(s.lifetime, m) }) {
+		repaired()
 		return
 	}
 	from := time.Now()
 	sleep(ctx, length)
 	lastSign := time.Now()
-	if strings.HasPrefix(f.name, "etcd") { // Mending it takes a reboot.
+	if strings.HasPrefix(f.name, "etcd") { // Repairing it takes a reboot.
 		m.setAway(true)
 	}
-	s.insist(s.lifetime, "mend "+m.Name, func() error { return m.Mend(s.lifetime) })
+	s.keepTrying(s.lifetime, "repair "+m.Name, func() error { return m.Repair(s.lifetime) })
 	m.setAway(false)
-	mended()
-	s.insist(s.lifetime, "see "+m.Name+" ready", func() error {
+	repaired()
+	s.keepTrying(s.lifetime, "see "+m.Name+" ready", func() error {
 		asked := time.Now()
 		err := m.ready(s.lifetime)
 		if err != nil {

@@ -44,7 +44,7 @@ type soak struct {
 	recorder
 	lab     *kubeadm.Lab
 	members []*member
-	// outage is held while a member is broken. The soak never takes quorum itself: it judges the grants that would.
+	// outage is locked while a member is broken. The soak never takes quorum itself: it judges the grants that would.
 	outage sync.Mutex
 	// lifetime outlasts the actors' time, so that each can finish what it has begun.
 	lifetime context.Context
@@ -62,7 +62,7 @@ func Run(t *testing.T, lab *kubeadm.Lab, options Options) History {
 	if s.GuardOff {
 		guard.AwaitGone()
 	}
-	cluster.Eventually(t, func() error { _, err := lab.Holder(poolAddress); return err })
+	cluster.Eventually(t, func() error { _, err := lab.NodeServing(poolAddress); return err })
 	guest := s.startGuest(t)
 
 	s.began, s.log = time.Now(), t.Log
@@ -75,7 +75,7 @@ func Run(t *testing.T, lab *kubeadm.Lab, options Options) History {
 	for _, watch := range []func(context.Context){s.keepWriting, s.watchAddress(kubeadm.Endpoint), s.watchAddress(poolAddress), guest.watchNodes} {
 		watchers.Go(func() { watch(watching) })
 	}
-	for i, act := range []func(context.Context, *rand.Rand){s.drainAndReboot, s.drainAndReboot, s.breakMember, s.meddle, guest.turnOver} {
+	for i, act := range []func(context.Context, *rand.Rand){s.drainAndReboot, s.drainAndReboot, s.breakMember, s.administer, guest.replaceMachines} {
 		actors.Go(func() {
 			for random := rand.New(rand.NewPCG(s.Seed, uint64(i))); acting.Err() == nil; {
 				act(acting, random)
@@ -84,9 +84,9 @@ func Run(t *testing.T, lab *kubeadm.Lab, options Options) History {
 	}
 	actors.Wait()
 
-	s.insist(s.lifetime, "remove the dead Nodes", guest.deadAreGone)
+	s.keepTrying(s.lifetime, "remove the dead Nodes", guest.deadAreGone)
 	if !s.GuardOff {
-		s.insist(s.lifetime, "see every guard Ready", func() error { return guard.BudgetIs(2, 3) })
+		s.keepTrying(s.lifetime, "see every guard Ready", func() error { return guard.BudgetIs(2, 3) })
 	}
 	stopWatchers()
 	watchers.Wait()
@@ -101,11 +101,11 @@ func Run(t *testing.T, lab *kubeadm.Lab, options Options) History {
 	return s.history
 }
 
-// namespace holds the writes and the guest's machines, apart from those of any other seed.
+// namespace contains the writes and the guest's machines, apart from those of any other seed.
 func (s *soak) namespace() string { return fmt.Sprint("soak-", s.Seed) }
 
-// insist tries until it succeeds, which it reports. Running out of patience is a violation; the end of ctx is not.
-func (s *soak) insist(ctx context.Context, what string, try func() error) bool {
+// keepTrying tries until it succeeds, which it reports. Running out of patience is a violation; the end of ctx is not.
+func (s *soak) keepTrying(ctx context.Context, what string, try func() error) bool {
 	began := time.Now()
 	err := cluster.Poll(ctx, patience, try)
 	if err != nil && ctx.Err() == nil {

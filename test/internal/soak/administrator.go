@@ -43,8 +43,8 @@ func (s *soak) manifest() string {
 	return manifest + "  virtualIPPools: [{name: soak, spec: {tolerations: [{operator: Exists}], addresses: " + addresses + "}}]\n"
 }
 
-// meddle does something to the operator, whatever else is going on.
-func (s *soak) meddle(ctx context.Context, random *rand.Rand) {
+// administer does something to the operator, whatever else is going on.
+func (s *soak) administer(ctx context.Context, random *rand.Rand) {
 	choice := random.IntN(8)
 	if !pause(ctx, random, 10, 40) {
 		return
@@ -71,7 +71,7 @@ func (s *soak) meddle(ctx context.Context, random *rand.Rand) {
 func (s *soak) toggle(setting *bool, kind Kind, subject string, apply func(context.Context) error) {
 	began := time.Now()
 	*setting = !*setting
-	s.insist(s.lifetime, "change the "+subject, func() error {
+	s.keepTrying(s.lifetime, "change the "+subject, func() error {
 		attempt, cancel := context.WithTimeout(s.lifetime, 30*time.Second)
 		defer cancel()
 		return apply(attempt)
@@ -83,7 +83,7 @@ func (s *soak) toggle(setting *bool, kind Kind, subject string, apply func(conte
 func (s *soak) killLeader(ctx context.Context) {
 	client := s.client()
 	var killed *corev1.Pod
-	if !s.insist(ctx, "kill the leader", func() (err error) {
+	if !s.keepTrying(ctx, "kill the leader", func() (err error) {
 		if killed, err = client.Leader(ctx); err != nil {
 			return err
 		}
@@ -92,7 +92,7 @@ func (s *soak) killLeader(ctx context.Context) {
 		return
 	}
 	from := time.Now()
-	s.insist(s.lifetime, "see a new leader", func() error {
+	s.keepTrying(s.lifetime, "see a new leader", func() error {
 		lease, err := client.Lease(s.lifetime)
 		return errors.Join(err, cluster.Expect(err != nil || lease.Spec.AcquireTime != nil && lease.Spec.AcquireTime.After(from), "there is none"))
 	})
@@ -111,7 +111,7 @@ func (s *soak) refuseHostCalls(ctx context.Context) {
 		s.record(HostRefusing, "", began, time.Now(), "")
 	}
 	binding.ObjectMeta = metav1.ObjectMeta{Name: binding.Name, Labels: binding.Labels}
-	s.insist(s.lifetime, "restore the operator's rights", func() error {
+	s.keepTrying(s.lifetime, "restore the operator's rights", func() error {
 		_, err := bindings.Create(s.lifetime, binding, metav1.CreateOptions{})
 		return unless(apierrors.IsAlreadyExists, err)
 	})
