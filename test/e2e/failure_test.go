@@ -26,18 +26,33 @@ func nodeReady(g cluster.Guard, name string) bool {
 	return g.Run("get", "node", name, "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].status}`) == yes
 }
 
+func stillReady(g cluster.Guard, victim string) error {
+	return cluster.Expect(nodeReady(g, victim), "the node controller was first")
+}
+
+// stillLeads is for a fault that the kubelet can report. The next controller manager would then correct the budget.
+func stillLeads(g cluster.Guard, victim string) error {
+	leader, err := controllerManagerLeader(lab, g.T.Context())
+	if err != nil {
+		return err
+	}
+	return cluster.Expect(leader.Name == victim, "the new controller manager, on %s, was first", leader.Name)
+}
+
 // How fast is for the benchmarks to say. Here drains must be refused before Kubernetes itself notices anything.
 func TestBlindWindow(t *testing.T) {
 	for _, test := range []struct {
 		name   string
 		victim func(*kubeadm.Lab, context.Context) (*kubeadm.Node, error)
 		fault  func(*kubeadm.Node, context.Context) error
+		// unnoticed checks that Kubernetes has not yet done what would refuse drains without the operator.
+		unnoticed func(g cluster.Guard, victim string) error
 	}{
-		{"the controller manager dies", controllerManagerLeader, crash("kube-controller-manager")},
-		{"the API server in use dies", (*kubeadm.Lab).ServerInUse, crash("kube-apiserver")},
-		{"etcd dies under the API server in use", (*kubeadm.Lab).ServerInUse, crash("etcd")},
-		{"the node of the API server in use loses its link", (*kubeadm.Lab).ServerInUse, cutLink},
-		{"the leader's node loses power", (*kubeadm.Lab).Leader, (*kubeadm.Node).PowerOff},
+		{"the controller manager dies", controllerManagerLeader, crash("kube-controller-manager"), stillLeads},
+		{"the API server in use dies", (*kubeadm.Lab).ServerInUse, crash("kube-apiserver"), stillReady},
+		{"etcd dies under the API server in use", (*kubeadm.Lab).ServerInUse, crash("etcd"), stillReady},
+		{"the node of the API server in use loses its link", (*kubeadm.Lab).ServerInUse, cutLink, stillReady},
+		{"the leader's node loses power", (*kubeadm.Lab).Leader, (*kubeadm.Node).PowerOff, stillReady},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			calm := setUpInLab(t)
@@ -51,7 +66,7 @@ func TestBlindWindow(t *testing.T) {
 			require.NoError(t, test.fault(victim, t.Context()))
 			cluster.Eventually(t, func() error { return g.Evictable(others[1].Name, false) })
 			t.Logf("other drains refused %s after the fault on %s", time.Since(began).Round(100*time.Millisecond), victim.Name)
-			require.True(t, nodeReady(g, victim.Name), "the node controller was first")
+			require.NoError(t, test.unnoticed(g, victim.Name))
 			requireRefused(g, 4*time.Second, names(others)...)
 
 			// A dead kubelet never confirms that its pods are gone.

@@ -83,7 +83,7 @@ func startGuest(t *testing.T, namespace string) runningGuest {
 	pool, g := host.Pool(t, namespace, "api"), host.Guest(t, namespace, namespace)
 	pool.Set([]string{address}, anyTaint, fmt.Sprintf("controlPlaneEndpoint: {host: %s, port: %d}", address, guestPort),
 		fmt.Sprintf("healthcheck: {httpGet: {port: %d, path: /readyz}}", guestPort))
-	g.Set(cluster.PoolRef("api"), g.SecretRef(), "nodeCleanup: {matchByName: true, confirmFor: 2s, minimumNodeAge: 2s}")
+	g.Set(cluster.PoolRef("api"), g.SecretRef(), "nodeCleanup: {matchByName: true, confirmFor: 2s, minimumNodeAge: 2s, maxDeletions: 5}")
 	endpoint := g.AwaitPhase(v1alpha1.PhaseProvisioned).ControlPlaneEndpoint
 	server := "https://" + net.JoinHostPort(endpoint.Host, fmt.Sprint(endpoint.Port))
 

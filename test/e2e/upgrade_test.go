@@ -72,6 +72,11 @@ func upgradeFrom(t *testing.T, commit string) {
 	require.NoError(t, err)
 	fewest := g.WatchFewestReady(t, g.Namespace, "planeguard.dev/guard="+g.Name)
 	changes := watchConditions(t)
+	defer func() {
+		for _, change := range changes() {
+			t.Log(change)
+		}
+	}()
 	client4, _ := f.probe(front4(101))
 	client6, _ := f.probe(front6(102))
 
@@ -83,7 +88,6 @@ func upgradeFrom(t *testing.T, commit string) {
 		return cluster.Expect(version != "" && version != commit, "status.version is %q", version)
 	})
 	require.NotContains(t, g.Run("get", "pods", "-A", "-o", "jsonpath={.items[*].spec.containers[*].image}"), oldImage)
-	guest.requireNodeCleanup("stale-after")
 
 	assert.GreaterOrEqual(t, fewest(), 2, "the fewest Ready guards during the upgrade")
 	for _, client := range []*traffic.Client{client4, client6} {
@@ -91,8 +95,8 @@ func upgradeFrom(t *testing.T, commit string) {
 		t.Logf("served by %v in turn, with a longest outage of %s", client.Servers(), client.Outage())
 		assert.Less(t, client.Outage(), longestHandover, "an address was down")
 	}
+	guest.requireNodeCleanup("stale-after")
 	for _, change := range changes() {
-		t.Log(change)
 		assert.False(t, change.isFlap(), "a condition flapped: %s", change)
 	}
 
@@ -164,12 +168,14 @@ func fullName(object *unstructured.Unstructured) string {
 
 // conditionChange is a condition whose status has changed. The status of one that is absent is empty.
 type conditionChange struct {
+	at                          time.Time
 	kind, object, conditionType string
-	from, to, why               string
+	from, to, reason, message   string
 }
 
 func (c conditionChange) String() string {
-	return fmt.Sprintf("%s: %s went from %q to %q (%s)", c.object, c.conditionType, c.from, c.to, c.why)
+	return fmt.Sprintf("%s %s: %s went from %q to %q (%s: %s)",
+		c.at.Format(time.TimeOnly), c.object, c.conditionType, c.from, c.to, c.reason, c.message)
 }
 
 // isFlap reports whether an upgrade must not make this change.
@@ -184,6 +190,9 @@ func (c conditionChange) isFlap() bool {
 	case c.kind == "VirtualIPPool":
 		// A pool is not Ready while it lacks an agent.
 		return c.conditionType != v1alpha1.PoolReady
+	case c.conditionType == v1alpha1.GuestInfrastructureReady:
+		// It repeats the Ready condition of the guest's pool. Any other reason means that the pool is not provisioned.
+		return c.to != yes && c.reason != "NotReady"
 	}
 	return true
 }
@@ -201,8 +210,9 @@ func watchConditions(t *testing.T) func() []conditionChange {
 			was, is := before[conditionType], after[conditionType]
 			if was.Status != is.Status {
 				changes = append(changes, conditionChange{
+					at:   time.Now(),
 					kind: object.GetKind(), object: fullName(object), conditionType: conditionType,
-					from: string(was.Status), to: string(is.Status), why: is.Reason + ": " + is.Message,
+					from: string(was.Status), to: string(is.Status), reason: is.Reason, message: is.Message,
 				})
 			}
 		}
