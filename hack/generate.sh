@@ -6,6 +6,7 @@ module=github.com/planeguard/planeguard
 types=./pkg/apis/planeguard/v1alpha1
 
 "$TOOLS/controller-gen" object crd paths=$types output:crd:dir=bindata/crds
+"$TOOLS/crds" add-rules bindata/crds/*.yaml
 
 "$TOOLS/crds" reference bindata/crds/*.yaml >docs/api.md
 

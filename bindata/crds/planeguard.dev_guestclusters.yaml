@@ -231,12 +231,22 @@ spec:
                         && duration(self) >= duration('1s')
                   nodeSelector:
                     additionalProperties:
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       type: string
                     description: nodeSelector limits cleanup to the Nodes that have
                       all of these labels. The default is every Node.
                     maxProperties: 16
                     type: object
                     x-kubernetes-map-type: atomic
+                    x-kubernetes-validations:
+                    - message: each key must be a label key
+                      messageExpression: self.map(k, !k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'),
+                        '%s is not a label key; use at most 63 letters, digits, dashes,
+                        underscores and dots, with a letter or digit at each end,
+                        after an optional prefix such as example.com/'.format([strings.quote(k)]))[0]
+                      optionalOldSelf: true
+                      rule: oldSelf.hasValue() && oldSelf.value() == self || self.all(k,
+                        k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object
               paused:
                 description: paused stops node cleanup, adoption of the infrastructure,

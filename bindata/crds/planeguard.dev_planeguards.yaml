@@ -212,11 +212,17 @@ spec:
                                 key:
                                   description: key is the label key that the selector
                                     applies to.
+                                  pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                   type: string
                                 operator:
                                   description: |-
                                     operator represents a key's relationship to a set of values.
                                     Valid operators are In, NotIn, Exists and DoesNotExist.
+                                  enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
                                   type: string
                                 values:
                                   description: |-
@@ -225,6 +231,7 @@ spec:
                                     the values array must be empty. This array is replaced during a strategic
                                     merge patch.
                                   items:
+                                    pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
@@ -232,21 +239,39 @@ spec:
                               - key
                               - operator
                               type: object
+                            maxItems: 128
                             type: array
                             x-kubernetes-list-type: atomic
                           matchLabels:
                             additionalProperties:
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                               type: string
                             description: |-
                               matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
                               map is equivalent to an element of matchExpressions, whose key field is "key", the
                               operator is "In", and the values array contains only "value". The requirements are ANDed.
+                            maxProperties: 128
                             type: object
                         type: object
                         x-kubernetes-map-type: atomic
                       maxItems: 8
                       type: array
                       x-kubernetes-list-type: atomic
+                      x-kubernetes-validations:
+                      - message: 'each key of matchLabels must be a label key: at
+                          most 63 letters, digits, dashes, underscores and dots, with
+                          a letter or digit at each end, after an optional prefix
+                          such as example.com/'
+                        optionalOldSelf: true
+                        rule: oldSelf.hasValue() && oldSelf.value() == self || self.all(s,
+                          !has(s.matchLabels) || s.matchLabels.all(k, k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')))
+                      - message: in matchExpressions, In and NotIn need values, and
+                          Exists and DoesNotExist take none
+                        optionalOldSelf: true
+                        rule: oldSelf.hasValue() && oldSelf.value() == self || self.all(s,
+                          !has(s.matchExpressions) || s.matchExpressions.all(e, (e.operator
+                          == 'In' || e.operator == 'NotIn') == (has(e.values) && size(e.values)
+                          > 0)))
                     operands:
                       description: operands are the programs to cover. A member is
                         healthy when all of them are.
@@ -325,11 +350,17 @@ spec:
                                     key:
                                       description: key is the label key that the selector
                                         applies to.
+                                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                       type: string
                                     operator:
                                       description: |-
                                         operator represents a key's relationship to a set of values.
                                         Valid operators are In, NotIn, Exists and DoesNotExist.
+                                      enum:
+                                      - In
+                                      - NotIn
+                                      - Exists
+                                      - DoesNotExist
                                       type: string
                                     values:
                                       description: |-
@@ -338,6 +369,7 @@ spec:
                                         the values array must be empty. This array is replaced during a strategic
                                         merge patch.
                                       items:
+                                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                         type: string
                                       type: array
                                       x-kubernetes-list-type: atomic
@@ -345,18 +377,37 @@ spec:
                                   - key
                                   - operator
                                   type: object
+                                maxItems: 128
                                 type: array
                                 x-kubernetes-list-type: atomic
                               matchLabels:
                                 additionalProperties:
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                   type: string
                                 description: |-
                                   matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
                                   map is equivalent to an element of matchExpressions, whose key field is "key", the
                                   operator is "In", and the values array contains only "value". The requirements are ANDed.
+                                maxProperties: 128
                                 type: object
                             type: object
                             x-kubernetes-map-type: atomic
+                            x-kubernetes-validations:
+                            - message: 'each key of matchLabels must be a label key:
+                                at most 63 letters, digits, dashes, underscores and
+                                dots, with a letter or digit at each end, after an
+                                optional prefix such as example.com/'
+                              optionalOldSelf: true
+                              rule: oldSelf.hasValue() && oldSelf.value() == self
+                                || !has(self.matchLabels) || self.matchLabels.all(k,
+                                k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                            - message: in matchExpressions, In and NotIn need values,
+                                and Exists and DoesNotExist take none
+                              optionalOldSelf: true
+                              rule: oldSelf.hasValue() && oldSelf.value() == self
+                                || !has(self.matchExpressions) || self.matchExpressions.all(e,
+                                (e.operator == 'In' || e.operator == 'NotIn') == (has(e.values)
+                                && size(e.values) > 0))
                         required:
                         - name
                         - probe
@@ -477,9 +528,9 @@ spec:
                       description: spec is the pool's.
                       properties:
                         addresses:
-                          description: addresses are IPv4 or IPv6 addresses, without
-                            a prefix length. Each takes one of the cluster's 255 router
-                            IDs.
+                          description: |-
+                            addresses are the virtual IPs. Each entry is one IPv4 or IPv6 address, not a range, CIDR or hostname.
+                            Each uses one of the cluster's 255 VRRP router IDs.
                           items:
                             maxLength: 45
                             type: string
@@ -487,10 +538,39 @@ spec:
                           minItems: 1
                           type: array
                           x-kubernetes-list-type: atomic
+                          x-kubernetes-validations:
+                          - message: each entry must be one unicast IPv4 or IPv6 address
+                            messageExpression: 'self.map(a, !(isIP(a.trim().lowerAscii().replace(''ffff'',
+                              ''fffe'')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
+                              || a.trim().startsWith(''0.'')))), ''%s %s''.format([strings.quote(a),
+                              isIP(a.trim().lowerAscii().replace(''ffff'', ''fffe''))
+                              ? "is a loopback, multicast, link-local, broadcast or
+                              unspecified address; use one from the nodes'' subnet"
+                              : a.trim() == '''' ? "is empty; give an address, or
+                              remove the entry" : a.contains(''://'') ? "is a URL;
+                              give only the IP address" : a.trim().matches(''^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
+                              *- *[0-9a-fA-F.:]+$'') ? "is a range; give each address
+                              as an entry of its own" : a.trim().matches(''[,; ]'')
+                              ? "is a list; give each address as an entry of its own"
+                              : a.contains(''/'') ? "has a prefix length; give each
+                              address by itself, not in CIDR notation" : a.contains(''%'')
+                              ? "has a zone; remove it, and name the interface in
+                              the field interface" : a.trim().matches(''(^[0-9]+[.][0-9.]+|]):[0-9]+$'')
+                              ? "has a port; give only the IP address" : a.contains(''['')
+                              ? "is in brackets; remove them" : a.trim().matches(''^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$'')
+                              ? "is a hostname; give the IP address" : a.trim().matches(''(^|[.:])0[0-9]+[.]|[.]0[0-9]+$'')
+                              ? "has a leading zero, which some programs read as octal;
+                              remove it" : "is not an IPv4 or IPv6 address, such as
+                              198.51.100.10 or 2001:db8::10"]))[0]'
+                            optionalOldSelf: true
+                            rule: oldSelf.hasValue() && oldSelf.value() == self ||
+                              self.all(a, isIP(a.trim().lowerAscii().replace('ffff',
+                              'fffe')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
+                              || a.trim().startsWith('0.'))))
                         advertIntervalMilliseconds:
                           description: |-
-                            advertIntervalMilliseconds is how often a holder says that it is alive. Failover takes about three of these.
-                            The default is 100.
+                            advertIntervalMilliseconds is how often the node that serves an address tells the others that it is alive.
+                            A failover takes about three intervals. The default is 100.
                           format: int32
                           maximum: 10000
                           minimum: 50
@@ -498,8 +578,8 @@ spec:
                           type: integer
                         controlPlaneEndpoint:
                           description: |-
-                            controlPlaneEndpoint makes the pool fit to be a GuestCluster's infrastructure. Its host is one of the addresses,
-                            and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
+                            controlPlaneEndpoint lets a GuestCluster name this pool in its infrastructureRef. Its host must be one of
+                            addresses, and its port is where the guest's API server listens on the pool's nodes. It cannot be changed later.
                           properties:
                             host:
                               description: host is the IP address or DNS name of the
@@ -518,8 +598,9 @@ spec:
                           - port
                           type: object
                         healthcheck:
-                          description: healthcheck keeps the addresses on nodes that
-                            pass it. If none does, they stay up all the same.
+                          description: |-
+                            healthcheck is run on each node, and the addresses move to nodes that pass it. If no node passes, the addresses
+                            are still served. By default there is no check.
                           properties:
                             failureThreshold:
                               description: failureThreshold is how many failures in
@@ -529,18 +610,21 @@ spec:
                               minimum: 1
                               type: integer
                             httpGet:
-                              description: httpGet passes on a status from 200 to
-                                399. It follows no redirect and checks no certificate.
+                              description: |-
+                                httpGet sends a request, and passes on a status from 200 to 399. It follows no redirect and checks no
+                                certificate. Set either httpGet or tcpSocket.
                               properties:
                                 host:
-                                  description: host is NodeIP by default.
+                                  description: 'host is the address to connect to:
+                                    NodeIP for the node''s own, or Loopback. The default
+                                    is NodeIP.'
                                   enum:
                                   - NodeIP
                                   - Loopback
                                   type: string
                                 path:
-                                  description: path may have a query. The default
-                                    is /healthz.
+                                  description: path is the URL's path, and may include
+                                    a query. The default is /healthz.
                                   maxLength: 1024
                                   type: string
                                 port:
@@ -550,7 +634,8 @@ spec:
                                   minimum: 1
                                   type: integer
                                 scheme:
-                                  description: scheme is HTTPS by default.
+                                  description: scheme is HTTP or HTTPS. The default
+                                    is HTTPS.
                                   enum:
                                   - HTTP
                                   - HTTPS
@@ -567,16 +652,18 @@ spec:
                               type: integer
                             successThreshold:
                               description: successThreshold is how many passes in
-                                a row make it healthy again. The default is 10.
+                                a row make a node healthy again. The default is 10.
                               format: int32
                               maximum: 1000
                               minimum: 1
                               type: integer
                             tcpSocket:
-                              description: tcpSocket passes if a connection opens.
+                              description: tcpSocket passes if a TCP connection opens.
                               properties:
                                 host:
-                                  description: host is NodeIP by default.
+                                  description: 'host is the address to connect to:
+                                    NodeIP for the node''s own, or Loopback. The default
+                                    is NodeIP.'
                                   enum:
                                   - NodeIP
                                   - Loopback
@@ -602,19 +689,30 @@ spec:
                           - message: set either httpGet or tcpSocket
                             rule: has(self.httpGet) != has(self.tcpSocket)
                         interface:
-                          description: interface carries the addresses on every node.
-                            By default each goes to the interface whose subnet contains
-                            it.
+                          description: |-
+                            interface is the name of the network interface that gets the addresses, and is the same on every node.
+                            By default each address goes to the interface whose subnet contains it.
                           pattern: ^[a-zA-Z0-9][-a-zA-Z0-9_.]{0,14}$
                           type: string
                         nodeSelector:
                           additionalProperties:
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                             type: string
-                          description: nodeSelector picks the nodes, at most 64. The
-                            default is every node.
+                          description: |-
+                            nodeSelector has the labels of the nodes that may serve the addresses. It may select at most 64 nodes.
+                            The default is every node whose taints are tolerated.
                           maxProperties: 16
                           type: object
                           x-kubernetes-map-type: atomic
+                          x-kubernetes-validations:
+                          - message: each key must be a label key
+                            messageExpression: self.map(k, !k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'),
+                              '%s is not a label key; use at most 63 letters, digits,
+                              dashes, underscores and dots, with a letter or digit
+                              at each end, after an optional prefix such as example.com/'.format([strings.quote(k)]))[0]
+                            optionalOldSelf: true
+                            rule: oldSelf.hasValue() && oldSelf.value() == self ||
+                              self.all(k, k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                         tolerations:
                           description: tolerations let the agents run on tainted nodes,
                             such as the control plane's.
@@ -627,11 +725,17 @@ spec:
                                 description: |-
                                   Effect indicates the taint effect to match. Empty means match all taint effects.
                                   When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                                enum:
+                                - ""
+                                - NoSchedule
+                                - PreferNoSchedule
+                                - NoExecute
                                 type: string
                               key:
                                 description: |-
                                   Key is the taint key that the toleration applies to. Empty means match all taint keys.
                                   If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                                pattern: ^(([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                 type: string
                               operator:
                                 description: |-
@@ -640,6 +744,10 @@ spec:
                                   Exists is equivalent to wildcard for value, so that a pod can
                                   tolerate all taints of a particular category.
                                   Lt and Gt perform numeric comparisons (requires feature gate TaintTolerationComparisonOperators).
+                                enum:
+                                - ""
+                                - Equal
+                                - Exists
                                 type: string
                               tolerationSeconds:
                                 description: |-
@@ -653,26 +761,29 @@ spec:
                                 description: |-
                                   Value is the taint value the toleration matches to.
                                   If the operator is Exists, the value should be empty, otherwise just a regular string.
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                 type: string
                             type: object
                           maxItems: 32
                           type: array
                           x-kubernetes-list-type: atomic
                         transport:
-                          description: transport is Multicast by default. Unicast
-                            is for networks that drop multicast.
+                          description: |-
+                            transport is how the nodes send VRRP adverts to each other. The default is Multicast. Use Unicast on a network
+                            that drops multicast.
                           enum:
                           - Multicast
                           - Unicast
                           type: string
                         virtualRouterIDs:
-                          description: virtualRouterIDs overrides the choice of VRRP
-                            router IDs. An address gets its own last byte where that
-                            is free.
+                          description: |-
+                            virtualRouterIDs overrides the choice of VRRP router IDs. By default an address gets its own last byte as
+                            its ID if that is free, and otherwise the highest free ID.
                           properties:
                             excluded:
-                              description: excluded are never given to this pool's
-                                addresses. An address that has one gets another.
+                              description: excluded are IDs that this pool must not
+                                use. An address that has one of them gets another
+                                ID.
                               items:
                                 description: RouterID is a VRRP virtual router ID.
                                   No two users of one network may share one.
@@ -694,7 +805,8 @@ spec:
                                     maxLength: 45
                                     type: string
                                   id:
-                                    description: id is its router ID.
+                                    description: id is the router ID that the address
+                                      gets.
                                     format: int32
                                     maximum: 255
                                     minimum: 1

@@ -231,12 +231,22 @@ spec:
                         && duration(self) >= duration('1s')
                   nodeSelector:
                     additionalProperties:
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       type: string
                     description: nodeSelector limits cleanup to the Nodes that have
                       all of these labels. The default is every Node.
                     maxProperties: 16
                     type: object
                     x-kubernetes-map-type: atomic
+                    x-kubernetes-validations:
+                    - message: each key must be a label key
+                      messageExpression: self.map(k, !k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'),
+                        '%s is not a label key; use at most 63 letters, digits, dashes,
+                        underscores and dots, with a letter or digit at each end,
+                        after an optional prefix such as example.com/'.format([strings.quote(k)]))[0]
+                      optionalOldSelf: true
+                      rule: oldSelf.hasValue() && oldSelf.value() == self || self.all(k,
+                        k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object
               paused:
                 description: paused stops node cleanup, adoption of the infrastructure,
@@ -622,11 +632,17 @@ spec:
                                 key:
                                   description: key is the label key that the selector
                                     applies to.
+                                  pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                   type: string
                                 operator:
                                   description: |-
                                     operator represents a key's relationship to a set of values.
                                     Valid operators are In, NotIn, Exists and DoesNotExist.
+                                  enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
                                   type: string
                                 values:
                                   description: |-
@@ -635,6 +651,7 @@ spec:
                                     the values array must be empty. This array is replaced during a strategic
                                     merge patch.
                                   items:
+                                    pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
@@ -642,21 +659,39 @@ spec:
                               - key
                               - operator
                               type: object
+                            maxItems: 128
                             type: array
                             x-kubernetes-list-type: atomic
                           matchLabels:
                             additionalProperties:
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                               type: string
                             description: |-
                               matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
                               map is equivalent to an element of matchExpressions, whose key field is "key", the
                               operator is "In", and the values array contains only "value". The requirements are ANDed.
+                            maxProperties: 128
                             type: object
                         type: object
                         x-kubernetes-map-type: atomic
                       maxItems: 8
                       type: array
                       x-kubernetes-list-type: atomic
+                      x-kubernetes-validations:
+                      - message: 'each key of matchLabels must be a label key: at
+                          most 63 letters, digits, dashes, underscores and dots, with
+                          a letter or digit at each end, after an optional prefix
+                          such as example.com/'
+                        optionalOldSelf: true
+                        rule: oldSelf.hasValue() && oldSelf.value() == self || self.all(s,
+                          !has(s.matchLabels) || s.matchLabels.all(k, k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')))
+                      - message: in matchExpressions, In and NotIn need values, and
+                          Exists and DoesNotExist take none
+                        optionalOldSelf: true
+                        rule: oldSelf.hasValue() && oldSelf.value() == self || self.all(s,
+                          !has(s.matchExpressions) || s.matchExpressions.all(e, (e.operator
+                          == 'In' || e.operator == 'NotIn') == (has(e.values) && size(e.values)
+                          > 0)))
                     operands:
                       description: operands are the programs to cover. A member is
                         healthy when all of them are.
@@ -735,11 +770,17 @@ spec:
                                     key:
                                       description: key is the label key that the selector
                                         applies to.
+                                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                       type: string
                                     operator:
                                       description: |-
                                         operator represents a key's relationship to a set of values.
                                         Valid operators are In, NotIn, Exists and DoesNotExist.
+                                      enum:
+                                      - In
+                                      - NotIn
+                                      - Exists
+                                      - DoesNotExist
                                       type: string
                                     values:
                                       description: |-
@@ -748,6 +789,7 @@ spec:
                                         the values array must be empty. This array is replaced during a strategic
                                         merge patch.
                                       items:
+                                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                         type: string
                                       type: array
                                       x-kubernetes-list-type: atomic
@@ -755,18 +797,37 @@ spec:
                                   - key
                                   - operator
                                   type: object
+                                maxItems: 128
                                 type: array
                                 x-kubernetes-list-type: atomic
                               matchLabels:
                                 additionalProperties:
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                   type: string
                                 description: |-
                                   matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
                                   map is equivalent to an element of matchExpressions, whose key field is "key", the
                                   operator is "In", and the values array contains only "value". The requirements are ANDed.
+                                maxProperties: 128
                                 type: object
                             type: object
                             x-kubernetes-map-type: atomic
+                            x-kubernetes-validations:
+                            - message: 'each key of matchLabels must be a label key:
+                                at most 63 letters, digits, dashes, underscores and
+                                dots, with a letter or digit at each end, after an
+                                optional prefix such as example.com/'
+                              optionalOldSelf: true
+                              rule: oldSelf.hasValue() && oldSelf.value() == self
+                                || !has(self.matchLabels) || self.matchLabels.all(k,
+                                k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                            - message: in matchExpressions, In and NotIn need values,
+                                and Exists and DoesNotExist take none
+                              optionalOldSelf: true
+                              rule: oldSelf.hasValue() && oldSelf.value() == self
+                                || !has(self.matchExpressions) || self.matchExpressions.all(e,
+                                (e.operator == 'In' || e.operator == 'NotIn') == (has(e.values)
+                                && size(e.values) > 0))
                         required:
                         - name
                         - probe
@@ -887,9 +948,9 @@ spec:
                       description: spec is the pool's.
                       properties:
                         addresses:
-                          description: addresses are IPv4 or IPv6 addresses, without
-                            a prefix length. Each takes one of the cluster's 255 router
-                            IDs.
+                          description: |-
+                            addresses are the virtual IPs. Each entry is one IPv4 or IPv6 address, not a range, CIDR or hostname.
+                            Each uses one of the cluster's 255 VRRP router IDs.
                           items:
                             maxLength: 45
                             type: string
@@ -897,10 +958,39 @@ spec:
                           minItems: 1
                           type: array
                           x-kubernetes-list-type: atomic
+                          x-kubernetes-validations:
+                          - message: each entry must be one unicast IPv4 or IPv6 address
+                            messageExpression: 'self.map(a, !(isIP(a.trim().lowerAscii().replace(''ffff'',
+                              ''fffe'')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
+                              || a.trim().startsWith(''0.'')))), ''%s %s''.format([strings.quote(a),
+                              isIP(a.trim().lowerAscii().replace(''ffff'', ''fffe''))
+                              ? "is a loopback, multicast, link-local, broadcast or
+                              unspecified address; use one from the nodes'' subnet"
+                              : a.trim() == '''' ? "is empty; give an address, or
+                              remove the entry" : a.contains(''://'') ? "is a URL;
+                              give only the IP address" : a.trim().matches(''^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
+                              *- *[0-9a-fA-F.:]+$'') ? "is a range; give each address
+                              as an entry of its own" : a.trim().matches(''[,; ]'')
+                              ? "is a list; give each address as an entry of its own"
+                              : a.contains(''/'') ? "has a prefix length; give each
+                              address by itself, not in CIDR notation" : a.contains(''%'')
+                              ? "has a zone; remove it, and name the interface in
+                              the field interface" : a.trim().matches(''(^[0-9]+[.][0-9.]+|]):[0-9]+$'')
+                              ? "has a port; give only the IP address" : a.contains(''['')
+                              ? "is in brackets; remove them" : a.trim().matches(''^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$'')
+                              ? "is a hostname; give the IP address" : a.trim().matches(''(^|[.:])0[0-9]+[.]|[.]0[0-9]+$'')
+                              ? "has a leading zero, which some programs read as octal;
+                              remove it" : "is not an IPv4 or IPv6 address, such as
+                              198.51.100.10 or 2001:db8::10"]))[0]'
+                            optionalOldSelf: true
+                            rule: oldSelf.hasValue() && oldSelf.value() == self ||
+                              self.all(a, isIP(a.trim().lowerAscii().replace('ffff',
+                              'fffe')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
+                              || a.trim().startsWith('0.'))))
                         advertIntervalMilliseconds:
                           description: |-
-                            advertIntervalMilliseconds is how often a holder says that it is alive. Failover takes about three of these.
-                            The default is 100.
+                            advertIntervalMilliseconds is how often the node that serves an address tells the others that it is alive.
+                            A failover takes about three intervals. The default is 100.
                           format: int32
                           maximum: 10000
                           minimum: 50
@@ -908,8 +998,8 @@ spec:
                           type: integer
                         controlPlaneEndpoint:
                           description: |-
-                            controlPlaneEndpoint makes the pool fit to be a GuestCluster's infrastructure. Its host is one of the addresses,
-                            and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
+                            controlPlaneEndpoint lets a GuestCluster name this pool in its infrastructureRef. Its host must be one of
+                            addresses, and its port is where the guest's API server listens on the pool's nodes. It cannot be changed later.
                           properties:
                             host:
                               description: host is the IP address or DNS name of the
@@ -928,8 +1018,9 @@ spec:
                           - port
                           type: object
                         healthcheck:
-                          description: healthcheck keeps the addresses on nodes that
-                            pass it. If none does, they stay up all the same.
+                          description: |-
+                            healthcheck is run on each node, and the addresses move to nodes that pass it. If no node passes, the addresses
+                            are still served. By default there is no check.
                           properties:
                             failureThreshold:
                               description: failureThreshold is how many failures in
@@ -939,18 +1030,21 @@ spec:
                               minimum: 1
                               type: integer
                             httpGet:
-                              description: httpGet passes on a status from 200 to
-                                399. It follows no redirect and checks no certificate.
+                              description: |-
+                                httpGet sends a request, and passes on a status from 200 to 399. It follows no redirect and checks no
+                                certificate. Set either httpGet or tcpSocket.
                               properties:
                                 host:
-                                  description: host is NodeIP by default.
+                                  description: 'host is the address to connect to:
+                                    NodeIP for the node''s own, or Loopback. The default
+                                    is NodeIP.'
                                   enum:
                                   - NodeIP
                                   - Loopback
                                   type: string
                                 path:
-                                  description: path may have a query. The default
-                                    is /healthz.
+                                  description: path is the URL's path, and may include
+                                    a query. The default is /healthz.
                                   maxLength: 1024
                                   type: string
                                 port:
@@ -960,7 +1054,8 @@ spec:
                                   minimum: 1
                                   type: integer
                                 scheme:
-                                  description: scheme is HTTPS by default.
+                                  description: scheme is HTTP or HTTPS. The default
+                                    is HTTPS.
                                   enum:
                                   - HTTP
                                   - HTTPS
@@ -977,16 +1072,18 @@ spec:
                               type: integer
                             successThreshold:
                               description: successThreshold is how many passes in
-                                a row make it healthy again. The default is 10.
+                                a row make a node healthy again. The default is 10.
                               format: int32
                               maximum: 1000
                               minimum: 1
                               type: integer
                             tcpSocket:
-                              description: tcpSocket passes if a connection opens.
+                              description: tcpSocket passes if a TCP connection opens.
                               properties:
                                 host:
-                                  description: host is NodeIP by default.
+                                  description: 'host is the address to connect to:
+                                    NodeIP for the node''s own, or Loopback. The default
+                                    is NodeIP.'
                                   enum:
                                   - NodeIP
                                   - Loopback
@@ -1012,19 +1109,30 @@ spec:
                           - message: set either httpGet or tcpSocket
                             rule: has(self.httpGet) != has(self.tcpSocket)
                         interface:
-                          description: interface carries the addresses on every node.
-                            By default each goes to the interface whose subnet contains
-                            it.
+                          description: |-
+                            interface is the name of the network interface that gets the addresses, and is the same on every node.
+                            By default each address goes to the interface whose subnet contains it.
                           pattern: ^[a-zA-Z0-9][-a-zA-Z0-9_.]{0,14}$
                           type: string
                         nodeSelector:
                           additionalProperties:
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                             type: string
-                          description: nodeSelector picks the nodes, at most 64. The
-                            default is every node.
+                          description: |-
+                            nodeSelector has the labels of the nodes that may serve the addresses. It may select at most 64 nodes.
+                            The default is every node whose taints are tolerated.
                           maxProperties: 16
                           type: object
                           x-kubernetes-map-type: atomic
+                          x-kubernetes-validations:
+                          - message: each key must be a label key
+                            messageExpression: self.map(k, !k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'),
+                              '%s is not a label key; use at most 63 letters, digits,
+                              dashes, underscores and dots, with a letter or digit
+                              at each end, after an optional prefix such as example.com/'.format([strings.quote(k)]))[0]
+                            optionalOldSelf: true
+                            rule: oldSelf.hasValue() && oldSelf.value() == self ||
+                              self.all(k, k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                         tolerations:
                           description: tolerations let the agents run on tainted nodes,
                             such as the control plane's.
@@ -1037,11 +1145,17 @@ spec:
                                 description: |-
                                   Effect indicates the taint effect to match. Empty means match all taint effects.
                                   When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                                enum:
+                                - ""
+                                - NoSchedule
+                                - PreferNoSchedule
+                                - NoExecute
                                 type: string
                               key:
                                 description: |-
                                   Key is the taint key that the toleration applies to. Empty means match all taint keys.
                                   If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                                pattern: ^(([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                 type: string
                               operator:
                                 description: |-
@@ -1050,6 +1164,10 @@ spec:
                                   Exists is equivalent to wildcard for value, so that a pod can
                                   tolerate all taints of a particular category.
                                   Lt and Gt perform numeric comparisons (requires feature gate TaintTolerationComparisonOperators).
+                                enum:
+                                - ""
+                                - Equal
+                                - Exists
                                 type: string
                               tolerationSeconds:
                                 description: |-
@@ -1063,26 +1181,29 @@ spec:
                                 description: |-
                                   Value is the taint value the toleration matches to.
                                   If the operator is Exists, the value should be empty, otherwise just a regular string.
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                 type: string
                             type: object
                           maxItems: 32
                           type: array
                           x-kubernetes-list-type: atomic
                         transport:
-                          description: transport is Multicast by default. Unicast
-                            is for networks that drop multicast.
+                          description: |-
+                            transport is how the nodes send VRRP adverts to each other. The default is Multicast. Use Unicast on a network
+                            that drops multicast.
                           enum:
                           - Multicast
                           - Unicast
                           type: string
                         virtualRouterIDs:
-                          description: virtualRouterIDs overrides the choice of VRRP
-                            router IDs. An address gets its own last byte where that
-                            is free.
+                          description: |-
+                            virtualRouterIDs overrides the choice of VRRP router IDs. By default an address gets its own last byte as
+                            its ID if that is free, and otherwise the highest free ID.
                           properties:
                             excluded:
-                              description: excluded are never given to this pool's
-                                addresses. An address that has one gets another.
+                              description: excluded are IDs that this pool must not
+                                use. An address that has one of them gets another
+                                ID.
                               items:
                                 description: RouterID is a VRRP virtual router ID.
                                   No two users of one network may share one.
@@ -1104,7 +1225,8 @@ spec:
                                     maxLength: 45
                                     type: string
                                   id:
-                                    description: id is its router ID.
+                                    description: id is the router ID that the address
+                                      gets.
                                     format: int32
                                     maximum: 255
                                     minimum: 1
@@ -1360,7 +1482,7 @@ spec:
       jsonPath: .status.addresses[0].address
       name: Address
       type: string
-    - description: The node that has the first address
+    - description: The node that serves the first address
       jsonPath: .status.addresses[0].holder
       name: Holder
       type: string
@@ -1405,12 +1527,14 @@ spec:
           metadata:
             type: object
           spec:
-            description: spec says which addresses to keep, and where. If it is refused,
-              the last good one keeps serving.
+            description: |-
+              spec says which addresses to serve, and on which nodes. If the operator refuses an edit, the Configured
+              condition says why, and the last accepted spec stays in force.
             properties:
               addresses:
-                description: addresses are IPv4 or IPv6 addresses, without a prefix
-                  length. Each takes one of the cluster's 255 router IDs.
+                description: |-
+                  addresses are the virtual IPs. Each entry is one IPv4 or IPv6 address, not a range, CIDR or hostname.
+                  Each uses one of the cluster's 255 VRRP router IDs.
                 items:
                   maxLength: 45
                   type: string
@@ -1418,10 +1542,36 @@ spec:
                 minItems: 1
                 type: array
                 x-kubernetes-list-type: atomic
+                x-kubernetes-validations:
+                - message: each entry must be one unicast IPv4 or IPv6 address
+                  messageExpression: 'self.map(a, !(isIP(a.trim().lowerAscii().replace(''ffff'',
+                    ''fffe'')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
+                    || a.trim().startsWith(''0.'')))), ''%s %s''.format([strings.quote(a),
+                    isIP(a.trim().lowerAscii().replace(''ffff'', ''fffe'')) ? "is
+                    a loopback, multicast, link-local, broadcast or unspecified address;
+                    use one from the nodes'' subnet" : a.trim() == '''' ? "is empty;
+                    give an address, or remove the entry" : a.contains(''://'') ?
+                    "is a URL; give only the IP address" : a.trim().matches(''^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
+                    *- *[0-9a-fA-F.:]+$'') ? "is a range; give each address as an
+                    entry of its own" : a.trim().matches(''[,; ]'') ? "is a list;
+                    give each address as an entry of its own" : a.contains(''/'')
+                    ? "has a prefix length; give each address by itself, not in CIDR
+                    notation" : a.contains(''%'') ? "has a zone; remove it, and name
+                    the interface in the field interface" : a.trim().matches(''(^[0-9]+[.][0-9.]+|]):[0-9]+$'')
+                    ? "has a port; give only the IP address" : a.contains(''['') ?
+                    "is in brackets; remove them" : a.trim().matches(''^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$'')
+                    ? "is a hostname; give the IP address" : a.trim().matches(''(^|[.:])0[0-9]+[.]|[.]0[0-9]+$'')
+                    ? "has a leading zero, which some programs read as octal; remove
+                    it" : "is not an IPv4 or IPv6 address, such as 198.51.100.10 or
+                    2001:db8::10"]))[0]'
+                  optionalOldSelf: true
+                  rule: oldSelf.hasValue() && oldSelf.value() == self || self.all(a,
+                    isIP(a.trim().lowerAscii().replace('ffff', 'fffe')) && !(isIP(a.trim())
+                    && (!ip(a.trim()).isGlobalUnicast() || a.trim().startsWith('0.'))))
               advertIntervalMilliseconds:
                 description: |-
-                  advertIntervalMilliseconds is how often a holder says that it is alive. Failover takes about three of these.
-                  The default is 100.
+                  advertIntervalMilliseconds is how often the node that serves an address tells the others that it is alive.
+                  A failover takes about three intervals. The default is 100.
                 format: int32
                 maximum: 10000
                 minimum: 50
@@ -1429,8 +1579,8 @@ spec:
                 type: integer
               controlPlaneEndpoint:
                 description: |-
-                  controlPlaneEndpoint makes the pool fit to be a GuestCluster's infrastructure. Its host is one of the addresses,
-                  and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
+                  controlPlaneEndpoint lets a GuestCluster name this pool in its infrastructureRef. Its host must be one of
+                  addresses, and its port is where the guest's API server listens on the pool's nodes. It cannot be changed later.
                 properties:
                   host:
                     description: host is the IP address or DNS name of the API server.
@@ -1448,8 +1598,9 @@ spec:
                 - port
                 type: object
               healthcheck:
-                description: healthcheck keeps the addresses on nodes that pass it.
-                  If none does, they stay up all the same.
+                description: |-
+                  healthcheck is run on each node, and the addresses move to nodes that pass it. If no node passes, the addresses
+                  are still served. By default there is no check.
                 properties:
                   failureThreshold:
                     description: failureThreshold is how many failures in a row make
@@ -1459,17 +1610,20 @@ spec:
                     minimum: 1
                     type: integer
                   httpGet:
-                    description: httpGet passes on a status from 200 to 399. It follows
-                      no redirect and checks no certificate.
+                    description: |-
+                      httpGet sends a request, and passes on a status from 200 to 399. It follows no redirect and checks no
+                      certificate. Set either httpGet or tcpSocket.
                     properties:
                       host:
-                        description: host is NodeIP by default.
+                        description: 'host is the address to connect to: NodeIP for
+                          the node''s own, or Loopback. The default is NodeIP.'
                         enum:
                         - NodeIP
                         - Loopback
                         type: string
                       path:
-                        description: path may have a query. The default is /healthz.
+                        description: path is the URL's path, and may include a query.
+                          The default is /healthz.
                         maxLength: 1024
                         type: string
                       port:
@@ -1479,7 +1633,7 @@ spec:
                         minimum: 1
                         type: integer
                       scheme:
-                        description: scheme is HTTPS by default.
+                        description: scheme is HTTP or HTTPS. The default is HTTPS.
                         enum:
                         - HTTP
                         - HTTPS
@@ -1496,16 +1650,17 @@ spec:
                     type: integer
                   successThreshold:
                     description: successThreshold is how many passes in a row make
-                      it healthy again. The default is 10.
+                      a node healthy again. The default is 10.
                     format: int32
                     maximum: 1000
                     minimum: 1
                     type: integer
                   tcpSocket:
-                    description: tcpSocket passes if a connection opens.
+                    description: tcpSocket passes if a TCP connection opens.
                     properties:
                       host:
-                        description: host is NodeIP by default.
+                        description: 'host is the address to connect to: NodeIP for
+                          the node''s own, or Loopback. The default is NodeIP.'
                         enum:
                         - NodeIP
                         - Loopback
@@ -1531,18 +1686,30 @@ spec:
                 - message: set either httpGet or tcpSocket
                   rule: has(self.httpGet) != has(self.tcpSocket)
               interface:
-                description: interface carries the addresses on every node. By default
-                  each goes to the interface whose subnet contains it.
+                description: |-
+                  interface is the name of the network interface that gets the addresses, and is the same on every node.
+                  By default each address goes to the interface whose subnet contains it.
                 pattern: ^[a-zA-Z0-9][-a-zA-Z0-9_.]{0,14}$
                 type: string
               nodeSelector:
                 additionalProperties:
+                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                   type: string
-                description: nodeSelector picks the nodes, at most 64. The default
-                  is every node.
+                description: |-
+                  nodeSelector has the labels of the nodes that may serve the addresses. It may select at most 64 nodes.
+                  The default is every node whose taints are tolerated.
                 maxProperties: 16
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: each key must be a label key
+                  messageExpression: self.map(k, !k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'),
+                    '%s is not a label key; use at most 63 letters, digits, dashes,
+                    underscores and dots, with a letter or digit at each end, after
+                    an optional prefix such as example.com/'.format([strings.quote(k)]))[0]
+                  optionalOldSelf: true
+                  rule: oldSelf.hasValue() && oldSelf.value() == self || self.all(k,
+                    k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
               tolerations:
                 description: tolerations let the agents run on tainted nodes, such
                   as the control plane's.
@@ -1555,11 +1722,17 @@ spec:
                       description: |-
                         Effect indicates the taint effect to match. Empty means match all taint effects.
                         When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                      enum:
+                      - ""
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
                       type: string
                     key:
                       description: |-
                         Key is the taint key that the toleration applies to. Empty means match all taint keys.
                         If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                      pattern: ^(([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       type: string
                     operator:
                       description: |-
@@ -1568,6 +1741,10 @@ spec:
                         Exists is equivalent to wildcard for value, so that a pod can
                         tolerate all taints of a particular category.
                         Lt and Gt perform numeric comparisons (requires feature gate TaintTolerationComparisonOperators).
+                      enum:
+                      - ""
+                      - Equal
+                      - Exists
                       type: string
                     tolerationSeconds:
                       description: |-
@@ -1581,25 +1758,28 @@ spec:
                       description: |-
                         Value is the taint value the toleration matches to.
                         If the operator is Exists, the value should be empty, otherwise just a regular string.
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       type: string
                   type: object
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
               transport:
-                description: transport is Multicast by default. Unicast is for networks
-                  that drop multicast.
+                description: |-
+                  transport is how the nodes send VRRP adverts to each other. The default is Multicast. Use Unicast on a network
+                  that drops multicast.
                 enum:
                 - Multicast
                 - Unicast
                 type: string
               virtualRouterIDs:
-                description: virtualRouterIDs overrides the choice of VRRP router
-                  IDs. An address gets its own last byte where that is free.
+                description: |-
+                  virtualRouterIDs overrides the choice of VRRP router IDs. By default an address gets its own last byte as
+                  its ID if that is free, and otherwise the highest free ID.
                 properties:
                   excluded:
-                    description: excluded are never given to this pool's addresses.
-                      An address that has one gets another.
+                    description: excluded are IDs that this pool must not use. An
+                      address that has one of them gets another ID.
                     items:
                       description: RouterID is a VRRP virtual router ID. No two users
                         of one network may share one.
@@ -1621,7 +1801,7 @@ spec:
                           maxLength: 45
                           type: string
                         id:
-                          description: id is its router ID.
+                          description: id is the router ID that the address gets.
                           format: int32
                           maximum: 255
                           minimum: 1
@@ -1645,27 +1825,30 @@ spec:
               rule: '!has(self.controlPlaneEndpoint) || self.controlPlaneEndpoint.host
                 in self.addresses'
           status:
-            description: status is what is being served, and by whom.
+            description: status says which addresses are being served, and by which
+              nodes.
             properties:
               addresses:
-                description: addresses are those being served.
+                description: addresses are the accepted addresses, each with the node
+                  that serves it.
                 items:
                   description: AddressStatus says where an address should be, and
                     where it is.
                   properties:
                     address:
-                      description: address is in its canonical spelling.
+                      description: address is the virtual IP, in its canonical spelling.
                       type: string
                     holder:
-                      description: holder is the node whose kernel has the address.
-                        If several have, the Conflict condition names them.
+                      description: holder is the node that serves the address now.
+                        If several do, the Conflict condition names them.
                       type: string
                     preferredNode:
-                      description: preferredNode has the address whenever it is up
-                        and healthy.
+                      description: preferredNode serves the address whenever that
+                        node is up and healthy.
                       type: string
                     standbyNode:
-                      description: standbyNode is the first to take over.
+                      description: standbyNode is the first to take over if preferredNode
+                        fails.
                       type: string
                     virtualRouterID:
                       description: virtualRouterID is the address's VRRP router ID.
@@ -1682,10 +1865,10 @@ spec:
               conditions:
                 description: |-
                   conditions are of four types.
-                  Configured: the spec is accepted, and the agents' objects match it. While it is False, the last good spec serves.
-                  Available: every address being served has a holder.
-                  Conflict: an address has several holders, or a foreign router is using one of the router IDs.
-                  Ready: the pool is Configured and Available with no Conflict, every holder passes the health check,
+                  Configured: the spec is accepted, and the agents' objects are written. If not, status.serving stays in force.
+                  Available: every accepted address is served by a node.
+                  Conflict: several nodes serve one address, or a router outside the pool uses one of its router IDs.
+                  Ready: the pool is Configured and Available with no Conflict, every serving node passes the health check,
                   and every node that is Ready and not cordoned runs the current config, so that it could take over.
                 items:
                   description: Condition contains details for one aspect of the current
@@ -1746,11 +1929,12 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               initialization:
-                description: initialization is there if the spec has a controlPlaneEndpoint.
+                description: initialization is for Cluster API, and is set only if
+                  the spec has a controlPlaneEndpoint.
                 properties:
                   provisioned:
                     description: |-
-                      provisioned is whether the address of the controlPlaneEndpoint is booked for this pool. It waits for no
+                      provisioned is true once spec.controlPlaneEndpoint.host is allocated to this pool. It does not wait for the
                       health check, since the API server's certificate must have the address first.
                     type: boolean
                 required:
@@ -1767,7 +1951,7 @@ spec:
                         or health check, if anything is.
                       type: string
                     name:
-                      description: name is the Node's.
+                      description: name is the name of the Node.
                       type: string
                     role:
                       description: |-
@@ -1790,11 +1974,13 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               serving:
-                description: serving is the last spec that was accepted.
+                description: serving is the spec in force, which is the last one that
+                  the operator accepted.
                 properties:
                   addresses:
-                    description: addresses are IPv4 or IPv6 addresses, without a prefix
-                      length. Each takes one of the cluster's 255 router IDs.
+                    description: |-
+                      addresses are the virtual IPs. Each entry is one IPv4 or IPv6 address, not a range, CIDR or hostname.
+                      Each uses one of the cluster's 255 VRRP router IDs.
                     items:
                       maxLength: 45
                       type: string
@@ -1804,8 +1990,8 @@ spec:
                     x-kubernetes-list-type: atomic
                   advertIntervalMilliseconds:
                     description: |-
-                      advertIntervalMilliseconds is how often a holder says that it is alive. Failover takes about three of these.
-                      The default is 100.
+                      advertIntervalMilliseconds is how often the node that serves an address tells the others that it is alive.
+                      A failover takes about three intervals. The default is 100.
                     format: int32
                     maximum: 10000
                     minimum: 50
@@ -1813,8 +1999,8 @@ spec:
                     type: integer
                   controlPlaneEndpoint:
                     description: |-
-                      controlPlaneEndpoint makes the pool fit to be a GuestCluster's infrastructure. Its host is one of the addresses,
-                      and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
+                      controlPlaneEndpoint lets a GuestCluster name this pool in its infrastructureRef. Its host must be one of
+                      addresses, and its port is where the guest's API server listens on the pool's nodes. It cannot be changed later.
                     properties:
                       host:
                         description: host is the IP address or DNS name of the API
@@ -1833,8 +2019,9 @@ spec:
                     - port
                     type: object
                   healthcheck:
-                    description: healthcheck keeps the addresses on nodes that pass
-                      it. If none does, they stay up all the same.
+                    description: |-
+                      healthcheck is run on each node, and the addresses move to nodes that pass it. If no node passes, the addresses
+                      are still served. By default there is no check.
                     properties:
                       failureThreshold:
                         description: failureThreshold is how many failures in a row
@@ -1844,17 +2031,20 @@ spec:
                         minimum: 1
                         type: integer
                       httpGet:
-                        description: httpGet passes on a status from 200 to 399. It
-                          follows no redirect and checks no certificate.
+                        description: |-
+                          httpGet sends a request, and passes on a status from 200 to 399. It follows no redirect and checks no
+                          certificate. Set either httpGet or tcpSocket.
                         properties:
                           host:
-                            description: host is NodeIP by default.
+                            description: 'host is the address to connect to: NodeIP
+                              for the node''s own, or Loopback. The default is NodeIP.'
                             enum:
                             - NodeIP
                             - Loopback
                             type: string
                           path:
-                            description: path may have a query. The default is /healthz.
+                            description: path is the URL's path, and may include a
+                              query. The default is /healthz.
                             maxLength: 1024
                             type: string
                           port:
@@ -1864,7 +2054,7 @@ spec:
                             minimum: 1
                             type: integer
                           scheme:
-                            description: scheme is HTTPS by default.
+                            description: scheme is HTTP or HTTPS. The default is HTTPS.
                             enum:
                             - HTTP
                             - HTTPS
@@ -1881,16 +2071,17 @@ spec:
                         type: integer
                       successThreshold:
                         description: successThreshold is how many passes in a row
-                          make it healthy again. The default is 10.
+                          make a node healthy again. The default is 10.
                         format: int32
                         maximum: 1000
                         minimum: 1
                         type: integer
                       tcpSocket:
-                        description: tcpSocket passes if a connection opens.
+                        description: tcpSocket passes if a TCP connection opens.
                         properties:
                           host:
-                            description: host is NodeIP by default.
+                            description: 'host is the address to connect to: NodeIP
+                              for the node''s own, or Loopback. The default is NodeIP.'
                             enum:
                             - NodeIP
                             - Loopback
@@ -1916,15 +2107,17 @@ spec:
                     - message: set either httpGet or tcpSocket
                       rule: has(self.httpGet) != has(self.tcpSocket)
                   interface:
-                    description: interface carries the addresses on every node. By
-                      default each goes to the interface whose subnet contains it.
+                    description: |-
+                      interface is the name of the network interface that gets the addresses, and is the same on every node.
+                      By default each address goes to the interface whose subnet contains it.
                     pattern: ^[a-zA-Z0-9][-a-zA-Z0-9_.]{0,14}$
                     type: string
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: nodeSelector picks the nodes, at most 64. The default
-                      is every node.
+                    description: |-
+                      nodeSelector has the labels of the nodes that may serve the addresses. It may select at most 64 nodes.
+                      The default is every node whose taints are tolerated.
                     maxProperties: 16
                     type: object
                     x-kubernetes-map-type: atomic
@@ -1972,19 +2165,21 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   transport:
-                    description: transport is Multicast by default. Unicast is for
-                      networks that drop multicast.
+                    description: |-
+                      transport is how the nodes send VRRP adverts to each other. The default is Multicast. Use Unicast on a network
+                      that drops multicast.
                     enum:
                     - Multicast
                     - Unicast
                     type: string
                   virtualRouterIDs:
-                    description: virtualRouterIDs overrides the choice of VRRP router
-                      IDs. An address gets its own last byte where that is free.
+                    description: |-
+                      virtualRouterIDs overrides the choice of VRRP router IDs. By default an address gets its own last byte as
+                      its ID if that is free, and otherwise the highest free ID.
                     properties:
                       excluded:
-                        description: excluded are never given to this pool's addresses.
-                          An address that has one gets another.
+                        description: excluded are IDs that this pool must not use.
+                          An address that has one of them gets another ID.
                         items:
                           description: RouterID is a VRRP virtual router ID. No two
                             users of one network may share one.
@@ -2006,7 +2201,7 @@ spec:
                               maxLength: 45
                               type: string
                             id:
-                              description: id is its router ID.
+                              description: id is the router ID that the address gets.
                               format: int32
                               maximum: 255
                               minimum: 1

@@ -169,8 +169,9 @@ func TestInvalidGuardHarmsNothing(t *testing.T) {
 	require.ErrorContains(t, in.Apply(t.Context(), strings.Replace(cluster.PlaneGuardWith(), "cluster", "other", 1)), "must be cluster")
 
 	before := in.UIDs()
-	in.apply(in.entry("server", `image: "Not An Image", nodeSelectors: [{matchExpressions: [{key: a, operator: Near}]}],`), in.entry("second", ""))
-	in.AwaitCondition("Degraded", yes, "InvalidGuard", "spec.guards[0].image", "spec.guards[0].nodeSelectors[0].matchExpressions[0].operator")
+	longKey := strings.Repeat("a", 254) + "/b" // The schema does not limit the length of a prefix.
+	in.apply(in.entry("server", `image: "Not An Image", nodeSelectors: [{matchExpressions: [{key: `+longKey+`, operator: Exists}]}],`), in.entry("second", ""))
+	in.AwaitCondition("Degraded", yes, "InvalidGuard", "spec.guards[0].image", "spec.guards[0].nodeSelectors[0].matchExpressions[0].key")
 	in.sibling("second").AwaitBudget(2, 3)
 	require.Equal(t, before, in.UIDs())
 

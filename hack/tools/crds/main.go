@@ -1,4 +1,5 @@
-// Command crds prints CRD files as the API reference ("reference"), or as one line for each field ("schema").
+// Command crds works on CRD files. It adds the validation in rules.go to them ("add-rules"), prints them as the API
+// reference ("reference"), or prints one line for each field ("schema").
 package main
 
 import (
@@ -25,12 +26,13 @@ type field struct {
 }
 
 func main() {
-	if len(os.Args) < 3 || os.Args[1] != "reference" && os.Args[1] != "schema" {
-		log.Fatal("usage: crds reference|schema FILE...")
+	if len(os.Args) < 3 || !slices.Contains([]string{"add-rules", "reference", "schema"}, os.Args[1]) {
+		log.Fatal("usage: crds add-rules|reference|schema FILE...")
 	}
 	write := writeSchema
 	if os.Args[1] == "reference" {
-		fmt.Print("# API reference\n\n`make generate` writes this page from the CRDs. `kubectl explain` shows the same text.\n")
+		fmt.Print("# API reference\n\n")
+		fmt.Print("`make generate` writes this page from the CRDs. `kubectl explain` shows the same text.\n")
 		write = writeReference
 	}
 	for _, file := range os.Args[2:] {
@@ -38,6 +40,12 @@ func main() {
 		data, err := os.ReadFile(file)
 		if err := cmp.Or(err, yaml.Unmarshal(data, &crd)); err != nil {
 			log.Fatal(err)
+		}
+		if os.Args[1] == "add-rules" {
+			if err := addRules(file, crd); err != nil {
+				log.Fatal(err)
+			}
+			continue
 		}
 		for _, version := range crd.Spec.Versions {
 			write(crd.Spec, version.Name, flatten(field{schema: *version.Schema.OpenAPIV3Schema}))
@@ -48,7 +56,8 @@ func main() {
 func flatten(f field) []field {
 	fields := []field{f}
 	for _, name := range slices.Sorted(maps.Keys(f.Properties)) {
-		fields = append(fields, flatten(field{f.Properties[name], f.path + "." + name, slices.Contains(f.Required, name)})...)
+		child := field{f.Properties[name], f.path + "." + name, slices.Contains(f.Required, name)}
+		fields = append(fields, flatten(child)...)
 	}
 	if f.Items != nil {
 		fields = append(fields, flatten(field{schema: *f.Items.Schema, path: f.path + "[]"})...)
@@ -86,14 +95,17 @@ func writeReference(crd apiextensionsv1.CustomResourceDefinitionSpec, version st
 	skipped := "none"
 	for _, f := range fields {
 		inside := strings.HasPrefix(f.path, skipped+".") || strings.HasPrefix(f.path, skipped+"[]")
-		if inside || !strings.HasPrefix(f.path, ".s") || strings.HasSuffix(f.path, "[]") || strings.HasSuffix(f.path, "{}") {
+		element := strings.HasSuffix(f.path, "[]") || strings.HasSuffix(f.path, "{}")
+		if inside || element || !strings.HasPrefix(f.path, ".s") {
 			continue
 		}
 		pointer, elsewhere := describedElsewhere[f.path]
 		if elsewhere {
 			skipped = f.path
 		}
-		fmt.Printf("| `%s` | %s | %s | %s |\n", f.path[1:], typeOf(f.schema), inline(strings.Join(limitsOf(f), "; ")), inline(f.Description+" "+pointer))
+		limits := inline(strings.Join(limitsOf(f), "; "))
+		description := inline(f.Description + " " + pointer)
+		fmt.Printf("| `%s` | %s | %s | %s |\n", f.path[1:], typeOf(f.schema), limits, description)
 	}
 }
 
@@ -123,7 +135,8 @@ func limitsOf(f field) (limits []string) {
 	if len(choices) > 0 {
 		limits = append(limits, "one of "+strings.Join(choices, ", "))
 	}
-	limits = slices.Concat(limits, bound("from %.0f", f.Minimum), bound("up to %.0f", f.Maximum), bound("at most %d items", f.MaxItems), bound("at most %d characters", f.MaxLength))
+	limits = slices.Concat(limits, bound("from %.0f", f.Minimum), bound("up to %.0f", f.Maximum),
+		bound("at most %d items", f.MaxItems), bound("at most %d characters", f.MaxLength))
 	for _, rule := range f.XValidations {
 		limits = append(limits, rule.Message)
 	}

@@ -5,6 +5,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// More validation of addresses, nodeSelector and tolerations is added to the CRDs by hack/tools/crds/rules.go.
+
 // VirtualIPPool keeps each of its addresses on one of a set of nodes, and moves it when that node fails.
 // Its agents run in the pool's namespace, which must be at the privileged Pod Security level.
 //
@@ -16,7 +18,7 @@ import (
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.spec.controlPlaneEndpoint) || has(self.spec.controlPlaneEndpoint) && self.spec.controlPlaneEndpoint == oldSelf.spec.controlPlaneEndpoint",message="spec.controlPlaneEndpoint cannot be changed or removed"
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 50 && !self.metadata.name.contains('.')",message="metadata.name must have at most 50 characters and no dot"
 // +kubebuilder:printcolumn:name=Address,type=string,JSONPath=`.status.addresses[0].address`,description="The first address"
-// +kubebuilder:printcolumn:name=Holder,type=string,JSONPath=`.status.addresses[0].holder`,description="The node that has the first address"
+// +kubebuilder:printcolumn:name=Holder,type=string,JSONPath=`.status.addresses[0].holder`,description="The node that serves the first address"
 // +kubebuilder:printcolumn:name=Available,type=string,JSONPath=`.status.conditions[?(@.type=="Available")].status`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
@@ -26,10 +28,11 @@ type VirtualIPPool struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// spec says which addresses to keep, and where. If it is refused, the last good one keeps serving.
+	// spec says which addresses to serve, and on which nodes. If the operator refuses an edit, the Configured
+	// condition says why, and the last accepted spec stays in force.
 	// +required
 	Spec VirtualIPPoolSpec `json:"spec"`
-	// status is what is being served, and by whom.
+	// status says which addresses are being served, and by which nodes.
 	Status VirtualIPPoolStatus `json:"status,omitempty"`
 }
 
@@ -44,11 +47,12 @@ const (
 	TransportUnicast   Transport = "Unicast"
 )
 
-// VirtualIPPoolSpec says which addresses to keep, and where.
+// VirtualIPPoolSpec says which addresses to serve, and on which nodes.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.controlPlaneEndpoint) || self.controlPlaneEndpoint.host in self.addresses",message="controlPlaneEndpoint.host must be one of the addresses, spelled the same"
 type VirtualIPPoolSpec struct {
-	// addresses are IPv4 or IPv6 addresses, without a prefix length. Each takes one of the cluster's 255 router IDs.
+	// addresses are the virtual IPs. Each entry is one IPv4 or IPv6 address, not a range, CIDR or hostname.
+	// Each uses one of the cluster's 255 VRRP router IDs.
 	// +required
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1
@@ -56,7 +60,8 @@ type VirtualIPPoolSpec struct {
 	// +kubebuilder:validation:items:MaxLength=45
 	Addresses []string `json:"addresses"`
 
-	// nodeSelector picks the nodes, at most 64. The default is every node.
+	// nodeSelector has the labels of the nodes that may serve the addresses. It may select at most 64 nodes.
+	// The default is every node whose taints are tolerated.
 	// +mapType=atomic
 	// +kubebuilder:validation:MaxProperties=16
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
@@ -66,28 +71,32 @@ type VirtualIPPoolSpec struct {
 	// +kubebuilder:validation:MaxItems=32
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 
-	// interface carries the addresses on every node. By default each goes to the interface whose subnet contains it.
+	// interface is the name of the network interface that gets the addresses, and is the same on every node.
+	// By default each address goes to the interface whose subnet contains it.
 	// +kubebuilder:validation:Pattern=`^[a-zA-Z0-9][-a-zA-Z0-9_.]{0,14}$`
 	Interface string `json:"interface,omitempty"`
 
-	// transport is Multicast by default. Unicast is for networks that drop multicast.
+	// transport is how the nodes send VRRP adverts to each other. The default is Multicast. Use Unicast on a network
+	// that drops multicast.
 	Transport Transport `json:"transport,omitempty"`
 
-	// advertIntervalMilliseconds is how often a holder says that it is alive. Failover takes about three of these.
-	// The default is 100.
+	// advertIntervalMilliseconds is how often the node that serves an address tells the others that it is alive.
+	// A failover takes about three intervals. The default is 100.
 	// +kubebuilder:validation:Minimum=50
 	// +kubebuilder:validation:Maximum=10000
 	// +kubebuilder:validation:MultipleOf=10
 	AdvertIntervalMilliseconds int32 `json:"advertIntervalMilliseconds,omitempty"`
 
-	// healthcheck keeps the addresses on nodes that pass it. If none does, they stay up all the same.
+	// healthcheck is run on each node, and the addresses move to nodes that pass it. If no node passes, the addresses
+	// are still served. By default there is no check.
 	Healthcheck *Healthcheck `json:"healthcheck,omitempty"`
 
-	// virtualRouterIDs overrides the choice of VRRP router IDs. An address gets its own last byte where that is free.
+	// virtualRouterIDs overrides the choice of VRRP router IDs. By default an address gets its own last byte as
+	// its ID if that is free, and otherwise the highest free ID.
 	VirtualRouterIDs *VirtualRouterIDs `json:"virtualRouterIDs,omitempty"`
 
-	// controlPlaneEndpoint makes the pool fit to be a GuestCluster's infrastructure. Its host is one of the addresses,
-	// and its port is where the guest's API server listens on the pool's nodes. Once set, it cannot be changed.
+	// controlPlaneEndpoint lets a GuestCluster name this pool in its infrastructureRef. Its host must be one of
+	// addresses, and its port is where the guest's API server listens on the pool's nodes. It cannot be changed later.
 	ControlPlaneEndpoint *APIEndpoint `json:"controlPlaneEndpoint,omitempty"`
 }
 
@@ -99,7 +108,7 @@ type RouterID int32
 
 // VirtualRouterIDs overrides the choice of router IDs.
 type VirtualRouterIDs struct {
-	// excluded are never given to this pool's addresses. An address that has one gets another.
+	// excluded are IDs that this pool must not use. An address that has one of them gets another ID.
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=255
 	Excluded []RouterID `json:"excluded,omitempty"`
@@ -117,7 +126,7 @@ type PinnedRouterID struct {
 	// +required
 	// +kubebuilder:validation:MaxLength=45
 	Address string `json:"address"`
-	// id is its router ID.
+	// id is the router ID that the address gets.
 	// +required
 	ID RouterID `json:"id"`
 }
@@ -126,9 +135,10 @@ type PinnedRouterID struct {
 //
 // +kubebuilder:validation:XValidation:rule="has(self.httpGet) != has(self.tcpSocket)",message="set either httpGet or tcpSocket"
 type Healthcheck struct {
-	// httpGet passes on a status from 200 to 399. It follows no redirect and checks no certificate.
+	// httpGet sends a request, and passes on a status from 200 to 399. It follows no redirect and checks no
+	// certificate. Set either httpGet or tcpSocket.
 	HTTPGet *HTTPGetCheck `json:"httpGet,omitempty"`
-	// tcpSocket passes if a connection opens.
+	// tcpSocket passes if a TCP connection opens.
 	TCPSocket *TCPSocketCheck `json:"tcpSocket,omitempty"`
 
 	// periodMilliseconds is the time between checks. The default is 100.
@@ -143,7 +153,7 @@ type Healthcheck struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=1000
 	FailureThreshold int32 `json:"failureThreshold,omitempty"`
-	// successThreshold is how many passes in a row make it healthy again. The default is 10.
+	// successThreshold is how many passes in a row make a node healthy again. The default is 10.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=1000
 	SuccessThreshold int32 `json:"successThreshold,omitempty"`
@@ -162,7 +172,7 @@ const (
 
 // TCPSocketCheck is a port of the agent's node.
 type TCPSocketCheck struct {
-	// host is NodeIP by default.
+	// host is the address to connect to: NodeIP for the node's own, or Loopback. The default is NodeIP.
 	Host CheckHost `json:"host,omitempty"`
 	// port is the port to connect to.
 	// +required
@@ -175,10 +185,10 @@ type TCPSocketCheck struct {
 type HTTPGetCheck struct {
 	TCPSocketCheck `json:",inline"`
 
-	// scheme is HTTPS by default.
+	// scheme is HTTP or HTTPS. The default is HTTPS.
 	// +kubebuilder:validation:Enum=HTTP;HTTPS
 	Scheme corev1.URIScheme `json:"scheme,omitempty"`
-	// path may have a query. The default is /healthz.
+	// path is the URL's path, and may include a query. The default is /healthz.
 	// +kubebuilder:validation:MaxLength=1024
 	Path string `json:"path,omitempty"`
 }

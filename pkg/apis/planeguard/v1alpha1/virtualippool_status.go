@@ -10,19 +10,19 @@ const (
 	PoolReady      = "Ready"
 )
 
-// VirtualIPPoolStatus is what is being served, and by whom. It is also the controller's only record.
+// VirtualIPPoolStatus says what is being served, and by which nodes. It is also the controller's only record.
 type VirtualIPPoolStatus struct {
 	// conditions are of four types.
-	// Configured: the spec is accepted, and the agents' objects match it. While it is False, the last good spec serves.
-	// Available: every address being served has a holder.
-	// Conflict: an address has several holders, or a foreign router is using one of the router IDs.
-	// Ready: the pool is Configured and Available with no Conflict, every holder passes the health check,
+	// Configured: the spec is accepted, and the agents' objects are written. If not, status.serving stays in force.
+	// Available: every accepted address is served by a node.
+	// Conflict: several nodes serve one address, or a router outside the pool uses one of its router IDs.
+	// Ready: the pool is Configured and Available with no Conflict, every serving node passes the health check,
 	// and every node that is Ready and not cordoned runs the current config, so that it could take over.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// addresses are those being served.
+	// addresses are the accepted addresses, each with the node that serves it.
 	// +listType=atomic
 	Addresses []AddressStatus `json:"addresses,omitempty"`
 
@@ -30,16 +30,16 @@ type VirtualIPPoolStatus struct {
 	// +listType=atomic
 	Nodes []PoolNodeStatus `json:"nodes,omitempty"`
 
-	// serving is the last spec that was accepted.
+	// serving is the spec in force, which is the last one that the operator accepted.
 	Serving *VirtualIPPoolSpec `json:"serving,omitempty"`
 
-	// initialization is there if the spec has a controlPlaneEndpoint.
+	// initialization is for Cluster API, and is set only if the spec has a controlPlaneEndpoint.
 	Initialization *Initialization `json:"initialization,omitempty"`
 }
 
 // Initialization is part of Cluster API's contract for infrastructure.
 type Initialization struct {
-	// provisioned is whether the address of the controlPlaneEndpoint is booked for this pool. It waits for no
+	// provisioned is true once spec.controlPlaneEndpoint.host is allocated to this pool. It does not wait for the
 	// health check, since the API server's certificate must have the address first.
 	// +required
 	Provisioned bool `json:"provisioned"`
@@ -47,14 +47,14 @@ type Initialization struct {
 
 // AddressStatus says where an address should be, and where it is.
 type AddressStatus struct {
-	// address is in its canonical spelling.
+	// address is the virtual IP, in its canonical spelling.
 	// +required
 	Address string `json:"address"`
-	// preferredNode has the address whenever it is up and healthy.
+	// preferredNode serves the address whenever that node is up and healthy.
 	PreferredNode string `json:"preferredNode,omitempty"`
-	// standbyNode is the first to take over.
+	// standbyNode is the first to take over if preferredNode fails.
 	StandbyNode string `json:"standbyNode,omitempty"`
-	// holder is the node whose kernel has the address. If several have, the Conflict condition names them.
+	// holder is the node that serves the address now. If several do, the Conflict condition names them.
 	Holder string `json:"holder,omitempty"`
 	// virtualRouterID is the address's VRRP router ID.
 	// +required
@@ -75,7 +75,7 @@ const (
 
 // PoolNodeStatus is a node of a pool.
 type PoolNodeStatus struct {
-	// name is the Node's.
+	// name is the name of the Node.
 	// +required
 	Name string `json:"name"`
 	// zone is the Node's topology.kubernetes.io/zone label.

@@ -1,0 +1,197 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"sigs.k8s.io/yaml"
+)
+
+// rulesByPath has the checks that no kubebuilder marker can add. A marker cannot reach the values of a map, or the
+// fields of a type from another module. The paths are those that "crds schema" prints.
+//
+// Objects that break these checks may be stored already, and must stay writable. The API server sees to that for
+// patterns, enums and limits, and addRule does for CEL.
+var rulesByPath = map[string]func(*schema){
+	"VirtualIPPool.spec":                           checkPoolSpec,
+	"PlaneGuard.spec.virtualIPPools[].spec":        checkPoolSpec,
+	"PlaneGuard.spec.guards[].nodeSelectors":       checkSelectorList,
+	"PlaneGuard.spec.guards[].operands[].selector": checkSelector,
+	"GuestCluster.spec.nodeCleanup.nodeSelector":   checkLabels,
+}
+
+// addRules rewrites a file that controller-gen has just written.
+func addRules(file string, crd apiextensionsv1.CustomResourceDefinition) error {
+	for path, check := range rulesByPath {
+		if kind, fields, _ := strings.Cut(path, "."); kind == crd.Spec.Names.Kind {
+			for _, version := range crd.Spec.Versions {
+				edit(version.Schema.OpenAPIV3Schema, fields, check)
+			}
+		}
+	}
+	// The CRD's own type would add an empty status.
+	data, err := yaml.Marshal(map[string]any{
+		"apiVersion": crd.APIVersion, "kind": crd.Kind, "metadata": crd.ObjectMeta, "spec": crd.Spec,
+	})
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(file, append([]byte("---\n"), data...), 0o600)
+}
+
+// edit changes the schema at a path such as "guards[].name". It panics if there is none.
+func edit(parent *schema, path string, change func(*schema)) {
+	step, rest, _ := strings.Cut(path, ".")
+	name, isList := strings.CutSuffix(step, "[]")
+	property, found := parent.Properties[name]
+	if !found {
+		panic("rules.go names a field that the CRD does not have: " + path)
+	}
+	target := &property
+	if isList {
+		target = property.Items.Schema
+	}
+	if rest == "" {
+		change(target)
+	} else {
+		edit(target, rest, change)
+	}
+	parent.Properties[name] = property
+}
+
+// addRule adds a CEL rule that passes any value that an update leaves as it was. The API server's own ratcheting is
+// not enough: before Kubernetes 1.33 it does not cover writes of the status. The field must not be inside an atomic
+// list, where there is no oldSelf.
+func addRule(s *schema, rule, message, messageExpression string) {
+	s.XValidations = append(s.XValidations, apiextensionsv1.ValidationRule{
+		Rule:              "oldSelf.hasValue() && oldSelf.value() == self || " + rule,
+		OptionalOldSelf:   new(true),
+		Message:           message,
+		MessageExpression: messageExpression,
+	})
+}
+
+func checkPoolSpec(spec *schema) {
+	edit(spec, "addresses", checkAddresses)
+	edit(spec, "nodeSelector", checkLabels)
+	edit(spec, "tolerations[].key", func(key *schema) { key.Pattern = "^(" + labelKey + ")?$" })
+	edit(spec, "tolerations[].value", checkLabelValue)
+	edit(spec, "tolerations[].operator", oneOf("", "Equal", "Exists"))
+	edit(spec, "tolerations[].effect", oneOf("", "NoSchedule", "PreferNoSchedule", "NoExecute"))
+}
+
+// These CEL expressions are about one address, a. Together they must accept all that protocol.ParseAddress does.
+const (
+	// isIP refuses an IPv4-mapped address, which a pool accepts. Changing a digit leaves only the syntax to check.
+	isAddress = `isIP(a.trim().lowerAscii().replace('ffff', 'fffe'))`
+	isSpecial = `isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast() || a.trim().startsWith('0.'))`
+)
+
+// addressMistakes are tried in order on an address that has been refused.
+var addressMistakes = []struct{ test, message string }{
+	{isAddress, "is a loopback, multicast, link-local, broadcast or unspecified address; use one from the nodes' subnet"},
+	{`a.trim() == ''`, "is empty; give an address, or remove the entry"},
+	{`a.contains('://')`, "is a URL; give only the IP address"},
+	{
+		`a.trim().matches('^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*) *- *[0-9a-fA-F.:]+$')`,
+		"is a range; give each address as an entry of its own",
+	},
+	{`a.trim().matches('[,; ]')`, "is a list; give each address as an entry of its own"},
+	{`a.contains('/')`, "has a prefix length; give each address by itself, not in CIDR notation"},
+	{`a.contains('%')`, "has a zone; remove it, and name the interface in the field interface"},
+	{`a.trim().matches('(^[0-9]+[.][0-9.]+|]):[0-9]+$')`, "has a port; give only the IP address"},
+	{`a.contains('[')`, "is in brackets; remove them"},
+	{
+		`a.trim().matches('^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$')`,
+		"is a hostname; give the IP address",
+	},
+	{
+		`a.trim().matches('(^|[.:])0[0-9]+[.]|[.]0[0-9]+$')`,
+		"has a leading zero, which some programs read as octal; remove it",
+	},
+}
+
+func checkAddresses(addresses *schema) {
+	valid := fmt.Sprintf("%s && !(%s)", isAddress, isSpecial)
+	var cause strings.Builder
+	for _, mistake := range addressMistakes {
+		fmt.Fprintf(&cause, "%s ? %q : ", mistake.test, mistake.message)
+	}
+	cause.WriteString(`"is not an IPv4 or IPv6 address, such as 198.51.100.10 or 2001:db8::10"`)
+	addRule(addresses, "self.all(a, "+valid+")", "each entry must be one unicast IPv4 or IPv6 address",
+		fmt.Sprintf("self.map(a, !(%s), '%%s %%s'.format([strings.quote(a), %s]))[0]", valid, &cause))
+}
+
+const (
+	dnsLabel  = `[a-z0-9]([-a-z0-9]*[a-z0-9])?`
+	labelName = `[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?`
+	labelKey  = `(` + dnsLabel + `([.]` + dnsLabel + `)*/)?` + labelName
+
+	// isLabelKey is a CEL expression about one key, k.
+	isLabelKey   = `k.matches('^` + labelKey + `$')`
+	labelKeyHint = "at most 63 letters, digits, dashes, underscores and dots, with a letter or digit at each end, " +
+		"after an optional prefix such as example.com/"
+
+	// maxSelectorTerms is there because the API server refuses a CEL rule over a map or list of unlimited size.
+	maxSelectorTerms = 128
+)
+
+// checkLabels is for a map of labels.
+func checkLabels(labels *schema) {
+	checkLabelValue(labels.AdditionalProperties.Schema)
+	addRule(labels, "self.all(k, "+isLabelKey+")", "each key must be a label key",
+		fmt.Sprintf("self.map(k, !%s, '%%s is not a label key; use %s'.format([strings.quote(k)]))[0]",
+			isLabelKey, labelKeyHint))
+}
+
+// checkLabelValue uses a pattern, because CEL over a string of unlimited length would cost too much.
+func checkLabelValue(value *schema) { value.Pattern = "^(" + labelName + ")?$" }
+
+// selectorRules are about one metav1.LabelSelector, whose name takes the place of %[1]s.
+var selectorRules = []struct{ rule, message string }{
+	{
+		"!has(%[1]s.matchLabels) || %[1]s.matchLabels.all(k, " + isLabelKey + ")",
+		"each key of matchLabels must be a label key: " + labelKeyHint,
+	},
+	{
+		"!has(%[1]s.matchExpressions) || %[1]s.matchExpressions.all(e, " +
+			"(e.operator == 'In' || e.operator == 'NotIn') == (has(e.values) && size(e.values) > 0))",
+		"in matchExpressions, In and NotIn need values, and Exists and DoesNotExist take none",
+	},
+}
+
+func checkSelector(selector *schema) {
+	checkSelectorFields(selector)
+	for _, r := range selectorRules {
+		addRule(selector, fmt.Sprintf(r.rule, "self"), r.message, "")
+	}
+}
+
+// checkSelectorList is for an atomic list of selectors, so its rules are on the list.
+func checkSelectorList(list *schema) {
+	checkSelectorFields(list.Items.Schema)
+	for _, r := range selectorRules {
+		addRule(list, "self.all(s, "+fmt.Sprintf(r.rule, "s")+")", r.message, "")
+	}
+}
+
+func checkSelectorFields(selector *schema) {
+	edit(selector, "matchLabels", func(labels *schema) {
+		labels.MaxProperties = new(int64(maxSelectorTerms))
+		checkLabelValue(labels.AdditionalProperties.Schema)
+	})
+	edit(selector, "matchExpressions", func(list *schema) { list.MaxItems = new(int64(maxSelectorTerms)) })
+	edit(selector, "matchExpressions[].key", func(key *schema) { key.Pattern = "^" + labelKey + "$" })
+	edit(selector, "matchExpressions[].operator", oneOf("In", "NotIn", "Exists", "DoesNotExist"))
+	edit(selector, "matchExpressions[].values[]", checkLabelValue)
+}
+
+func oneOf(choices ...string) func(*schema) {
+	return func(s *schema) {
+		for _, choice := range choices {
+			s.Enum = append(s.Enum, apiextensionsv1.JSON{Raw: fmt.Appendf(nil, "%q", choice)})
+		}
+	}
+}
