@@ -69,7 +69,7 @@ func (o StaticVIPOptions) config() (protocol.Config, error) {
 		if slices.Contains(peers, ip) {
 			errs = append(errs, fmt.Errorf("--address %s: is a node's own address, according to --unicast-peers", ip))
 		} else if lacksFamily(peers, ip) {
-			errs = append(errs, fmt.Errorf("--unicast-peers: has no address of the family of %s; add them", ip))
+			errs = append(errs, fmt.Errorf("--unicast-peers: needs the nodes' addresses in the IP family of %s", ip))
 		}
 	}
 	addresses, err := assignRouterIDs(ips, splitLists(o.RouterIDs))

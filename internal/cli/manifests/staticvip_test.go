@@ -39,7 +39,7 @@ func TestStaticPodNamesTheBadFlag(t *testing.T) {
 		"--advert-interval 1m0s: must be":             func(o *StaticVIPOptions) { o.AdvertInterval = time.Minute },
 		"each node checks itself":                     func(o *StaticVIPOptions) { o.Healthcheck = "https://example.com:443/" },
 		"needs a port":                                func(o *StaticVIPOptions) { o.Healthcheck = "https:///readyz" },
-		"no address of the family of 2001:db8::100":   func(o *StaticVIPOptions) { o.Peers = []string{"198.51.100.11"} },
+		"addresses in the IP family of 2001:db8::100": func(o *StaticVIPOptions) { o.Peers = []string{"198.51.100.11"} },
 		"is a node's own address":                     func(o *StaticVIPOptions) { o.Peers = o.Addresses },
 		"--name":                                      func(o *StaticVIPOptions) { o.Name = "A" },
 	} {

@@ -42,7 +42,7 @@ type agent struct {
 	addresses  *addressManager
 	keepalived keepalived
 	health     healthChecker
-	conflicts  conflictDetector
+	conflicts  *conflictDetector
 
 	// config is the last good one, and digest is empty until there is one. applied is the last that keepalived got.
 	config          protocol.Config
@@ -64,7 +64,7 @@ func newAgent(o options, addresses *addressManager) *agent {
 	return &agent{
 		options: o, updates: make(mailbox[update], 1), reports: make(mailbox[protocol.Report], 1),
 		addresses: addresses, keepalived: keepalived{program: o.program, dir: o.dir, addresses: addresses},
-		health: healthChecker{failure: "the health check has not run yet"},
+		health: healthChecker{failure: "the health check has not run yet"}, conflicts: newConflictDetector(),
 	}
 }
 
@@ -85,8 +85,20 @@ func (a *agent) run(ctx context.Context) (err error) {
 			finish(protocol.Report{RollCall: a.rollCall, Subnets: a.reported.Subnets, Problem: errorText(err)})
 		}()
 	}
-	a.resume()
-	if a.configMap == "" {
+	// An earlier agent may have left addresses behind, which its saved config names.
+	if saved := readFile(a.dir.file(lastGoodFile)); saved.err == nil {
+		a.offer(saved)
+		a.addresses.manage(a.layout.instances)
+		a.addresses.releaseAll()
+	}
+	if a.configMap != "" {
+		select {
+		case first := <-a.updates:
+			a.offer(first)
+		case <-time.After(apiHeadStart):
+		}
+	} else {
+		a.offer(readFile(a.configFile))
 		if a.digest == "" {
 			return fmt.Errorf("--config %s: %s", a.configFile, a.refusal)
 		}
@@ -95,24 +107,6 @@ func (a *agent) run(ctx context.Context) (err error) {
 	defer a.conflicts.stop()
 	defer a.keepalived.stop()
 	return a.loop(ctx)
-}
-
-// resume removes the addresses that an earlier agent has left, and picks the first config.
-func (a *agent) resume() {
-	if saved := readFile(a.dir.file(lastGoodFile)); saved.err == nil {
-		a.offer(saved)
-		a.addresses.manage(a.layout.instances)
-		a.addresses.releaseAll()
-	}
-	if a.configMap == "" {
-		a.offer(readFile(a.configFile))
-		return
-	}
-	select {
-	case first := <-a.updates:
-		a.offer(first)
-	case <-time.After(apiHeadStart):
-	}
 }
 
 func (a *agent) loop(ctx context.Context) error {
@@ -177,7 +171,9 @@ func (a *agent) apply(ctx context.Context) error {
 	listenErr := a.conflicts.ensure(a.layout.instances)
 	startable := a.conflicts.startable(a.layout.instances, a.keepalived.running, time.Now())
 	upToDate, err := a.keepalived.ensure(startable, a.health.failure == "")
-	err = errors.Join(err, a.keepalived.recentCrash())
+	if time.Since(a.keepalived.crashedAt) < crashMemory {
+		err = errors.Join(err, errors.New("keepalived has ended unexpectedly; see the agent's log"))
+	}
 	// Ending the agent stops a rollout of a broken image at its first node.
 	if err != nil && !a.addresses.everAnnounced.Load() {
 		return fmt.Errorf("keepalived cannot start: %w", err)

@@ -76,7 +76,8 @@ func (o options) validate() error {
 	require(o.nodeIP.IsValid(), "--node-ip is required")
 	require(plainPath.MatchString(string(o.dir)),
 		fmt.Sprintf("--run-dir %q must be an absolute path of letters, digits, dashes, underscores and dots", o.dir))
-	require((o.configMap == "") == (o.namespace == "") && (o.configMap == "") == (o.reportsMap == ""),
+	usesAPI := o.configMap != "" && o.namespace != "" && o.reportsMap != ""
+	require(usesAPI || o.configMap+o.namespace+o.reportsMap == "",
 		"give all of --namespace, --config-map and --reports-map, or none")
 	return errors.Join(errs...)
 }

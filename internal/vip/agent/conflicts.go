@@ -53,6 +53,10 @@ type conflictDetector struct {
 	changed [protocol.MaxAddresses + 1]time.Time
 }
 
+func newConflictDetector() *conflictDetector {
+	return &conflictDetector{sockets: map[segment]net.PacketConn{}, seen: map[protocol.Foreign]span{}}
+}
+
 type span struct{ first, last time.Time }
 
 // segment is an interface and an IP family. Each needs a socket of its own.
@@ -127,7 +131,7 @@ func (d *conflictDetector) stop() {
 	for _, socket := range d.sockets {
 		_ = socket.Close() // Nothing was written to it.
 	}
-	d.sockets = map[segment]net.PacketConn{}
+	clear(d.sockets)
 }
 
 func listen(on segment, filter []bpf.Instruction) (net.PacketConn, error) {
@@ -206,9 +210,6 @@ func (d *conflictDetector) read(socket net.PacketConn, ours []instance) {
 func (d *conflictDetector) record(router protocol.Foreign, leaving bool, now time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.seen == nil {
-		d.seen = map[protocol.Foreign]span{}
-	}
 	if known, found := d.seen[router]; leaving {
 		delete(d.seen, router)
 	} else if now.Sub(d.changed[router.RouterID]) >= 2*peerLag && (found || len(d.seen) < maxRouters) {

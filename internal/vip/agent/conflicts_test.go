@@ -38,7 +38,11 @@ func TestAdvertFilter(t *testing.T) {
 func TestHowLongAForeignRouterIsReported(t *testing.T) {
 	router, start := protocol.Foreign{RouterID: 7, Sender: ip("198.51.100.1")}, time.Now()
 	at := func(seconds int) time.Time { return start.Add(time.Duration(seconds) * time.Second) }
-	watch := func() *conflictDetector { return &conflictDetector{watching: []instance{{RouterID: 7}}} }
+	watch := func() *conflictDetector {
+		d := newConflictDetector()
+		d.watch([]instance{{RouterID: 7}}, start)
+		return d
+	}
 	t.Run("a router that we have silenced stays until it says that it is leaving", func(t *testing.T) {
 		s := watch()
 		s.record(router, false, at(0))
@@ -64,7 +68,7 @@ func TestHowLongAForeignRouterIsReported(t *testing.T) {
 }
 
 func TestAnIDIsListenedForBeforeItIsUsed(t *testing.T) {
-	var s conflictDetector
+	s := newConflictDetector()
 	start := time.Now()
 	a, b := instance{IP: ip("198.51.100.1"), RouterID: 1}, instance{IP: ip("198.51.100.2"), RouterID: 2}
 	running := []instance{a, b}

@@ -186,13 +186,6 @@ func (k *keepalived) start() error {
 	return nil
 }
 
-func (k *keepalived) recentCrash() error {
-	if time.Since(k.crashedAt) < crashMemory {
-		return errors.New("keepalived has ended unexpectedly; see the agent's log")
-	}
-	return nil
-}
-
 // stop gives keepalived time to tell its peers that it is leaving, so that the standby takes over at once.
 func (k *keepalived) stop() {
 	if k.process == nil {

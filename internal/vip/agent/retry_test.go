@@ -27,7 +27,7 @@ func enterNewNetwork(t *testing.T) {
 func TestAFailedListenForAdvertsIsTriedAgain(t *testing.T) {
 	enterNewNetwork(t)
 	instances := []instance{{IP: ip("198.51.100.7"), Interface: "late0", RouterID: 7}}
-	var detector conflictDetector
+	detector := newConflictDetector()
 	defer detector.stop()
 	require.ErrorContains(t, detector.ensure(instances), "no such device")
 
@@ -39,9 +39,9 @@ func TestAFailedListenForAdvertsIsTriedAgain(t *testing.T) {
 
 	router, err := net.Dial("ip4:112", "127.0.0.1")
 	require.NoError(t, err)
-	defer router.Close()
 	_, err = router.Write([]byte{advertVersion3, 7, 100, 1, 0, 10, 0, 0, 203, 0, 113, 7})
 	require.NoError(t, err)
+	require.NoError(t, router.Close())
 	heard := func() []protocol.Foreign { return detector.foreignRouters(time.Now().Add(peerLag)) }
 	require.Eventually(t, func() bool { return len(heard()) > 0 }, time.Minute, time.Millisecond)
 	require.Equal(t, []protocol.Foreign{{RouterID: 7, Sender: ip("127.0.0.1")}}, heard())
