@@ -29,3 +29,11 @@ func IgnoreNotFound(err error, name string) error {
 func IsStale(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 }
+
+// IgnoreStale returns nil if [IsStale], and otherwise the error. It suits a caller that the other write will wake.
+func IgnoreStale(err error) error {
+	if IsStale(err) {
+		return nil
+	}
+	return err
+}

@@ -58,3 +58,7 @@ func RequireCurrentSpec[T Object[T]](ctx context.Context, client Client[T], cach
 func SameUID(object metav1.Object) metav1.DeleteOptions {
 	return *metav1.NewPreconditionDeleteOptions(string(object.GetUID()))
 }
+
+// ListedByAnnotation is the UID of the last PlaneGuard whose spec listed a pool or a guard. Only an edit of that
+// PlaneGuard removes the object. An owner reference would also remove it when the PlaneGuard is deleted by accident.
+const ListedByAnnotation = "planeguard.dev/listed-by"
