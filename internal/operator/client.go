@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 
-	operatorapply "github.com/openshift/client-go/operator/applyconfigurations/operator/v1"
+	apply "github.com/openshift/client-go/operator/applyconfigurations/operator/v1"
 	"github.com/openshift/library-go/pkg/operator/genericoperatorclient"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,34 +17,36 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
-func newOperatorClient(config *rest.Config) (v1helpers.OperatorClient, dynamicinformer.DynamicSharedInformerFactory, error) {
-	ownsNoSpec := func(*unstructured.Unstructured, string) (*operatorapply.OperatorSpecApplyConfiguration, error) {
-		return operatorapply.OperatorSpec(), nil
+func newOperatorClient(c *rest.Config) (v1helpers.OperatorClient, dynamicinformer.DynamicSharedInformerFactory, error) {
+	ownsNoSpec := func(*unstructured.Unstructured, string) (*apply.OperatorSpecApplyConfiguration, error) {
+		return apply.OperatorSpec(), nil
 	}
-	return genericoperatorclient.NewClusterScopedOperatorClient(clock.RealClock{}, config,
-		v1alpha1.SchemeGroupVersion.WithResource("planeguards"), v1alpha1.SchemeGroupVersion.WithKind("PlaneGuard"), ownsNoSpec, ownedConditions)
+	api := v1alpha1.SchemeGroupVersion
+	return genericoperatorclient.NewClusterScopedOperatorClient(clock.RealClock{}, c,
+		api.WithResource("planeguards"), api.WithKind("PlaneGuard"), ownsNoSpec, ownedConditions)
 }
 
 // ownedConditions returns the conditions that the field manager last applied. The client needs them to keep
 // transition times, and to skip a write that would change nothing.
-func ownedConditions(object *unstructured.Unstructured, fieldManager string) (*operatorapply.OperatorStatusApplyConfiguration, error) {
+func ownedConditions(u *unstructured.Unstructured, manager string) (*apply.OperatorStatusApplyConfiguration, error) {
 	var owned fieldpath.Set
-	for _, entry := range object.GetManagedFields() {
-		if entry.Manager == fieldManager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == "status" && entry.FieldsV1 != nil {
+	for _, entry := range u.GetManagedFields() {
+		appliedStatus := entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == "status"
+		if entry.Manager == manager && appliedStatus && entry.FieldsV1 != nil {
 			if err := owned.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())); err != nil {
 				return nil, err
 			}
 		}
 	}
-	data, err := json.Marshal(object.Object["status"])
+	data, err := json.Marshal(u.Object["status"])
 	if err != nil {
 		return nil, err
 	}
-	var all operatorapply.OperatorStatusApplyConfiguration
+	var all apply.OperatorStatusApplyConfiguration
 	if err := json.Unmarshal(data, &all); err != nil {
 		return nil, err
 	}
-	status := operatorapply.OperatorStatus()
+	status := apply.OperatorStatus()
 	for _, condition := range all.Conditions {
 		if owned.Has(fieldpath.MakePathOrDie("status", "conditions", fieldpath.KeyByFields("type", *condition.Type))) {
 			status.Conditions = append(status.Conditions, condition)

@@ -1,4 +1,6 @@
-// Package operator wires the planeguard operator together.
+// Package operator is the operator's process. Every replica serves health and metrics (command.go) and stands for
+// election (election.go). The leader runs the controllers (leader.go): those of packages guardset, poolset and
+// guestcluster, the summary of their conditions (summary.go) and, on OpenShift, a ClusterOperator (openshift.go).
 package operator
 
 import (
@@ -15,8 +17,8 @@ import (
 	kubeversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/retry"
 	"k8s.io/component-base/metrics/legacyregistry"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"github.com/planeguard/planeguard/internal/operator/apifailover"
@@ -35,14 +37,19 @@ type options struct {
 // NewCommand returns the operator command.
 func NewCommand() *cobra.Command {
 	var o options
-	config := controllercmd.NewControllerCommandConfig(name, kubeversion.Info{GitVersion: version.String()}, o.run, clock.RealClock{})
+	info := kubeversion.Info{GitVersion: version.String()}
+	config := controllercmd.NewControllerCommandConfig(name, info, o.run, clock.RealClock{})
 	// controllercmd's own election cannot be given our dialer, and would lose its Lease whenever the API server
 	// in use dies. whileLeading runs library-go's election over a connection that fails over.
 	config.DisableLeaderElection = true
 	command := config.NewCommandWithContext(context.Background())
-	command.Use, command.Short, command.Args = "operator", "Run the operator", cobra.NoArgs
-	command.Flags().StringVar(&o.image, "image", "", "The default image of guard pods. In a pod it defaults to the operator's own.")
-	command.Flags().BoolVar(&o.apiFailover, "api-failover", true, "Connect straight to a healthy API server where there are several, and move when it fails.")
+	command.Use = "operator"
+	command.Short = "Run the operator"
+	command.Args = cobra.NoArgs
+	command.Flags().StringVar(&o.image, "image", "",
+		"The default image of guard pods. In a pod it defaults to the operator's own.")
+	command.Flags().BoolVar(&o.apiFailover, "api-failover", true,
+		"Connect straight to a healthy API server where there are several, and move when it fails.")
 	command.PreRunE = func(command *cobra.Command, _ []string) error {
 		return o.validate(command.Flag("namespace").Value.String())
 	}
@@ -53,7 +60,7 @@ func (o *options) validate(namespace string) error {
 	var errs []error
 	if o.image != "" {
 		if _, err := reference.ParseNormalizedNamed(o.image); err != nil {
-			errs = append(errs, fmt.Errorf("--image %q: %w", o.image, err))
+			errs = append(errs, fmt.Errorf("--image %q must be like example.com/planeguard:1: %w", o.image, err))
 		}
 	} else if os.Getenv("POD_NAME") == "" {
 		errs = append(errs, errors.New("--image is required outside a pod, or where POD_NAME is not set"))
@@ -84,14 +91,18 @@ func (o *options) run(ctx context.Context, cc *controllercmd.ControllerContext) 
 		go dialer.Run(ctx, apifailover.WatchEndpoints(ctx, kube))
 	}
 
-	l := leader{config: config, kube: kube, recorder: sharedRecorder{cc.EventRecorder}, namespace: cc.OperatorNamespace, image: o.image, metrics: &metrics.Collector{}}
+	l := leader{config: config, kube: kube, namespace: cc.OperatorNamespace, image: o.image}
+	l.recorder = sharedRecorder{cc.EventRecorder}
+	l.metrics = &metrics.Collector{}
 	legacyregistry.CustomMustRegister(l.metrics)
+	// This comes before the election, so that no replica has the Lease while it cannot start a guard.
 	if l.image == "" {
-		if l.image, err = ownImage(ctx, kube, cc.OperatorNamespace); err != nil {
-			return fmt.Errorf("finding the operator's own image, since --image is not given: %w", err)
+		l.image, err = ownImage(ctx, kube, l.namespace)
+		if err != nil {
+			return fmt.Errorf("cannot learn the image from the operator's pod; allow that, or set --image: %w", err)
 		}
 	}
-	return whileLeading(ctx, withProtobuf(config), cc.OperatorNamespace, l.run)
+	return whileLeading(ctx, withProtobuf(config), l.namespace, l.run)
 }
 
 func withProtobuf(config *rest.Config) *rest.Config {
@@ -103,7 +114,9 @@ func withProtobuf(config *rest.Config) *rest.Config {
 
 // ownImage reads the pod rather than a variable, which kustomize and kubectl set image would leave behind.
 func ownImage(ctx context.Context, kube kubernetes.Interface, namespace string) (image string, err error) {
-	err = persist(ctx, func() error {
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second) // This outlasts a change of API server.
+	defer cancel()
+	err = retry(ctx, "Cannot read the operator's own pod", func(ctx context.Context) error {
 		pod, err := kube.CoreV1().Pods(namespace).Get(ctx, os.Getenv("POD_NAME"), metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -118,9 +131,20 @@ func ownImage(ctx context.Context, kube kubernetes.Interface, namespace string) 
 	return image, err
 }
 
-// persist retries a request of the start-up for long enough to outlast a change of API server.
-func persist(ctx context.Context, request func() error) error {
-	backoff := retry.DefaultRetry
-	backoff.Steps, backoff.Duration = 40, 250*time.Millisecond
-	return retry.OnError(backoff, func(error) bool { return ctx.Err() == nil }, request)
+// retry repeats a request until it succeeds or the context ends, and returns its last error.
+func retry(ctx context.Context, failure string, request func(context.Context) error) error {
+	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
+		err := request(attempt)
+		cancel()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(pause):
+			klog.FromContext(ctx).Error(err, failure+"; trying again")
+		}
+	}
 }

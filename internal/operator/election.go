@@ -24,7 +24,7 @@ const (
 	requestTimeout = 3 * time.Second
 )
 
-// whileLeading runs lead whenever this process holds the Lease, until the context ends or lead fails.
+// whileLeading runs lead whenever this process leads, until the context ends or lead fails.
 // Losing the Lease does not end the process: with so short a deadline, every outage of the API would leave
 // the operator in a crash loop's back-off just when it is needed.
 func whileLeading(ctx context.Context, config *rest.Config, namespace string, lead func(context.Context) error) error {
@@ -41,21 +41,21 @@ func whileLeading(ctx context.Context, config *rest.Config, namespace string, le
 		return err
 	}
 	for ctx.Err() == nil {
-		if err := serveTerm(ctx, election, lead); err != nil {
+		if err := leadOnce(ctx, election, lead); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// serveTerm waits for the Lease, leads until it is lost, and returns when the controllers have stopped.
-func serveTerm(ctx context.Context, election leaderelection.LeaderElectionConfig, lead func(context.Context) error) error {
+// leadOnce waits for the Lease, leads until it is lost, and returns when the controllers have stopped.
+func leadOnce(ctx context.Context, config leaderelection.LeaderElectionConfig, lead func(context.Context) error) error {
 	elected := make(chan context.Context, 1)
-	election.Callbacks = leaderelection.LeaderCallbacks{
+	config.Callbacks = leaderelection.LeaderCallbacks{
 		OnStartedLeading: func(term context.Context) { elected <- term },
 		OnStoppedLeading: func() { klog.FromContext(ctx).Info("Not leading") },
 	}
-	elector, err := leaderelection.NewLeaderElector(election)
+	elector, err := leaderelection.NewLeaderElector(config)
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,8 @@ func serveTerm(ctx context.Context, election leaderelection.LeaderElectionConfig
 	case <-over:
 		return nil
 	case term := <-elected:
-		if err = lead(term); term.Err() != nil {
+		err := lead(term)
+		if term.Err() != nil {
 			err = nil
 		}
 		resign()

@@ -2,18 +2,18 @@ package operator
 
 import (
 	"context"
+	"net/http"
 	"slices"
 
 	configv1 "github.com/openshift/api/config/v1"
 	configclient "github.com/openshift/client-go/config/clientset/versioned"
 	configinformers "github.com/openshift/client-go/config/informers/externalversions"
-	"github.com/openshift/library-go/pkg/controller/factory"
 	"github.com/openshift/library-go/pkg/operator/events"
 	"github.com/openshift/library-go/pkg/operator/status"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
@@ -22,71 +22,83 @@ import (
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
 
-// openShift is whichever of OpenShift's APIs the cluster serves. An informer on an absent one would never
-// sync, and library-go ends the process over that.
+// openShift uses whichever of OpenShift's APIs the cluster serves.
 type openShift struct {
-	client              configclient.Interface
-	informers           configinformers.SharedInformerFactory
-	hasInfrastructure   bool
-	hasClusterOperators bool
+	client      configclient.Interface
+	operator    v1helpers.OperatorClient
+	planeGuards listers.PlaneGuardLister
+	recorder    events.Recorder
 }
 
-func discoverOpenShift(ctx context.Context, config *rest.Config) (openShift, error) {
-	client, err := configclient.NewForConfig(config)
-	if err != nil {
-		return openShift{}, err
-	}
-	var served metav1.APIResourceList
-	if err := persist(ctx, func() error {
-		err := client.Discovery().RESTClient().Get().AbsPath("/apis", configv1.GroupVersion.String()).Timeout(requestTimeout).Do(ctx).Into(&served)
-		if apierrors.IsNotFound(err) {
-			return nil
-		}
+// run gives the guards their single-node check, and keeps the ClusterOperator if there is such a kind.
+func (o openShift) run(ctx context.Context, setTopology func(conditional.Pair), related []configv1.ObjectReference) {
+	var served []metav1.APIResource
+	if err := retry(ctx, "Cannot tell whether this is OpenShift", func(ctx context.Context) (err error) {
+		served, err = discoverOpenShift(ctx, o.client.Discovery().RESTClient())
 		return err
 	}); err != nil {
-		return openShift{}, err
+		return // This replica has stopped leading.
 	}
-	has := func(resource string) bool {
-		return slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == resource })
+	serves := func(resource string) bool {
+		return slices.ContainsFunc(served, func(r metav1.APIResource) bool { return r.Name == resource })
 	}
-	return openShift{
-		client:              client,
-		informers:           configinformers.NewSharedInformerFactory(client, 0),
-		hasInfrastructure:   has("infrastructures"),
-		hasClusterOperators: has("clusteroperators"),
-	}, nil
+	informers := configinformers.NewSharedInformerFactory(o.client, 0)
+	var topology conditional.Pair
+	if serves("infrastructures") {
+		topology = conditional.UnlessSingleNode(informers.Config().V1().Infrastructures())
+	}
+	informers.Start(ctx.Done())
+	setTopology(topology)
+	if !serves("clusteroperators") {
+		return
+	}
+	clusterOperators := informers.Config().V1().ClusterOperators()
+	synced := clusterOperators.Informer().HasSynced
+	informers.Start(ctx.Done())
+	if !cache.WaitForCacheSync(ctx.Done(), synced, o.operator.Informer().HasSynced) {
+		return
+	}
+	self := configv1.ObjectReference{Group: group, Resource: "planeguards", Name: v1alpha1.PlaneGuardName}
+	versions := reportedVersion{VersionGetter: status.NewVersionGetter(), client: o.operator}
+	syncer := status.NewClusterOperatorStatusController(name, slices.Insert(related, 0, self), o.client.ConfigV1(),
+		clusterOperators, withoutSummary{o.operator}, versions, o.recorder, clock.RealClock{}).
+		WithDegradedInertia(nil) // The controllers already wait before they report a temporary fault.
+	syncer.WithRelatedObjectsFunc(o.guardObjects)
+	syncer.Run(ctx, 1)
 }
 
-// topology returns the single-node check, or nil if there is no Infrastructure API to ask.
-func (o openShift) topology() *conditional.Pair {
-	if !o.hasInfrastructure {
-		return nil
+// discoverOpenShift returns the resources of config.openshift.io/v1. The 404 for an absent API looks just like
+// a proxy's, so it counts only if the API server's own list of groups agrees.
+func discoverOpenShift(ctx context.Context, client rest.Interface) ([]metav1.APIResource, error) {
+	var resources metav1.APIResourceList
+	var code int
+	err := client.Get().AbsPath("/apis", configv1.GroupVersion.String()).Do(ctx).StatusCode(&code).Into(&resources)
+	if code != http.StatusNotFound {
+		return resources.APIResources, err
 	}
-	return new(conditional.UnlessSingleNode(o.informers.Config().V1().Infrastructures()))
+	var groups metav1.APIGroupList
+	if err := client.Get().AbsPath("/apis").Do(ctx).Into(&groups); err != nil {
+		return nil, err
+	}
+	if slices.Contains(metav1.ExtractGroupVersions(&groups), configv1.GroupVersion.String()) {
+		return nil, err
+	}
+	return nil, nil
 }
 
-func (o openShift) statusController(always []configv1.ObjectReference, client v1helpers.OperatorClient, planeGuards listers.PlaneGuardLister, recorder events.Recorder) factory.Controller {
-	fixed := append([]configv1.ObjectReference{{Group: v1alpha1.SchemeGroupVersion.Group, Resource: "planeguards", Name: v1alpha1.PlaneGuardName}}, always...)
-	syncer := status.NewClusterOperatorStatusController(name, fixed, o.client.ConfigV1(), o.informers.Config().V1().ClusterOperators(),
-		withoutSummary{client}, reportedVersion{VersionGetter: status.NewVersionGetter(), client: client}, recorder, clock.RealClock{}).
-		// The controllers already wait out whatever may pass by itself.
-		WithDegradedInertia(nil)
-	syncer.WithRelatedObjectsFunc(func() (bool, []configv1.ObjectReference) {
-		planeGuard, err := planeGuards.Get(v1alpha1.PlaneGuardName)
-		if err != nil {
-			return false, nil
-		}
-		var related []configv1.ObjectReference
-		for _, entry := range planeGuard.Status.Guards {
-			for _, object := range (guard.Config{Name: entry.Name, Namespace: entry.Namespace}).RelatedObjects() {
-				if !slices.Contains(related, object) {
-					related = append(related, object)
-				}
+func (o openShift) guardObjects() (known bool, related []configv1.ObjectReference) {
+	planeGuard, err := o.planeGuards.Get(v1alpha1.PlaneGuardName)
+	if err != nil {
+		return false, nil
+	}
+	for _, entry := range planeGuard.Status.Guards {
+		for _, object := range (guard.Config{Name: entry.Name, Namespace: entry.Namespace}).RelatedObjects() {
+			if !slices.Contains(related, object) {
+				related = append(related, object)
 			}
 		}
-		return true, related
-	})
-	return syncer
+	}
+	return true, related
 }
 
 // reportedVersion gives the version in the PlaneGuard's status, which stays the old one until a rollout ends.

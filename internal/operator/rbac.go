@@ -8,11 +8,13 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
+var group = v1alpha1.SchemeGroupVersion.Group
+
 // ClusterRules returns the cluster-wide rights that this package needs.
 func ClusterRules() []rbacv1.PolicyRule {
 	return append([]rbacv1.PolicyRule{
-		kube.Rule(v1alpha1.SchemeGroupVersion.Group, "planeguards", "list", "watch"),
-		kube.Rule(v1alpha1.SchemeGroupVersion.Group, "planeguards/status", "patch"),
+		kube.Rule(group, "planeguards", "list", "watch"),
+		kube.Rule(group, "planeguards/status", "patch"),
 		kube.Rule(configv1.GroupName, "infrastructures", "list", "watch"),
 		kube.Rule(configv1.GroupName, "clusteroperators", "list", "watch", "create"),
 		kube.NamedRule(configv1.GroupName, "clusteroperators", name, "delete"),

@@ -6,13 +6,14 @@ import (
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
-	"github.com/openshift/library-go/pkg/controller/factory"
 	"github.com/openshift/library-go/pkg/operator/events"
 	"github.com/openshift/library-go/pkg/operator/status"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
 // summaryTypes each sum up the conditions whose types end in them. The status is the healthy one.
@@ -26,27 +27,29 @@ var summaryTypes = []operatorv1.OperatorCondition{
 }
 
 // newSummaryController puts on the PlaneGuard what a ClusterOperator would show, for clusters that have none.
-func newSummaryController(client v1helpers.OperatorClient, recorder events.Recorder) factory.Controller {
-	const controllerName = "Summary"
-	sync := func(ctx context.Context, _ factory.SyncContext) error {
+func newSummaryController(client v1helpers.OperatorClient, recorder events.Recorder) *controller.Loop {
+	const loop = "Summary"
+	sync := func(ctx context.Context, _ string) (time.Duration, error) {
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
 		spec, details, _, err := withoutSummary{client}.GetOperatorState()
-		if apierrors.IsNotFound(err) {
-			return nil
-		} else if err != nil {
-			return err
+		if err != nil {
+			return 0, kube.IgnoreNotFound(err, v1alpha1.PlaneGuardName)
 		}
-		summary := summarise(spec.ManagementState, details.Conditions)
-		return conditions.Apply(ctx, client, factory.ControllerFieldManager(controllerName, "reportStatus"), summary)
+		summary := summarize(spec.ManagementState, details.Conditions)
+		return 0, conditions.Apply(ctx, client, conditions.FieldManager(loop), summary)
 	}
-	return factory.New().WithInformers(client.Informer()).ResyncEvery(time.Minute).WithSync(sync).ToController(controllerName, recorder)
+	triggers := controller.Triggers{{Informer: client.Informer()}}
+	return controller.NewLoop(controller.Options{Name: loop, Recorder: recorder, Triggers: triggers, Sync: sync})
 }
 
-func summarise(state operatorv1.ManagementState, details []operatorv1.OperatorCondition) []operatorv1.OperatorCondition {
+func summarize(state operatorv1.ManagementState, all []operatorv1.OperatorCondition) []operatorv1.OperatorCondition {
 	var summary []operatorv1.OperatorCondition
 	for _, healthy := range summaryTypes {
-		union := status.UnionCondition(healthy.Type, healthy.Status, nil, details...)
+		union := status.UnionCondition(healthy.Type, healthy.Status, nil, all...)
 		if state == operatorv1.Unmanaged {
-			union = operatorv1.OperatorCondition{Type: healthy.Type, Status: operatorv1.ConditionUnknown, Reason: "Unmanaged", Message: "managementState is Unmanaged"}
+			union = conditions.New(healthy.Type, false, "Unmanaged", "managementState is Unmanaged")
+			union.Status = operatorv1.ConditionUnknown
 		} else if union.Status == healthy.Status {
 			union.Message = "All is well"
 		}

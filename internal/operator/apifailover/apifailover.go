@@ -10,17 +10,26 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
+	discoveryv1 "k8s.io/api/discovery/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 	"k8s.io/klog/v2"
+
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/kube/probe"
 )
 
 const (
@@ -46,8 +55,8 @@ type Dialer struct {
 
 // endpoint is one API server, with a connection of its own for checks.
 type endpoint struct {
-	address string
-	client  *http.Client
+	address   string
+	transport *http.Transport
 }
 
 // New returns a Dialer for the server of config. It dials the configured address until Run finds better.
@@ -98,12 +107,14 @@ func (d *Dialer) Run(ctx context.Context, addresses func() []string) {
 	for {
 		pause := checkPeriod
 		current, candidates := d.current.Load(), addresses()
-		switch {
-		case current == nil && len(candidates) < 2: // There is nowhere to move to.
+		// With one API server there is nowhere to move to.
+		working := current == nil && len(candidates) < 2 || current != nil && d.ready(ctx, current)
+		if !working {
+			working = d.move(ctx, current, candidates)
+		}
+		if working {
 			lastAnswer = time.Now()
-		case current != nil && d.ready(ctx, current), d.move(ctx, current, candidates):
-			lastAnswer = time.Now()
-		case time.Since(lastAnswer) > giveUpAfter:
+		} else if time.Since(lastAnswer) > giveUpAfter {
 			d.use(ctx, nil)
 			pause = giveUpAfter
 		}
@@ -119,12 +130,13 @@ func (d *Dialer) Run(ctx context.Context, addresses func() []string) {
 func (d *Dialer) move(ctx context.Context, from *endpoint, addresses []string) bool {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	addresses = slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return from != nil && address == from.address })
+	inUse := func(address string) bool { return from != nil && address == from.address }
+	addresses = slices.DeleteFunc(slices.Clone(addresses), inUse)
 	answers := make(chan string, len(addresses))
 	for _, address := range addresses {
 		go func() {
 			candidate := d.endpoint(address)
-			defer candidate.client.CloseIdleConnections()
+			defer candidate.transport.CloseIdleConnections()
 			if d.ready(ctx, candidate) {
 				answers <- address
 			} else {
@@ -148,7 +160,7 @@ func (d *Dialer) use(ctx context.Context, next *endpoint) {
 		return
 	}
 	if previous != nil {
-		previous.client.CloseIdleConnections()
+		previous.transport.CloseIdleConnections()
 	}
 	d.connections.CloseAll()
 	address := d.configured
@@ -159,26 +171,44 @@ func (d *Dialer) use(ctx context.Context, next *endpoint) {
 }
 
 func (d *Dialer) endpoint(address string) *endpoint {
-	return &endpoint{address: address, client: &http.Client{
-		Timeout: checkTimeout,
-		Transport: &http.Transport{
-			TLSClientConfig: d.tlsConfig,
-			DialContext:     func(ctx context.Context, network, _ string) (net.Conn, error) { return dial(ctx, network, address) },
-		},
+	return &endpoint{address: address, transport: &http.Transport{
+		TLSClientConfig: d.tlsConfig,
+		DialContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, "tcp", address) },
 	}}
 }
 
 // ready sends no credentials, so a server that refuses anonymous requests passes by answering at all.
 func (d *Dialer) ready(ctx context.Context, server *endpoint) bool {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, d.readyz, nil)
-	if err != nil {
-		return false
+	code := probe.HTTPGet(ctx, server.transport, d.readyz, checkTimeout).StatusCode
+	return code != 0 && code < http.StatusInternalServerError
+}
+
+// Rules returns the rights that WatchEndpoints needs in the default namespace.
+func Rules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{kube.Rule(discoveryv1.GroupName, "endpointslices", "list", "watch")}
+}
+
+// WatchEndpoints returns a function that gives the addresses of the API servers as last seen.
+func WatchEndpoints(ctx context.Context, client kubernetes.Interface) func() []string {
+	factory := informers.NewSharedInformerFactoryWithOptions(client, 0,
+		informers.WithNamespace(metav1.NamespaceDefault),
+		informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = "metadata.name=kubernetes" }))
+	lister := factory.Discovery().V1().EndpointSlices().Lister()
+	factory.Start(ctx.Done())
+	return func() []string {
+		all, _ := lister.List(labels.Everything()) // A cache cannot fail to list.
+		var addresses []string
+		for _, slice := range all {
+			if len(slice.Ports) == 0 || slice.Ports[0].Port == nil {
+				continue
+			}
+			port := strconv.Itoa(int(*slice.Ports[0].Port))
+			for _, endpoint := range slice.Endpoints {
+				for _, address := range endpoint.Addresses {
+					addresses = append(addresses, net.JoinHostPort(address, port))
+				}
+			}
+		}
+		return addresses
 	}
-	response, err := server.client.Do(request)
-	if err != nil {
-		return false
-	}
-	defer response.Body.Close()
-	_, err = io.Copy(io.Discard, response.Body)
-	return err == nil && response.StatusCode < http.StatusInternalServerError
 }

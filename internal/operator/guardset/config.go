@@ -27,7 +27,8 @@ func ConfigOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guar
 		}
 		parsed, err := metav1.LabelSelectorAsSelector(from)
 		if err != nil {
-			errs = append(errs, metav1validation.ValidateLabelSelector(from, metav1validation.LabelSelectorValidationOptions{}, path)...)
+			var strict metav1validation.LabelSelectorValidationOptions
+			errs = append(errs, metav1validation.ValidateLabelSelector(from, strict, path)...)
 			return ManagedLabels.AsSelector() // Any valid one, so that the fault is not reported twice.
 		}
 		return parsed
@@ -52,7 +53,8 @@ func ConfigOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guar
 		config.ImagePullSecrets = append(config.ImagePullSecrets, secret.Name)
 	}
 	for i := range entry.NodeSelectors {
-		config.NodeSelectors = append(config.NodeSelectors, selector(&entry.NodeSelectors[i], path.Child("nodeSelectors").Index(i)))
+		parsed := selector(&entry.NodeSelectors[i], path.Child("nodeSelectors").Index(i))
+		config.NodeSelectors = append(config.NodeSelectors, parsed)
 	}
 	for i, operand := range entry.Operands {
 		config.Operands = append(config.Operands, guard.Operand{

@@ -1,108 +1,172 @@
 package guardset
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
 
-// saveStatus writes everything but the conditions. It is an update, so a roster from a stale cache is refused.
-func (c *reconciler) saveStatus(ctx context.Context, planeGuard *v1alpha1.PlaneGuard, w world) (*v1alpha1.PlaneGuard, error) {
-	updated := planeGuard.DeepCopy()
-	updated.Status.ObservedGeneration = planeGuard.Generation
-	updated.Status.Guards = nil
-	for _, entry := range w.roster {
-		updated.Status.Guards = append(updated.Status.Guards, withMembers(entry, c.statusOf(identityOf(entry))))
-	}
-	rollingOut := slices.ContainsFunc(w.wanted, func(id identity) bool {
-		status := c.statusOf(id)
-		return status == nil || !status.UpToDate
-	})
-	if !rollingOut && c.deps.OthersUpToDate() && w.management != operatorv1.Unmanaged {
-		updated.Status.Version = c.deps.Version
-	}
-	if equality.Semantic.DeepEqual(updated.Status, planeGuard.Status) {
-		return planeGuard, nil
-	}
-	return c.deps.Client.PlaneguardV1alpha1().PlaneGuards().UpdateStatus(ctx, updated, metav1.UpdateOptions{})
-}
-
-func withMembers(entry v1alpha1.GuardStatus, status *guard.Status) v1alpha1.GuardStatus {
-	if status != nil && status.Active {
-		entry.MinAvailable = new(status.MinAvailable)
-		for _, member := range status.Members {
-			entry.Members = append(entry.Members, v1alpha1.MemberStatus(member))
-		}
-	}
-	return entry
-}
-
 const (
-	// startLimit is how long a guard's caches may take to sync.
-	startLimit = 20 * time.Second
-	// removalLimit is how long a removal may keep failing.
-	removalLimit = 20 * time.Second
-	// settleTime outlasts the lag between two caches, in which a removed guard looks unclaimed.
-	settleTime = 2 * time.Second
+	// failureGrace is how long a start or a removal may keep failing. It outlasts a change of API server.
+	failureGrace = 20 * time.Second
+	// cacheGrace outlasts the lag between two caches, in which they can show a state that never was.
+	cacheGrace = 2 * time.Second
+
+	reasonNotStarting = "GuardNotStarting"
+	reasonDeadlocked  = "DrainsDeadlocked"
 )
 
-// conditions reports what no single guard can.
-func (c *reconciler) conditions(w world, clock *controller.Pass) []operatorv1.OperatorCondition {
-	var degraded, progressing, unprotected conditions.Notes
-	for _, fault := range w.invalid {
-		degraded.Add("InvalidGuard", fault.Error())
-	}
-	for _, id := range w.unclaimed {
-		if clock.Lasted("unclaimed/"+id.String(), settleTime) {
-			degraded.Add("UnclaimedGuard", fmt.Sprintf("Guard %s is left from a deleted PlaneGuard and still limits drains; "+
-				"add it to spec.guards again, and then remove the entry if it is not wanted", id))
-		}
-	}
-	statuses := map[string]guard.Status{}
-	for _, id := range w.wanted {
-		if status := c.statusOf(id); status != nil {
-			statuses[id.name] = *status
+// report is this controller's part of the PlaneGuard's status.
+type report struct {
+	guards []v1alpha1.GuardStatus
+	// version is "" while the published one has to stay, and conditions is nil while those have to.
+	version    string
+	conditions []operatorv1.OperatorCondition
+	// removed are the guards whose own conditions are to be taken off.
+	removed []guardID
+}
+
+// summarize works out the report and the next memory from what apply has done. It changes none of its inputs.
+func summarize(s snapshot, m memory, removals map[guardID]error, now time.Time) (report, memory) {
+	var r report
+	listed := m.listed
+	m.listed = nil
+	for _, entry := range listed {
+		if err, tried := removals[idOf(entry)]; tried && err == nil {
+			m.removed = append(slices.Clip(m.removed), idOf(entry))
 			continue
 		}
-		runner := c.runners[id]
-		stuck := runner != nil && clock.Lasted("starting/"+id.String(), startLimit)
-		if stuck {
-			degraded.Add("GuardNotStarting", fmt.Sprintf("Guard %s cannot read its namespace; check that the operator has rights there", id))
+		m.listed = append(m.listed, entry)
+		if status := s.running[idOf(entry)].status; status != nil && status.Active {
+			entry.MinAvailable = new(status.MinAvailable)
+			for _, member := range status.Members {
+				entry.Members = append(entry.Members, v1alpha1.MemberStatus(member))
+			}
 		}
-		// A change of leader, as in any drain of its node, is no news.
-		if runner == nil || stuck || !runner.resumed {
-			unprotected.Add("GuardNotRunning", fmt.Sprintf("Guard %s is not running", id))
-		}
-		if runner != nil && !runner.resumed {
-			progressing.Add("GuardStarting", fmt.Sprintf("Guard %s is starting", id))
+		r.guards = append(r.guards, entry)
+	}
+	for _, id := range m.removed {
+		// A guard that has only moved to another namespace keeps its conditions.
+		if !slices.ContainsFunc(s.wanted, func(other guardID) bool { return other.Name == id.Name }) {
+			r.removed = append(r.removed, id)
 		}
 	}
-	if len(w.wanted) == 0 && w.management == operatorv1.Removed {
-		unprotected.Add("Removed", "managementState is Removed")
-	} else if len(w.wanted) == 0 {
-		unprotected.Add("NoGuards", "spec.guards is empty")
+	rollingOut := slices.ContainsFunc(s.wanted, func(id guardID) bool {
+		return s.running[id].status == nil || !s.running[id].status.UpToDate
+	})
+	if !rollingOut && !s.is(operatorv1.Unmanaged) {
+		r.version = s.version
 	}
-	for _, entry := range w.roster[len(w.wanted):] {
-		id := identityOf(entry)
-		if err := w.removalErrors[id]; err != nil && clock.Lasted("removing/"+id.String(), removalLimit) {
-			degraded.Add("RemovalFailing", fmt.Sprintf("Guard %s cannot be removed: %v", id, err))
-		} else if len(entry.Successors) > 0 {
-			progressing.Add("AwaitingSuccessor", fmt.Sprintf("Guard %s stays until %s is Ready", id, message.List(entry.Successors)))
+	r.conditions, m = conditionsOf(s, m, removals, now)
+	return r, m
+}
+
+// fault sets Degraded once it has lasted for the grace. The key names its timer.
+type fault struct {
+	conditions.Finding
+	key   string
+	grace time.Duration
+}
+
+func findFaults(s snapshot, m memory, removals map[guardID]error) []fault {
+	var faults []fault
+	add := func(reason conditions.Reason, subject string, grace time.Duration, format string) {
+		faults = append(faults, fault{conditions.Found(reason, format, subject), string(reason) + subject, grace})
+	}
+	for _, err := range s.invalid {
+		add("InvalidGuard", err.Error(), 0, "%s; correct this entry of the PlaneGuard, which is not applied")
+	}
+	for id := range s.budgets {
+		if !lists(m.listed, id) {
+			add("UnclaimedGuard", id.String(), cacheGrace, "Guard %s is left from a deleted PlaneGuard and still "+
+				"limits drains; add it to spec.guards again, and then remove the entry if it is not wanted")
 		}
 	}
-	if nodes := deadlocked(statuses); len(nodes) > 0 && clock.Lasted("deadlock", settleTime) {
-		degraded.Add("DrainsDeadlocked", fmt.Sprintf("The drains of %s each hold a budget that the other needs; uncordon all but one", message.List(nodes)))
+	var statuses []guard.Status
+	for _, id := range s.wanted {
+		if state, started := s.running[id]; state.status != nil {
+			statuses = append(statuses, *state.status)
+		} else if started {
+			add(reasonNotStarting, id.String(), failureGrace,
+				"Guard %s cannot read its namespace; check that the operator has rights there")
+		}
+	}
+	for id, err := range removals {
+		if err != nil {
+			found := conditions.Found("RemovalFailing", "Guard %s cannot be removed until this is mended: %v", id, err)
+			faults = append(faults, fault{found, id.String(), failureGrace})
+		}
+	}
+	if nodes := deadlocked(statuses); len(nodes) > 0 {
+		add(reasonDeadlocked, message.List(nodes), cacheGrace,
+			"The drains of %s have each used up a budget that the other needs; uncordon all but one")
+	}
+	if s.topology == nil {
+		add("TopologyUnknown", "config.openshift.io/v1", failureGrace, "No new guard is created, because the API "+
+			"server does not say whether it serves %s; see the operator's log and kubectl get apiservices")
+	}
+	return faults
+}
+
+// conditionsOf reports what no single guard can.
+func conditionsOf(
+	s snapshot, m memory, removals map[guardID]error, now time.Time,
+) ([]operatorv1.OperatorCondition, memory) {
+	// A new leader does not wait again for a fault that the last one has reported.
+	var inherited conditions.Reason
+	if !m.reported {
+		last := controller.Management{Reported: s.planeGuard.Status.Conditions}
+		inherited = last.ReasonIf(controllerName+"Degraded", operatorv1.ConditionTrue)
+	}
+	faults, waits := findFaults(s, m, removals), controller.Waits{}
+	for _, f := range faults {
+		waits[f.key] = f.grace
+		if f.Reason == inherited {
+			waits[f.key] = 0
+		}
+	}
+	m.timers = m.timers.Advance(now, waits)
+
+	var degraded, progressing, unprotected conditions.Findings
+	for _, f := range faults {
+		if m.timers.Expired(f.key) {
+			degraded = append(degraded, f.Finding)
+		} else if f.Reason == reasonNotStarting && inherited == reasonDeadlocked {
+			return nil, m // Only the guards can tell whether the deadlock is over.
+		}
+	}
+	m.reported = true
+	for _, id := range s.wanted {
+		state, started := s.running[id]
+		// A change of leader, as in any drain of its node, is not worth reporting.
+		if state.status == nil && (!state.resumed || m.timers.Expired(reasonNotStarting+id.String())) {
+			unprotected.Add("GuardNotRunning", "Guard %s is not running; if this lasts, see GuardsDegraded", id)
+		}
+		if state.status == nil && started && !state.resumed {
+			progressing.Add("GuardStarting", "Guard %s is starting", id)
+		}
+	}
+	if s.is(operatorv1.Removed) {
+		unprotected.Add("Removed", "Nothing is guarded, because managementState is Removed")
+	} else if len(s.wanted) == 0 {
+		unprotected.Add("NoGuards", "Nothing is guarded, because spec.guards is empty; add a guard there")
+	}
+	for _, entry := range m.listed {
+		if len(entry.Successors) > 0 && !m.timers.Expired(idOf(entry).String()) {
+			successors := message.List(entry.Successors)
+			progressing.Add("AwaitingSuccessor", "Guard %s stays until %s is Ready", idOf(entry), successors)
+		}
 	}
 	return []operatorv1.OperatorCondition{
 		conditions.New(controllerName+"Available", true, conditions.AsExpected, "The operator is running"),
@@ -110,16 +174,17 @@ func (c *reconciler) conditions(w world, clock *controller.Pass) []operatorv1.Op
 		progressing.Condition(controllerName+"Progressing", false, "No guard is starting or leaving"),
 		unprotected.Condition(controllerName+"Protected", true, "Every guard is running"),
 		degraded.Condition(controllerName+"Upgradeable", true, "spec.guards is in force"),
-	}
+	}, m
 }
 
 // deadlocked returns the cordoned nodes that wait for each other, each having won a different guard's budget.
-func deadlocked(statuses map[string]guard.Status) []string {
+func deadlocked(statuses []guard.Status) []string {
 	waitsFor := map[[2]string]bool{}
 	for _, status := range statuses {
 		for _, waiting := range status.Members {
 			for _, drained := range status.Members {
-				if waiting.Cordoned && waiting.Guarded && !waiting.MayDisrupt && drained.Cordoned && !drained.Guarded {
+				refused := waiting.Cordoned && waiting.Guarded && !waiting.MayDisrupt
+				if refused && drained.Cordoned && !drained.Guarded {
 					waitsFor[[2]string{waiting.Node, drained.Node}] = true
 				}
 			}
@@ -132,4 +197,26 @@ func deadlocked(statuses map[string]guard.Status) []string {
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(nodes)))
+}
+
+// writeStatus runs on the reporter's worker.
+func (c *Controller) writeStatus(ctx context.Context, planeGuard *v1alpha1.PlaneGuard, r report) error {
+	// A guard stays in status.guards until its conditions are gone, so that the next leader would finish the job.
+	for _, id := range r.removed {
+		if err := guard.RemoveConditions(ctx, c.deps.Operator, id.Name); err != nil {
+			return err
+		}
+	}
+	client := c.deps.Client.PlaneguardV1alpha1().PlaneGuards()
+	_, err := kube.UpdateStatus(ctx, client, planeGuard, func(updated *v1alpha1.PlaneGuard) {
+		updated.Status.ObservedGeneration = updated.Generation
+		updated.Status.Guards = r.guards
+		updated.Status.Version = cmp.Or(r.version, updated.Status.Version)
+	})
+	// After a conflict the cache is behind, and its catching up brings a newer report.
+	if kube.IsStale(err) || r.conditions == nil {
+		return kube.IgnoreStale(err)
+	}
+	fieldManager := conditions.FieldManager(controllerName)
+	return errors.Join(err, conditions.Apply(ctx, c.deps.Operator, fieldManager, r.conditions))
 }

@@ -1,6 +1,6 @@
 // Package metrics turns the status of the operator's resources into Prometheus metrics.
 //
-// It reads caches at each scrape, so a series ends with its object, and no label holds anything but a name or an enum.
+// It reads caches at each scrape, so a series ends with its object. Every label is a name or an enum.
 package metrics
 
 import (
@@ -27,19 +27,19 @@ var (
 
 	minAvailable   = gauge("guard_min_available", "The budget's minimum.", "guard")
 	budgetOpen     = gauge("guard_budget_open", "Whether a healthy member can be drained.", "guard")
-	memberGuarded  = gauge("guard_member_guarded", "Whether a drain of the member has to ask the budget.", "guard", "node")
+	memberGuarded  = gauge("guard_member_guarded", "Whether the budget limits the member's drain.", "guard", "node")
 	memberHealthy  = gauge("guard_member_healthy", "Whether the member counts towards the budget.", "guard", "node")
 	memberCordoned = gauge("guard_member_cordoned", "Whether the member is unschedulable.", "guard", "node")
 
-	addressHeld      = gauge("vip_address_held", "Whether a node has the address.", "pool", "address")
-	addressPreferred = gauge("vip_address_on_preferred_node", "Whether its preferred node has the address.", "pool", "address")
+	addressServed    = gauge("vip_address_held", "Whether a node serves the address.", "pool", "address")
+	addressPreferred = gauge("vip_address_on_preferred_node", "Whether it is on its preferred node.", "pool", "address")
 	poolReady        = gauge("vip_pool_ready", "Whether the pool is Ready.", "pool")
-	poolConflict     = gauge("vip_pool_conflict", "Whether an address has several holders, or a foreign router uses one of the IDs.", "pool")
+	poolConflict     = gauge("vip_pool_conflict", "Whether the pool's Conflict condition is True.", "pool")
 
 	guestPhase     = gauge("guest_phase", "One, for the guest's phase.", "guest", "phase")
-	guestReachable = gauge("guest_reachable", "Whether the guest answers. One that is paused, being deleted or has no kubeconfig is left out.", "guest")
+	guestReachable = gauge("guest_reachable", "Whether the guest answers, if it is expected to.", "guest")
 	guestNodes     = gauge("guest_cleanup_nodes", "The guest's Nodes that are not Ready.", "guest")
-	guestBlocked   = gauge("guest_cleanup_blocked", "Whether a Node that may be dead is held back, other than by a dry run or its own opt-out.", "guest")
+	guestBlocked   = gauge("guest_cleanup_blocked", "Whether a possibly dead Node's deletion is blocked.", "guest")
 )
 
 func gauge(name, help string, labels ...string) *metrics.Desc {
@@ -51,10 +51,11 @@ func ScraperRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{{NonResourceURLs: []string{"/metrics"}, Verbs: []string{"get"}}}
 }
 
-// Collector is registered once, and outlasts the leader's terms.
+// Collector is registered once, and outlasts each time that this replica leads.
 type Collector struct {
 	metrics.BaseStableCollector
-	term atomic.Pointer[caches]
+	// leading is nil on a standby.
+	leading atomic.Pointer[caches]
 }
 
 type caches struct {
@@ -64,16 +65,16 @@ type caches struct {
 }
 
 // Lead reports from the informers, which the caller then starts, until resign is called.
-func (c *Collector) Lead(from informers.Interface) (resign func()) {
-	c.term.Store(&caches{from.PlaneGuards().Lister(), from.VirtualIPPools().Lister(), from.GuestClusters().Lister()})
-	return func() { c.term.Store(nil) }
+func (c *Collector) Lead(of informers.Interface) (resign func()) {
+	c.leading.Store(&caches{of.PlaneGuards().Lister(), of.VirtualIPPools().Lister(), of.GuestClusters().Lister()})
+	return func() { c.leading.Store(nil) }
 }
 
 // DescribeWithStability is part of metrics.StableCollector.
 func (*Collector) DescribeWithStability(out chan<- *metrics.Desc) {
 	for _, desc := range []*metrics.Desc{
 		leader, degraded, minAvailable, budgetOpen, memberGuarded, memberHealthy, memberCordoned,
-		addressHeld, addressPreferred, poolReady, poolConflict, guestPhase, guestReachable, guestNodes, guestBlocked,
+		addressServed, addressPreferred, poolReady, poolConflict, guestPhase, guestReachable, guestNodes, guestBlocked,
 	} {
 		out <- desc
 	}
@@ -81,13 +82,15 @@ func (*Collector) DescribeWithStability(out chan<- *metrics.Desc) {
 
 // CollectWithStability is part of metrics.StableCollector.
 func (c *Collector) CollectWithStability(out chan<- metrics.Metric) {
-	s, term := scrape(out), c.term.Load()
-	if s.flag(leader, term != nil); term == nil {
+	s := scrape(out)
+	from := c.leading.Load()
+	s.flag(leader, from != nil)
+	if from == nil {
 		return
 	}
-	if planeGuard, err := term.planeGuards.Get(v1alpha1.PlaneGuardName); err == nil {
-		s.flag(degraded, v1helpers.IsOperatorConditionTrue(planeGuard.Status.Conditions, operatorv1.OperatorStatusTypeDegraded))
-		// Nothing is kept up, on purpose.
+	if planeGuard, err := from.planeGuards.Get(v1alpha1.PlaneGuardName); err == nil {
+		s.flag(degraded, v1helpers.IsOperatorConditionTrue(planeGuard.Status.Conditions, "Degraded"))
+		// Nothing is maintained then, on purpose, so nothing should raise an alert.
 		if state := planeGuard.Spec.ManagementState; state == operatorv1.Unmanaged || state == operatorv1.Removed {
 			return
 		}
@@ -95,11 +98,11 @@ func (c *Collector) CollectWithStability(out chan<- metrics.Metric) {
 			s.guard(guard)
 		}
 	}
-	pools, _ := term.pools.List(labels.Everything()) // A cache cannot fail to list.
+	pools, _ := from.pools.List(labels.Everything()) // A cache cannot fail to list.
 	for _, pool := range pools {
 		s.pool(pool)
 	}
-	guests, _ := term.guests.List(labels.Everything())
+	guests, _ := from.guests.List(labels.Everything())
 	for _, guest := range guests {
 		s.guest(guest)
 	}
@@ -125,7 +128,8 @@ func (s scrape) guard(guard v1alpha1.GuardStatus) {
 	}
 	name := cache.NewObjectName(guard.Namespace, guard.Name).String()
 	s.number(minAvailable, int(*guard.MinAvailable), name)
-	s.flag(budgetOpen, slices.ContainsFunc(guard.Members, func(m v1alpha1.MemberStatus) bool { return m.Healthy && m.MayDisrupt }), name)
+	canBeDrained := func(member v1alpha1.MemberStatus) bool { return member.Healthy && member.MayDisrupt }
+	s.flag(budgetOpen, slices.ContainsFunc(guard.Members, canBeDrained), name)
 	for _, member := range guard.Members {
 		s.flag(memberGuarded, member.Guarded, name, member.Node)
 		s.flag(memberHealthy, member.Healthy, name, member.Node)
@@ -138,13 +142,14 @@ func (s scrape) pool(pool *v1alpha1.VirtualIPPool) {
 	s.flag(poolReady, meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.PoolReady), name)
 	s.flag(poolConflict, meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.PoolConflict), name)
 	for _, address := range pool.Status.Addresses {
-		s.flag(addressHeld, address.Holder != "", name, address.Address)
+		s.flag(addressServed, address.Holder != "", name, address.Address)
 		s.flag(addressPreferred, address.Holder != "" && address.Holder == address.PreferredNode, name, address.Address)
 	}
 }
 
 func (s scrape) guest(guest *v1alpha1.GuestCluster) {
-	name, status := cache.MetaObjectToName(guest).String(), guest.Status
+	name := cache.MetaObjectToName(guest).String()
+	status := guest.Status
 	if status.Phase != "" {
 		s.number(guestPhase, 1, name, string(status.Phase))
 	}

@@ -16,16 +16,16 @@ import (
 
 // library-go ends the process when a cache has not filled in ten minutes.
 func TestMissingPoolCRDDoesNotEndTheProcess(t *testing.T) {
-	neverFilled := externalversions.NewSharedInformerFactory(nil, 0).Planeguard().V1alpha1()
-	c := New(Dependencies{
-		PlaneGuards: neverFilled.PlaneGuards(), Pools: neverFilled.VirtualIPPools(), Recorder: controller.NewLoggingRecorder("test"),
-		Operator: v1helpers.NewFakeOperatorClient(&operatorv1.OperatorSpec{}, &operatorv1.OperatorStatus{}, nil),
-	})
 	synctest.Test(t, func(t *testing.T) {
+		neverFilled := externalversions.NewSharedInformerFactory(nil, 0).Planeguard().V1alpha1()
+		c := New(Dependencies{
+			PlaneGuards: neverFilled.PlaneGuards(), Pools: neverFilled.VirtualIPPools(), Recorder: controller.NewLoggingRecorder("test"),
+			Operator: v1helpers.NewFakeOperatorClient(&operatorv1.OperatorSpec{}, &operatorv1.OperatorStatus{}, nil),
+		})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		c.Run(ctx, 1)
 		require.ErrorIs(t, ctx.Err(), context.DeadlineExceeded)
+		require.False(t, c.UpToDate())
 	})
-	require.False(t, c.UpToDate())
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
-func TestRosterThroughASeriesOfEdits(t *testing.T) {
-	var roster []v1alpha1.GuardStatus
+func TestListedGuardsThroughASeriesOfEdits(t *testing.T) {
+	var listed []v1alpha1.GuardStatus
 	for _, edit := range []struct{ story, spec, want string }{
 		{"two guards", "x/a x/b", "x/a[] x/b[]"},
 		{"a is renamed, and waits for its successor alone", "x/c x/b", "x/c[] x/b[] x/a[c]"},
@@ -21,15 +21,15 @@ func TestRosterThroughASeriesOfEdits(t *testing.T) {
 		{"b moves to another namespace", "x/a y/b", "x/a[] y/b[] x/b[b] x/d[a b] x/c[a b]"},
 		{"with nothing left, nothing is waited for", "", "x/a[] y/b[] x/b[] x/d[] x/c[]"},
 	} {
-		var wanted []identity
+		var wanted []guardID
 		for id := range strings.FieldsSeq(edit.spec) {
 			namespace, name, _ := strings.Cut(id, "/")
-			wanted = append(wanted, identity{namespace: namespace, name: name})
+			wanted = append(wanted, guardID{Namespace: namespace, Name: name})
 		}
-		roster = nextRoster(roster, wanted)
+		listed = followSpec(listed, wanted)
 		var got []string
-		for _, entry := range roster {
-			got = append(got, fmt.Sprintf("%s%v", identityOf(entry), entry.Successors))
+		for _, entry := range listed {
+			got = append(got, fmt.Sprintf("%s%v", idOf(entry), entry.Successors))
 		}
 		require.Equal(t, edit.want, strings.Join(got, " "), edit.story)
 	}

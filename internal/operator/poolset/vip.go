@@ -7,25 +7,26 @@ import (
 
 	"github.com/openshift/library-go/pkg/controller/factory"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/informers"
+	"k8s.io/klog/v2"
 
-	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/vip"
 )
 
-// servePools runs the controller of all pools, once there is one. It watches every Node, which an operator that
-// only guards should not pay for.
-func (c *Controller) servePools(ctx context.Context, _ factory.SyncContext) error {
+// runVIP runs the virtual IP controller, once there is a pool. That controller watches every Node, which an
+// operator that only guards should not pay for.
+func (c *Controller) runVIP(ctx context.Context) {
 	select {
 	case <-ctx.Done():
-		return nil
-	case <-c.needed:
+		return
+	case <-c.vipNeeded:
 	}
-	nodes := informers.NewSharedInformerFactoryWithOptions(c.deps.Kube, 0, informers.WithTransform(kube.DropUnusedFields))
-	objects := informers.NewSharedInformerFactoryWithOptions(c.deps.Kube, 0, informers.WithTransform(kube.DropUnusedFields),
+	transform := informers.WithTransform(kube.DropUnusedFields)
+	nodes := informers.NewSharedInformerFactoryWithOptions(c.deps.Kube, 0, transform)
+	objects := informers.NewSharedInformerFactoryWithOptions(c.deps.Kube, 0, transform,
 		informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = vip.Label }))
 	// There is no single-node check: a pool on a cluster of one is still an address that clients use.
 	poolController, err := vip.New(c.deps.Config, vip.Dependencies{
@@ -40,10 +41,13 @@ func (c *Controller) servePools(ctx context.Context, _ factory.SyncContext) erro
 		PolicyInformers: []factory.Informer{c.deps.PlaneGuards.Informer()},
 		OnStatus:        func(status vip.Status) { c.upToDate.Store(status.UpToDate) },
 	})
-	if err == nil {
-		controller.Run(ctx, poolController, nodes, objects)
+	if err != nil {
+		klog.FromContext(ctx).Error(err, "No pool is served; correct the operator's --image or --namespace")
+		return
 	}
-	return err
+	nodes.Start(ctx.Done())
+	objects.Start(ctx.Done())
+	poolController.Run(ctx, 1)
 }
 
 func (c *Controller) policy() (vip.Policy, error) {
@@ -55,21 +59,23 @@ func (c *Controller) policy() (vip.Policy, error) {
 	return policy, nil
 }
 
-func policyOf(spec v1alpha1.PlaneGuardSpec) (vip.Policy, field.ErrorList) {
+func policyOf(spec v1alpha1.PlaneGuardSpec) (vip.Policy, conditions.Findings) {
 	policy := vip.Policy{Grants: map[string][]netip.Prefix{}, ExcludedRouterIDs: spec.ExcludedVirtualRouterIDs}
-	var errs field.ErrorList
+	var invalid conditions.Findings
+	const format = "spec.addressGrants[%d].cidrs[%d]: %q grants nothing, because %s"
 	for i, grant := range spec.AddressGrants {
 		for j, text := range grant.CIDRs {
-			path := field.NewPath("spec", "addressGrants").Index(i).Child("cidrs").Index(j)
-			if cidr, err := netip.ParsePrefix(strings.TrimSpace(text)); err != nil {
-				errs = append(errs, field.Invalid(path, text, "must be a range such as 198.51.100.128/28"))
-			} else if cidr != cidr.Masked() {
-				// It might mean the one address or the whole range.
-				errs = append(errs, field.Invalid(path, text, "has bits set past its length; the range is "+cidr.Masked().String()))
-			} else {
+			cidr, err := netip.ParsePrefix(strings.TrimSpace(text))
+			switch {
+			case err != nil:
+				invalid.Add("InvalidGrant", format, i, j, text, "it is not a range; write it like 198.51.100.128/28")
+			case cidr != cidr.Masked():
+				why := "it could mean one address or the whole range; the range is " + cidr.Masked().String()
+				invalid.Add("InvalidGrant", format, i, j, text, why)
+			default:
 				policy.Grants[grant.Namespace] = append(policy.Grants[grant.Namespace], cidr)
 			}
 		}
 	}
-	return policy, errs
+	return policy, invalid
 }

@@ -1,0 +1,155 @@
+package guardset
+
+import (
+	"context"
+	"reflect"
+	"sync"
+	"sync/atomic"
+
+	operatorapply "github.com/openshift/client-go/operator/applyconfigurations/operator/v1"
+	"github.com/openshift/library-go/pkg/operator/v1helpers"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/informers"
+
+	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/pkg/operator/conditional"
+	"github.com/planeguard/planeguard/pkg/operator/guard"
+)
+
+// launch is what a guard's controller is started with.
+type launch struct {
+	config   guard.Config
+	topology *conditional.Pair
+	// resumed is whether it only takes over from an earlier leader's, and so is not caused by an edit.
+	resumed bool
+}
+
+func (l launch) id() guardID { return guardID{Namespace: l.config.Namespace, Name: l.config.Name} }
+
+// guardState is a running guard at one moment. The status is nil until the guard's first sync has ended.
+type guardState struct {
+	launch
+	status *guard.Status
+}
+
+// runningGuard is one guard's controller. It is also the controller's operator client.
+type runningGuard struct {
+	v1helpers.OperatorClient
+	launch launch
+	status atomic.Pointer[guard.Status]
+	// moved is set while a guard of the same name in another namespace owns the conditions.
+	moved  atomic.Bool
+	cancel context.CancelFunc
+	done   sync.WaitGroup
+}
+
+func (g *runningGuard) ApplyOperatorStatus(
+	ctx context.Context, fieldManager string, status *operatorapply.OperatorStatusApplyConfiguration,
+) error {
+	if g.moved.Load() {
+		return nil
+	}
+	return g.OperatorClient.ApplyOperatorStatus(ctx, fieldManager, status)
+}
+
+// start runs a guard's controller in place of any earlier one, with informers that see only what it needs.
+func (c *Controller) start(ctx context.Context, l launch) error {
+	c.stop(l.id())
+	g := &runningGuard{OperatorClient: c.deps.Operator, launch: l}
+	var factories []informers.SharedInformerFactory
+	watch := func(selector labels.Selector) informers.SharedInformerFactory {
+		factory := informers.NewSharedInformerFactoryWithOptions(c.deps.Kube, 0,
+			informers.WithNamespace(l.config.Namespace),
+			informers.WithTransform(kube.DropUnusedFields),
+			informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.LabelSelector = selector.String() }))
+		factories = append(factories, factory)
+		return factory
+	}
+	namespace := watch(labels.Everything())
+	deps := guard.Dependencies{
+		Client:          c.deps.Kube,
+		Operator:        g,
+		Recorder:        c.deps.Recorder,
+		Budgets:         namespace.Policy().V1().PodDisruptionBudgets(),
+		ServiceAccounts: namespace.Core().V1().ServiceAccounts(),
+		OnStatus: func(status guard.Status) {
+			previous := g.status.Swap(&status)
+			if !reflect.DeepEqual(previous, &status) {
+				c.Enqueue(controller.DefaultKey)
+			}
+		},
+	}
+	for _, selector := range l.config.MemberSelectors() {
+		deps.Nodes = append(deps.Nodes, watch(selector).Core().V1().Nodes())
+	}
+	for _, selector := range l.config.PodSelectors() {
+		deps.Pods = append(deps.Pods, watch(selector).Core().V1().Pods())
+	}
+	deps.Conditional = conditionalOf(l, deps)
+	guardController, err := guard.New(l.config, deps)
+	if err != nil {
+		return err
+	}
+	ctx, g.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	for _, factory := range factories {
+		factory.Start(ctx.Done())
+	}
+	g.done.Go(func() { guardController.Run(ctx, 1) })
+	c.running[l.id()] = g
+	return nil
+}
+
+func (c *Controller) stop(id guardID) {
+	if g := c.running[id]; g != nil {
+		g.cancel()
+		g.done.Wait()
+		delete(c.running, id)
+	}
+}
+
+// conditionalOf returns the check that keeps a guard off a single-node cluster.
+func conditionalOf(l launch, deps guard.Dependencies) conditional.Pair {
+	switch {
+	case l.topology == nil:
+		return conditional.Pair{Create: func() (bool, error) { return len(ownObjects(l.config, deps)) > 0, nil }}
+	case l.topology.Delete == nil:
+		return conditional.Pair{Delete: func() (bool, error) { return isSingleNode(l.config, deps) }}
+	}
+	return *l.topology
+}
+
+// isSingleNode counts the members. A cluster that has lost all but one of them is not a single-node cluster.
+func isSingleNode(config guard.Config, deps guard.Dependencies) (bool, error) {
+	var listers []kube.Lister[*corev1.Node]
+	for _, nodes := range deps.Nodes {
+		listers = append(listers, nodes.Lister())
+	}
+	nodes, err := kube.ListUnion(listers, labels.Everything())
+	if err != nil || len(nodes) != 1 {
+		return false, err
+	}
+	if config.ExpectedMembers > 0 {
+		return config.ExpectedMembers == 1, nil
+	}
+	for _, object := range ownObjects(config, deps) {
+		if kube.RememberedMembers(object) > 1 {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+// ownObjects returns the guard's budget and service account, where they exist.
+func ownObjects(config guard.Config, deps guard.Dependencies) []metav1.Object {
+	var objects []metav1.Object
+	budgets, accounts := deps.Budgets.Informer().GetStore(), deps.ServiceAccounts.Informer().GetStore()
+	for _, item := range append(budgets.List(), accounts.List()...) {
+		if object := item.(metav1.Object); object.GetLabels()[guard.NameLabel] == config.Name {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}

@@ -1,0 +1,66 @@
+package poolset
+
+import (
+	"slices"
+
+	operatorv1 "github.com/openshift/api/operator/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/pkg/operator/vip"
+)
+
+// Listed reports whether the object is a pool that a PlaneGuard keeps.
+func Listed(object metav1.Object) bool { return object.GetAnnotations()[kube.ListedByAnnotation] != "" }
+
+// plan is what one sync does, and what it has to report.
+type plan struct {
+	// save are the pools to create or update. One to create has no UID.
+	save, remove []*v1alpha1.VirtualIPPool
+	status       []v1alpha1.ManagedPoolStatus
+	degraded     conditions.Findings
+}
+
+func decide(config vip.Config, planeGuard *v1alpha1.PlaneGuard, pools []*v1alpha1.VirtualIPPool) plan {
+	var p plan
+	_, p.degraded = policyOf(planeGuard.Spec)
+	wanted, uid := planeGuard.Spec.VirtualIPPools, string(planeGuard.UID)
+	removeAll := planeGuard.Spec.ManagementState == operatorv1.Removed
+	if removeAll {
+		wanted = nil
+	}
+	for i, entry := range wanted {
+		pool := &v1alpha1.VirtualIPPool{ObjectMeta: metav1.ObjectMeta{Name: entry.Name, Labels: config.Labels}}
+		at := slices.IndexFunc(pools, func(other *v1alpha1.VirtualIPPool) bool { return other.Name == entry.Name })
+		if at >= 0 {
+			pool = pools[at]
+		}
+		if at >= 0 && !Listed(pool) {
+			p.degraded.Add("PoolExists", "spec.virtualIPPools[%d]: pool %s was made by someone else; "+
+				"to hand it over, annotate it with %s=any", i, entry.Name, kube.ListedByAnnotation)
+			continue
+		}
+		if pool.Annotations[kube.ListedByAnnotation] != uid || !equality.Semantic.DeepEqual(pool.Spec, entry.Spec) {
+			updated := pool.DeepCopy()
+			updated.Spec = *entry.Spec.DeepCopy()
+			metav1.SetMetaDataAnnotation(&updated.ObjectMeta, kube.ListedByAnnotation, uid)
+			p.save = append(p.save, updated)
+		}
+		served := v1alpha1.ManagedPoolStatus{Name: entry.Name}
+		for _, address := range pool.Status.Addresses {
+			served.Addresses = append(served.Addresses, address.Address)
+		}
+		p.status = append(p.status, served)
+	}
+	for _, pool := range pools {
+		ours := pool.Annotations[kube.ListedByAnnotation] == uid || removeAll && Listed(pool)
+		inSpec := slices.ContainsFunc(wanted, func(entry v1alpha1.ManagedPool) bool { return entry.Name == pool.Name })
+		if ours && !inSpec && pool.DeletionTimestamp == nil {
+			p.remove = append(p.remove, pool)
+		}
+	}
+	return p
+}
