@@ -20,13 +20,13 @@ groups:
     for: 2m
     labels: {severity: critical}
     annotations:
-      summary: 'No node holds {{ $labels.address }} of pool {{ $labels.pool }}.'
+      summary: 'No node serves {{ $labels.address }} of pool {{ $labels.pool }}.'
   - alert: PlaneGuardAddressConflict
     expr: min by (pool) (min_over_time(planeguard_vip_pool_conflict[1m])) == 1
     for: 1m
     labels: {severity: critical}
     annotations:
-      summary: 'An address of pool {{ $labels.pool }} has two holders, or another router uses its ID.'
+      summary: 'An address of pool {{ $labels.pool }} is on two nodes, or another router uses its ID.'
   - alert: PlaneGuardCleanupBlocked
     expr: >-
       min by (guest) (min_over_time(planeguard_guest_cleanup_blocked[1m])) == 1
@@ -34,7 +34,7 @@ groups:
     for: 30m
     labels: {severity: warning}
     annotations:
-      summary: 'Node cleanup for {{ or $labels.guest $labels.job }} holds back a Node that may be dead.'
+      summary: 'Node cleanup for {{ or $labels.guest $labels.job }} is blocked from deleting a Node that may be dead.'
   - alert: PlaneGuardGuestUnreachable
     expr: max by (guest) (max_over_time(planeguard_guest_reachable[1m])) == 0
     for: 30m
@@ -46,10 +46,10 @@ groups:
     for: 10m
     labels: {severity: warning}
     annotations:
-      summary: 'The planeguard operator reports a lasting fault.'
+      summary: 'The planeguard operator reports a lasting fault. Run planeguard status.'
   - alert: PlaneGuardNoLeader
     expr: absent(planeguard_leader == 1)
     for: 5m
     labels: {severity: critical}
     annotations:
-      summary: 'No planeguard operator is leading, or none can be scraped. The other alerts are blind.'
+      summary: 'No planeguard operator is leading, or none can be scraped. The other alerts cannot fire.'

@@ -40,8 +40,8 @@ tests:
     alertname: PlaneGuardAddressWithoutHolder
     exp_alerts:
     - exp_labels: {severity: critical, pool: ns/p, address: 198.51.100.1}
-      exp_annotations: {summary: No node holds 198.51.100.1 of pool ns/p.}
-- name: two holders, until they are one
+      exp_annotations: {summary: No node serves 198.51.100.1 of pool ns/p.}
+- name: an address on two nodes, until it is on one
   interval: 1m
   input_series:
   - {series: 'planeguard_vip_pool_conflict{pool="ns/p"}', values: 0 1+0x4 0+0x4}
@@ -50,7 +50,7 @@ tests:
     alertname: PlaneGuardAddressConflict
     exp_alerts:
     - exp_labels: {severity: critical, pool: ns/p}
-      exp_annotations: {summary: 'An address of pool ns/p has two holders, or another router uses its ID.'}
+      exp_annotations: {summary: 'An address of pool ns/p is on two nodes, or another router uses its ID.'}
   - {eval_time: 7m, alertname: PlaneGuardAddressConflict}
 - name: cleanup is blocked in a guest and under a cloud controller manager, but not by choice
   interval: 1m
@@ -67,9 +67,9 @@ tests:
     alertname: PlaneGuardCleanupBlocked
     exp_alerts:
     - exp_labels: {severity: warning, guest: ns/blue}
-      exp_annotations: {summary: Node cleanup for ns/blue holds back a Node that may be dead.}
+      exp_annotations: {summary: Node cleanup for ns/blue is blocked from deleting a Node that may be dead.}
     - exp_labels: {severity: warning, job: spent}
-      exp_annotations: {summary: Node cleanup for spent holds back a Node that may be dead.}
+      exp_annotations: {summary: Node cleanup for spent is blocked from deleting a Node that may be dead.}
 - name: lasting faults
   interval: 1m
   input_series:
@@ -82,7 +82,7 @@ tests:
     alertname: PlaneGuardDegraded
     exp_alerts:
     - exp_labels: {severity: warning}
-      exp_annotations: {summary: The planeguard operator reports a lasting fault.}
+      exp_annotations: {summary: The planeguard operator reports a lasting fault. Run planeguard status.}
   - eval_time: 35m
     alertname: PlaneGuardGuestUnreachable
     exp_alerts:
@@ -99,4 +99,4 @@ tests:
     alertname: PlaneGuardNoLeader
     exp_alerts:
     - exp_labels: {severity: critical}
-      exp_annotations: {summary: 'No planeguard operator is leading, or none can be scraped. The other alerts are blind.'}
+      exp_annotations: {summary: 'No planeguard operator is leading, or none can be scraped. The other alerts cannot fire.'}
