@@ -1,6 +1,6 @@
 // Package operator is the operator's process. Every replica serves health and metrics (command.go) and stands for
 // election (election.go). The leader runs the controllers (leader.go): those of packages guardset, poolset and
-// guestcluster, the summary of their conditions (summary.go) and, on OpenShift, a ClusterOperator (openshift.go).
+// guestcluster, the summary of their conditions (conditions.go) and, on OpenShift, a ClusterOperator (openshift.go).
 package operator
 
 import (

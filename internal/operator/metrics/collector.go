@@ -17,7 +17,6 @@ import (
 
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	informers "github.com/planeguard/planeguard/pkg/generated/informers/externalversions/planeguard/v1alpha1"
-	listers "github.com/planeguard/planeguard/pkg/generated/listers/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 )
 
@@ -55,18 +54,12 @@ func ScraperRules() []rbacv1.PolicyRule {
 type Collector struct {
 	metrics.BaseStableCollector
 	// leading is nil on a standby.
-	leading atomic.Pointer[caches]
+	leading atomic.Pointer[informers.Interface]
 }
 
-type caches struct {
-	planeGuards listers.PlaneGuardLister
-	pools       listers.VirtualIPPoolLister
-	guests      listers.GuestClusterLister
-}
-
-// Lead reports from the informers, which the caller then starts, until resign is called.
-func (c *Collector) Lead(of informers.Interface) (resign func()) {
-	c.leading.Store(&caches{of.PlaneGuards().Lister(), of.VirtualIPPools().Lister(), of.GuestClusters().Lister()})
+// Lead reports from the informers, which the caller starts, until resign is called.
+func (c *Collector) Lead(from informers.Interface) (resign func()) {
+	c.leading.Store(&from)
 	return func() { c.leading.Store(nil) }
 }
 
@@ -83,12 +76,13 @@ func (*Collector) DescribeWithStability(out chan<- *metrics.Desc) {
 // CollectWithStability is part of metrics.StableCollector.
 func (c *Collector) CollectWithStability(out chan<- metrics.Metric) {
 	s := scrape(out)
-	from := c.leading.Load()
-	s.flag(leader, from != nil)
-	if from == nil {
+	leading := c.leading.Load()
+	s.flag(leader, leading != nil)
+	if leading == nil {
 		return
 	}
-	if planeGuard, err := from.planeGuards.Get(v1alpha1.PlaneGuardName); err == nil {
+	from := *leading
+	if planeGuard, err := from.PlaneGuards().Lister().Get(v1alpha1.PlaneGuardName); err == nil {
 		s.flag(degraded, v1helpers.IsOperatorConditionTrue(planeGuard.Status.Conditions, "Degraded"))
 		// Nothing is maintained then, on purpose, so nothing should raise an alert.
 		if state := planeGuard.Spec.ManagementState; state == operatorv1.Unmanaged || state == operatorv1.Removed {
@@ -98,11 +92,11 @@ func (c *Collector) CollectWithStability(out chan<- metrics.Metric) {
 			s.guard(guard)
 		}
 	}
-	pools, _ := from.pools.List(labels.Everything()) // A cache cannot fail to list.
+	pools, _ := from.VirtualIPPools().Lister().List(labels.Everything()) // A cache cannot fail to list.
 	for _, pool := range pools {
 		s.pool(pool)
 	}
-	guests, _ := from.guests.List(labels.Everything())
+	guests, _ := from.GuestClusters().Lister().List(labels.Everything())
 	for _, guest := range guests {
 		s.guest(guest)
 	}
