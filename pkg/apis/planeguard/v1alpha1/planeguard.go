@@ -27,39 +27,42 @@ type PlaneGuard struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// spec says what to guard, and which addresses to keep.
+	// spec says what to guard, and which virtual IP addresses to serve.
 	// +kubebuilder:default={}
 	Spec PlaneGuardSpec `json:"spec"`
 	// status is what the operator last saw. The conditions Available, Degraded, Progressing, Upgradeable,
-	// Protected and DrainAllowed sum up those whose types end in the same word.
+	// Protected and DrainAllowed each sum up the conditions whose types end in that word.
 	Status PlaneGuardStatus `json:"status,omitempty"`
 }
 
-// PlaneGuardSpec says what to guard, and which addresses to keep.
+// PlaneGuardSpec says what to guard, and which virtual IP addresses to serve.
 type PlaneGuardSpec struct {
 	operatorv1.OperatorSpec `json:",inline"`
 
-	// guards each keep a pod on every member node, under a budget that lets one member be drained at a time.
-	// Removing an entry removes its pods and budget, once any guard added in the same edit is Ready.
+	// guards lists what to protect from drains. Each guard keeps a pod on every member node, under a
+	// PodDisruptionBudget that lets one member be drained at a time. Removing an entry removes its pods and budget,
+	// once any guard added in the same edit is Ready. By default nothing is guarded.
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=32
 	Guards []Guard `json:"guards,omitempty"`
 
-	// virtualIPPools are pools that the operator creates, updates and deletes in its own namespace.
+	// virtualIPPools lists VirtualIPPools for the operator to create and update in its own namespace.
+	// Removing an entry deletes its pool. By default there are none.
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=32
 	VirtualIPPools []ManagedPool `json:"virtualIPPools,omitempty"`
 
-	// addressGrants say which addresses the pools of other namespaces may use. Without a grant they may use none.
-	// Taking one away is reported on the pool, and withdraws no address that is being served.
+	// addressGrants says which addresses the pools outside the operator's namespace may use. By default they may use
+	// none. If you take a grant away, the pool reports that, and keeps serving the addresses that it has.
 	// +listType=map
 	// +listMapKey=namespace
 	// +kubebuilder:validation:MaxItems=255
 	AddressGrants []AddressGrant `json:"addressGrants,omitempty"`
 
-	// excludedVirtualRouterIDs are given to no pool. List those that other VRRP routers on the network use.
+	// excludedVirtualRouterIDs lists VRRP router IDs that no pool may use. List those of the other VRRP routers on
+	// the network. By default none is excluded.
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=255
 	ExcludedVirtualRouterIDs []RouterID `json:"excludedVirtualRouterIDs,omitempty"`
@@ -69,24 +72,24 @@ type PlaneGuardSpec struct {
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.spec.controlPlaneEndpoint)",message="controlPlaneEndpoint is only for a guest's pool"
 type ManagedPool struct {
-	// name is the pool's.
+	// name is the name of the VirtualIPPool.
 	// +required
 	// +kubebuilder:validation:MaxLength=50
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Name string `json:"name"`
-	// spec is the pool's.
+	// spec is the spec of the VirtualIPPool. It cannot have a controlPlaneEndpoint.
 	// +required
 	Spec VirtualIPPoolSpec `json:"spec"`
 }
 
 // AddressGrant lets the pools of one namespace use some addresses.
 type AddressGrant struct {
-	// namespace is the one whose pools may use them.
+	// namespace is the namespace whose pools may use the addresses.
 	// +required
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Namespace string `json:"namespace"`
-	// cidrs are ranges such as 198.51.100.128/28.
+	// cidrs lists the address ranges, such as 198.51.100.128/28. Write each with the first address of the range.
 	// +required
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=32
@@ -98,21 +101,21 @@ type AddressGrant struct {
 type PlaneGuardStatus struct {
 	operatorv1.OperatorStatus `json:",inline"`
 
-	// guards are those of the spec, and those that have left it and are still to be removed.
+	// guards has an entry for each guard of spec.guards, and for each that has left it and is still to be removed.
 	// +listType=atomic
 	Guards []GuardStatus `json:"guards,omitempty"`
 
-	// virtualIPPools are those of the spec, with the addresses that they serve.
+	// virtualIPPools gives the addresses that each pool of spec.virtualIPPools serves.
 	// +listType=atomic
 	VirtualIPPools []ManagedPoolStatus `json:"virtualIPPools,omitempty"`
 }
 
 // ManagedPoolStatus lists a pool's addresses, for certificates and DNS.
 type ManagedPoolStatus struct {
-	// name is the pool's.
+	// name is the name of the VirtualIPPool.
 	// +required
 	Name string `json:"name"`
-	// addresses are in their canonical spelling. One that was refused is not here.
+	// addresses lists what the pool serves, in canonical spelling. An address that was refused is left out.
 	// +listType=atomic
 	Addresses []string `json:"addresses,omitempty"`
 }
