@@ -45,6 +45,7 @@ type contest struct {
 	*controlplane.ControlPlane
 	b          *testing.B
 	peer, ours *controlplane.Operator
+	machines   *standin.Machines
 	auditLog   string
 	workers    int
 }
@@ -75,11 +76,11 @@ func prepareContest(b *testing.B, policy string, labels map[string]string) (*con
 	require.NoError(b, err)
 	b.Cleanup(c.Stop)
 
-	machines, err := standin.New(ctx, c.Kube)
+	c.machines, err = standin.New(ctx, c.Kube)
 	require.NoError(b, err)
 	var nodes []*standin.Node
 	for _, name := range []string{"m1", "m2", "m3"} {
-		node, err := machines.AddNode(ctx, name, labels)
+		node, err := c.machines.AddNode(ctx, name, labels)
 		require.NoError(b, err)
 		b.Cleanup(node.Stop)
 		nodes = append(nodes, node)

@@ -35,6 +35,9 @@ type ControlPlane struct {
 	kubeBin   string
 	server    string
 	processes []*process.Process
+
+	apiServer     *process.Process
+	apiServerArgs []string
 }
 
 // Start starts a control plane, with any more flags for its API server, and waits until it serves.
@@ -80,11 +83,12 @@ func (c *ControlPlane) start(ctx context.Context, apiServerFlags []string) error
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer); err != nil {
 		return err
 	}
-	if _, err := c.run(filepath.Join(c.kubeBin, "kube-apiserver"), append([]string{"--etcd-servers", etcd, "--cert-dir", c.Dir,
+	c.apiServerArgs = append([]string{"--etcd-servers", etcd, "--cert-dir", c.Dir,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port", port, "--endpoint-reconciler-type=none",
 		"--service-cluster-ip-range=198.19.0.0/24", "--token-auth-file", c.path("tokens.csv"), "--authorization-mode=RBAC",
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement", "--service-account-issuer=https://kubernetes.default.svc",
-		"--service-account-key-file", c.path("sa.key"), "--service-account-signing-key-file", c.path("sa.key")}, apiServerFlags...)...); err != nil {
+		"--service-account-key-file", c.path("sa.key"), "--service-account-signing-key-file", c.path("sa.key")}, apiServerFlags...)
+	if err := c.startAPIServer(); err != nil {
 		return err
 	}
 	kubeconfig, err := c.writeKubeconfig("admin", token)
@@ -95,7 +99,7 @@ func (c *ControlPlane) start(ctx context.Context, apiServerFlags []string) error
 		if c.Cluster, err = cluster.Connect(c.kubeBin, kubeconfig, ""); err != nil {
 			return err
 		}
-		return c.Kube.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+		return c.ready(ctx)
 	}); err != nil {
 		return fmt.Errorf("kube-apiserver: %w", err)
 	}
@@ -110,6 +114,24 @@ func (c *ControlPlane) start(ctx context.Context, apiServerFlags []string) error
 		_, err := c.Kube.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
 		return err
 	})
+}
+
+func (c *ControlPlane) startAPIServer() (err error) {
+	c.apiServer, err = c.run(filepath.Join(c.kubeBin, "kube-apiserver"), c.apiServerArgs...)
+	return err
+}
+
+func (c *ControlPlane) ready(ctx context.Context) error {
+	return c.Kube.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+}
+
+// RestartAPIServer kills the API server, starts it again on the same port, and waits until it serves.
+func (c *ControlPlane) RestartAPIServer(ctx context.Context) error {
+	c.apiServer.Kill()
+	if err := c.startAPIServer(); err != nil {
+		return err
+	}
+	return cluster.Poll(ctx, 2*time.Minute, func() error { return c.ready(ctx) })
 }
 
 func (c *ControlPlane) path(name string) string { return filepath.Join(c.Dir, name) }
