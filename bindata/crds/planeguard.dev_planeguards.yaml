@@ -60,18 +60,20 @@ spec:
             type: object
           spec:
             default: {}
-            description: spec says what to guard, and which addresses to keep.
+            description: spec says what to guard, and which virtual IP addresses to
+              serve.
             properties:
               addressGrants:
                 description: |-
-                  addressGrants say which addresses the pools of other namespaces may use. Without a grant they may use none.
-                  Taking one away is reported on the pool, and withdraws no address that is being served.
+                  addressGrants says which addresses the pools outside the operator's namespace may use. By default they may use
+                  none. If you take a grant away, the pool reports that, and keeps serving the addresses that it has.
                 items:
                   description: AddressGrant lets the pools of one namespace use some
                     addresses.
                   properties:
                     cidrs:
-                      description: cidrs are ranges such as 198.51.100.128/28.
+                      description: cidrs lists the address ranges, such as 198.51.100.128/28.
+                        Write each with the first address of the range.
                       items:
                         maxLength: 49
                         type: string
@@ -79,7 +81,8 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     namespace:
-                      description: namespace is the one whose pools may use them.
+                      description: namespace is the namespace whose pools may use
+                        the addresses.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
@@ -93,8 +96,9 @@ spec:
                 - namespace
                 x-kubernetes-list-type: map
               excludedVirtualRouterIDs:
-                description: excludedVirtualRouterIDs are given to no pool. List those
-                  that other VRRP routers on the network use.
+                description: |-
+                  excludedVirtualRouterIDs lists VRRP router IDs that no pool may use. List those of the other VRRP routers on
+                  the network. By default none is excluded.
                 items:
                   description: RouterID is a VRRP virtual router ID. No two users
                     of one network may share one.
@@ -107,8 +111,9 @@ spec:
                 x-kubernetes-list-type: set
               guards:
                 description: |-
-                  guards each keep a pod on every member node, under a budget that lets one member be drained at a time.
-                  Removing an entry removes its pods and budget, once any guard added in the same edit is Ready.
+                  guards lists what to protect from drains. Each guard keeps a pod on every member node, under a
+                  PodDisruptionBudget that lets one member be drained at a time. Removing an entry removes its pods and budget,
+                  once any guard added in the same edit is Ready. By default nothing is guarded.
                 items:
                   description: Guard is a pod on every member node and one budget
                     for them.
@@ -514,18 +519,20 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               virtualIPPools:
-                description: virtualIPPools are pools that the operator creates, updates
-                  and deletes in its own namespace.
+                description: |-
+                  virtualIPPools lists VirtualIPPools for the operator to create and update in its own namespace.
+                  Removing an entry deletes its pool. By default there are none.
                 items:
                   description: ManagedPool is a VirtualIPPool that the operator keeps.
                   properties:
                     name:
-                      description: name is the pool's.
+                      description: name is the name of the VirtualIPPool.
                       maxLength: 50
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     spec:
-                      description: spec is the pool's.
+                      description: spec is the spec of the VirtualIPPool. It cannot
+                        have a controlPlaneEndpoint.
                       properties:
                         addresses:
                           description: |-
@@ -845,7 +852,7 @@ spec:
           status:
             description: |-
               status is what the operator last saw. The conditions Available, Degraded, Progressing, Upgradeable,
-              Protected and DrainAllowed sum up those whose types end in the same word.
+              Protected and DrainAllowed each sum up the conditions whose types end in that word.
             properties:
               conditions:
                 description: conditions is a list of conditions and their status
@@ -927,8 +934,8 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               guards:
-                description: guards are those of the spec, and those that have left
-                  it and are still to be removed.
+                description: guards has an entry for each guard of spec.guards, and
+                  for each that has left it and is still to be removed.
                 items:
                   description: GuardStatus is the state of one guard.
                   properties:
@@ -1007,21 +1014,21 @@ spec:
                 description: version is the level this availability applies to
                 type: string
               virtualIPPools:
-                description: virtualIPPools are those of the spec, with the addresses
-                  that they serve.
+                description: virtualIPPools gives the addresses that each pool of
+                  spec.virtualIPPools serves.
                 items:
                   description: ManagedPoolStatus lists a pool's addresses, for certificates
                     and DNS.
                   properties:
                     addresses:
-                      description: addresses are in their canonical spelling. One
-                        that was refused is not here.
+                      description: addresses lists what the pool serves, in canonical
+                        spelling. An address that was refused is left out.
                       items:
                         type: string
                       type: array
                       x-kubernetes-list-type: atomic
                     name:
-                      description: name is the pool's.
+                      description: name is the name of the VirtualIPPool.
                       type: string
                   required:
                   - name
