@@ -2,10 +2,15 @@ package nodelifecycle
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"time"
 
+	configv1 "github.com/openshift/api/config/v1"
 	"github.com/openshift/library-go/pkg/operator/events"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -20,8 +25,8 @@ import (
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
 
-// Annotation on a Node is an administrator's word about it. Letter case does not matter, and any value but
-// [Override] keeps the Node.
+// Annotation on a Node lets an administrator prevent or force its deletion. Letter case does not matter, and any
+// value but [Override] keeps the Node.
 const (
 	Annotation = "planeguard.dev/node-cleanup"
 	// Keep opts the Node out of deletion.
@@ -32,7 +37,7 @@ const (
 
 const maxConcurrency = 1000
 
-// Config holds the rules. The zero value of each field gives its default.
+// Config contains the rules. The zero value of each field gives its default.
 type Config struct {
 	// Selector picks the Nodes to look after. The default is all.
 	Selector labels.Selector
@@ -52,14 +57,14 @@ type Config struct {
 	MaxDeletions intstr.IntOrString
 	// BudgetPeriod is 10 minutes by default.
 	BudgetPeriod time.Duration
-	// BudgetNamespace holds the ConfigMap planeguard-node-cleanup, the record of deletions. The default is kube-system.
+	// BudgetNamespace is where ConfigMap planeguard-node-cleanup records deletions. The default is kube-system.
 	BudgetNamespace string
 
 	// RecheckPeriod is how often the provider is asked about a Node that stays not Ready. The default is 10 seconds.
 	RecheckPeriod time.Duration
 	// Timeout limits each call to the provider or the API server. The default is 10 seconds.
 	Timeout time.Duration
-	// Concurrency is how many Nodes are looked at together, whatever number of workers Run is given. The default is 32.
+	// Concurrency is how many Nodes are synced at once, whatever Run is given. The default is 32.
 	Concurrency int
 	// DegradedAfter is how long calls may fail before that counts as Degraded. The default is 2 minutes.
 	DegradedAfter time.Duration
@@ -86,26 +91,28 @@ func (c Config) WithDefaults() Config {
 func (c Config) Validate(path *field.Path) field.ErrorList {
 	c = c.WithDefaults()
 	var errs field.ErrorList
-	for _, d := range []struct {
-		name  string
-		value time.Duration
-	}{
-		{"confirmFor", c.ConfirmFor}, {"minimumNodeAge", c.MinimumNodeAge}, {"budgetPeriod", c.BudgetPeriod},
-		{"recheckPeriod", c.RecheckPeriod}, {"timeout", c.Timeout}, {"degradedAfter", c.DegradedAfter},
-	} {
+	invalid := func(name string, value any, problem string) {
+		errs = append(errs, field.Invalid(path.Child(name), value, problem))
+	}
+	durations := map[string]time.Duration{
+		"confirmFor": c.ConfirmFor, "minimumNodeAge": c.MinimumNodeAge, "budgetPeriod": c.BudgetPeriod,
+		"recheckPeriod": c.RecheckPeriod, "timeout": c.Timeout, "degradedAfter": c.DegradedAfter,
+	}
+	for _, name := range slices.Sorted(maps.Keys(durations)) {
 		// A bare 30 is nanoseconds, and would switch a safeguard off.
-		if d.value < 10*time.Millisecond {
-			errs = append(errs, field.Invalid(path.Child(d.name), d.value.String(), "must be at least 10ms"))
+		if durations[name] < 10*time.Millisecond {
+			invalid(name, durations[name].String(), "must be at least 10ms")
 		}
 	}
-	if of100, err := intstr.GetScaledValueFromIntOrPercent(&c.MaxDeletions, 100, true); err != nil || of100 < 1 || c.MaxDeletions.Type == intstr.String && of100 > 100 {
-		errs = append(errs, field.Invalid(path.Child("maxDeletions"), c.MaxDeletions.String(), "must be a number from 1, or a percentage from 1% to 100%"))
+	of100, err := intstr.GetScaledValueFromIntOrPercent(&c.MaxDeletions, 100, true)
+	if err != nil || of100 < 1 || c.MaxDeletions.Type == intstr.String && of100 > 100 {
+		invalid("maxDeletions", c.MaxDeletions.String(), "must be a number from 1, or a percentage from 1% to 100%")
 	}
 	if c.Concurrency < 1 || c.Concurrency > maxConcurrency {
-		errs = append(errs, field.Invalid(path.Child("concurrency"), c.Concurrency, validation.InclusiveRangeError(1, maxConcurrency)))
+		invalid("concurrency", c.Concurrency, validation.InclusiveRangeError(1, maxConcurrency))
 	}
 	for _, problem := range validation.IsDNS1123Label(c.BudgetNamespace) {
-		errs = append(errs, field.Invalid(path.Child("budgetNamespace"), c.BudgetNamespace, problem))
+		invalid("budgetNamespace", c.BudgetNamespace, problem)
 	}
 	return errs
 }
@@ -124,14 +131,14 @@ type Dependencies struct {
 	API API
 	// Provider is asked about machines.
 	Provider Provider
-	// Nodes must hold every selected Node, Ready ones too. [Trim] makes it small.
+	// Nodes must contain every selected Node, Ready ones too. [Trim] makes it small.
 	Nodes coreinformers.NodeInformer
 
 	// Operator, if set, supplies the management state and receives the conditions.
 	Operator v1helpers.OperatorClient
 	// Recorder, if set, is told of each deletion. Every Node gets its own events through Client in any case.
 	Recorder events.Recorder
-	// Conditional says whether to act. Its delete func lifts the shutdown taints and removes the record of deletions.
+	// Conditional says whether to act. Its delete func removes the shutdown taints and the budget's ConfigMap.
 	Conditional conditional.Pair
 	// OnSummary, if set, is called when the summary changes, and at least once a minute. It must not block.
 	OnSummary func(Summary)
@@ -146,5 +153,31 @@ func (d Dependencies) api() API {
 }
 
 func (d Dependencies) validate() field.ErrorList {
-	return kube.RequireFields(field.NewPath("dependencies"), map[string]bool{"client": d.api() != nil, "provider": d.Provider != nil, "nodes": d.Nodes != nil})
+	present := map[string]bool{"client": d.api() != nil, "provider": d.Provider != nil, "nodes": d.Nodes != nil}
+	return kube.RequireFields(field.NewPath("dependencies"), present)
+}
+
+// ClusterRules returns the cluster-wide rights that the controller needs, besides those of its provider,
+// operator client, recorder and conditionals.
+func ClusterRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{kube.Rule("", "nodes", "get", "list", "watch", "patch", "delete")}
+}
+
+// NamespaceRules returns the rights that the controller needs, by namespace.
+func (c Config) NamespaceRules() map[string][]rbacv1.PolicyRule {
+	rules := map[string][]rbacv1.PolicyRule{
+		corev1.NamespaceNodeLease: {kube.Rule("coordination.k8s.io", "leases", "get")},
+		metav1.NamespaceDefault:   {kube.Rule("", "events", "create", "patch")}, // The events of Nodes go there.
+	}
+	namespace := c.WithDefaults().BudgetNamespace
+	rules[namespace] = append(rules[namespace],
+		kube.Rule("", "configmaps", "create"), kube.NamedRule("", "configmaps", budgetName, "get", "update", "delete"))
+	return rules
+}
+
+// RelatedObjects returns what a ClusterOperator should list for the controller, so that must-gather collects it.
+func (c Config) RelatedObjects() []configv1.ObjectReference {
+	c = c.WithDefaults()
+	budget := configv1.ObjectReference{Resource: "configmaps", Namespace: c.BudgetNamespace, Name: budgetName}
+	return []configv1.ObjectReference{{Resource: "nodes"}, budget}
 }

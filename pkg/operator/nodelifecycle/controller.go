@@ -1,56 +1,49 @@
 package nodelifecycle
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	operatorv1 "github.com/openshift/api/operator/v1"
 	"github.com/openshift/library-go/pkg/controller/factory"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/record"
-	"k8s.io/klog/v2"
 
 	"github.com/planeguard/planeguard/internal/controller"
-	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/kube"
-	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
 
 // ControllerName is the prefix of the conditions Blocked, Degraded and Pending on the operator's resource.
 const ControllerName = "NodeCleanup"
 
-// reportPause gathers the news of many Nodes into one report.
-const reportPause = 100 * time.Millisecond
-
 type reconciler struct {
-	// Controller has a key for each Node. The reporter has its own queue, so that slow answers cannot delay it.
-	factory.Controller
-	reporter factory.Controller
-	reports  factory.SyncContext
+	// Loop has a key for each Node. The reporter is a loop of its own, so that a slow provider cannot delay it.
+	*controller.Loop
+	reporter *controller.Loop
 
-	config      Config
-	deps        Dependencies
-	nodes       corelisters.NodeLister
-	syncContext factory.SyncContext
-	// These are set by Run. The factory does not pass its logger on to a sync.
-	logger     klog.Logger
-	nodeEvents record.EventRecorder
+	config        Config
+	deps          Dependencies
+	api           API
+	nodes         corelisters.NodeLister
+	nodeEvents    record.EventRecorder
+	management    controller.ManagementReader
+	provider      *providerClient
+	providerCheck *providerCheck
+	budget        *budget
 
-	asker   *asker
-	witness *witness
-	budget  *budget
-	cases   cases
-
-	mandate controller.ManagementReader
-	// applied is the decision that every Node has been looked at under.
-	applied conditional.Decision
+	store     nodeStore
+	deletions atomic.Int64
+	// Only the reporter uses these. All Nodes have been queued since the management state became lastState.
+	lastState    operatorv1.ManagementState
+	reportMemory reportMemory
 }
 
 // New returns the controller, or an error that names every bad field.
@@ -63,108 +56,113 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 		deps.Recorder = controller.NewLoggingRecorder(ControllerName)
 	}
 	c := &reconciler{
-		config: config, deps: deps, nodes: deps.Nodes.Lister(), syncContext: factory.NewSyncContext(ControllerName, deps.Recorder),
-		reports: factory.NewSyncContext(ControllerName+"Report", deps.Recorder),
-		asker:   &asker{provider: deps.Provider, timeout: config.Timeout},
-		cases:   cases{byName: map[string]nodeCase{}},
-		mandate: controller.ManagementReader{Operator: deps.Operator, Conditional: deps.Conditional},
+		config: config, deps: deps, api: deps.api(), nodes: deps.Nodes.Lister(),
+		management: controller.ManagementReader{Operator: deps.Operator, Conditional: deps.Conditional},
+		provider:   &providerClient{provider: deps.Provider, timeout: config.Timeout},
+		store:      nodeStore{byName: map[string]storedNode{}},
 	}
-	c.witness = &witness{asker: c.asker, period: config.RecheckPeriod, ready: func() []*corev1.Node {
-		return slices.DeleteFunc(c.selected(), func(node *corev1.Node) bool { return !kube.IsNodeReady(node) })
-	}}
-	c.budget = &budget{config: config, client: deps.api().CoreV1().ConfigMaps(config.BudgetNamespace), selected: c.selected}
+	c.providerCheck = &providerCheck{client: c.provider, period: config.RecheckPeriod, selected: c.selected}
+	c.budget = &budget{config: config, client: c.api.CoreV1().ConfigMaps(config.BudgetNamespace), selected: c.selected}
 
+	// Both loops wait for the same caches, but a Node's event wakes only that Node's sync.
 	triggers := append(controller.Optional(deps.Conditional.Informers...), controller.Trigger{
 		Informer: deps.Nodes.Informer(),
-		Concerns: func(node metav1.Object) bool { return needsLook(node.(*corev1.Node)) },
-		Wake:     func(name string) { c.syncContext.Queue().Add(name) },
+		Concerns: func(node metav1.Object) bool { return needsSync(node.(*corev1.Node)) },
+		Wake:     func(name string) { c.Enqueue(name) },
 	})
 	if deps.Operator != nil {
 		triggers = append(triggers, controller.Trigger{Informer: deps.Operator.Informer()})
 	}
-	c.Controller = factory.New().
-		WithSyncContext(c.syncContext).
-		WithBareInformers(triggers.Awaited()...).
-		WithPostStartHooks(func(ctx context.Context, _ factory.SyncContext) error { return triggers.Run(ctx, c.reportSoon) }).
-		WithSync(c.syncWith(func(ctx context.Context, name string, m controller.Management) (time.Duration, error) {
-			return c.syncNode(ctx, name, m.Decision), nil
-		})).
-		ToController(ControllerName, deps.Recorder)
-	c.reporter = factory.New().
-		WithSyncContext(c.reports).
-		WithBareInformers(triggers.Awaited()...).
-		ResyncEvery(time.Minute).
-		WithSync(c.syncWith(c.report)).
-		ToController(ControllerName+"Report", deps.Recorder)
+	c.reporter = controller.NewLoop(controller.Options{
+		Name: ControllerName + "Report", Recorder: deps.Recorder, Triggers: triggers, Sync: c.syncReport,
+	})
+	c.Loop = controller.NewLoop(controller.Options{
+		Name: ControllerName, Recorder: deps.Recorder, Triggers: triggers, Sync: c.syncNode,
+		Workers: config.Concurrency,
+	})
 	return c, nil
 }
 
-func (c *reconciler) Run(ctx context.Context, _ int) {
+func (c *reconciler) Run(ctx context.Context, workers int) {
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	defer broadcaster.Shutdown()
-	// The factory leaves its queue running if it is stopped while it waits for the caches.
-	defer c.syncContext.Queue().ShutDown()
-	defer c.reports.Queue().ShutDown()
-	broadcaster.StartRecordingToSink(eventSink{lifetime: ctx, timeout: c.config.Timeout, events: c.deps.api().CoreV1().Events("")})
-	c.logger = klog.FromContext(ctx)
+	broadcaster.StartRecordingToSink(eventSink{ctx, c.config.Timeout, c.api.CoreV1().Events("")})
 	c.nodeEvents = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: kube.NodeCleanupAccount})
 	var reporting sync.WaitGroup
+	defer reporting.Wait()
 	reporting.Go(func() { c.reporter.Run(ctx, 1) })
-	c.Controller.Run(ctx, c.config.Concurrency)
-	reporting.Wait()
+	c.Loop.Run(ctx, workers)
 }
-
-func needsLook(node *corev1.Node) bool { return !kube.IsNodeReady(node) || tainted(node) }
 
 func (c *reconciler) selected() []*corev1.Node {
 	nodes, _ := c.nodes.List(c.config.Selector) // A cache cannot fail to list.
 	return nodes
 }
 
-// syncWith gives a step its key and the mandate, and queues the key again when the step asks for that.
-func (c *reconciler) syncWith(step func(context.Context, string, controller.Management) (time.Duration, error)) factory.SyncFunc {
-	return func(ctx context.Context, syncContext factory.SyncContext) error {
-		m, err := c.mandate.Read()
-		if err != nil {
-			return err
-		}
-		recheck, err := step(klog.NewContext(ctx, c.logger), syncContext.QueueKey(), m)
-		if recheck > 0 {
-			syncContext.Queue().AddAfter(syncContext.QueueKey(), recheck)
-		}
-		return err
+// syncNode reports a failed request as the Node's finding, and repeats it after a RecheckPeriod. It does not return
+// it as an error, which would log a server's words and ask the provider far more often.
+func (c *reconciler) syncNode(ctx context.Context, name string) (time.Duration, error) {
+	management, err := c.management.Read()
+	if err != nil {
+		return 0, err
 	}
+	node, err := c.nodes.Get(name)
+	if err != nil {
+		c.forget(name)
+		return 0, kube.IgnoreNotFound(err, name)
+	}
+
+	memory := c.store.memoryOf(node)
+	s := c.observe(ctx, node, management.State, memory)
+	p := decide(c.config, s, memory, time.Now())
+	for p.needs != 0 {
+		s = c.observeMore(ctx, s, p)
+		p = decide(c.config, s, p.memory, time.Now())
+	}
+	p = c.apply(ctx, s, p)
+	if !s.isCandidate(c.config) {
+		c.forget(name)
+	} else if ctx.Err() == nil { // A request that the shutdown cut short is no news about the Node.
+		c.reportNode(ctx, node, p)
+	}
+
+	if p.finding.conflict {
+		return 0, apierrors.NewConflict(corev1.Resource("nodes"), name, p.finding)
+	}
+	if until := p.finding.until; !until.IsZero() && until.Before(p.recheckAt) {
+		p.recheckAt = until
+	}
+	if p.recheckAt.IsZero() {
+		return 0, nil
+	}
+	return max(time.Until(p.recheckAt), time.Millisecond), nil
 }
 
-func (c *reconciler) reportSoon() {
-	c.reports.Queue().AddAfter(factory.DefaultQueueKey, reportPause)
+// syncReport also passes a change of management state on to the Nodes. Neither job waits for the other to succeed.
+func (c *reconciler) syncReport(ctx context.Context, _ string) (time.Duration, error) {
+	management, err := c.management.Read()
+	if err != nil {
+		return 0, err
+	}
+	followErr := c.followManagement(ctx, management.State)
+	requeueAfter, err := c.report(ctx, management)
+	return controller.Soonest(management.Recheck, requeueAfter), errors.Join(followErr, err)
 }
 
-// report publishes the summary, and passes a change of mandate on to the Nodes.
-func (c *reconciler) report(ctx context.Context, _ string, m controller.Management) (time.Duration, error) {
-	var errs []error
-	if m.Decision != c.applied {
-		for _, node := range c.selected() {
-			if needsLook(node) {
-				c.syncContext.Queue().Add(node.Name)
-			}
-		}
-		if m.Decision == conditional.Delete && !c.config.DryRun {
-			errs = append(errs, c.budget.remove(ctx))
-		}
-		if errors.Join(errs...) == nil {
-			c.applied = m.Decision
+func (c *reconciler) followManagement(ctx context.Context, state operatorv1.ManagementState) error {
+	if state == c.lastState {
+		return nil
+	}
+	for _, node := range c.selected() {
+		if needsSync(node) {
+			c.Enqueue(node.Name)
 		}
 	}
-	summary := c.cases.summary()
-	if c.deps.OnSummary != nil {
-		c.deps.OnSummary(summary)
+	if state == operatorv1.Removed && !c.config.DryRun {
+		if err := c.budget.remove(ctx); err != nil {
+			return fmt.Errorf("deleting %s: %w", c.budget, err)
+		}
 	}
-	wanted, recheck := conditionsOf(c.config, m, summary, time.Now())
-	if c.deps.Operator != nil {
-		ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
-		defer cancel()
-		errs = append(errs, conditions.Apply(ctx, c.deps.Operator, factory.ControllerFieldManager(ControllerName, "reportStatus"), wanted))
-	}
-	return cmp.Or(m.Recheck, recheck), errors.Join(errs...)
+	c.lastState = state
+	return nil
 }

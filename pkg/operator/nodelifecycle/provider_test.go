@@ -65,9 +65,9 @@ func TestADoubtfulAnswerIsNeverGone(t *testing.T) {
 		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			got := (&asker{provider: provider, timeout: time.Second}).ask(t.Context(), lostNode())
-			require.Empty(t, got.state, name)
-			require.Error(t, got.err, name)
+			state, err := (&providerClient{provider: provider, timeout: time.Second}).state(t.Context(), lostNode())
+			require.Empty(t, state, name)
+			require.Error(t, err, name)
 		})
 	}
 }
@@ -76,46 +76,52 @@ func TestCallsThatIgnoreTheirContextDoNotPileUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var calls atomic.Int32
 		release := make(chan struct{})
-		a := &asker{timeout: time.Second, provider: ProviderFunc(func(context.Context, *corev1.Node) (State, error) {
+		client := &providerClient{timeout: time.Second, provider: ProviderFunc(func(context.Context, *corev1.Node) (State, error) {
 			calls.Add(1)
 			<-release
 			return Present, nil
 		})}
 		for range 5 {
-			require.ErrorContains(t, a.ask(t.Context(), lostNode()).err, "no answer within 1s")
+			_, err := client.state(t.Context(), lostNode())
+			require.ErrorContains(t, err, "no answer within 1s")
 		}
 		require.EqualValues(t, 1, calls.Load())
 		close(release)
 		synctest.Wait()
-		require.Equal(t, Present, a.ask(t.Context(), lostNode()).state)
+		state, err := client.state(t.Context(), lostNode())
+		require.NoError(t, err)
+		require.Equal(t, Present, state)
 	})
 }
 
-func TestWitness(t *testing.T) {
+func TestProviderCheck(t *testing.T) {
 	for name, test := range map[string]struct {
 		states   map[State]int
 		found    bool
 		maxCalls int32
 	}{
 		"no Ready Node":                 {},
-		"it looks in the wrong place":   {states: map[State]int{Gone: 500}, maxCalls: maxMisses + witnessesAtOnce},
+		"it looks in the wrong place":   {states: map[State]int{Gone: 500}, maxCalls: maxMisses + parallelChecks},
 		"a stopped machine is no proof": {states: map[State]int{Stopped: 1}, maxCalls: 1},
 		"one of ours among many others": {states: map[State]int{NotMine: 500, Present: 1}, found: true, maxCalls: 501},
 		"beside one that hangs":         {states: map[State]int{"hangs": 1, Present: 1}, found: true, maxCalls: 2},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			var nodes []*corev1.Node
+			// A Node that is not Ready proves nothing, even if its machine is found.
+			nodes := []*corev1.Node{lostNode()}
+			nodes[0].Spec.ProviderID = string(Present)
 			for state, count := range test.states {
 				for range count {
-					node := lostNode()
+					node := readyNode("w1")
 					node.UID, node.Spec.ProviderID = types.UID(fmt.Sprint(len(nodes))), string(state)
 					nodes = append(nodes, node)
 				}
 			}
 			var calls atomic.Int32
-			w := witness{period: time.Minute, ready: func() []*corev1.Node { return nodes }, asker: &asker{
+			check := providerCheck{period: time.Minute, selected: func() []*corev1.Node { return nodes }, client: &providerClient{
 				timeout: time.Second, provider: ProviderFunc(func(ctx context.Context, node *corev1.Node) (State, error) {
-					if calls.Add(1); node.Spec.ProviderID == "hangs" {
+					calls.Add(1)
+					if node.Spec.ProviderID == "hangs" {
 						<-ctx.Done()
 					}
 					return State(node.Spec.ProviderID), nil
@@ -123,19 +129,21 @@ func TestWitness(t *testing.T) {
 			}}
 			began := time.Now()
 			for range 3 {
-				require.Equal(t, test.found, w.foundSince(t.Context(), began), name)
+				require.Equal(t, test.found, check.passedSince(t.Context(), began), name)
 			}
 			require.LessOrEqual(t, calls.Load(), test.maxCalls, name)
 			require.Zero(t, time.Since(began), name)
 
 			// What it found before a machine was first said to be gone proves nothing.
 			nodes = nil
-			require.False(t, w.foundSince(t.Context(), began.Add(time.Second)), name)
+			require.False(t, check.passedSince(t.Context(), began.Add(time.Second)), name)
 		})
 	}
 }
 
 func TestAnAPIServersWordsAreNotRepeated(t *testing.T) {
-	require.Equal(t, "HTTP 500 Internal Server Error", describe(apierrors.NewInternalError(errTest)))
-	require.NotContains(t, describe(errTest), errTest.Error())
+	answered := requestFailed("It failed", apierrors.NewInternalError(errTest)).Message
+	require.Contains(t, answered, "It failed: HTTP 500 Internal Server Error;")
+	require.NotContains(t, answered, errTest.Error())
+	require.NotContains(t, requestFailed("It failed", errTest).Message, errTest.Error())
 }
