@@ -7,10 +7,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudprovider "k8s.io/cloud-provider"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 )
 
@@ -70,8 +70,9 @@ func (p *Provider) InstanceShutdown(ctx context.Context, node *corev1.Node) (boo
 func (p *Provider) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cloudprovider.InstanceMetadata, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	uninitialized := func(taint corev1.Taint) bool { return taint.Key == cloudproviderapi.TaintExternalCloudProvider }
 	unknown := func(why error) (*cloudprovider.InstanceMetadata, error) {
-		if slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == cloudproviderapi.TaintExternalCloudProvider }) {
+		if slices.ContainsFunc(node.Spec.Taints, uninitialized) {
 			return nil, why
 		}
 		return &cloudprovider.InstanceMetadata{}, nil
@@ -84,19 +85,21 @@ func (p *Provider) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cl
 	if err != nil {
 		return nil, err
 	} else if pod == nil || len(pod.Status.PodIPs) == 0 || pod.Spec.NodeName == "" {
-		return unknown(fmt.Errorf("host pod %s/%s is missing, finished or has no address yet", p.config.Namespace, name))
+		return unknown(fmt.Errorf("host pod %s/%s is not running, or has no address yet", p.config.Namespace, name))
 	}
 
 	metadata := &cloudprovider.InstanceMetadata{ProviderID: p.idPrefix() + name}
-	for _, address := range pod.Status.PodIPs {
-		metadata.NodeAddresses = append(metadata.NodeAddresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: address.IP})
+	for _, podIP := range pod.Status.PodIPs {
+		address := corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: podIP.IP}
+		metadata.NodeAddresses = append(metadata.NodeAddresses, address)
 	}
 	// A Node gets its zone only once, so a failure must not pass for no zone.
-	hostNode, err := p.host.CoreV1().Nodes().Get(ctx, pod.Spec.NodeName, metav1.GetOptions{})
-	if err == nil {
-		metadata.Zone, metadata.Region = hostNode.Labels[corev1.LabelTopologyZone], hostNode.Labels[corev1.LabelTopologyRegion]
-	} else if !missing(err, pod.Spec.NodeName) {
+	hostNode, err := kube.Get(ctx, p.host.CoreV1().Nodes().Get, pod.Spec.NodeName)
+	if err != nil {
 		return nil, fmt.Errorf("reading host node %s: %w", pod.Spec.NodeName, err)
+	} else if hostNode != nil {
+		metadata.Zone = hostNode.Labels[corev1.LabelTopologyZone]
+		metadata.Region = hostNode.Labels[corev1.LabelTopologyRegion]
 	}
 	return metadata, nil
 }

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 
 	"k8s.io/client-go/kubernetes"
@@ -18,7 +16,7 @@ import (
 
 const maxConfigBytes = 64 << 10
 
-// configFile is what --cloud-config holds.
+// configFile is what --cloud-config contains.
 type configFile struct {
 	Config
 	// Kubeconfig is the path of the host's. Without it the host is the cluster that the process runs in.
@@ -74,14 +72,16 @@ func readConfig(reader io.Reader) (file configFile, err error) {
 	}
 	var fields map[string]json.RawMessage
 	if err := yaml.Unmarshal(data, &fields); err != nil {
-		return file, fmt.Errorf("the config must be YAML with the fields namespace, kubeconfig and matchByName: %w", err)
+		return file, fmt.Errorf("it must be YAML with the fields namespace, kubeconfig and matchByName: %w", err)
 	}
 	// Letter case does not matter, so two spellings would be ambiguous.
-	names := slices.SortedFunc(maps.Keys(fields), func(a, b string) int { return strings.Compare(strings.ToLower(a), strings.ToLower(b)) })
-	for i := 1; i < len(names); i++ {
-		if strings.EqualFold(names[i-1], names[i]) {
-			return file, fmt.Errorf("%q is given twice", strings.ToLower(names[i]))
+	seen := map[string]bool{}
+	for name := range fields {
+		name = strings.ToLower(name)
+		if seen[name] {
+			return file, fmt.Errorf("%q is given twice", name)
 		}
+		seen[name] = true
 	}
 	if err := yaml.UnmarshalStrict(data, &file); err != nil {
 		return file, err

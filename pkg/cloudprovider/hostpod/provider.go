@@ -2,15 +2,12 @@ package hostpod
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/kubernetes"
@@ -25,9 +22,9 @@ const ProviderName = "hostpod"
 
 // Config says where the machines are.
 type Config struct {
-	// Namespace holds their pods. No other is ever read, whatever a provider ID says.
+	// Namespace contains their pods. No other is ever read, whatever a provider ID says.
 	Namespace string `json:"namespace"`
-	// MatchByName takes a Node with no provider ID for the pod of the same name. Such a Node is then gone if there
+	// MatchByName matches a Node with no provider ID to the pod of the same name. Such a Node is then gone if there
 	// is no such pod, so use it only where every Node is a pod.
 	MatchByName bool `json:"matchByName"`
 }
@@ -35,7 +32,7 @@ type Config struct {
 func (c Config) validate() field.ErrorList {
 	path := field.NewPath("namespace")
 	if c.Namespace == "" {
-		return field.ErrorList{field.Required(path, "the host namespace that holds the machines' pods")}
+		return field.ErrorList{field.Required(path, "the host namespace of the machines' pods")}
 	}
 	var errs field.ErrorList
 	for _, problem := range validation.IsDNS1123Label(c.Namespace) {
@@ -52,13 +49,14 @@ type Provider struct {
 
 // New returns a provider that reads the host through the client, or an error that names every bad field.
 func New(config Config, host kubernetes.Interface) (*Provider, error) {
-	if errs := append(config.validate(), kube.RequireFields(nil, map[string]bool{"host": host != nil})...); len(errs) > 0 {
+	errs := append(config.validate(), kube.RequireFields(nil, map[string]bool{"host": host != nil})...)
+	if len(errs) > 0 {
 		return nil, errs.ToAggregate()
 	}
 	return &Provider{config: config, host: host}, nil
 }
 
-// NamespaceRules returns the rights that the provider needs in the host namespace. They are all that node cleanup needs.
+// NamespaceRules returns the rights that the provider needs in the host namespace. Node cleanup needs no others.
 func NamespaceRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{kube.Rule("", "pods", "get"), kube.Rule("apps", "statefulsets", "get")}
 }
@@ -73,10 +71,11 @@ func (p *Provider) idPrefix() string { return ProviderName + "://" + p.config.Na
 // podName returns the pod that is the Node's machine, or why there is none of ours.
 func (p *Provider) podName(node *corev1.Node) (string, error) {
 	name, ours := strings.CutPrefix(node.Spec.ProviderID, p.idPrefix())
-	if node.Spec.ProviderID == "" {
-		if name, ours = node.Name, p.config.MatchByName; !ours {
-			return "", fmt.Errorf("node %s has no provider ID: give its kubelet --provider-id=%sPOD, or set matchByName", node.Name, p.idPrefix())
-		}
+	if node.Spec.ProviderID == "" && p.config.MatchByName {
+		name, ours = node.Name, true
+	} else if node.Spec.ProviderID == "" {
+		const format = "node %s has no provider ID: give its kubelet --provider-id=%sPOD, or set matchByName"
+		return "", fmt.Errorf(format, node.Name, p.idPrefix())
 	}
 	if !ours || len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return "", fmt.Errorf("the provider ID of node %s is not of the form %sPOD", node.Name, p.idPrefix())
@@ -107,11 +106,12 @@ func (p *Provider) State(ctx context.Context, node *corev1.Node) (nodelifecycle.
 
 // livePod returns nil if the pod is missing or finished.
 func (p *Provider) livePod(ctx context.Context, name string) (*corev1.Pod, error) {
-	pod, err := p.host.CoreV1().Pods(p.config.Namespace).Get(ctx, name, metav1.GetOptions{})
-	if missing(err, name) || err == nil && (pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed) {
-		return nil, nil
-	} else if err != nil {
+	pod, err := kube.Get(ctx, p.host.CoreV1().Pods(p.config.Namespace).Get, name)
+	if err != nil {
 		return nil, fmt.Errorf("reading host pod %s/%s: %w", p.config.Namespace, name, err)
+	}
+	if pod == nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		return nil, nil
 	}
 	return pod, nil
 }
@@ -124,21 +124,14 @@ func (p *Provider) wantedByStatefulSet(ctx context.Context, pod string) (bool, e
 		return false, nil
 	}
 	name := pod[:dash]
-	set, err := p.host.AppsV1().StatefulSets(p.config.Namespace).Get(ctx, name, metav1.GetOptions{})
-	if missing(err, name) {
-		return false, nil
-	} else if err != nil {
+	set, err := kube.Get(ctx, p.host.AppsV1().StatefulSets(p.config.Namespace).Get, name)
+	if err != nil {
 		return false, fmt.Errorf("reading host StatefulSet %s/%s: %w", p.config.Namespace, name, err)
+	} else if set == nil {
+		return false, nil
 	}
 	if set.Spec.Ordinals != nil {
 		ordinal -= int(set.Spec.Ordinals.Start)
 	}
 	return set.DeletionTimestamp == nil && ordinal >= 0 && ordinal < int(ptr.Deref(set.Spec.Replicas, 1)), nil
-}
-
-// missing believes only an API server's own word about this very object. A proxy's 404 looks the same to IsNotFound.
-func missing(err error, name string) bool {
-	status, isStatus := errors.AsType[*apierrors.StatusError](err)
-	return isStatus && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
-		status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
 }
