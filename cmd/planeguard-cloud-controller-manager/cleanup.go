@@ -5,18 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
-	"strings"
+	"strconv"
 	"sync/atomic"
 	"time"
 
-	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/intstr"
+	corev1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/cloud-provider/app"
 	"k8s.io/cloud-provider/app/config"
 	"k8s.io/cloud-provider/names"
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
 	managerapp "k8s.io/controller-manager/app"
 	"k8s.io/controller-manager/controller"
 	"k8s.io/controller-manager/pkg/healthz"
@@ -24,75 +23,27 @@ import (
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
 )
 
-const (
-	flagPrefix = "node-cleanup-"
-	// stalledAfter is several of the controller's resyncs.
-	stalledAfter = 5 * time.Minute
-)
+// stalledAfter is several of the controller's resyncs.
+const stalledAfter = 5 * time.Minute
 
 // cleanupLoop takes the place of upstream's node lifecycle controller.
 type cleanupLoop struct {
-	flags                  *pflag.FlagSet
-	config                 nodelifecycle.Config
-	selector, maxDeletions string
-	lastSummary            atomic.Pointer[time.Time]
+	config      *nodelifecycle.Config
+	lastSummary atomic.Pointer[time.Time]
 }
 
-func newCleanupLoop(flags *pflag.FlagSet) *cleanupLoop {
-	l := &cleanupLoop{flags: flags, config: nodelifecycle.Config{}.WithDefaults()}
-	c := &l.config
-	flags.StringVar(&l.selector, flagPrefix+"selector", "", "A label selector for the Nodes to look after. The default is all.")
-	flags.BoolVar(&c.ControlPlane, flagPrefix+"control-plane", false, "Also delete control-plane Nodes, one in each budget period.")
-	flags.BoolVar(&c.DryRun, flagPrefix+"dry-run", false, "Report what would be done, and change no Node.")
-	flags.DurationVar(&c.ConfirmFor, flagPrefix+"confirm-for", c.ConfirmFor, "How long a machine must be gone.")
-	flags.DurationVar(&c.MinimumNodeAge, flagPrefix+"minimum-node-age", c.MinimumNodeAge, "How old a Node must be.")
-	flags.StringVar(&l.maxDeletions, flagPrefix+"max-deletions", c.MaxDeletions.String(), "How many Nodes may be deleted in a budget period: a number or a percentage.")
-	flags.DurationVar(&c.BudgetPeriod, flagPrefix+"budget-period", c.BudgetPeriod, "The period of the budget.")
-	flags.DurationVar(&c.RecheckPeriod, flagPrefix+"recheck-period", c.RecheckPeriod, "How often to ask about a Node that stays not Ready. It replaces --node-monitor-period.")
-	flags.DurationVar(&c.Timeout, flagPrefix+"timeout", c.Timeout, "The limit of each call to the provider or the API server.")
-	flags.IntVar(&c.Concurrency, flagPrefix+"concurrency", c.Concurrency, "How many Nodes to look at together.")
-	return l
-}
-
-var capital = regexp.MustCompile(`[A-Z]`)
-
-func (l *cleanupLoop) validate() error {
-	var errs []error
-	l.flags.VisitAll(func(flag *pflag.Flag) {
-		// To the library, zero means the default, which is not what whoever typed it wants.
-		if value := strings.TrimSpace(flag.Value.String()); flag.Name != flagPrefix+"selector" && strings.Trim(value, "+-0s") == "" {
-			errs = append(errs, fmt.Errorf("--%s: must not be zero; to delete nothing, use --%sdry-run", flag.Name, flagPrefix))
-		}
-	})
-	var err error
-	if l.config.Selector, err = labels.Parse(l.selector); err != nil {
-		errs = append(errs, fmt.Errorf("--%sselector: %w", flagPrefix, err))
-	}
-	l.config.MaxDeletions = intstr.Parse(strings.TrimSpace(l.maxDeletions))
-	for _, fault := range l.config.Validate(nil) {
-		errs = append(errs, fmt.Errorf("--%s%s: %s", flagPrefix, strings.ToLower(capital.ReplaceAllString(fault.Field, "-$0")), fault.ErrorBody()))
-	}
-	return errors.Join(errs...)
-}
-
-func (l *cleanupLoop) constructor(identity app.ControllerInitContext, completed *config.CompletedConfig, cloud cloudprovider.Interface) app.InitFunc {
+func (l *cleanupLoop) constructor(
+	identity app.ControllerInitContext, completed *config.CompletedConfig, cloud cloudprovider.Interface,
+) app.InitFunc {
 	return func(ctx context.Context, _ managerapp.ControllerContext) (controller.Interface, bool, error) {
-		provider, direct := cloud.(nodelifecycle.Provider)
-		if !direct {
-			instances, supported := cloud.InstancesV2()
-			if !supported {
-				return nil, false, nil
-			}
-			provider = nodelifecycle.FromInstancesV2(instances, nodelifecycle.ByProviderID)
-		}
 		client, err := completed.ClientBuilder.Client(identity.ClientName)
 		if err != nil {
 			return nil, false, err
 		}
 		metrics := registerMetrics()
-		cleanup, err := nodelifecycle.New(l.config, nodelifecycle.Dependencies{
+		cleanup, err := nodelifecycle.New(*l.config, nodelifecycle.Dependencies{
 			Client:   client,
-			Provider: metrics.timed(provider),
+			Provider: metrics.timed(cloud.(nodelifecycle.Provider)), // The flags allow only hostpod, which is one.
 			Nodes:    completed.SharedInformers.Core().V1().Nodes(),
 			OnSummary: func(summary nodelifecycle.Summary) {
 				l.lastSummary.Store(new(time.Now()))
@@ -108,16 +59,73 @@ func (l *cleanupLoop) constructor(identity app.ControllerInitContext, completed 
 	}
 }
 
-// Name is that of the slot, so that --controllers works as upstream documents it.
+// Name is that of the controller that it replaces, so that --controllers works as upstream documents it.
 func (*cleanupLoop) Name() string { return names.CloudNodeLifecycleController }
 
 // HealthChecker returns the loop itself.
 func (l *cleanupLoop) HealthChecker() healthz.UnnamedHealthChecker { return l }
 
-// Check minds only a stalled loop. A restart would not mend a failing provider, and would reset every confirmation.
+// Check fails only for a stalled loop. A restart would not mend a provider, and would reset every confirmation.
 func (l *cleanupLoop) Check(*http.Request) error {
 	if silent := time.Since(*l.lastSummary.Load()); silent > stalledAfter {
 		return fmt.Errorf("node cleanup has not reported for %s", silent.Round(time.Second))
 	}
 	return nil
+}
+
+type cleanupMetrics struct {
+	nodes   *metrics.GaugeVec
+	deleted *metrics.Counter
+	calls   *metrics.HistogramVec
+	// last is the summary that the metrics show.
+	last nodelifecycle.Summary
+}
+
+func registerMetrics() *cleanupMetrics {
+	const prefix = "planeguard_node_cleanup_"
+	m := &cleanupMetrics{
+		nodes: metrics.NewGaugeVec(&metrics.GaugeOpts{
+			Name: prefix + "nodes", Help: "Nodes that are not Ready, by the reason that they are still there.",
+		}, []string{"reason", "held_back"}),
+		deleted: metrics.NewCounter(&metrics.CounterOpts{
+			Name: prefix + "deleted_nodes_total", Help: "Nodes deleted because their machine was gone.",
+		}),
+		calls: metrics.NewHistogramVec(&metrics.HistogramOpts{
+			Name: prefix + "provider_call_duration_seconds", Help: "Calls to the provider, by answer.",
+			Buckets: metrics.ExponentialBuckets(0.01, 4, 6),
+		}, []string{"answer"}),
+	}
+	legacyregistry.MustRegister(m.nodes, m.deleted, m.calls)
+	return m
+}
+
+func (m *cleanupMetrics) show(summary nodelifecycle.Summary) {
+	counts := map[nodelifecycle.Reason]float64{}
+	for _, node := range m.last.Nodes {
+		counts[node.Reason] = 0
+	}
+	for _, node := range summary.Nodes {
+		counts[node.Reason]++
+	}
+	for reason, count := range counts {
+		m.nodes.WithLabelValues(string(reason), strconv.FormatBool(reason.HoldsBack())).Set(count)
+	}
+	m.deleted.Add(float64(summary.Deleted - m.last.Deleted))
+	m.last = summary
+}
+
+func (m *cleanupMetrics) timed(provider nodelifecycle.Provider) nodelifecycle.Provider {
+	return nodelifecycle.ProviderFunc(func(ctx context.Context, node *corev1.Node) (nodelifecycle.State, error) {
+		began := time.Now()
+		state, err := provider.State(ctx, node)
+		answer := string(state)
+		if err != nil {
+			answer = "Error"
+		}
+		// The check that the provider finds a Ready Node cancels the calls that it no longer needs.
+		if !errors.Is(ctx.Err(), context.Canceled) {
+			m.calls.WithLabelValues(answer).Observe(time.Since(began).Seconds())
+		}
+		return state, err
+	})
 }

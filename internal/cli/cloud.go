@@ -13,8 +13,8 @@ func cloudControllerManagerManifestsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "cloud-controller-manager --image REF [-- FLAG...]",
 		Short:   "Print the cloud controller manager's install, for a guest cluster",
-		Long:    "Print the cloud controller manager's install, for a guest cluster. Flags after -- are passed to it.",
-		Example: "  planeguard manifests cloud-controller-manager --image example.com/planeguard:v1 -- --node-cleanup-dry-run",
+		Long:    "Print the cloud controller manager's install for a guest. Flags after -- are checked and passed on.",
+		Example: "  planeguard manifests cloud-controller-manager --image REF -- --node-cleanup-dry-run",
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) > 0 && command.ArgsLenAtDash() != 0 {
 				return errors.New("only flags for the cloud controller manager may follow, after --")
@@ -36,6 +36,6 @@ func cloudHostManifestsCommand() *cobra.Command {
 			return manifests.WriteCloudHost(command.OutOrStdout(), namespace)
 		},
 	}
-	command.Flags().StringVar(&namespace, "namespace", "", "The namespace of the guest's machines, which must exist. Required.")
+	command.Flags().StringVar(&namespace, "namespace", "", "The existing namespace of the guest's machines. Required.")
 	return command
 }
