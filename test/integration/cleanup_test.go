@@ -142,7 +142,7 @@ func TestCleanupCountsANodeWithAFinalizerOnce(t *testing.T) {
 	cluster.Consistently(t, 3*confirmFor, twoDeleted)
 }
 
-func TestCleanupIsNotHeldUpByAnUndeletableNode(t *testing.T) {
+func TestCleanupIsNotBlockedByAnUndeletableNode(t *testing.T) {
 	c := newCleaner(t)
 	c.config.MaxDeletions, c.config.BudgetPeriod = intstr.FromInt32(1), time.Hour
 	c.beforeRequest = func(request *http.Request) {
@@ -187,7 +187,7 @@ func TestCleanupReadsTheFirstFormatOfItsRecord(t *testing.T) {
 	c.awaitReason("dead", nodelifecycle.ReasonBudgetSpent)
 }
 
-// Each change comes at the worst moments: as the last answer is held, and between the last read and the delete.
+// Each change comes at the worst moments: while the last answer is delayed, and between the last read and the delete.
 func TestCleanupRaces(t *testing.T) {
 	changes := map[string]func(*cleaner){
 		"replaced under the same name": func(c *cleaner) {
@@ -204,19 +204,19 @@ func TestCleanupRaces(t *testing.T) {
 				c := newCleaner(t)
 				c.config.RecheckPeriod, c.config.Timeout = time.Hour, time.Minute
 				reached, resume := make(chan struct{}), make(chan struct{})
-				hold := sync.OnceFunc(func() {
+				pause := sync.OnceFunc(func() {
 					close(reached)
 					<-resume
 				})
 				var answers atomic.Int32
 				c.afterAnswer = func(_ context.Context, node *corev1.Node) {
 					if moment == "answer" && node.Name == c.full("w1") && answers.Add(1) == 2 {
-						hold()
+						pause()
 					}
 				}
 				c.beforeRequest = func(request *http.Request) {
 					if moment == "delete" && request.Method == http.MethodDelete {
-						hold()
+						pause()
 					}
 				}
 				c.addDead("w1")
@@ -363,10 +363,10 @@ func TestCleanupIsNotDelayedByASlowAnswer(t *testing.T) {
 			<-ctx.Done()
 		}
 	}
-	c.addLive("slow-witness")
+	c.addLive("slow-ready")
 	c.addDead("a-slow", "dead")
 	c.start()
-	c.awaitNodes("a-slow live slow-witness")
+	c.awaitNodes("a-slow live slow-ready")
 }
 
 func TestCleanupInAnOperator(t *testing.T) {
