@@ -11,15 +11,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/cloud-provider/names"
 	"k8s.io/cloud-provider/options"
 	cliflag "k8s.io/component-base/cli/flag"
-	configvalidation "k8s.io/component-base/config/validation"
 	logsapi "k8s.io/component-base/logs/api/v1"
 	metricsfeatures "k8s.io/component-base/metrics/features"
 
@@ -81,13 +82,18 @@ func (o *Options) Validate() error {
 	if u.KubeCloudShared.CloudProvider.CloudConfigFile == "" {
 		return errors.New("--cloud-config is required")
 	}
-	// Upstream finds the first three of these only once it has begun to start.
+	// Upstream finds a mistake in these, and in the TLS flags, only once it has begun to start.
+	e := u.Generic.LeaderElection
+	retry := time.Duration(leaderelection.JitterFactor * float64(e.RetryPeriod.Duration))
+	renew := e.RenewDeadline.Duration
+	if e.LeaderElect && (retry <= 0 || renew <= retry || e.LeaseDuration.Duration <= renew) {
+		return errors.New("--leader-elect-renew-deadline must be less than --leader-elect-lease-duration, " +
+			"and more than 1.2 times --leader-elect-retry-period, which must be above zero")
+	}
 	_, versionErr := cliflag.TLSVersion(u.SecureServing.MinTLSVersion)
 	_, cipherErr := cliflag.TLSCipherSuites(u.SecureServing.CipherSuites)
-	electionErr := configvalidation.ValidateLeaderElectionConfiguration(&u.Generic.LeaderElection, nil).ToAggregate()
-	return errors.Join(
-		inFlag("tls-min-version", versionErr), inFlag("tls-cipher-suites", cipherErr),
-		inFlag("leader-elect-*", electionErr), u.Validate(controllers(), nil, names.CCMControllerAliases(), nil, nil))
+	upstreamErr := u.Validate(controllers(), nil, names.CCMControllerAliases(), nil, nil)
+	return errors.Join(inFlag("tls-min-version", versionErr), inFlag("tls-cipher-suites", cipherErr), upstreamErr)
 }
 
 var capital = regexp.MustCompile(`[A-Z]`)
