@@ -167,6 +167,23 @@ func TestOneBrokenPoolHarmsNoOther(t *testing.T) {
 	in.AwaitCondition("Degraded", no)
 }
 
+func TestAPoolsAgentsAreBoundToNoOtherRole(t *testing.T) {
+	in := newInstallation(t)
+	p := in.pool("bound")
+	kubectl := func(command string) string { return in.Run(append(strings.Fields(command), "-n", p.Namespace)...) }
+	// The operator may grant this role's rights, so RBAC alone would not stop it.
+	kubectl("create role theirs --verb=get --resource=configmaps")
+	defer kubectl("delete role theirs")
+	kubectl("create rolebinding bound-vip --role=theirs --user=someone")
+	kubectl("label rolebinding bound-vip planeguard.dev/vip=bound")
+	in.start(oldImage)
+	p.Set([]string{"198.51.100.1"})
+	p.AwaitCondition("Configured", no, "cannot write RoleBinding bound-vip", "roleRef")
+	require.Equal(t, "someone", kubectl("get rolebinding bound-vip -o jsonpath={.subjects[*].name}"))
+	kubectl("delete rolebinding bound-vip")
+	p.AwaitCondition("Configured", yes)
+}
+
 func TestPoolsOfThePlaneGuard(t *testing.T) {
 	in := newInstallation(t)
 	in.start(oldImage)

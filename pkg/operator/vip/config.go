@@ -4,9 +4,11 @@ import (
 	"net/netip"
 	"time"
 
+	configv1 "github.com/openshift/api/config/v1"
 	"github.com/openshift/library-go/pkg/controller/factory"
 	"github.com/openshift/library-go/pkg/operator/events"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -18,7 +20,7 @@ import (
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
-	planeguardinformers "github.com/planeguard/planeguard/pkg/generated/informers/externalversions/planeguard/v1alpha1"
+	poolinformers "github.com/planeguard/planeguard/pkg/generated/informers/externalversions/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
 
@@ -34,7 +36,7 @@ type Config struct {
 	Namespace string
 	// Labels are added to the objects that the controller makes.
 	Labels map[string]string
-	// DegradedAfter is how long an agent or a write may fail before that counts as Degraded. The default is 2 minutes.
+	// DegradedAfter is how long an agent or a write may fail before Degraded is set. The default is 2 minutes.
 	DegradedAfter time.Duration
 }
 
@@ -48,7 +50,8 @@ type Policy struct {
 
 // Status is the outcome of a sync.
 type Status struct {
-	// UpToDate is whether every agent on a Ready node runs [Config.Image]. Pools with a controlPlaneEndpoint do not count.
+	// UpToDate is whether every agent on a Ready node runs [Config.Image].
+	// Pools with a controlPlaneEndpoint do not count.
 	UpToDate bool
 }
 
@@ -62,9 +65,9 @@ type Dependencies struct {
 	// Recorder receives the events.
 	Recorder events.Recorder
 
-	// Pools must hold those of every namespace.
-	Pools planeguardinformers.VirtualIPPoolInformer
-	// Nodes must hold every Node, so that no node's own address is accepted.
+	// Pools must contain those of every namespace.
+	Pools poolinformers.VirtualIPPoolInformer
+	// Nodes must contain every Node, so that no node's own address is accepted.
 	Nodes coreinformers.NodeInformer
 	// Objects must see every object that has [Label], in every namespace, and need see no other.
 	Objects informers.SharedInformerFactory
@@ -88,14 +91,53 @@ func (c Config) validate() field.ErrorList {
 		errs = append(errs, field.Invalid(field.NewPath("namespace"), c.Namespace, problem))
 	}
 	if c.DegradedAfter < 0 {
-		errs = append(errs, field.Invalid(field.NewPath("degradedAfter"), c.DegradedAfter.String(), "must not be negative"))
+		path := field.NewPath("degradedAfter")
+		errs = append(errs, field.Invalid(path, c.DegradedAfter.String(), "must not be negative"))
 	}
 	return errs
 }
 
 func (d Dependencies) validate() field.ErrorList {
 	return kube.RequireFields(field.NewPath("dependencies"), map[string]bool{
-		"client": d.Client != nil, "poolClient": d.PoolClient != nil, "operator": d.Operator != nil, "recorder": d.Recorder != nil,
-		"pools": d.Pools != nil, "nodes": d.Nodes != nil, "objects": d.Objects != nil,
+		"client": d.Client != nil, "poolClient": d.PoolClient != nil, "operator": d.Operator != nil,
+		"recorder": d.Recorder != nil, "pools": d.Pools != nil, "nodes": d.Nodes != nil, "objects": d.Objects != nil,
 	})
+}
+
+var ownedResources = []struct{ group, resource string }{
+	{"", "configmaps"}, {"", "serviceaccounts"}, {"apps", "daemonsets"},
+	{rbacv1.GroupName, "roles"}, {rbacv1.GroupName, "rolebindings"},
+}
+
+// ClusterRules returns the cluster-wide rights that the controller needs, besides those of its operator client,
+// recorder and conditionals.
+func ClusterRules() []rbacv1.PolicyRule {
+	rules := []rbacv1.PolicyRule{
+		kube.Rule(v1alpha1.SchemeGroupVersion.Group, "virtualippools", "list", "watch"),
+		kube.Rule(v1alpha1.SchemeGroupVersion.Group, "virtualippools/status", "update"),
+		kube.Rule("", "nodes", "list", "watch"),
+		kube.Rule("", "pods", "list", "watch"),
+	}
+	for _, owned := range ownedResources {
+		rules = append(rules, kube.Rule(owned.group, owned.resource, "list", "watch"))
+	}
+	return rules
+}
+
+// NamespaceRules returns the rights that the controller needs in each namespace that has a pool.
+func NamespaceRules() []rbacv1.PolicyRule {
+	// Only whoever has a right can give it to the agents.
+	rules := []rbacv1.PolicyRule{kube.Rule("", "configmaps", "patch")}
+	for _, owned := range ownedResources {
+		rules = append(rules, kube.Rule(owned.group, owned.resource, "get", "create", "update", "delete"))
+	}
+	return rules
+}
+
+// RelatedObjects returns what a ClusterOperator should list for the controller, so that must-gather collects it.
+func (c Config) RelatedObjects() []configv1.ObjectReference {
+	return []configv1.ObjectReference{
+		{Group: v1alpha1.SchemeGroupVersion.Group, Resource: "virtualippools"},
+		{Resource: "namespaces", Name: c.Namespace},
+	}
 }

@@ -5,64 +5,138 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/openshift/library-go/pkg/controller/factory"
-	"github.com/openshift/library-go/pkg/operator/events"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
 // ControllerName is the prefix of the conditions Available, Degraded and Progressing on the operator's resource.
 // They are there only while there is a pool.
 const ControllerName = "VirtualIP"
 
+const parallelPools = 16
+
 type reconciler struct {
-	config   Config
-	deps     Dependencies
-	mandate  controller.ManagementReader
-	recorder events.Recorder
-	memory   map[types.UID]poolMemory
+	*controller.Loop
+	config     Config
+	deps       Dependencies
+	management controller.ManagementReader
+
+	// The rest is what the last sync left. Losing it only restarts some waits.
+	last    snapshot
+	pools   map[types.UID]*poolState
+	summary summary
 }
 
-// New returns the controller of every pool in the cluster, or an error that names every bad field. One worker is enough.
+// poolState is the last sync of one pool.
+type poolState struct {
+	pool       *pool
+	allocation allocation
+	plan       plan
+	// stored is the pool as our last write left it, which the cache may not show yet.
+	stored *v1alpha1.VirtualIPPool
+	// failure is why the plan could not be written, or nil.
+	failure error
+	// The config has a back-off of its own, so that no other object's failure delays the move of an address.
+	statusWrites, configWrites, otherWrites backoff
+	recheckAt                               time.Time
+}
+
+// New returns the controller of every pool in the cluster, or an error that names every bad field.
 func New(config Config, deps Dependencies) (factory.Controller, error) {
 	if errs := append(config.validate(), deps.validate()...); len(errs) > 0 {
 		return nil, fmt.Errorf("virtual IP controller: %w", errs.ToAggregate())
 	}
 	config.DegradedAfter = cmp.Or(config.DegradedAfter, 2*time.Minute)
-	syncContext := factory.NewSyncContext(ControllerName, deps.Recorder)
-	c := &reconciler{config: config, deps: deps, recorder: syncContext.Recorder(), mandate: controller.ManagementReader{Operator: deps.Operator, Conditional: deps.Conditional}}
-
-	triggers := triggersOf(deps)
-	return factory.New().
-		WithSyncContext(syncContext).
-		WithBareInformers(triggers.Awaited()...).
-		WithPostStartHooks(func(ctx context.Context, _ factory.SyncContext) error {
-			return triggers.Run(ctx, func() { syncContext.Queue().Add(factory.DefaultQueueKey) })
-		}).
-		ResyncEvery(time.Minute).
-		WithSync(c.sync).
-		ToController(ControllerName, deps.Recorder), nil
+	c := &reconciler{config: config, deps: deps}
+	c.management = controller.ManagementReader{Operator: deps.Operator, Conditional: deps.Conditional}
+	c.Loop = controller.NewLoop(controller.Options{
+		Name: ControllerName, Recorder: deps.Recorder, Triggers: triggers(deps), Sync: c.sync,
+	})
+	return c, nil
 }
 
-func triggersOf(deps Dependencies) controller.Triggers {
+func (c *reconciler) sync(ctx context.Context, _ string) (time.Duration, error) {
+	s, err := c.observe()
+	if err != nil {
+		return 0, err
+	}
+	states := make(map[types.UID]*poolState, len(s.pools))
+	ordered := make([]*poolState, len(s.pools))
+	var group errgroup.Group
+	group.SetLimit(parallelPools)
+	for i, allocated := range allocate(c.config, s) {
+		p := s.pools[i]
+		state := cmp.Or(c.pools[p.UID], &poolState{})
+		states[p.UID] = state
+		ordered[i] = state
+		if p != state.pool || !reflect.DeepEqual(allocated, state.allocation) || !time.Now().Before(state.recheckAt) {
+			group.Go(func() error {
+				c.syncPool(ctx, s, p, allocated, state)
+				return nil // A pool's failure is in its state.
+			})
+		}
+	}
+	_ = group.Wait()
+	c.last = s
+	c.pools = states
+
+	err = c.reportOperator(ctx, s.management, ordered)
+	recheck := controller.Soonest(s.management.Recheck, c.summary.recheck)
+	for _, state := range ordered {
+		recheck = controller.Soonest(recheck, max(time.Until(state.recheckAt), time.Millisecond))
+	}
+	return recheck, err
+}
+
+func (c *reconciler) syncPool(ctx context.Context, s snapshot, p *pool, allocated allocation, state *poolState) {
+	now := time.Now()
+	state.pool = p
+	state.stored = p.VirtualIPPool
+	state.allocation = allocated
+	state.plan = decide(c.config, s, p, allocated, state.plan.memory, now)
+
+	err := c.apply(ctx, state)
+	if !kube.IsStale(err) {
+		err = cmp.Or(err, c.writeStatus(ctx, state, state.plan.conditions(err)))
+	}
+	// After a conflict the cache is behind, and its catching up brings another sync.
+	if !kube.IsStale(err) {
+		state.failure = err
+	}
+	recheck := controller.Soonest(state.plan.recheck, time.Minute)
+	// An object that is created, and deleted again before the next sync, leaves the snapshot unchanged.
+	if err != nil || state.plan.objects.complete() && !p.complete() {
+		recheck = min(recheck, minBackoff)
+	}
+	state.recheckAt = now.Add(recheck)
+}
+
+func triggers(deps Dependencies) controller.Triggers {
 	all := controller.Triggers{
 		{Informer: deps.Operator.Informer()},
 		{Informer: deps.Pools.Informer()},
-		{Informer: deps.Nodes.Informer(), Changed: nodeChanged},
+		{Informer: deps.Nodes.Informer(), Changed: func(before, after metav1.Object) bool {
+			return !sameNode(before.(*corev1.Node), after.(*corev1.Node))
+		}},
 	}
+	hasLabel := func(object metav1.Object) bool { return object.GetLabels()[Label] != "" }
 	core, rbac := deps.Objects.Core().V1(), deps.Objects.Rbac().V1()
 	for _, informer := range []factory.Informer{
 		core.Pods().Informer(), core.ConfigMaps().Informer(), core.ServiceAccounts().Informer(),
 		rbac.Roles().Informer(), rbac.RoleBindings().Informer(), deps.Objects.Apps().V1().DaemonSets().Informer(),
 	} {
-		all = append(all, controller.Trigger{Informer: informer, Concerns: func(object metav1.Object) bool { return object.GetLabels()[Label] != "" }})
+		all = append(all, controller.Trigger{Informer: informer, Concerns: hasLabel})
 	}
 	for _, informer := range deps.PolicyInformers {
 		all = append(all, controller.Trigger{Informer: informer})
@@ -70,10 +144,11 @@ func triggersOf(deps Dependencies) controller.Triggers {
 	return append(all, controller.Optional(deps.Conditional.Informers...)...)
 }
 
-// nodeChanged passes over heartbeats.
-func nodeChanged(before, after metav1.Object) bool {
-	a, b := before.(*corev1.Node), after.(*corev1.Node)
-	return a.Spec.Unschedulable != b.Spec.Unschedulable || kube.IsNodeReady(a) != kube.IsNodeReady(b) ||
-		!maps.Equal(a.Labels, b.Labels) || !slices.Equal(a.Status.Addresses, b.Status.Addresses) ||
-		!slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, func(x, y corev1.Taint) bool { return x.MatchTaint(&y) && x.Value == y.Value })
+// sameNode compares all that the controller reads of a Node, so a heartbeat is no change.
+func sameNode(a, b *corev1.Node) bool {
+	sameTaint := func(x, y corev1.Taint) bool { return x.MatchTaint(&y) && x.Value == y.Value }
+	return a == b || a.Name == b.Name && a.Spec.Unschedulable == b.Spec.Unschedulable &&
+		kube.IsNodeReady(a) == kube.IsNodeReady(b) && maps.Equal(a.Labels, b.Labels) &&
+		slices.Equal(a.Status.Addresses, b.Status.Addresses) &&
+		slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, sameTaint)
 }

@@ -8,11 +8,12 @@ import (
 	"testing"
 	"time"
 
+	operatorv1 "github.com/openshift/api/operator/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
@@ -26,24 +27,24 @@ func TestMain(m *testing.M) {
 
 var testConfig = Config{Image: "example.com/planeguard:1", Namespace: "system", DegradedAfter: time.Minute}
 
-// world runs the controller's decisions, and takes every write as done.
-type world struct {
+// simulation runs the controller's decisions, and takes every write as done.
+type simulation struct {
 	snapshot
 	now     time.Time
-	mandate controller.Management
-	memory  map[*pool]poolMemory
 	plans   map[*pool]plan
+	summary summary
 }
 
-func newWorld(nodes ...string) *world {
-	w := &world{now: time.Unix(1e9, 0), memory: map[*pool]poolMemory{}, plans: map[*pool]plan{}}
+func newSimulation(nodes ...string) *simulation {
+	w := &simulation{now: time.Unix(1e9, 0), plans: map[*pool]plan{}}
+	w.management.State = operatorv1.Managed
 	for _, name := range nodes {
 		w.addNode(name)
 	}
 	return w
 }
 
-func (w *world) addNode(name string) *corev1.Node {
+func (w *simulation) addNode(name string) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: corev1.NodeStatus{
 		Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
 		Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: fmt.Sprint("192.0.2.", len(w.nodes)+1)}},
@@ -52,7 +53,7 @@ func (w *world) addNode(name string) *corev1.Node {
 	return node
 }
 
-func (w *world) addPool(name string, addresses ...string) *pool {
+func (w *simulation) addPool(name string, addresses ...string) *pool {
 	p := &pool{
 		VirtualIPPool: &v1alpha1.VirtualIPPool{ObjectMeta: metav1.ObjectMeta{Namespace: testConfig.Namespace, Name: name}, Spec: v1alpha1.VirtualIPPoolSpec{Addresses: addresses}},
 		agents:        map[string]*corev1.Pod{}, reports: map[string]protocol.Report{},
@@ -61,21 +62,34 @@ func (w *world) addPool(name string, addresses ...string) *pool {
 	return p
 }
 
-func (w *world) sync(after time.Duration) {
+func (w *simulation) sync(after time.Duration) {
 	w.now = w.now.Add(after)
-	for i, admitted := range admit(testConfig, w.snapshot) {
+	var states []*poolState
+	for i, allocated := range allocate(testConfig, w.snapshot) {
 		p := w.pools[i]
-		clock := controller.NewPass(w.memory[p].starts, w.now)
-		j := judge{config: testConfig, pool: p, admission: admitted, memory: w.memory[p], now: w.now, clock: clock, mandate: w.mandate}
-		w.plans[p] = j.decide(w.snapshot)
-		w.memory[p] = poolMemory{starts: clock.Starts(), call: w.plans[p].call}
-		status := w.plans[p].status
-		p.Status, p.objects = *status.DeepCopy(), w.plans[p].objects
-		p.readConfig()
+		next := decide(testConfig, w.snapshot, p, allocated, w.plans[p].memory, w.now)
+		w.plans[p] = next
+		list := p.Status.DeepCopy().Conditions
+		for _, condition := range next.conditions(nil) {
+			conditions.Set(&list, condition, p.Generation, w.now)
+		}
+		p.Status = *next.status.DeepCopy()
+		p.Status.Conditions = list
+		p.objects = next.objects
+		p.parseConfigMaps()
+		states = append(states, &poolState{pool: p, plan: next})
 	}
+	w.summary = summarize(testConfig, w.management, states, w.summary, w.now)
 }
 
-// answer is a running agent that has read its ConfigMap, and holds these addresses.
+// changeLeader loses all memory. The operator's resource has the given conditions.
+func (w *simulation) changeLeader(reported ...operatorv1.OperatorCondition) {
+	clear(w.plans)
+	w.summary = summary{}
+	w.management.Reported = reported
+}
+
+// answer is a running agent that has read its ConfigMap, and serves these addresses.
 func (p *pool) answer(node string, held ...string) {
 	p.agents[node] = &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: "agent-" + node, Annotations: p.daemonSet.Spec.Template.Annotations},

@@ -4,88 +4,112 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 )
 
-// A node that loses power leaves a report that still claims its addresses. Heartbeats would cost writes for ever,
-// so the controller holds a roll call when it has cause for doubt, and disbelieves whoever does not answer.
+// A node that loses power leaves a report that still claims its addresses. Heartbeats would cost writes for ever.
+// So the controller pings the agents only when a report is suspect: it raises a number in their ConfigMap, each live
+// agent repeats that in its report, and the reports of the others are ignored.
 const (
-	answerTime = 2 * time.Second
-	// repeatAfter finds a death during a doubt that lasts.
-	repeatAfter = 30 * time.Second
-	// conflictAfter leaves time to wait for one roll call, and to hold another.
-	conflictAfter = 2*answerTime + time.Second
+	pingTimeout = 2 * time.Second
+	// pingRepeat finds an agent that dies while the same reports stay suspect.
+	pingRepeat = 30 * time.Second
+	// conflictAfter leaves time to wait for one ping, and to send another.
+	conflictAfter = 2*pingTimeout + time.Second
 )
 
-// rollCall is the last one that this process has held.
-type rollCall struct {
-	number int
-	at     time.Time
-	// doubted are the nodes that it was about.
-	doubted string
+// ping is the last one that this process has sent.
+type ping struct {
+	number   int
+	at       time.Time
+	suspects []string
 }
 
-// attendance is what the reports say, after discounting those of silent agents.
-type attendance struct {
-	// claims are the nodes that have each address, the likeliest first.
+// holders is what the agents' reports say, without those of silent agents.
+type holders struct {
+	// claims are the nodes that serve each address, the likeliest first.
 	claims map[netip.Addr][]string
+	// silent are the nodes whose agent has not answered the last ping in time.
 	silent map[string]bool
-	call   rollCall
+	timers controller.Timers
 }
 
-func attend(p *pool, members []member, holderBefore map[netip.Addr]string, last rollCall, now time.Time, clock *controller.Pass) attendance {
-	a := attendance{claims: map[netip.Addr][]string{}, silent: map[string]bool{}, call: last}
-	asked, _ := strconv.Atoi(p.published(protocol.RollCallKey)) // None is zero.
-	a.call.number = max(last.number, asked)
-
-	var answered, awaited []member
+// findHolders gives an agent until timeout to answer the published ping. before has the holders in the status.
+func findHolders(
+	p *pool, members []member, before nodeOf, timers controller.Timers, timeout time.Duration, now time.Time,
+) holders {
+	h := holders{claims: map[netip.Addr][]string{}, silent: map[string]bool{}}
+	asked := p.publishedPing()
+	key := strconv.Itoa(asked)
+	waits := controller.Waits{}
+	var awaited []member
 	for _, m := range members {
-		switch a.call.number = max(a.call.number, m.report.RollCall); {
+		switch {
 		case m.agent == nil || !m.reported:
 		case m.report.RollCall >= asked:
-			answered = append(answered, m)
-		case m.report.RollCall == asked-1 && !clock.Lasted("roll call "+strconv.Itoa(asked), answerTime):
+			for _, ip := range m.report.Held {
+				h.claims[ip] = append(h.claims[ip], m.name)
+				if m.name == before[ip] {
+					slices.Reverse(h.claims[ip])
+				}
+			}
+		case m.report.RollCall == asked-1:
+			waits[key] = timeout
 			awaited = append(awaited, m)
 		default:
-			a.silent[m.name] = true
+			h.silent[m.name] = true
 		}
 	}
-	for _, m := range answered {
-		for _, ip := range m.report.Held {
-			if a.claims[ip] = append(a.claims[ip], m.name); m.name == holderBefore[ip] {
-				slices.Reverse(a.claims[ip])
-			}
-		}
-	}
+	h.timers = timers.Advance(now, waits)
 	for _, m := range awaited {
+		h.silent[m.name] = h.timers.Expired(key)
 		for _, ip := range m.report.Held {
-			// A new leader waits for an old roll call afresh, which must not bring a dead holder back.
-			if len(a.claims[ip]) > 0 || m.name == holderBefore[ip] {
-				a.claims[ip] = append(a.claims[ip], m.name)
+			// A new leader waits for an old ping afresh, which must not bring a dead node's claim back.
+			if !h.silent[m.name] && (len(h.claims[ip]) > 0 || m.name == before[ip]) {
+				h.claims[ip] = append(h.claims[ip], m.name)
 			}
 		}
 	}
+	return h
+}
 
-	var doubted []string
+func (p *pool) publishedPing() int {
+	number, _ := strconv.Atoi(p.published(protocol.RollCallKey)) // None is zero.
+	return number
+}
+
+// nextPing returns the ping to publish, and how long until another is due, or zero.
+func nextPing(p *pool, members []member, h holders, last ping, now time.Time) (ping, time.Duration) {
+	last.number = max(last.number, p.publishedPing())
+	var suspects []string
 	for _, m := range members {
-		contested := slices.ContainsFunc(m.report.Held, func(ip netip.Addr) bool { return len(a.claims[ip]) > 1 })
-		believed := m.agent != nil && !a.silent[m.name]
+		last.number = max(last.number, m.report.RollCall)
+		contested := slices.ContainsFunc(m.report.Held, func(ip netip.Addr) bool { return len(h.claims[ip]) > 1 })
+		believed := m.agent != nil && !h.silent[m.name]
 		if believed && (contested || len(m.report.Held) > 0 && !m.running()) || m.running() && !m.reported {
-			doubted = append(doubted, m.name)
+			suspects = append(suspects, m.name)
 		}
 	}
-	pause, subject := answerTime, strings.Join(doubted, " ")
-	if subject == last.doubted {
-		pause = repeatAfter
+	if len(suspects) == 0 {
+		return ping{number: last.number, at: last.at}, 0
 	}
-	if subject == "" {
-		a.call.doubted = ""
-	} else if clock.Reached(last.at.Add(pause)) {
-		a.call = rollCall{number: a.call.number + 1, at: now, doubted: subject}
+	due := last.at.Add(pingTimeout)
+	if slices.Equal(suspects, last.suspects) {
+		due = last.at.Add(pingRepeat)
 	}
-	return a
+	if now.Before(due) {
+		return last, due.Sub(now)
+	}
+	return ping{number: last.number + 1, at: now, suspects: suspects}, pingRepeat
+}
+
+// likeliest returns the node that serves the address, or "".
+func (h holders) likeliest(ip netip.Addr) string {
+	if len(h.claims[ip]) == 0 {
+		return ""
+	}
+	return h.claims[ip][0]
 }

@@ -7,7 +7,9 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
@@ -15,112 +17,126 @@ import (
 
 // member is a node that the pool selects, or that still has one of its agents.
 type member struct {
-	name, zone string
-	role       v1alpha1.PoolRole
-	selected   bool
-	// up is whether the Node is Ready, and inService whether it is also selected and not cordoned.
-	up, inService bool
+	name, zone                    string
+	role                          v1alpha1.PoolRole
+	selected, nodeReady, cordoned bool
 	// agent is nil if there is no pod, and report is zero if none has come.
 	agent    *corev1.Pod
 	report   protocol.Report
 	reported bool
 }
 
-// running is whether the cluster believes that the agent is at work.
-func (m member) running() bool { return m.up && m.agent != nil && kube.IsPodReady(m.agent) }
+func (m member) inService() bool { return m.selected && m.nodeReady && !m.cordoned }
+func (m member) running() bool   { return m.nodeReady && m.agent != nil && kube.IsPodReady(m.agent) }
+func (m member) joined() bool    { return m.role != v1alpha1.RoleJoining }
 
-func (m member) admitted() bool { return m.role != v1alpha1.RoleJoining }
-
-func matches(spec v1alpha1.VirtualIPPoolSpec, node *corev1.Node) bool {
-	for key, wanted := range spec.NodeSelector {
-		if value, found := node.Labels[key]; !found || value != wanted {
-			return false
-		}
-	}
-	return true
+func matches(spec poolSpec, node *corev1.Node) bool {
+	return labels.ValidatedSetSelector(spec.NodeSelector).Matches(labels.Set(node.Labels))
 }
 
 // selects reports whether the DaemonSet wants an agent on the node.
-func (p *pool) selects(spec v1alpha1.VirtualIPPoolSpec, node *corev1.Node) bool {
+func (p *pool) selects(spec poolSpec, node *corev1.Node) bool {
 	hasAgent := p.agents[node.Name] != nil && p.agents[node.Name].DeletionTimestamp == nil
 	return matches(spec, node) && !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
-		// The taints of a node's own state pass, or are tolerated by every DaemonSet.
-		passing := strings.HasPrefix(taint.Key, "node.kubernetes.io/") && taint.Key != corev1.TaintNodeOutOfService
-		binding := taint.Effect == corev1.TaintEffectNoExecute || taint.Effect == corev1.TaintEffectNoSchedule && !hasAgent
-		return binding && !passing && !slices.ContainsFunc(spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, false) })
+		// The taints of a node's own state are temporary, or are tolerated by every DaemonSet.
+		temporary := strings.HasPrefix(taint.Key, "node.kubernetes.io/") && taint.Key != corev1.TaintNodeOutOfService
+		keepsOut := taint.Effect == corev1.TaintEffectNoSchedule && !hasAgent
+		tolerates := func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, false) }
+		return (keepsOut || taint.Effect == corev1.TaintEffectNoExecute) && !temporary &&
+			!slices.ContainsFunc(spec.Tolerations, tolerates)
 	})
 }
 
-// enrol returns the pool's members by name, each with its role.
-func enrol(p *pool, spec v1alpha1.VirtualIPPoolSpec, nodes []*corev1.Node) []member {
-	members := gather(p, spec, nodes)
-	founding := !slices.ContainsFunc(members, member.admitted)
-	mayJoin := func(m member) bool {
-		// Like a node that comes back, a newcomer is preferred only once it can serve, or its addresses would move twice.
-		return founding || m.report.Digest != ""
-	}
-	if spec.Transport == v1alpha1.TransportUnicast {
-		mayJoin = unicastGate(p, members)
-	}
-	for i, m := range members {
-		switch {
-		case !m.admitted() && (!m.selected || !mayJoin(m)):
-		case m.inService && (m.role != v1alpha1.RoleLastResort || m.running()):
-			members[i].role = v1alpha1.RoleActive
-		default:
-			members[i].role = v1alpha1.RoleLastResort
+// checkNodes refuses a spec that selects no node, or too many.
+func checkNodes(p *pool, nodes []*corev1.Node) (refusals conditions.Findings) {
+	selected := 0
+	for _, node := range nodes {
+		if p.selects(p.Spec, node) {
+			selected++
 		}
 	}
-	return members
+	switch {
+	case !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return matches(p.Spec, node) }):
+		refusals.Add(reasonNoNodes, "spec.nodeSelector: no node has the labels %s; label a node, or change the selector",
+			labels.Set(p.Spec.NodeSelector))
+	case selected == 0:
+		refusals.Add(reasonNoNodes, "spec.tolerations: every selected node has a taint; add a toleration for it")
+	case selected > protocol.MaxNodes:
+		refusals.Add("TooManyNodes", "spec.nodeSelector: it selects %d nodes, and the limit is %d; select fewer",
+			selected, protocol.MaxNodes)
+	}
+	return refusals
 }
 
-// gather gives each member the role that it has on record.
-func gather(p *pool, spec v1alpha1.VirtualIPPoolSpec, nodes []*corev1.Node) []member {
+func (p *pool) recordedRoles() map[string]v1alpha1.PoolRole {
 	roles := map[string]v1alpha1.PoolRole{}
-	for _, recorded := range p.Status.Nodes {
-		roles[recorded.Name] = recorded.Role
+	for _, node := range p.Status.Nodes {
+		roles[node.Name] = node.Role
 	}
+	return roles
+}
+
+// listMembers returns the pool's members by name, each with the role that it has in the status.
+func listMembers(p *pool, spec poolSpec, nodes []*corev1.Node) (members []member) {
 	byName := map[string]member{}
 	for name := range p.agents {
 		byName[name] = member{}
 	}
 	for _, node := range nodes {
 		if selected := p.selects(spec, node); selected || p.agents[node.Name] != nil {
-			up := kube.IsNodeReady(node)
-			byName[node.Name] = member{zone: node.Labels[corev1.LabelTopologyZone], selected: selected, up: up, inService: selected && up && !node.Spec.Unschedulable}
+			byName[node.Name] = member{
+				zone: node.Labels[corev1.LabelTopologyZone], selected: selected,
+				nodeReady: kube.IsNodeReady(node), cordoned: node.Spec.Unschedulable,
+			}
 		}
 	}
-	// If the selection has outgrown the limit, which is reported, those on record keep their places.
+	// If the selection has outgrown the limit, which is reported, those in the status keep their places.
+	roles := p.recordedRoles()
 	places := protocol.MaxNodes
 	for name := range roles {
 		if byName[name].selected {
 			places--
 		}
 	}
-	var members []member
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		m := byName[name]
 		m.name, m.agent, m.role = name, p.agents[name], roles[name]
 		m.report, m.reported = p.reports[name]
-		if m.role == "" {
-			if !m.selected || places <= 0 {
-				continue
-			}
+		if m.role == "" && m.selected && places > 0 {
 			m.role = v1alpha1.RoleJoining
 			places--
 		}
-		members = append(members, m)
+		if m.role != "" {
+			members = append(members, m)
+		}
 	}
 	return members
 }
 
-// unicastGate lets a newcomer in once every running member sends to it. Before that it would hear no holder,
-// and claim every address.
-func unicastGate(p *pool, members []member) func(member) bool {
+// withNextRoles returns the members with the roles that they should have now.
+func withNextRoles(p *pool, transport v1alpha1.Transport, members []member) (next []member) {
+	isNewPool := !slices.ContainsFunc(members, member.joined)
 	digest := protocol.Digest(p.published(protocol.ConfigKey))
-	lagging := slices.ContainsFunc(members, func(m member) bool { return m.admitted() && m.running() && m.report.Digest != digest })
-	return func(m member) bool {
-		listed, _ := p.agentConfig.Node(m.name)
-		return !lagging && m.report.Digest != "" && len(listed.Subnets) > 0 && slices.Equal(listed.Subnets, m.report.UsableSubnets())
+	lagging := slices.ContainsFunc(members, func(m member) bool {
+		return m.joined() && m.running() && m.report.Digest != digest
+	})
+	for _, m := range members {
+		// Like a node that comes back, a new one is preferred only once it can serve, or addresses would move twice.
+		mayJoin := isNewPool || m.report.Digest != ""
+		if transport == v1alpha1.TransportUnicast {
+			// Until every running member sends to it, it would hear no advert, and take every address.
+			listed, _ := p.agentConfig.Node(m.name)
+			isPeer := len(listed.Subnets) > 0 && slices.Equal(listed.Subnets, m.report.UsableSubnets())
+			mayJoin = isPeer && !lagging && m.report.Digest != ""
+		}
+		switch {
+		case !m.joined() && (!m.selected || !mayJoin):
+		case m.inService() && (m.role != v1alpha1.RoleLastResort || m.running()):
+			m.role = v1alpha1.RoleActive
+		default:
+			m.role = v1alpha1.RoleLastResort
+		}
+		next = append(next, m)
 	}
+	return next
 }

@@ -1,9 +1,12 @@
 package vip
 
 import (
-	"net/netip"
 	"slices"
+	"strconv"
 	"time"
+
+	operatorv1 "github.com/openshift/api/operator/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
@@ -11,127 +14,141 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
-// poolMemory is what the controller knows of a pool that the cluster does not. Losing it only restarts some waits.
-type poolMemory struct {
-	starts controller.Starts
-	call   rollCall
-	// written is the pool as our last write left it, which the cache may not show yet.
-	written *v1alpha1.VirtualIPPool
-	// failure is why the last writes failed, and retryAt is when to try again.
-	failure string
-	retryAt time.Time
-	// unrecorded is whether it was the status that failed.
-	unrecorded bool
-	// configWritten is whether the last write of the config succeeded.
-	configWritten bool
+// memory is what decide knows of a pool that the cluster does not.
+type memory struct {
+	// started is false until this process has first planned to serve the pool.
+	started                  bool
+	pingTimers, holderTimers controller.Timers
+	ping                     ping
+	// rollingOut is true from when an outdated agent is seen until its last replacement runs.
+	rollingOut bool
+	// assumeRolloutUntil is set if an earlier leader reported a rollout, which may or may not have been of this pool.
+	assumeRolloutUntil time.Time
 }
 
 // plan is what is wanted for one pool.
 type plan struct {
+	// action is Managed to write the objects, Removed to delete them, and Unmanaged to write nothing at all.
+	action operatorv1.ManagementState
+	// status has no conditions. They are made from the findings, once it is known how the writes went.
 	status v1alpha1.VirtualIPPoolStatus
-	// objects are all nil if the pool has never had a good spec.
+	// objects are all nil if no spec has ever been accepted.
 	objects objects
-	call    rollCall
-	// What the pool adds to the operator's conditions.
-	unavailable, degraded, progressing conditions.Notes
+	findings
+	memory memory
+	// recheck is when to decide again if nothing changes, or zero.
+	recheck time.Duration
 }
 
-// judge is one pool's state in the middle of being decided.
-type judge struct {
-	config Config
-	pool   *pool
-	admission
-	attendance
-	members []member
-	// digest is that of the agents' config.
-	digest string
-	memory poolMemory
-	now    time.Time
-	clock  *controller.Pass
-	// mandate has what the operator's conditions say so far.
-	mandate controller.Management
-	plan    plan
-}
-
-// decide is a pure function of the judge's inputs.
-func (j *judge) decide(s snapshot) plan {
-	p, status := j.pool, &j.plan.status
-	status.Serving, status.Conditions = j.spec, p.Status.DeepCopy().Conditions
+// decide plans one pool. It changes none of its inputs.
+func decide(config Config, s snapshot, p *pool, a allocation, last memory, now time.Time) plan {
+	switch {
+	case s.management.State == operatorv1.Unmanaged || p.DeletionTimestamp != nil:
+		return plan{action: operatorv1.Unmanaged, memory: last}
+	case s.management.State == operatorv1.Removed:
+		return planRemoval(p, s.management)
+	}
+	next := plan{action: operatorv1.Managed, memory: last}
+	next.memory.started = true
+	next.status.Serving = a.spec
+	next.addRefusals(p, a.refusals)
 	if endpoint := p.Spec.ControlPlaneEndpoint; endpoint != nil {
 		ip, _ := protocol.ParseAddress(endpoint.Host) // What is no address is not among those served.
-		status.Initialization = &v1alpha1.Initialization{Provisioned: slices.Contains(j.addresses, ip)}
+		next.status.Initialization = &v1alpha1.Initialization{Provisioned: slices.Contains(a.addresses, ip)}
 	}
-	if j.spec == nil {
-		j.assess()
-		return j.plan
+	if a.spec == nil {
+		next.addHolderFindings(p, nil, nil, holders{}, now)
+		return next
 	}
-	before, holders := placements{}, map[netip.Addr]string{}
+
+	placedBefore := placements{}
+	holdersBefore := nodeOf{}
 	for _, entry := range p.Status.Addresses {
 		ip, _ := protocol.ParseAddress(entry.Address) // What is no address is never looked up.
-		before[ip], holders[ip] = placement{preferred: entry.PreferredNode, standby: entry.StandbyNode}, entry.Holder
+		placedBefore[ip] = placement{preferred: entry.PreferredNode, standby: entry.StandbyNode}
+		holdersBefore[ip] = entry.Holder
 	}
-	j.members = enrol(p, *j.spec, s.nodes)
-	j.attendance = attend(p, j.members, holders, j.memory.call, j.now, j.clock)
-	j.plan.call = j.call
+	// A new leader carries on from what the last one reported, so that no condition flaps.
+	timeout := pingTimeout
+	ready := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.PoolReady)
+	if !last.started && ready != nil && ready.Reason == reasonAgentSilent {
+		timeout = 0
+	}
+	if !last.started && s.management.ReasonIf(progressingType, operatorv1.ConditionTrue) == reasonRollingOut {
+		next.memory.assumeRolloutUntil = now.Add(config.DegradedAfter)
+	}
+	members := withNextRoles(p, a.spec.Transport, listMembers(p, *a.spec, s.nodes))
+	h := findHolders(p, members, holdersBefore, last.pingTimers, timeout, now)
+	next.memory.pingTimers = h.timers
+	next.memory.ping, next.recheck = nextPing(p, members, h, last.ping, now)
 
-	var agents protocol.Config
-	agents.Settings, _ = protocol.SettingsOf(*j.spec, nil) // It was accepted.
-	for _, m := range j.members {
+	for _, m := range members {
+		next.status.Nodes = append(next.status.Nodes, v1alpha1.PoolNodeStatus{Name: m.name, Zone: m.zone, Role: m.role})
+	}
+	placed := spread(a.addresses, usable(next.status.Nodes), usable(p.Status.Nodes), placedBefore)
+	for _, ip := range a.addresses {
+		next.status.Addresses = append(next.status.Addresses, v1alpha1.AddressStatus{
+			Address: ip.String(), VirtualRouterID: a.ids[ip], Holder: h.likeliest(ip),
+			PreferredNode: placed[ip].preferred, StandbyNode: placed[ip].standby,
+		})
+	}
+	text := agentConfig(p, a, members, placed).Encode()
+	data := map[string]string{protocol.ConfigKey: text, protocol.RollCallKey: strconv.Itoa(next.memory.ping.number)}
+	next.objects = render(config, p, *a.spec, data, members)
+
+	next.addAgentFindings(p, members, h, protocol.Digest(text))
+	next.addHolderFindings(p, a.addresses, members, h, now)
+	next.followRollout(members, now)
+	next.recheck = controller.Soonest(next.recheck, h.timers.NextExpiry(), next.memory.holderTimers.NextExpiry())
+	return next
+}
+
+func agentConfig(p *pool, a allocation, members []member, placed placements) (config protocol.Config) {
+	config.Settings, _ = protocol.SettingsOf(*a.spec, nil) // The spec was accepted.
+	if len(members) == 0 {
+		return config // To an agent, no list of nodes means that any node may serve the addresses.
+	}
+	for _, m := range members {
 		node := protocol.Node{Name: m.name, Role: m.role}
-		if agents.Transport == v1alpha1.TransportUnicast {
+		if config.Transport == v1alpha1.TransportUnicast {
+			node.Subnets = m.report.UsableSubnets()
 			// An agent that found itself unlisted would stop, so a lost report must not unlist it.
-			listed, _ := p.agentConfig.Node(m.name)
-			if node.Subnets = m.report.UsableSubnets(); len(node.Subnets) == 0 {
+			if listed, _ := p.agentConfig.Node(m.name); len(node.Subnets) == 0 {
 				node.Subnets = listed.Subnets
 			}
 		}
-		agents.Nodes = append(agents.Nodes, node)
-		status.Nodes = append(status.Nodes, v1alpha1.PoolNodeStatus{Name: m.name, Zone: m.zone, Role: m.role})
+		config.Nodes = append(config.Nodes, node)
 	}
-	after := spread(j.addresses, usable(status.Nodes), usable(p.Status.Nodes), before)
-	for _, ip := range j.addresses {
-		entry := v1alpha1.AddressStatus{Address: ip.String(), VirtualRouterID: j.ids[ip], PreferredNode: after[ip].preferred, StandbyNode: after[ip].standby}
-		if claims := j.claims[ip]; len(claims) > 0 {
-			entry.Holder = claims[0]
-		}
-		status.Addresses = append(status.Addresses, entry)
-		// To an agent, no list of nodes means that any may serve.
-		if len(agents.Nodes) > 0 {
-			agents.Addresses = append(agents.Addresses, protocol.Address{IP: ip, RouterID: j.ids[ip], Preferred: after[ip].preferred, Standby: after[ip].standby})
-		}
+	for _, ip := range a.addresses {
+		config.Addresses = append(config.Addresses, protocol.Address{
+			IP: ip, RouterID: a.ids[ip], Preferred: placed[ip].preferred, Standby: placed[ip].standby,
+		})
 	}
-	text := agents.Encode()
-	j.digest, j.plan.objects = protocol.Digest(text), render(j.config, p, *j.spec, text, j.call.number, j.members)
-	j.assess()
-	return j.plan
+	return config
 }
 
 // usable returns the nodes to spread over: the Active ones, or failing any, the last resorts.
 func usable(nodes []v1alpha1.PoolNodeStatus) zones {
-	found := zones{}
-	for _, role := range []v1alpha1.PoolRole{v1alpha1.RoleActive, v1alpha1.RoleLastResort} {
-		for _, node := range nodes {
-			if node.Role == role {
-				found[node.Name] = node.Zone
-			}
-		}
-		if len(found) > 0 {
-			break
+	byRole := map[v1alpha1.PoolRole]zones{v1alpha1.RoleActive: {}, v1alpha1.RoleLastResort: {}}
+	for _, node := range nodes {
+		if found, mayServe := byRole[node.Role]; mayServe {
+			found[node.Name] = node.Zone
 		}
 	}
-	return found
+	if len(byRole[v1alpha1.RoleActive]) > 0 {
+		return byRole[v1alpha1.RoleActive]
+	}
+	return byRole[v1alpha1.RoleLastResort]
 }
 
-// dormant is the status of a pool whose agents are not wanted. Its addresses and IDs stay booked.
-func dormant(p *pool, reason, why string, now time.Time) v1alpha1.VirtualIPPoolStatus {
-	status := *p.Status.DeepCopy()
-	status.Nodes = nil
-	for i, entry := range status.Addresses {
-		status.Addresses[i] = v1alpha1.AddressStatus{Address: entry.Address, VirtualRouterID: entry.VirtualRouterID}
+// planRemoval is for a pool whose agents are not wanted. Its addresses and IDs stay allocated to it.
+func planRemoval(p *pool, management controller.Management) plan {
+	next := plan{action: operatorv1.Removed}
+	next.unconfigured = conditions.Findings{management.Finding("The pool is not served")}
+	next.status = v1alpha1.VirtualIPPoolStatus{Serving: p.Status.Serving, Initialization: p.Status.Initialization}
+	for _, entry := range p.Status.Addresses {
+		kept := v1alpha1.AddressStatus{Address: entry.Address, VirtualRouterID: entry.VirtualRouterID}
+		next.status.Addresses = append(next.status.Addresses, kept)
 	}
-	message := "The pool is not served because " + why
-	for _, conditionType := range []string{v1alpha1.PoolConfigured, v1alpha1.PoolAvailable, v1alpha1.PoolConflict, v1alpha1.PoolReady} {
-		conditions.Set(&status.Conditions, conditions.New(conditionType, false, reason, message), p.Generation, now)
-	}
-	return status
+	return next
 }

@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	operatorv1 "github.com/openshift/api/operator/v1"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
@@ -16,9 +15,9 @@ import (
 
 const theAddress = "198.51.100.1"
 
-// served returns a Ready pool of one address on three nodes, held by a.
-func served(t *testing.T) (*world, *pool) {
-	w := newWorld("a")
+// served returns a Ready pool of one address on three nodes, served by a.
+func served(t *testing.T) (*simulation, *pool) {
+	w := newSimulation("a")
 	p := w.addPool("p", theAddress)
 	w.sync(0)
 	w.addNode("b")
@@ -34,7 +33,7 @@ func served(t *testing.T) (*world, *pool) {
 	return w, p
 }
 
-func TestAConvergedPoolHoldsNoRollCall(t *testing.T) {
+func TestAConvergedPoolSendsNoPing(t *testing.T) {
 	w, p := served(t)
 	status, objects := p.Status, p.objects
 	w.sync(time.Hour)
@@ -48,12 +47,15 @@ func TestADeadHoldersReportIsDiscounted(t *testing.T) {
 	w.sync(0)
 	p.answer("b", theAddress)
 	p.answer("c")
-	for range 100 {
+	for second := range 100 {
 		w.sync(time.Second)
+		if second > 2 {
+			require.Contains(t, p.says("Ready"), "False AgentSilent")
+		}
 		require.Equal(t, "b", p.Status.Addresses[0].Holder)
 		require.Contains(t, p.says("Conflict"), "False")
 		if w.now.Second()%20 == 0 {
-			clear(w.memory) // A new leader.
+			w.changeLeader()
 		}
 		p.answer("b", theAddress)
 		p.answer("c")
@@ -66,9 +68,10 @@ func TestTwoLiveHoldersAreAConflictUntilOneDies(t *testing.T) {
 	for second := range 100 {
 		p.answer("a", theAddress)
 		p.answer("b", theAddress)
-		if w.sync(time.Second); second > 5 {
-			require.Contains(t, p.says("Conflict"), "True MultipleHolders 198.51.100.1 is held by a, b")
-			require.NotEmpty(t, w.plans[p].degraded.Lines)
+		w.sync(time.Second)
+		if second > 5 {
+			require.Contains(t, p.says("Conflict"), "True MultipleHolders 198.51.100.1 is served by a, b")
+			require.NotEmpty(t, w.summary.degraded.Findings)
 		}
 	}
 	for range 35 {
@@ -86,25 +89,27 @@ func TestADeadHolderThatNobodyReplaces(t *testing.T) {
 		p.answer("b")
 		p.answer("c")
 	}
-	require.Contains(t, p.says("Available"), "False NoHolder No agent reports holding 198.51.100.1")
-	require.Empty(t, w.plans[p].unavailable.Lines)
+	require.Contains(t, p.says("Available"), "False NoHolder No agent reports serving 198.51.100.1")
+	require.Empty(t, w.summary.unavailable.Findings)
 	w.sync(testConfig.DegradedAfter)
-	want := []string{"Pool system/p: No agent reports holding 198.51.100.1"}
-	require.Equal(t, want, w.plans[p].unavailable.Lines)
+	want := conditions.Findings{{
+		Reason:  "NoHolder",
+		Message: "Pool system/p: No agent reports serving 198.51.100.1; see status.nodes for the state of each",
+	}}
+	require.Equal(t, want, w.summary.unavailable.Findings)
 
-	clear(w.memory) // A new leader.
-	w.mandate.Reported = []operatorv1.OperatorCondition{conditions.New("VirtualIPAvailable", false, "NoHolder", want[0])}
+	w.changeLeader(conditions.New("VirtualIPAvailable", false, "NoHolder", "other words"))
 	w.sync(0)
-	require.Equal(t, want, w.plans[p].unavailable.Lines)
+	require.Equal(t, want, w.summary.unavailable.Findings)
 }
 
 func TestACorrectedPoolGetsTimeToStart(t *testing.T) {
-	w := newWorld("a")
+	w := newSimulation("a")
 	p := w.addPool("p", "127.0.0.1")
 	w.sync(0)
 	p.Spec.Addresses = []string{theAddress}
 	w.sync(time.Hour)
-	require.Empty(t, w.plans[p].unavailable.Lines)
+	require.Empty(t, w.summary.unavailable.Findings)
 }
 
 func TestLosingTheReportsUnlistsNoUnicastNode(t *testing.T) {
@@ -124,10 +129,50 @@ func TestARolloutPassesADeadNodeAndEndsWithItsLastAgent(t *testing.T) {
 	delete(p.agents, "b")
 	w.sync(0)
 	require.EqualValues(t, 2, p.daemonSet.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable.IntVal)
-	require.Empty(t, w.plans[p].progressing.Lines)
-	w.mandate.Reported = []operatorv1.OperatorCondition{conditions.New("VirtualIPProgressing", true, "RollingOut", "Pool system/p: replacing")}
+	require.Empty(t, w.summary.progressing)
+
+	p.agents["a"].Annotations = nil // It is outdated.
 	w.sync(0)
-	require.NotEmpty(t, w.plans[p].progressing.Lines)
+	p.answer("a", theAddress)
+	w.sync(time.Hour)
+	require.NotEmpty(t, w.summary.progressing)
+	w.changeLeader(conditions.New("VirtualIPProgressing", true, "RollingOut", "other words"))
+	w.sync(0)
+	require.NotEmpty(t, w.summary.progressing)
+	p.answer("b")
+	w.sync(0)
+	require.Empty(t, w.summary.progressing)
+}
+
+func TestAnotherPoolsRolloutIsNotInheritedForEver(t *testing.T) {
+	w, p := served(t)
+	delete(p.agents, "b")
+	w.changeLeader(conditions.New("VirtualIPProgressing", true, "RollingOut", "other words"))
+	w.sync(0)
+	w.sync(testConfig.DegradedAfter)
+	require.Empty(t, w.summary.progressing)
+	require.NotEmpty(t, w.summary.degraded.Findings)
+}
+
+func TestDecideChangesNoneOfItsInputs(t *testing.T) {
+	build := func() (*simulation, *pool) {
+		w, p := served(t)
+		p.answer("b", theAddress)
+		w.sync(0)
+		w.nodes[2].Spec.Unschedulable = true
+		p.Spec.Addresses = []string{theAddress, "198.51.100.2"}
+		return w, p
+	}
+	w, p := build()
+	untouched, untouchedPool := build()
+	decideLater := func() plan {
+		return decide(testConfig, w.snapshot, p, allocate(testConfig, w.snapshot)[0], w.plans[p].memory, w.now.Add(time.Hour))
+	}
+	first := decideLater()
+	require.NotEqual(t, w.plans[p].memory, first.memory)
+	require.Equal(t, first, decideLater())
+	require.Equal(t, untouched.snapshot, w.snapshot)
+	require.Equal(t, untouched.plans[untouchedPool], w.plans[p])
 }
 
 func TestAHandoverDoesNotFlickerAvailable(t *testing.T) {
@@ -152,7 +197,7 @@ func TestACordonedNodeHandsOverAndARebootIsNoFault(t *testing.T) {
 		p.answer("c")
 		p.answer(standby, theAddress)
 		w.sync(time.Second)
-		require.Empty(t, slices.Concat(w.plans[p].degraded.Lines, w.plans[p].progressing.Lines, w.plans[p].unavailable.Lines))
+		require.Empty(t, slices.Concat(w.summary.degraded.Findings, w.summary.progressing, w.summary.unavailable.Findings))
 	}
 	require.Contains(t, p.says("Ready"), "True")
 
@@ -180,9 +225,9 @@ func TestAMissingAgentDegradesOnlyOnceItLasts(t *testing.T) {
 	delete(p.agents, "b")
 	w.sync(0)
 	require.Contains(t, p.says("Ready"), "On node b, no agent runs")
-	require.Empty(t, w.plans[p].degraded.Lines)
+	require.Empty(t, w.summary.degraded.Findings)
 	w.sync(testConfig.DegradedAfter)
-	require.Contains(t, w.plans[p].degraded.Lines[0], "Pod Security")
+	require.Contains(t, w.summary.degraded.Findings[0].Message, "Pod Security")
 }
 
 func TestAUnicastNewcomerWaitsUntilEveryoneSendsToIt(t *testing.T) {
@@ -236,7 +281,7 @@ func TestOnlyTheImageAndTheChoiceOfNodesRestartAgents(t *testing.T) {
 
 	p.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	w.sync(0)
-	require.NotEmpty(t, w.plans[p].progressing.Lines)
+	require.NotEmpty(t, w.summary.progressing)
 }
 
 func TestNewNamesEveryBadField(t *testing.T) {

@@ -2,7 +2,6 @@ package vip
 
 import (
 	"encoding/json"
-	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -21,12 +20,16 @@ const templateAnnotation = "planeguard.dev/template-digest"
 
 const poolKind = "VirtualIPPool"
 
-func render(config Config, p *pool, spec v1alpha1.VirtualIPPoolSpec, agentConfig string, rollCall int, members []member) objects {
+// render returns the pool's objects. configData is the content of the ConfigMap that the agents follow.
+func render(config Config, p *pool, spec poolSpec, configData map[string]string, members []member) objects {
 	name := p.objectName()
 	meta := func(name string) metav1.ObjectMeta {
 		return metav1.ObjectMeta{
 			Namespace: p.Namespace, Name: name, Labels: labels.Merge(config.Labels, labels.Set{Label: p.Name}),
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: poolKind, Name: p.Name, UID: p.UID, Controller: new(true)}},
+			OwnerReferences: []metav1.OwnerReference{{
+				APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: poolKind, Name: p.Name, UID: p.UID,
+				Controller: new(true),
+			}},
 		}
 	}
 	// The agents write the reports. These keys only say whose may stay.
@@ -35,12 +38,12 @@ func render(config Config, p *pool, spec v1alpha1.VirtualIPPoolSpec, agentConfig
 	for _, m := range members {
 		reporters[m.name] = ""
 		// A dead node's agent counts as unavailable, and would stop a rollout until it came back.
-		if m.selected && !m.up && m.agent != nil && !kube.IsPodReady(m.agent) {
+		if m.selected && !m.nodeReady && m.agent != nil && !kube.IsPodReady(m.agent) {
 			daemonSet.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable.IntVal++
 		}
 	}
 	return objects{
-		configMap:  &corev1.ConfigMap{ObjectMeta: meta(name), Data: map[string]string{protocol.ConfigKey: agentConfig, protocol.RollCallKey: strconv.Itoa(rollCall)}},
+		configMap:  &corev1.ConfigMap{ObjectMeta: meta(name), Data: configData},
 		reportsMap: &corev1.ConfigMap{ObjectMeta: meta(p.reportsName()), Data: reporters},
 		account:    &corev1.ServiceAccount{ObjectMeta: meta(name)},
 		role: &rbacv1.Role{ObjectMeta: meta(name), Rules: []rbacv1.PolicyRule{
@@ -56,11 +59,12 @@ func render(config Config, p *pool, spec v1alpha1.VirtualIPPoolSpec, agentConfig
 	}
 }
 
-func renderDaemonSet(image string, p *pool, spec v1alpha1.VirtualIPPoolSpec, meta metav1.ObjectMeta) *appsv1.DaemonSet {
-	pod := protocol.AgentPod(image,
-		corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: meta.Name}}},
+func renderDaemonSet(image string, p *pool, spec poolSpec, meta metav1.ObjectMeta) *appsv1.DaemonSet {
+	volume := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: meta.Name}}
+	pod := protocol.AgentPod(image, corev1.VolumeSource{ConfigMap: volume},
 		"--namespace="+p.Namespace, "--config-map="+meta.Name, "--reports-map="+p.reportsName())
-	pod.ServiceAccountName, pod.NodeSelector, pod.Tolerations = meta.Name, spec.NodeSelector, spec.Tolerations
+	pod.ServiceAccountName = meta.Name
+	pod.NodeSelector, pod.Tolerations = spec.NodeSelector, spec.Tolerations
 
 	daemonSet := bindata.MustDecode[appsv1.DaemonSet]("vip/daemonset.yaml")
 	daemonSet.ObjectMeta = meta

@@ -2,6 +2,8 @@ package vip
 
 import (
 	"cmp"
+	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -10,8 +12,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
@@ -19,10 +21,13 @@ import (
 
 // snapshot is what one sync works from.
 type snapshot struct {
-	// pools are oldest first, which settles any dispute.
-	pools  []*pool
-	nodes  []*corev1.Node
-	static []staticPod
+	management controller.Management
+	// pools are oldest first, which settles any dispute. A pool is the same pointer as in the last snapshot if
+	// nothing has changed that its plan depends on, other than its allocation and the time.
+	pools []*pool
+	nodes []*corev1.Node
+	// static has the addresses of each static pod that vip-manifest printed, by the pod's name.
+	static map[string][]protocol.Address
 	policy Policy
 }
 
@@ -37,7 +42,7 @@ type pool struct {
 	reports map[string]protocol.Report
 }
 
-// objects are those that the controller keeps for a pool. A missing one is nil.
+// objects are those that the controller keeps for a pool. One that is missing, or is someone else's, is nil.
 type objects struct {
 	configMap, reportsMap *corev1.ConfigMap
 	account               *corev1.ServiceAccount
@@ -46,61 +51,56 @@ type objects struct {
 	daemonSet             *appsv1.DaemonSet
 }
 
-// staticPod is an agent that vip-manifest printed.
-type staticPod struct {
-	name      string
-	addresses []protocol.Address
+func (o objects) complete() bool {
+	return o.configMap != nil && o.reportsMap != nil && o.account != nil && o.role != nil && o.binding != nil &&
+		o.daemonSet != nil
 }
 
 func (p *pool) String() string      { return p.Namespace + "/" + p.Name }
 func (p *pool) objectName() string  { return p.Name + "-vip" }
 func (p *pool) reportsName() string { return p.objectName() + "-reports" }
 
-var labelled = func() labels.Selector {
-	requirement, _ := labels.NewRequirement(Label, selection.Exists, nil) // The label is well formed.
-	return labels.NewSelector().Add(*requirement)
-}()
-
 func (c *reconciler) observe() (s snapshot, err error) {
-	if c.deps.Policy != nil {
-		if s.policy, err = c.deps.Policy(); err != nil {
-			return s, err
-		}
+	s.management, err = c.management.Read()
+	if err == nil && c.deps.Policy != nil {
+		s.policy, err = c.deps.Policy()
 	}
-	if s.nodes, err = c.deps.Nodes.Lister().List(labels.Everything()); err != nil {
+	hasLabel, _ := labels.Parse(Label) // The label is well formed.
+	pods, podsErr := c.deps.Objects.Core().V1().Pods().Lister().List(hasLabel)
+	nodes, nodesErr := c.deps.Nodes.Lister().List(labels.Everything())
+	resources, poolsErr := c.deps.Pools.Lister().List(labels.Everything())
+	if err := errors.Join(err, podsErr, nodesErr, poolsErr); err != nil {
 		return s, err
 	}
-	slices.SortFunc(s.nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
-	resources, err := c.deps.Pools.Lister().List(labels.Everything())
-	if err != nil {
-		return s, err
-	}
-	pods, err := c.deps.Objects.Core().V1().Pods().Lister().List(labelled)
-	if err != nil {
-		return s, err
-	}
-	// Where an old agent and its successor overlap, the successor comes last.
-	slices.SortFunc(pods, byAge)
-	byName := map[string]*pool{}
-	for _, resource := range resources {
-		// A router ID that was just given out must not look free.
-		if written := c.memory[resource.UID].written; written != nil {
-			resource = kube.Newest([]*v1alpha1.VirtualIPPool{resource, written})[0]
-		}
-		p := c.observePool(resource)
-		s.pools, byName[p.String()] = append(s.pools, p), p
-	}
-	slices.SortFunc(s.pools, byAge)
+	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
+	s.nodes = nodes
+	s.static = map[string][]protocol.Address{}
+	podsByPool := map[string][]*corev1.Pod{}
 	for _, pod := range pods {
-		owner, p := metav1.GetControllerOfNoCopy(pod), byName[pod.Namespace+"/"+pod.Labels[Label]]
-		if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror && pod.Namespace == protocol.StaticNamespace {
+		name := pod.Labels[Label]
+		if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; !mirror {
+			podsByPool[pod.Namespace+"/"+name] = append(podsByPool[pod.Namespace+"/"+name], pod)
+		} else if pod.Namespace == protocol.StaticNamespace {
 			// A config that its agent would refuse serves nothing.
 			if config, err := protocol.Decode(pod.Annotations[protocol.StaticAnnotation]); err == nil {
-				s.static = append(s.static, staticPod{name: pod.Labels[Label], addresses: config.Addresses})
+				s.static[name] = append(s.static[name], config.Addresses...)
 			}
-		} else if p != nil && owner != nil && owner.Name == p.objectName() && pod.Spec.NodeName != "" {
-			p.agents[pod.Spec.NodeName] = pod
 		}
+	}
+
+	sameCluster := slices.EqualFunc(s.nodes, c.last.nodes, sameNode) && s.management.Reason == c.last.management.Reason
+	for _, resource := range slices.SortedFunc(slices.Values(resources), byAge) {
+		state := c.pools[resource.UID]
+		if state != nil { // A router ID that was just given out must not look free.
+			resource = kube.Newest([]*v1alpha1.VirtualIPPool{resource, state.stored})[0]
+		}
+		p := c.observePool(resource, podsByPool[resource.Namespace+"/"+resource.Name])
+		if state != nil && sameCluster && p.sameAs(state.pool) {
+			p = state.pool
+		} else {
+			p.parseConfigMaps()
+		}
+		s.pools = append(s.pools, p)
 	}
 	return s, nil
 }
@@ -110,38 +110,61 @@ func byAge[T metav1.Object](a, b T) int {
 		strings.Compare(a.GetNamespace(), b.GetNamespace()), strings.Compare(a.GetName(), b.GetName()))
 }
 
-func (c *reconciler) observePool(resource *v1alpha1.VirtualIPPool) *pool {
+func (c *reconciler) observePool(resource *v1alpha1.VirtualIPPool, pods []*corev1.Pod) *pool {
 	p := &pool{VirtualIPPool: resource, agents: map[string]*corev1.Pod{}, reports: map[string]protocol.Report{}}
-	// A lister's only error is that the object is missing.
-	core, rbac := c.deps.Objects.Core().V1(), c.deps.Objects.Rbac().V1()
-	p.configMap, _ = core.ConfigMaps().Lister().ConfigMaps(p.Namespace).Get(p.objectName())
-	p.reportsMap, _ = core.ConfigMaps().Lister().ConfigMaps(p.Namespace).Get(p.reportsName())
-	p.account, _ = core.ServiceAccounts().Lister().ServiceAccounts(p.Namespace).Get(p.objectName())
-	p.role, _ = rbac.Roles().Lister().Roles(p.Namespace).Get(p.objectName())
-	p.binding, _ = rbac.RoleBindings().Lister().RoleBindings(p.Namespace).Get(p.objectName())
-	p.daemonSet, _ = c.deps.Objects.Apps().V1().DaemonSets().Lister().DaemonSets(p.Namespace).Get(p.objectName())
-	if p.reportsMap != nil {
-		for node, text := range p.reportsMap.Data {
-			// One that cannot be read counts as missing, and a roll call replaces it.
-			if report, err := protocol.DecodeReport(text); err == nil {
-				p.reports[node] = report
-			}
+	core, rbac, apps := c.deps.Objects.Core().V1(), c.deps.Objects.Rbac().V1(), c.deps.Objects.Apps().V1()
+	p.configMap = getOwned(p, core.ConfigMaps().Lister().ConfigMaps(p.Namespace).Get, p.objectName())
+	p.reportsMap = getOwned(p, core.ConfigMaps().Lister().ConfigMaps(p.Namespace).Get, p.reportsName())
+	p.account = getOwned(p, core.ServiceAccounts().Lister().ServiceAccounts(p.Namespace).Get, p.objectName())
+	p.role = getOwned(p, rbac.Roles().Lister().Roles(p.Namespace).Get, p.objectName())
+	p.binding = getOwned(p, rbac.RoleBindings().Lister().RoleBindings(p.Namespace).Get, p.objectName())
+	p.daemonSet = getOwned(p, apps.DaemonSets().Lister().DaemonSets(p.Namespace).Get, p.objectName())
+	// Where an old agent and its successor overlap, the successor comes last.
+	for _, pod := range slices.SortedFunc(slices.Values(pods), byAge) {
+		owner := metav1.GetControllerOfNoCopy(pod)
+		if owner != nil && owner.Name == p.objectName() && pod.Spec.NodeName != "" {
+			p.agents[pod.Spec.NodeName] = pod
 		}
 	}
-	p.readConfig()
 	return p
 }
 
-func (p *pool) readConfig() {
+// getOwned returns nil unless the lister has an object of that name which is the pool's.
+func getOwned[T metav1.Object](p *pool, get func(string) (T, error), name string) (none T) {
+	if object, err := get(name); err == nil && p.owns(object) {
+		return object
+	}
+	return none
+}
+
+// owns includes what an earlier pool of the same name has left, so that restoring a pool restarts no agent.
+func (p *pool) owns(object metav1.Object) bool {
+	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
+		// Other projects have a kind of the same name.
+		ourGroup := strings.HasPrefix(owner.APIVersion, v1alpha1.SchemeGroupVersion.Group+"/")
+		return ourGroup && owner.Kind == poolKind && owner.Name == p.Name
+	}
+	return object.GetLabels()[Label] == p.Name
+}
+
+// sameAs compares pointers, since a cache replaces an object whenever it changes.
+func (p *pool) sameAs(other *pool) bool {
+	return p.VirtualIPPool == other.VirtualIPPool && p.objects == other.objects && maps.Equal(p.agents, other.agents)
+}
+
+// parseConfigMaps treats what it cannot read as missing, which gets it written again.
+func (p *pool) parseConfigMaps() {
 	if config, err := protocol.Decode(p.published(protocol.ConfigKey)); err == nil {
 		p.agentConfig = config
+	}
+	for node, text := range cmp.Or(p.reportsMap, &corev1.ConfigMap{}).Data {
+		if report, err := protocol.DecodeReport(text); err == nil {
+			p.reports[node] = report
+		}
 	}
 }
 
 // published returns a value of the ConfigMap that the agents follow.
 func (p *pool) published(key string) string {
-	if p.configMap == nil {
-		return ""
-	}
-	return p.configMap.Data[key]
+	return cmp.Or(p.configMap, &corev1.ConfigMap{}).Data[key]
 }

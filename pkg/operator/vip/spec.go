@@ -9,22 +9,26 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
+
+type poolSpec = v1alpha1.VirtualIPPoolSpec
 
 var specPath = field.NewPath("spec")
 
 // request is what a spec with no fault of its own asks for.
 type request struct {
 	addresses []netip.Addr
-	pinned    map[netip.Addr]v1alpha1.RouterID
+	pinned    routerIDs
 	excluded  []v1alpha1.RouterID
 }
 
-// parseSpec finds every fault that needs no look at the cluster.
-func parseSpec(spec v1alpha1.VirtualIPPoolSpec) (request, field.ErrorList) {
-	r := request{pinned: map[netip.Addr]v1alpha1.RouterID{}}
+// parseSpec finds every fault that needs no look at the cluster. The CRD refuses most of them too, but not in a pool
+// that was stored before it did.
+func parseSpec(spec poolSpec) (request, field.ErrorList) {
+	r := request{pinned: routerIDs{}}
 	path := specPath.Child("addresses")
 	if len(spec.Addresses) > protocol.MaxAddresses {
 		return r, field.ErrorList{field.TooMany(path, len(spec.Addresses), protocol.MaxAddresses)}
@@ -38,7 +42,7 @@ func parseSpec(spec v1alpha1.VirtualIPPoolSpec) (request, field.ErrorList) {
 		if err != nil {
 			errs = append(errs, field.Invalid(path.Index(i), text, err.Error()))
 		} else if first := slices.Index(r.addresses, ip); first >= 0 {
-			errs = append(errs, field.Invalid(path.Index(i), text, "is the same address as "+path.Index(first).String()))
+			errs = append(errs, field.Invalid(path.Index(i), text, "repeats "+path.Index(first).String()))
 		}
 		r.addresses = append(r.addresses, ip)
 	}
@@ -47,25 +51,25 @@ func parseSpec(spec v1alpha1.VirtualIPPoolSpec) (request, field.ErrorList) {
 		errs = append(errs, validateToleration(toleration, specPath.Child("tolerations").Index(i))...)
 	}
 	if spec.VirtualRouterIDs != nil {
-		errs = append(errs, r.parseRouterIDs(*spec.VirtualRouterIDs, specPath.Child("virtualRouterIDs", "pinned"))...)
+		r.excluded = spec.VirtualRouterIDs.Excluded
+		errs = append(errs, r.parsePins(spec.VirtualRouterIDs.Pinned)...)
 	}
 	return r, errs
 }
 
-func (r *request) parseRouterIDs(ids v1alpha1.VirtualRouterIDs, path *field.Path) field.ErrorList {
-	var errs field.ErrorList
-	r.excluded = ids.Excluded
-	for i, pin := range ids.Pinned {
+func (r *request) parsePins(pins []v1alpha1.PinnedRouterID) (errs field.ErrorList) {
+	for i, pin := range pins {
+		path := specPath.Child("virtualRouterIDs", "pinned").Index(i)
 		ip, err := protocol.ParseAddress(pin.Address)
 		switch {
 		case err != nil || !slices.Contains(r.addresses, ip):
-			errs = append(errs, field.Invalid(path.Index(i).Child("address"), pin.Address, "must be one of spec.addresses"))
+			errs = append(errs, field.Invalid(path.Child("address"), pin.Address, "must be one of spec.addresses"))
 		case r.pinned[ip] != 0:
-			errs = append(errs, field.Duplicate(path.Index(i).Child("address"), pin.Address))
+			errs = append(errs, field.Duplicate(path.Child("address"), pin.Address))
 		case pin.ID < 1 || pin.ID > protocol.MaxAddresses:
-			errs = append(errs, field.Invalid(path.Index(i).Child("id"), pin.ID, "must be from 1 to 255"))
-		case slices.ContainsFunc(ids.Pinned[:i], func(other v1alpha1.PinnedRouterID) bool { return other.ID == pin.ID }):
-			errs = append(errs, field.Duplicate(path.Index(i).Child("id"), pin.ID))
+			errs = append(errs, field.Invalid(path.Child("id"), pin.ID, "must be from 1 to 255"))
+		case slices.ContainsFunc(pins[:i], func(other v1alpha1.PinnedRouterID) bool { return other.ID == pin.ID }):
+			errs = append(errs, field.Duplicate(path.Child("id"), pin.ID))
 		}
 		r.pinned[ip] = pin.ID
 	}
@@ -73,8 +77,7 @@ func (r *request) parseRouterIDs(ids v1alpha1.VirtualRouterIDs, path *field.Path
 }
 
 // validateToleration finds what the API server would refuse in the DaemonSet, after the spec had been accepted.
-func validateToleration(t corev1.Toleration, path *field.Path) field.ErrorList {
-	var errs field.ErrorList
+func validateToleration(t corev1.Toleration, path *field.Path) (errs field.ErrorList) {
 	if t.Key != "" {
 		errs = metav1validation.ValidateLabelName(t.Key, path.Child("key"))
 	}
@@ -91,12 +94,10 @@ func validateToleration(t corev1.Toleration, path *field.Path) field.ErrorList {
 			errs = append(errs, field.Invalid(path.Child("value"), t.Value, problem))
 		}
 	default:
-		errs = append(errs, field.NotSupported(path.Child("operator"), t.Operator, []corev1.TolerationOperator{corev1.TolerationOpEqual, corev1.TolerationOpExists}))
+		errs = append(errs, field.NotSupported(path.Child("operator"), t.Operator, []string{"Equal", "Exists"}))
 	}
-	effects := []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
-	if t.Effect != "" && !slices.Contains(effects, t.Effect) {
-		errs = append(errs, field.NotSupported(path.Child("effect"), t.Effect, effects))
-	}
+	errs = append(errs, kube.RequireOneOf(path.Child("effect"), t.Effect, "", corev1.TaintEffectNoSchedule,
+		corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)...)
 	if t.TolerationSeconds != nil && t.Effect != corev1.TaintEffectNoExecute {
 		errs = append(errs, field.Invalid(path.Child("effect"), t.Effect, "must be NoExecute with tolerationSeconds"))
 	}

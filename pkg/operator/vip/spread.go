@@ -17,6 +17,9 @@ type placement struct{ preferred, standby string }
 
 type placements map[netip.Addr]placement
 
+// nodeOf maps each address to a node.
+type nodeOf map[netip.Addr]string
+
 // spread places the addresses evenly over the nodes, such that they are still even after any one node fails.
 //
 // If the nodes are the same as before, no address moves. A move breaks connections, which is too high a price for
@@ -26,35 +29,40 @@ func spread(addresses []netip.Addr, nodes, nodesBefore zones, before placements)
 	if len(nodes) == 0 {
 		return after
 	}
-	settled := maps.Equal(nodes, nodesBefore)
-	preferred, load, holders := map[netip.Addr]string{}, map[string]int{}, map[netip.Addr]string{}
-	// Where a node has too many, those that it only stood in for go first.
-	var residents, strays []netip.Addr
+	sameNodes := maps.Equal(nodes, nodesBefore)
+	preferred, current := nodeOf{}, nodeOf{}
+	load := map[string]int{}
+	// Where a node has too many, those that it only took over as a standby go first.
+	var own, takenOver []netip.Addr
 	for _, ip := range addresses {
 		switch _, stays := nodes[before[ip].preferred]; {
-		case stays && settled:
+		case stays && sameNodes:
 			preferred[ip] = before[ip].preferred
 			load[preferred[ip]]++
 		case stays:
-			holders[ip], residents = before[ip].preferred, append(residents, ip)
+			current[ip] = before[ip].preferred
+			own = append(own, ip)
 		default:
-			holders[ip], strays = before[ip].standby, append(strays, ip)
+			current[ip] = before[ip].standby
+			takenOver = append(takenOver, ip)
 		}
 	}
-	share(append(residents, strays...), nodes, load, holders, "", preferred)
+	share(append(own, takenOver...), nodes, load, current, "", preferred)
 
-	standbys, standbysBefore, owned := map[netip.Addr]string{}, map[netip.Addr]string{}, map[string][]netip.Addr{}
+	standbys, standbysBefore := nodeOf{}, nodeOf{}
+	byNode := map[string][]netip.Addr{}
 	for _, ip := range addresses {
-		standbysBefore[ip], owned[preferred[ip]] = before[ip].standby, append(owned[preferred[ip]], ip)
+		byNode[preferred[ip]] = append(byNode[preferred[ip]], ip)
+		standbysBefore[ip] = before[ip].standby
 		// An address waits where it is until its new node is healthy.
-		if _, stays := nodes[holders[ip]]; stays && holders[ip] != preferred[ip] {
-			standbysBefore[ip] = holders[ip]
+		if _, stays := nodes[current[ip]]; stays && current[ip] != preferred[ip] {
+			standbysBefore[ip] = current[ip]
 		}
 	}
-	for failed, orphans := range owned {
+	for failed, itsAddresses := range byNode {
 		survivors := maps.Clone(nodes)
 		delete(survivors, failed)
-		share(orphans, survivors, maps.Clone(load), standbysBefore, nodes[failed], standbys)
+		share(itsAddresses, survivors, maps.Clone(load), standbysBefore, nodes[failed], standbys)
 	}
 	for _, ip := range addresses {
 		after[ip] = placement{preferred: preferred[ip], standby: standbys[ip]}
@@ -63,18 +71,18 @@ func spread(addresses []netip.Addr, nodes, nodesBefore zones, before placements)
 }
 
 // share adds addresses to the nodes' load as evenly as it can: by node first, and then by zone. Within that, an
-// address stays where it was, or else avoids the shunned zone.
-func share(addresses []netip.Addr, nodes zones, load map[string]int, was map[netip.Addr]string, shunned string, into map[netip.Addr]string) {
+// address stays where it was, or else keeps out of the zone to avoid.
+func share(addresses []netip.Addr, nodes zones, load map[string]int, was nodeOf, avoid string, into nodeOf) {
 	if len(nodes) == 0 {
 		return
 	}
 	names := slices.Sorted(maps.Keys(nodes))
-	zoneLoad, claims, quota := map[string]int{}, map[string]int{}, map[string]int{}
+	zoneLoad, had, quota := map[string]int{}, map[string]int{}, map[string]int{}
 	for node, zone := range nodes {
 		zoneLoad[zone] += load[node]
 	}
 	for _, ip := range addresses {
-		claims[was[ip]]++
+		had[was[ip]]++
 	}
 	var slots []string
 	for _, ip := range addresses {
@@ -82,8 +90,8 @@ func share(addresses []netip.Addr, nodes zones, load map[string]int, was map[net
 			if order := cmp.Or(
 				cmp.Compare(load[a], load[b]),
 				cmp.Compare(zoneLoad[nodes[a]], zoneLoad[nodes[b]]),
-				trueFirst(claims[a] > quota[a], claims[b] > quota[b]),
-				trueFirst(nodes[a] != shunned, nodes[b] != shunned),
+				trueFirst(had[a] > quota[a], had[b] > quota[b]),
+				trueFirst(nodes[a] != avoid, nodes[b] != avoid),
 			); order != 0 {
 				return order
 			}
@@ -94,15 +102,16 @@ func share(addresses []netip.Addr, nodes zones, load map[string]int, was map[net
 		load[node]++
 		zoneLoad[nodes[node]]++
 	}
-	var homeless []netip.Addr
+	var moving []netip.Addr
 	for _, ip := range addresses {
 		if i := slices.Index(slots, was[ip]); i >= 0 {
-			into[ip], slots = was[ip], slices.Delete(slots, i, i+1)
+			into[ip] = was[ip]
+			slots = slices.Delete(slots, i, i+1)
 		} else {
-			homeless = append(homeless, ip)
+			moving = append(moving, ip)
 		}
 	}
-	for i, ip := range homeless {
+	for i, ip := range moving {
 		into[ip] = slots[i]
 	}
 }

@@ -115,7 +115,8 @@ func fewestMoves(before placements, nodes zones) int {
 	counts := loads(before, nodes, "")
 	share, extras, stay := len(before)/len(nodes), len(before)%len(nodes), 0
 	for node := range nodes {
-		if stay += min(counts[node], share); counts[node] > share && extras > 0 {
+		stay += min(counts[node], share)
+		if counts[node] > share && extras > 0 {
 			stay, extras = stay+1, extras-1
 		}
 	}
@@ -131,7 +132,8 @@ func TestSpreadAsNodesComeAndGo(t *testing.T) {
 			name, next := fmt.Sprint("n", number), zones{}
 			maps.Copy(next, nodes)
 			_, leaving := nodes[name]
-			if next[name] = fmt.Sprint("z", number%zoneCount); leaving {
+			next[name] = fmt.Sprint("z", number%zoneCount)
+			if leaving {
 				delete(next, name)
 			}
 			after := spread(addresses, next, nodes, placed)
@@ -178,7 +180,8 @@ func TestEditingAddressesMovesNoOther(t *testing.T) {
 			}
 			after := spread(addresses, nodes, nodes, placed)
 			require.Zero(t, moved(placed, after))
-			if placed = after; onlyAdded {
+			placed = after
+			if onlyAdded {
 				requireEven(t, after, nodes, "")
 			}
 		}

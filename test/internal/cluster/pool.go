@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -73,7 +74,10 @@ func (p Pool) Await(check func(v1alpha1.VirtualIPPoolStatus) error) (status v1al
 		if err != nil {
 			return err
 		}
-		if status = pool.Status; len(status.Conditions) == 0 || status.Conditions[0].ObservedGeneration != pool.Generation {
+		status = pool.Status
+		// Configured is the last condition to be written.
+		configured := meta.FindStatusCondition(status.Conditions, v1alpha1.PoolConfigured)
+		if configured == nil || configured.ObservedGeneration != pool.Generation {
 			return errors.New("the status is behind the spec")
 		}
 		return check(status)
@@ -105,9 +109,9 @@ func (p Pool) AwaitSettled(nodes int) v1alpha1.VirtualIPPoolStatus {
 	p.T.Helper()
 	return p.Await(func(status v1alpha1.VirtualIPPoolStatus) error {
 		active := slices.DeleteFunc(slices.Clone(status.Nodes), func(n v1alpha1.PoolNodeStatus) bool { return n.Role != v1alpha1.RoleActive })
-		astray := slices.DeleteFunc(slices.Clone(status.Addresses), func(a v1alpha1.AddressStatus) bool { return a.Holder == a.PreferredNode })
+		elsewhere := slices.DeleteFunc(slices.Clone(status.Addresses), func(a v1alpha1.AddressStatus) bool { return a.Holder == a.PreferredNode })
 		return errors.Join(PoolIs(status, v1alpha1.PoolReady, metav1.ConditionTrue),
-			Expect(len(active) == nodes, "the nodes are %v", status.Nodes), Expect(len(astray) == 0, "astray: %v", astray))
+			Expect(len(active) == nodes, "the nodes are %v", status.Nodes), Expect(len(elsewhere) == 0, "not on their preferred nodes: %v", elsewhere))
 	})
 }
 
@@ -128,7 +132,7 @@ func Entry(status v1alpha1.VirtualIPPoolStatus, address string) v1alpha1.Address
 	return v1alpha1.AddressStatus{}
 }
 
-// Shares returns how many addresses each holder has, largest first.
+// Shares returns how many addresses each node serves, largest first.
 func Shares(status v1alpha1.VirtualIPPoolStatus) []int {
 	counts := map[string]int{}
 	for _, address := range status.Addresses {

@@ -16,7 +16,14 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
-type spec = v1alpha1.VirtualIPPoolSpec
+type spec = poolSpec
+
+func texts(addresses []netip.Addr) (all []string) {
+	for _, ip := range addresses {
+		all = append(all, ip.String())
+	}
+	return all
+}
 
 func TestABadSpecIsNamedAndTheLastGoodOneServes(t *testing.T) {
 	address := func(texts ...string) func(*spec) { return func(s *spec) { s.Addresses = texts } }
@@ -26,35 +33,35 @@ func TestABadSpecIsNamedAndTheLastGoodOneServes(t *testing.T) {
 		}
 	}
 	for want, edit := range map[string]func(*spec){
-		`spec.addresses[1]: Invalid value: "2001:DB8:0::1": is the same address as spec.addresses[0]`: address("2001:db8::1", "2001:DB8:0::1"),
-		`"::ffff:198.51.100.9": is the same address`:                                                  address("198.51.100.9", "::ffff:198.51.100.9"),
-		"AddressInUse spec.addresses[0]: 2001:db8::2 belongs to pool system/other":                    address(" 2001:0db8::2"),
-		"198.51.100.100 belongs to static pod api":                                                    address("198.51.100.100"),
-		"NodeAddress spec.addresses[0]: 192.0.2.1 is an address of node a":                            address("192.0.2.1"),
-		"203.0.113.97 is an address of node a":                                                        address("203.0.113.97"),
-		"loopback":                                                                                    address("127.0.0.2"),
-		"multicast":                                                                                   address("ff02::12"),
-		"unspecified":                                                                                 address("::"),
-		"link-local":                                                                                  address("169.254.1.1"),
-		"without a prefix length":                                                                     address("198.51.100.9/24"),
-		"must not have a zone":                                                                        address("2001:db8::1%eth0\n}"),
-		"leading zero":                                                                                address("198.051.100.9"),
-		"spec.addresses: Required":                                                                    address(),
-		"spec.addresses: Too many":                                                                    address(make([]string, 256)...),
-		"NoNodes spec.nodeSelector: no node has the labels map[role:]":                                func(s *spec) { s.NodeSelector = map[string]string{"role": ""} },
-		"spec.nodeSelector: Invalid":                                                                  func(s *spec) { s.NodeSelector = map[string]string{"a b": ""} },
-		"spec.tolerations[0].operator":                                                                func(s *spec) { s.Tolerations = []corev1.Toleration{{Operator: "exists"}} },
-		"spec.interface":                                                                              func(s *spec) { s.Interface = "eth0 }" },
-		"multiple of 10":                                                                              func(s *spec) { s.AdvertIntervalMilliseconds = 105 },
-		"ID 100 of 198.51.100.1 belongs to static pod api":                                            pin("198.51.100.1", 100),
-		"ID 2 of 198.51.100.1 belongs to pool system/other":                                           pin("198.51.100.1", 2),
-		"ID 9 of 198.51.100.1 is excluded":                                                            pin("198.51.100.1", 9, 9),
-		"must be one of spec.addresses":                                                               pin("198.51.100.2", 9),
+		`spec.addresses[1]: Invalid value: "2001:DB8:0::1": repeats spec.addresses[0]`: address("2001:db8::1", "2001:DB8:0::1"),
+		`"::ffff:198.51.100.9": repeats`:                                               address("198.51.100.9", "::ffff:198.51.100.9"),
+		"AddressInUse spec.addresses[0]: 2001:db8::2 belongs to pool system/other":     address(" 2001:0db8::2"),
+		"198.51.100.100 belongs to static pod api":                                     address("198.51.100.100"),
+		"NodeAddress spec.addresses[0]: 192.0.2.1 is an address of node a":             address("192.0.2.1"),
+		"203.0.113.97 is an address of node a":                                         address("203.0.113.97"),
+		"loopback":                                                                     address("127.0.0.2"),
+		"multicast":                                                                    address("ff02::12"),
+		"unspecified":                                                                  address("::"),
+		"link-local":                                                                   address("169.254.1.1"),
+		"without a prefix length":                                                      address("198.51.100.9/24"),
+		"must not have a zone":                                                         address("2001:db8::1%eth0\n}"),
+		"leading zero":                                                                 address("198.051.100.9"),
+		"spec.addresses: Required":                                                     address(),
+		"spec.addresses: Too many":                                                     address(make([]string, 256)...),
+		"NoNodes spec.nodeSelector: no node has the labels role=;":                     func(s *spec) { s.NodeSelector = map[string]string{"role": ""} },
+		"spec.nodeSelector: Invalid":                                                   func(s *spec) { s.NodeSelector = map[string]string{"a b": ""} },
+		"spec.tolerations[0].operator":                                                 func(s *spec) { s.Tolerations = []corev1.Toleration{{Operator: "exists"}} },
+		"spec.interface":                                                               func(s *spec) { s.Interface = "eth0 }" },
+		"multiple of 10":                                                               func(s *spec) { s.AdvertIntervalMilliseconds = 105 },
+		"ID 100 of 198.51.100.1 belongs to static pod api":                             pin("198.51.100.1", 100),
+		"ID 2 of 198.51.100.1 belongs to pool system/other":                            pin("198.51.100.1", 2),
+		"ID 9 of 198.51.100.1 is excluded":                                             pin("198.51.100.1", 9, 9),
+		"must be one of spec.addresses":                                                pin("198.51.100.2", 9),
 		"RouterIDsExhausted No router ID is left for 198.51.100.2, 2001:db8::64": address(texts(slices.Replace(hosts(255), 99, 100, netip.MustParseAddr("2001:db8::64")))...),
 	} {
 		t.Run(want, func(t *testing.T) {
-			w := newWorld("a")
-			w.static = []staticPod{{name: "api", addresses: []protocol.Address{{IP: netip.MustParseAddr("198.51.100.100"), RouterID: 100}}}}
+			w := newSimulation("a")
+			w.static = map[string][]protocol.Address{"api": {{IP: netip.MustParseAddr("198.51.100.100"), RouterID: 100}}}
 			// The edited pool is the older, and still takes nothing from the other.
 			p, other := w.addPool("mine", "198.51.100.1"), w.addPool("other", "2001:db8::2")
 			w.sync(0)
@@ -74,7 +81,7 @@ func TestABadSpecIsNamedAndTheLastGoodOneServes(t *testing.T) {
 }
 
 func TestTooManyNodes(t *testing.T) {
-	w := newWorld("z")
+	w := newSimulation("z")
 	p := w.addPool("p", "198.51.100.1")
 	w.sync(0)
 	for i := range protocol.MaxNodes {
@@ -87,7 +94,7 @@ func TestTooManyNodes(t *testing.T) {
 }
 
 func TestAnUntoleratedTaintLeavesANodeOut(t *testing.T) {
-	w := newWorld("a")
+	w := newSimulation("a")
 	w.nodes[0].Spec.Taints = []corev1.Taint{{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule}}
 	p := w.addPool("p", "198.51.100.1")
 	w.sync(0)
@@ -99,7 +106,7 @@ func TestAnUntoleratedTaintLeavesANodeOut(t *testing.T) {
 }
 
 func TestGrants(t *testing.T) {
-	w := newWorld("a")
+	w := newSimulation("a")
 	p := w.addPool("p", "198.51.100.130")
 	p.Namespace = "blue"
 	w.policy.Grants = map[string][]netip.Prefix{"green": {netip.MustParsePrefix("198.51.100.128/28")}, "blue": {netip.MustParsePrefix("198.51.100.0/28")}}
@@ -118,7 +125,7 @@ func TestGrants(t *testing.T) {
 }
 
 func TestAServedAddressThatShowsUpElsewhere(t *testing.T) {
-	w := newWorld("a", "b")
+	w := newSimulation("a", "b")
 	p := w.addPool("p", "198.51.100.1", "198.51.100.2", "198.51.100.3", "203.0.113.98")
 	w.sync(0)
 
@@ -132,13 +139,13 @@ func TestAServedAddressThatShowsUpElsewhere(t *testing.T) {
 	require.Contains(t, p.says("Configured"), "198.51.100.3 is an address of node stranger")
 
 	p.answer("b")
-	w.static = []staticPod{{name: "api", addresses: []protocol.Address{{IP: netip.MustParseAddr("198.51.100.2"), RouterID: 3}}}}
+	w.static = map[string][]protocol.Address{"api": {{IP: netip.MustParseAddr("198.51.100.2"), RouterID: 3}}}
 	w.sync(0)
 	require.Equal(t, map[string]v1alpha1.RouterID{"198.51.100.1": 1, "198.51.100.3": 255}, p.ids())
 }
 
-func TestAnAddressIsBookedUntilItsAgentsAreTold(t *testing.T) {
-	w := newWorld("a")
+func TestAnAddressIsReservedUntilItsAgentsAreTold(t *testing.T) {
+	w := newSimulation("a")
 	giver := w.addPool("giver", "198.51.100.1", "198.51.100.2")
 	w.sync(0)
 	published := giver.agentConfig
@@ -153,7 +160,7 @@ func TestAnAddressIsBookedUntilItsAgentsAreTold(t *testing.T) {
 }
 
 func TestTwoLeadersThatGaveOutOneIDAreMended(t *testing.T) {
-	w := newWorld("a")
+	w := newSimulation("a")
 	older, younger := w.addPool("older", "198.51.100.1"), w.addPool("younger", "198.51.100.2")
 	w.sync(0)
 	younger.Status.Addresses[0].VirtualRouterID = 1
@@ -170,7 +177,7 @@ func TestRouterIDsUnderRandomEdits(t *testing.T) {
 	}
 	anyID := rapid.Map(rapid.Int32Range(1, 9), func(id int32) v1alpha1.RouterID { return v1alpha1.RouterID(id) })
 	rapid.Check(t, func(t *rapid.T) {
-		w := newWorld("a")
+		w := newSimulation("a")
 		for id := v1alpha1.RouterID(10); id <= 255; id++ {
 			w.policy.ExcludedRouterIDs = append(w.policy.ExcludedRouterIDs, id)
 		}
@@ -180,7 +187,8 @@ func TestRouterIDsUnderRandomEdits(t *testing.T) {
 		for range rapid.IntRange(1, 15).Draw(t, "syncs") {
 			before := map[*pool]map[string]v1alpha1.RouterID{}
 			for _, p := range w.pools {
-				if before[p] = p.ids(); rapid.Bool().Draw(t, "edited") {
+				before[p] = p.ids()
+				if rapid.Bool().Draw(t, "edited") {
 					p.Spec = spec{
 						Addresses:        rapid.SliceOfNDistinct(rapid.SampledFrom(universe), 1, 5, rapid.ID).Draw(t, "addresses"),
 						VirtualRouterIDs: &v1alpha1.VirtualRouterIDs{Excluded: rapid.SliceOfN(anyID, 0, 2).Draw(t, "excluded")},
@@ -190,7 +198,7 @@ func TestRouterIDsUnderRandomEdits(t *testing.T) {
 					}
 				}
 			}
-			clear(w.memory) // Every sync is a new process's.
+			w.changeLeader() // Every sync is a new process's.
 			w.sync(0)
 
 			for _, p := range w.pools {

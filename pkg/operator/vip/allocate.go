@@ -1,0 +1,229 @@
+package vip
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+)
+
+// allocation is what a pool is to serve.
+type allocation struct {
+	// spec is the last one accepted, or nil if none ever was.
+	spec      *poolSpec
+	addresses []netip.Addr
+	ids       routerIDs
+	// refusals say why the pool's present spec is not that one.
+	refusals conditions.Findings
+}
+
+// routerIDs are those of one pool's addresses.
+type routerIDs map[netip.Addr]v1alpha1.RouterID
+
+// allocator knows who has each address and router ID. An owner is a phrase, such as "pool blue/api".
+type allocator struct {
+	snapshot
+	config        Config
+	addressOwners map[netip.Addr]string
+	idOwners      map[v1alpha1.RouterID]string
+	nodeByAddress map[netip.Addr]string
+}
+
+// allocate returns an allocation for each of s.pools. Static pods come first, then whatever is being served, then
+// new requests. What an edit gives up stays reserved until the edit is in the status and the agents have been told.
+func allocate(config Config, s snapshot) []allocation {
+	a := allocator{s, config, map[netip.Addr]string{}, map[v1alpha1.RouterID]string{}, nodeAddresses(s.nodes)}
+	for _, name := range slices.Sorted(maps.Keys(s.static)) {
+		for _, address := range s.static[name] {
+			a.reserve("static pod "+name, address.IP, address.RouterID)
+		}
+	}
+	all := make([]allocation, len(s.pools))
+	for i, p := range s.pools {
+		all[i] = a.recorded(p)
+		a.reserveAll(p, all[i])
+	}
+	for _, p := range s.pools {
+		for _, address := range p.agentConfig.Addresses {
+			a.reserve(p.owner(), address.IP, address.RouterID)
+		}
+	}
+	for i, p := range s.pools {
+		if p.DeletionTimestamp == nil {
+			all[i] = a.acceptOrKeep(p, all[i])
+			a.reserveAll(p, all[i])
+		}
+	}
+	return all
+}
+
+func nodeAddresses(nodes []*corev1.Node) map[netip.Addr]string {
+	byAddress := map[netip.Addr]string{}
+	for _, node := range nodes {
+		for _, address := range node.Status.Addresses {
+			if address.Type == corev1.NodeInternalIP || address.Type == corev1.NodeExternalIP {
+				ip, _ := protocol.ParseAddress(address.Address) // What is no address is never looked up.
+				byAddress[ip] = node.Name
+			}
+		}
+	}
+	return byAddress
+}
+
+func (p *pool) owner() string { return "pool " + p.String() }
+
+// reserve takes nothing from an earlier owner.
+func (a allocator) reserve(owner string, ip netip.Addr, id v1alpha1.RouterID) {
+	a.addressOwners[ip] = cmp.Or(a.addressOwners[ip], owner)
+	a.idOwners[id] = cmp.Or(a.idOwners[id], owner)
+}
+
+func (a allocator) reserveAll(p *pool, allocated allocation) {
+	for _, ip := range allocated.addresses {
+		a.reserve(p.owner(), ip, allocated.ids[ip])
+	}
+}
+
+// isTaken reports whether an address or ID with this owner belongs to someone other than the pool.
+func (p *pool) isTaken(owner string) bool { return owner != "" && owner != p.owner() }
+
+// recorded returns what the pool's status has, less what has turned out to be another's.
+func (a allocator) recorded(p *pool) allocation {
+	last := allocation{spec: p.Status.Serving, ids: routerIDs{}}
+	reported := p.reportedNodeAddresses()
+	for _, entry := range p.Status.Addresses {
+		ip, err := protocol.ParseAddress(entry.Address)
+		if err == nil && a.addressOwners[ip] == "" && reported[ip] == "" {
+			last.addresses = append(last.addresses, ip)
+			if a.idOwners[entry.VirtualRouterID] == "" {
+				last.ids[ip] = entry.VirtualRouterID
+			}
+		}
+	}
+	return last
+}
+
+// reportedNodeAddresses are those that the agents report as their nodes' own, even if no Node lists them, as with a
+// second network card. A pool believes only its own agents.
+func (p *pool) reportedNodeAddresses() map[netip.Addr]string {
+	byAddress := map[netip.Addr]string{}
+	for _, node := range slices.Sorted(maps.Keys(p.reports)) {
+		for _, subnet := range p.reports[node].Subnets {
+			byAddress[subnet.Addr()] = node
+		}
+	}
+	return byAddress
+}
+
+// acceptOrKeep accepts the pool's spec whole, or else keeps the last allocation.
+func (a allocator) acceptOrKeep(p *pool, last allocation) allocation {
+	r, errs := parseSpec(p.Spec)
+	for _, err := range errs {
+		last.refusals.Add("InvalidSpec", "%v", err)
+	}
+	if len(errs) == 0 {
+		r.excluded = slices.Concat(r.excluded, a.policy.ExcludedRouterIDs)
+		last.refusals = slices.Concat(a.checkAddresses(p, r, last), checkNodes(p, a.nodes), a.checkPins(p, r))
+		ids, without := a.assignIDs(p, r, last.ids)
+		if len(without) > 0 {
+			last.refusals.Add("RouterIDsExhausted", "No router ID is left for %s: all %d are in use or excluded; "+
+				"remove addresses from a pool, or exclude fewer IDs", message.List(without), protocol.MaxAddresses)
+		}
+		if len(last.refusals) == 0 {
+			return allocation{spec: &p.Spec, addresses: r.addresses, ids: ids}
+		}
+	}
+	// An address whose ID went to a static pod or an older pool needs another. The rest keep theirs, even if excluded.
+	inUse := slices.Collect(maps.Values(last.ids))
+	excluded := slices.DeleteFunc(slices.Clone(a.policy.ExcludedRouterIDs), func(id v1alpha1.RouterID) bool {
+		return slices.Contains(inUse, id)
+	})
+	last.ids, _ = a.assignIDs(p, request{addresses: last.addresses, excluded: excluded}, last.ids)
+	last.addresses = slices.DeleteFunc(last.addresses, func(ip netip.Addr) bool { return last.ids[ip] == 0 })
+	return last
+}
+
+func (a allocator) checkAddresses(p *pool, r request, last allocation) (refusals conditions.Findings) {
+	reported := p.reportedNodeAddresses()
+	grants := a.policy.Grants[p.Namespace]
+	for i, ip := range r.addresses {
+		refuse := func(reason conditions.Reason, format, name string) {
+			refusals.Add(reason, "spec.addresses[%d]: %s "+format, i, ip, name)
+		}
+		granted := slices.ContainsFunc(grants, func(cidr netip.Prefix) bool { return cidr.Contains(ip) })
+		// Some cloud providers list every address of a machine, so one that is being served may show up on a member.
+		node := a.nodeByAddress[ip]
+		if node != "" && p.recordedRoles()[node] != "" && slices.Contains(last.addresses, ip) {
+			node = ""
+		}
+		node = cmp.Or(reported[ip], node)
+		switch {
+		case !granted && p.Namespace != a.config.Namespace: // First, so a tenant learns nothing of the others.
+			refuse("AddressNotGranted", "is outside the addressGrants of namespace %s; "+
+				"use a granted address, or ask the cluster's administrator for a grant", p.Namespace)
+		case p.isTaken(a.addressOwners[ip]):
+			refuse("AddressInUse", "belongs to %s; remove it there, or use another", a.addressOwners[ip])
+		case node != "":
+			refuse("NodeAddress", "is an address of node %s; use one that no machine has", node)
+		}
+	}
+	return refusals
+}
+
+func (a allocator) checkPins(p *pool, r request) (refusals conditions.Findings) {
+	const format = "spec.virtualRouterIDs.pinned: ID %d of %s %s; pin another ID"
+	for _, ip := range r.addresses {
+		id, isPinned := r.pinned[ip]
+		if isPinned && p.isTaken(a.idOwners[id]) {
+			refusals.Add("RouterIDInUse", format, id, ip, "belongs to "+a.idOwners[id])
+		} else if isPinned && slices.Contains(r.excluded, id) {
+			refusals.Add("RouterIDInUse", format, id, ip, "is excluded")
+		}
+	}
+	return refusals
+}
+
+// assignIDs gives each address an ID that is free: its pinned one, else the one it has, else its natural one,
+// else the highest left. It also returns the addresses for which there was none.
+func (a allocator) assignIDs(p *pool, r request, current routerIDs) (ids routerIDs, without []string) {
+	ids = routerIDs{}
+	var used [protocol.MaxAddresses + 1]bool
+	available := func(id v1alpha1.RouterID) bool {
+		return id >= 1 && id <= protocol.MaxAddresses && !used[id] &&
+			!p.isTaken(a.idOwners[id]) && !slices.Contains(r.excluded, id)
+	}
+	highest := v1alpha1.RouterID(protocol.MaxAddresses)
+	for _, choose := range []func(netip.Addr) v1alpha1.RouterID{
+		func(ip netip.Addr) v1alpha1.RouterID { return r.pinned[ip] },
+		func(ip netip.Addr) v1alpha1.RouterID { return current[ip] },
+		protocol.NaturalRouterID,
+		func(netip.Addr) v1alpha1.RouterID {
+			for highest > 0 && !available(highest) {
+				highest--
+			}
+			return highest
+		},
+	} {
+		var remaining []netip.Addr
+		for _, ip := range r.addresses {
+			if id := choose(ip); available(id) {
+				ids[ip] = id
+				used[id] = true
+			} else {
+				remaining = append(remaining, ip)
+			}
+		}
+		r.addresses = remaining
+	}
+	for _, ip := range r.addresses {
+		without = append(without, ip.String())
+	}
+	return ids, without
+}

@@ -1,0 +1,174 @@
+package vip
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+)
+
+// The reasons that code looks at, as well as writes.
+const (
+	reasonNoNodes     = "NoNodes"
+	reasonAgentSilent = "AgentSilent"
+	reasonRollingOut  = "RollingOut"
+)
+
+// handoverTime is how long an address may be between two agents' reports before Available turns False.
+const handoverTime = 2 * time.Second
+
+// findings are what is wrong with one pool. The add methods below fill them in while decide builds its plan.
+type findings struct {
+	// These make the pool's own conditions.
+	unconfigured, unavailable, conflicts, unready conditions.Findings
+	// These go to the operator's conditions.
+	outages, faults []fault
+	progressing     bool
+}
+
+// fault is a finding that the operator's conditions report.
+type fault struct {
+	conditions.Finding
+	// subject tells it from the pool's other faults, and stays the same for as long as it lasts.
+	subject string
+	// temporary is true if it may pass by itself, and so is reported only after Config.DegradedAfter.
+	temporary bool
+}
+
+func (next *plan) addRefusals(p *pool, refusals conditions.Findings) {
+	next.unconfigured = refusals
+	for _, refusal := range refusals {
+		f := fault{Finding: refusal, subject: fmt.Sprint(refusal.Reason, p.Generation)}
+		if refusal.Reason == reasonNoNodes { // It may be a node that is being replaced.
+			f = fault{Finding: refusal, subject: "nodes", temporary: true}
+		}
+		next.faults = append(next.faults, f)
+	}
+}
+
+// addAgentFindings counts only nodes in service as faults, so a drain or a reboot is none.
+func (next *plan) addAgentFindings(p *pool, members []member, h holders, digest string) {
+	for i, m := range members {
+		problem := agentProblem(p, m, h.silent[m.name], digest)
+		next.status.Nodes[i].Message = problem.Message
+		if problem.Reason == "" && m.report.Unhealthy != "" {
+			next.status.Nodes[i].Message = message.Clip("its health check fails: " + m.report.Unhealthy)
+		}
+		if problem.Reason != "" && m.inService() {
+			finding := conditions.Found(problem.Reason, "On node %s, %s", m.name, problem.Message)
+			next.unready = append(next.unready, finding)
+			next.faults = append(next.faults, fault{Finding: finding, subject: "agent on " + m.name, temporary: true})
+		}
+	}
+}
+
+// agentProblem returns why the member could not take over an address, if it could not.
+func agentProblem(p *pool, m member, silent bool, digest string) conditions.Finding {
+	switch {
+	case !m.nodeReady:
+		return conditions.Found("AgentNotRunning", "the Node is not Ready")
+	case m.agent == nil:
+		return conditions.Found("AgentNotRunning", "no agent runs; see the events of DaemonSet %s, "+
+			"whose namespace must be at the privileged Pod Security level", p.objectName())
+	case !m.running():
+		state := m.report.Problem
+		for _, container := range m.agent.Status.ContainerStatuses {
+			if container.State.Waiting != nil {
+				state = cmp.Or(state, container.State.Waiting.Reason)
+			}
+		}
+		return conditions.Found("AgentNotRunning", "agent %s is not running: %s; see the pod's events and log",
+			m.agent.Name, cmp.Or(state, "it is not Ready"))
+	case !m.reported || silent:
+		return conditions.Found(reasonAgentSilent, "the agent does not report, and may be serving its last config; "+
+			"check that the node is up, and that pod %s reaches the API server", m.agent.Name)
+	case m.report.Problem != "":
+		return conditions.Found("AgentProblem", "%s", m.report.Problem)
+	case m.report.Digest != digest:
+		return conditions.Found("Converging", "the agent has yet to apply the current config; see its log if this lasts")
+	case !m.joined():
+		return conditions.Found("Converging", "the agent waits for the others to send to it; see their logs if this lasts")
+	}
+	return conditions.Finding{}
+}
+
+// addHolderFindings looks for addresses that no node serves, or several nodes, or an unhealthy one.
+func (next *plan) addHolderFindings(p *pool, addresses []netip.Addr, members []member, h holders, now time.Time) {
+	var unserved conditions.Findings
+	if len(addresses) == 0 {
+		unserved.Add("NothingServed", "No address has been accepted; the Configured condition says why")
+	}
+	waits := controller.Waits{}
+	for _, ip := range addresses {
+		if len(h.claims[ip]) == 0 {
+			unserved.Add("NoHolder", "No agent reports serving %s; see status.nodes for the state of each", ip)
+		} else if len(h.claims[ip]) > 1 {
+			waits[ip.String()] = conflictAfter
+		}
+	}
+	wasAvailable := meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.PoolAvailable)
+	if wasAvailable && len(unserved) > 0 {
+		waits["handover"] = handoverTime
+	}
+	timers := next.memory.holderTimers.Advance(now, waits)
+	next.memory.holderTimers = timers
+	next.unready = append(next.unready, unserved...)
+	if !wasAvailable || timers.Expired("handover") {
+		next.unavailable = unserved
+	}
+	if len(addresses) > 0 { // A pool that has never served anything is Degraded, but takes nothing down.
+		for _, finding := range next.unavailable {
+			next.outages = append(next.outages, fault{Finding: finding, temporary: true})
+		}
+	}
+
+	wasConflict := meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.PoolConflict)
+	for _, ip := range addresses {
+		if len(h.claims[ip]) > 1 && (wasConflict || timers.Expired(ip.String())) {
+			next.conflicts.Add("MultipleHolders", "%s is served by %s at once; "+
+				"check that VRRP, which is IP protocol 112, passes between them", ip, message.List(h.claims[ip]))
+		}
+	}
+	for _, m := range members {
+		for _, router := range m.report.Foreign {
+			if m.agent != nil && !h.silent[m.name] {
+				next.conflicts.Add("ForeignRouter", "Router %s has also advertised with ID %d; "+
+					"add that ID to spec.virtualRouterIDs.excluded", router.Sender, router.RouterID)
+			}
+		}
+		// This is no fault of the operator's, since the service is someone else's.
+		serves := func(ip netip.Addr) bool { return h.likeliest(ip) == m.name }
+		if m.report.Unhealthy != "" && slices.ContainsFunc(addresses, serves) {
+			next.unready.Add("Unhealthy", "Node %s serves an address but fails the health check: %s; "+
+				"repair the service, or correct spec.healthcheck", m.name, m.report.Unhealthy)
+		}
+	}
+	for _, conflict := range next.conflicts {
+		next.faults = append(next.faults, fault{Finding: conflict, subject: string(conflict.Reason)})
+	}
+}
+
+// followRollout ends a rollout when its last replacement runs. Outside one, an agent that starts is no news.
+func (next *plan) followRollout(members []member, now time.Time) {
+	wanted := next.objects.daemonSet.Spec.Template.Annotations[templateAnnotation]
+	var outdated, starting bool
+	for _, m := range members {
+		if m.nodeReady && m.selected {
+			outdated = outdated || m.agent != nil && m.agent.Annotations[templateAnnotation] != wanted
+			starting = starting || !m.running()
+		}
+	}
+	next.memory.rollingOut = outdated || starting && next.memory.rollingOut
+	if !starting {
+		next.memory.assumeRolloutUntil = time.Time{}
+	}
+	next.progressing = next.memory.rollingOut || now.Before(next.memory.assumeRolloutUntil)
+}

@@ -1,0 +1,196 @@
+package vip
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	operatorv1 "github.com/openshift/api/operator/v1"
+
+	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+)
+
+const (
+	availableType   = ControllerName + "Available"
+	degradedType    = ControllerName + "Degraded"
+	progressingType = ControllerName + "Progressing"
+)
+
+func writeFailing(err error) conditions.Finding {
+	return conditions.Found("WriteFailing", "The controller %v", err)
+}
+
+// conditions returns the pool's conditions, with Configured first, given how the writes of the plan went.
+func (next *plan) conditions(failure error) []operatorv1.OperatorCondition {
+	unconfigured := slices.Clone(next.unconfigured)
+	if failure != nil {
+		unconfigured = append(unconfigured, writeFailing(failure))
+	}
+	unready := slices.Concat(unconfigured, next.conflicts, next.unready)
+	all := []operatorv1.OperatorCondition{
+		unconfigured.Condition(v1alpha1.PoolConfigured, true, "The spec is in force"),
+		next.unavailable.Condition(v1alpha1.PoolAvailable, true, "Every address is served"),
+		next.conflicts.Condition(v1alpha1.PoolConflict, false,
+			"No address is served twice, and no foreign router has been heard"),
+		unready.Condition(v1alpha1.PoolReady, true,
+			"Every address is served by one healthy node, and every node in service could take over"),
+	}
+	if next.action == operatorv1.Removed {
+		for i := range all {
+			all[i] = conditions.New(all[i].Type, false, all[0].Reason, all[0].Message)
+		}
+	}
+	return all
+}
+
+// writeStatus writes the plan's status with these conditions, and leaves any other condition as it is.
+func (c *reconciler) writeStatus(ctx context.Context, state *poolState, wanted []operatorv1.OperatorCondition) error {
+	if state.plan.action == operatorv1.Unmanaged {
+		return nil
+	}
+	before := state.stored
+	client := c.deps.PoolClient.PlaneguardV1alpha1().VirtualIPPools(before.Namespace)
+	return state.statusWrites.try(ctx, state.pool, func(ctx context.Context) error {
+		after, err := kube.UpdateStatus(ctx, client, before, func(updated *v1alpha1.VirtualIPPool) {
+			list := updated.Status.Conditions
+			for _, condition := range wanted {
+				conditions.Set(&list, condition, before.Generation, time.Now())
+			}
+			updated.Status = state.plan.status
+			updated.Status.Conditions = list
+		})
+		if err != nil {
+			return fmt.Errorf("cannot write the status: %w", err)
+		}
+		state.stored = after
+		if moves := movedAddresses(before.Status.Addresses, after.Status.Addresses); len(moves) > 0 {
+			c.Recorder().Eventf("AddressMoved", "Pool %s: %s", state.pool, message.List(moves))
+		}
+		return nil
+	})
+}
+
+func movedAddresses(before, after []v1alpha1.AddressStatus) (moves []string) {
+	holderBefore := map[string]string{}
+	for _, entry := range before {
+		holderBefore[entry.Address] = entry.Holder
+	}
+	for _, entry := range after {
+		if entry.Holder != "" && entry.Holder != holderBefore[entry.Address] {
+			moves = append(moves, entry.Address+" is on "+entry.Holder)
+		}
+	}
+	return moves
+}
+
+// summary is what the operator's conditions say of all pools. It is also the memory of the next summary.
+type summary struct {
+	// started is false until this process has first managed the pools.
+	started               bool
+	unavailable, degraded lastingFaults
+	progressing           conditions.Findings
+	recheck               time.Duration
+}
+
+// summarize is a pure function.
+func summarize(config Config, m controller.Management, pools []*poolState, last summary, now time.Time) summary {
+	next := summary{started: last.started || m.State == operatorv1.Managed}
+	var outages, faults []fault
+	for _, state := range pools {
+		p := state.pool
+		// No guest may delay the host's upgrade, and its GuestCluster reports on its pool.
+		if p.Spec.ControlPlaneEndpoint != nil {
+			continue
+		}
+		outages = append(outages, ofPool(p, state.plan.outages...)...)
+		faults = append(faults, ofPool(p, state.plan.faults...)...)
+		if state.failure != nil {
+			faults = append(faults, ofPool(p, fault{writeFailing(state.failure), "writes", true})...)
+		}
+		if state.plan.progressing {
+			next.progressing.Add(reasonRollingOut, "Pool %s: replacing the outdated agents", p)
+		}
+	}
+	if m.Failed {
+		faults = append(faults, fault{Finding: notManaged(m), subject: m.Reason})
+	}
+	if last.started {
+		m.Reported = nil // Only an earlier process's conditions tell what the timers do not.
+	}
+	wait := config.DegradedAfter
+	next.unavailable = last.unavailable.next(outages, wait, m.ReasonIf(availableType, operatorv1.ConditionFalse), now)
+	next.degraded = last.degraded.next(faults, wait, m.ReasonIf(degradedType, operatorv1.ConditionTrue), now)
+	next.recheck = controller.Soonest(next.unavailable.timers.NextExpiry(), next.degraded.timers.NextExpiry())
+	return next
+}
+
+func notManaged(m controller.Management) conditions.Finding {
+	return m.Finding("The pools are not looked after")
+}
+
+// ofPool returns the faults with the pool's name in their messages and subjects.
+func ofPool(p *pool, faults ...fault) (named []fault) {
+	for _, f := range faults {
+		f.Finding = conditions.Found(f.Reason, "Pool %s: %s", p, f.Message)
+		f.subject = p.String() + " " + f.subject
+		named = append(named, f)
+	}
+	return named
+}
+
+// lastingFaults are those that have lasted long enough to be reported.
+type lastingFaults struct {
+	conditions.Findings
+	timers controller.Timers
+	// grown is whether one of them had not been reported before.
+	grown bool
+}
+
+// next times the faults. If an earlier leader reported the reason of one, none waits, so the condition does not flap.
+func (last lastingFaults) next(
+	faults []fault, wait time.Duration, reported conditions.Reason, now time.Time,
+) lastingFaults {
+	inherited := slices.ContainsFunc(faults, func(f fault) bool { return f.Reason == reported })
+	waits := controller.Waits{}
+	for _, f := range faults {
+		waits[f.subject] = 0
+		if f.temporary && !inherited {
+			waits[f.subject] = wait
+		}
+	}
+	next := lastingFaults{timers: last.timers.Advance(now, waits)}
+	for _, f := range faults {
+		if next.timers.Expired(f.subject) {
+			next.Findings = append(next.Findings, f.Finding)
+			next.grown = next.grown || !inherited && !last.timers.Expired(f.subject)
+		}
+	}
+	return next
+}
+
+func (c *reconciler) reportOperator(ctx context.Context, m controller.Management, pools []*poolState) error {
+	c.summary = summarize(c.config, m, pools, c.summary, time.Now())
+	if c.deps.OnStatus != nil {
+		c.deps.OnStatus(Status{UpToDate: len(c.summary.progressing) == 0 && m.State != operatorv1.Unmanaged})
+	}
+	available := c.summary.unavailable.Condition(availableType, true, "No address has gone unserved for long")
+	if m.State != operatorv1.Managed {
+		available.Reason, available.Message = m.Reason, notManaged(m).Message
+	}
+	degraded := c.summary.degraded.Condition(degradedType, false, "No lasting fault")
+	progressing := c.summary.progressing.Condition(progressingType, false, "No rollout is under way")
+	wanted := []operatorv1.OperatorCondition{available, degraded, progressing}
+	if len(pools) == 0 {
+		wanted = nil
+	} else if c.summary.degraded.grown {
+		c.Recorder().Warning(degraded.Reason, degraded.Message)
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	return conditions.Apply(ctx, c.deps.Operator, conditions.FieldManager(ControllerName), wanted)
+}
