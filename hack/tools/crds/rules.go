@@ -91,7 +91,8 @@ const (
 
 // addressMistakes are tried in order on an address that has been refused.
 var addressMistakes = []struct{ test, message string }{
-	{isAddress, "is a loopback, multicast, link-local, broadcast or unspecified address; use one from the nodes' subnet"},
+	{isAddress, "is a loopback, multicast, link-local, broadcast or unspecified address; " +
+		"use one from the nodes' subnet"},
 	{`a.trim() == ''`, "is empty; give an address, or remove the entry"},
 	{`a.contains('://')`, "is a URL; give only the IP address"},
 	{

@@ -17,9 +17,10 @@ import (
 
 // The reasons that code looks at, as well as writes.
 const (
-	reasonNoNodes     = "NoNodes"
-	reasonAgentSilent = "AgentSilent"
-	reasonRollingOut  = "RollingOut"
+	reasonNothingServed = "NothingServed"
+	reasonNoNodes       = "NoNodes"
+	reasonAgentSilent   = "AgentSilent"
+	reasonRollingOut    = "RollingOut"
 )
 
 // handoverTime is how long an address may be between two agents' reports before Available turns False.
@@ -29,9 +30,9 @@ const handoverTime = 2 * time.Second
 type findings struct {
 	// These make the pool's own conditions.
 	unconfigured, unavailable, conflicts, unready conditions.Findings
-	// These go to the operator's conditions.
-	outages, faults []fault
-	progressing     bool
+	// These go to the operator's Degraded and Progressing.
+	faults      []fault
+	progressing bool
 }
 
 // fault is a finding that the operator's conditions report.
@@ -93,9 +94,9 @@ func agentProblem(p *pool, m member, silent bool, digest string) conditions.Find
 	case m.report.Problem != "":
 		return conditions.Found("AgentProblem", "%s", m.report.Problem)
 	case m.report.Digest != digest:
-		return conditions.Found("Converging", "the agent has yet to apply the current config; see its log if this lasts")
+		return conditions.Found("Converging", "the agent has yet to apply the config; if this lasts, see its log")
 	case !m.joined():
-		return conditions.Found("Converging", "the agent waits for the others to send to it; see their logs if this lasts")
+		return conditions.Found("Converging", "the agent waits for the others to send to it; see their logs")
 	}
 	return conditions.Finding{}
 }
@@ -104,7 +105,7 @@ func agentProblem(p *pool, m member, silent bool, digest string) conditions.Find
 func (next *plan) addHolderFindings(p *pool, addresses []netip.Addr, members []member, h holders, now time.Time) {
 	var unserved conditions.Findings
 	if len(addresses) == 0 {
-		unserved.Add("NothingServed", "No address has been accepted; the Configured condition says why")
+		unserved.Add(reasonNothingServed, "No address has been accepted; the Configured condition says why")
 	}
 	waits := controller.Waits{}
 	for _, ip := range addresses {
@@ -123,11 +124,6 @@ func (next *plan) addHolderFindings(p *pool, addresses []netip.Addr, members []m
 	next.unready = append(next.unready, unserved...)
 	if !wasAvailable || timers.Expired("handover") {
 		next.unavailable = unserved
-	}
-	if len(addresses) > 0 { // A pool that has never served anything is Degraded, but takes nothing down.
-		for _, finding := range next.unavailable {
-			next.outages = append(next.outages, fault{Finding: finding, temporary: true})
-		}
 	}
 
 	wasConflict := meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.PoolConflict)

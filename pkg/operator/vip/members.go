@@ -57,7 +57,7 @@ func checkNodes(p *pool, nodes []*corev1.Node) (refusals conditions.Findings) {
 	}
 	switch {
 	case !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return matches(p.Spec, node) }):
-		refusals.Add(reasonNoNodes, "spec.nodeSelector: no node has the labels %s; label a node, or change the selector",
+		refusals.Add(reasonNoNodes, "spec.nodeSelector: no node has the labels %s; label one, or change this",
 			labels.Set(p.Spec.NodeSelector))
 	case selected == 0:
 		refusals.Add(reasonNoNodes, "spec.tolerations: every selected node has a taint; add a toleration for it")

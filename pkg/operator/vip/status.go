@@ -107,10 +107,17 @@ func summarize(config Config, m controller.Management, pools []*poolState, last 
 		if p.Spec.ControlPlaneEndpoint != nil {
 			continue
 		}
-		outages = append(outages, ofPool(p, state.plan.outages...)...)
-		faults = append(faults, ofPool(p, state.plan.faults...)...)
+		for _, finding := range state.plan.unavailable {
+			// A pool that has never served anything is Degraded, but takes nothing down.
+			if finding.Reason != reasonNothingServed {
+				outages = append(outages, fault{Finding: finding, temporary: true}.of(p))
+			}
+		}
+		for _, f := range state.plan.faults {
+			faults = append(faults, f.of(p))
+		}
 		if state.failure != nil {
-			faults = append(faults, ofPool(p, fault{writeFailing(state.failure), "writes", true})...)
+			faults = append(faults, fault{writeFailing(state.failure), "writes", true}.of(p))
 		}
 		if state.plan.progressing {
 			next.progressing.Add(reasonRollingOut, "Pool %s: replacing the outdated agents", p)
@@ -133,14 +140,9 @@ func notManaged(m controller.Management) conditions.Finding {
 	return m.Finding("The pools are not looked after")
 }
 
-// ofPool returns the faults with the pool's name in their messages and subjects.
-func ofPool(p *pool, faults ...fault) (named []fault) {
-	for _, f := range faults {
-		f.Finding = conditions.Found(f.Reason, "Pool %s: %s", p, f.Message)
-		f.subject = p.String() + " " + f.subject
-		named = append(named, f)
-	}
-	return named
+// of returns the fault with the pool's name in its message and subject.
+func (f fault) of(p *pool) fault {
+	return fault{conditions.Found(f.Reason, "Pool %s: %s", p, f.Message), p.String() + " " + f.subject, f.temporary}
 }
 
 // lastingFaults are those that have lasted long enough to be reported.
