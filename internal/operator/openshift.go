@@ -33,10 +33,11 @@ type openShift struct {
 // run gives the guards their single-node check, and keeps the ClusterOperator if there is such a kind.
 func (o openShift) run(ctx context.Context, setTopology func(conditional.Pair), related []configv1.ObjectReference) {
 	var served []metav1.APIResource
-	if err := retry(ctx, "Cannot tell whether this is OpenShift", func(ctx context.Context) (err error) {
+	err := retry(ctx, "Cannot tell whether this is OpenShift", func(ctx context.Context) (err error) {
 		served, err = discoverOpenShift(ctx, o.client.Discovery().RESTClient())
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return // This replica has stopped leading.
 	}
 	serves := func(resource string) bool {

@@ -106,7 +106,8 @@ func (d *Dialer) Run(ctx context.Context, addresses func() []string) {
 	lastAnswer := time.Now()
 	for {
 		pause := checkPeriod
-		current, candidates := d.current.Load(), addresses()
+		current := d.current.Load()
+		candidates := addresses()
 		// With one API server there is nowhere to move to.
 		working := current == nil && len(candidates) < 2 || current != nil && d.ready(ctx, current)
 		if !working {

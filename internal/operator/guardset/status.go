@@ -129,7 +129,8 @@ func conditionsOf(
 		last := controller.Management{Reported: s.planeGuard.Status.Conditions}
 		inherited = last.ReasonIf(controllerName+"Degraded", operatorv1.ConditionTrue)
 	}
-	faults, waits := findFaults(s, m, removals), controller.Waits{}
+	faults := findFaults(s, m, removals)
+	waits := controller.Waits{}
 	for _, f := range faults {
 		waits[f.key] = f.grace
 		if f.Reason == inherited {

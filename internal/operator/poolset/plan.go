@@ -27,7 +27,8 @@ type plan struct {
 func decide(config vip.Config, planeGuard *v1alpha1.PlaneGuard, pools []*v1alpha1.VirtualIPPool) plan {
 	var p plan
 	_, p.degraded = policyOf(planeGuard.Spec)
-	wanted, uid := planeGuard.Spec.VirtualIPPools, string(planeGuard.UID)
+	uid := string(planeGuard.UID)
+	wanted := planeGuard.Spec.VirtualIPPools
 	removeAll := planeGuard.Spec.ManagementState == operatorv1.Removed
 	if removeAll {
 		wanted = nil
