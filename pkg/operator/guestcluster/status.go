@@ -190,9 +190,10 @@ func (b *statusBuilder) describeCleanup() {
 	default:
 		b.setTrueIfExpected(v1alpha1.GuestKubeconfigValid, b.worker.kubeconfig)
 		b.setTrueIfExpected(v1alpha1.GuestReachable, b.worker.reachable)
-		if b.worker.reachable.Reason == "" {
+		switch b.worker.reachable.Reason {
+		case "":
 			return
-		} else if b.worker.reachable.Reason == conditions.AsExpected {
+		case conditions.AsExpected:
 			b.describeNodes()
 			return
 		}
