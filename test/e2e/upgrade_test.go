@@ -64,6 +64,7 @@ func upgradeFrom(t *testing.T, commit string) {
 		addresses = append(addresses, pool.AwaitSettled(3).Addresses)
 	}
 	guest.requireNodeCleanup("stale-before")
+	g.AwaitCondition("GuestClusterCleanupPending", no)
 	guest.AwaitCondition(v1alpha1.GuestReachable, yes)
 	awaitEverythingRuns(g, oldImage, pools)
 
@@ -95,10 +96,10 @@ func upgradeFrom(t *testing.T, commit string) {
 		t.Logf("served by %v in turn, with a longest outage of %s", client.Servers(), client.Outage())
 		assert.Less(t, client.Outage(), longestHandover, "an address was down")
 	}
-	guest.requireNodeCleanup("stale-after")
 	for _, change := range changes() {
 		assert.False(t, change.isFlap(), "a condition flapped: %s", change)
 	}
+	guest.requireNodeCleanup("stale-after")
 
 	after := storedResources(t)
 	require.Len(t, after, len(before))
