@@ -3,6 +3,7 @@ package kube
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
@@ -24,4 +25,12 @@ func RequireOneOf[T ~string](path *field.Path, value T, choices ...T) field.Erro
 		return nil
 	}
 	return field.ErrorList{field.NotSupported(path, value, choices)}
+}
+
+// RequireNonNegative returns an error if the duration is below zero.
+func RequireNonNegative(path *field.Path, duration time.Duration) field.ErrorList {
+	if duration >= 0 {
+		return nil
+	}
+	return field.ErrorList{field.Invalid(path, duration.String(), "must not be negative")}
 }

@@ -2,15 +2,17 @@ package guard
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/openshift/library-go/pkg/operator/events"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 type actionKind string
@@ -22,13 +24,13 @@ const (
 	saveAccount   actionKind = "saving the service account"
 	deleteAccount actionKind = "deleting the service account"
 	createGuard   actionKind = "creating a guard"
-	enrolGuard    actionKind = "adding a guard to the budget"
+	addToBudget   actionKind = "adding a guard to the budget"
 	deleteGuard   actionKind = "deleting a guard"
 	releaseGuard  actionKind = "releasing a member"
-	markGuard     actionKind = "marking a guard not Ready"
+	markNotReady  actionKind = "marking a guard not Ready"
 	evictGuard    actionKind = "evicting an outdated guard"
 	repairGuard   actionKind = "deleting an unready outdated guard"
-	rehearseImage actionKind = "trying a new image"
+	dryRunImage   actionKind = "trying a new image"
 	changeImage   actionKind = "changing a guard's image"
 )
 
@@ -41,6 +43,8 @@ type action struct {
 	budget  *policyv1.PodDisruptionBudget
 	account *corev1.ServiceAccount
 	isNew   bool
+	// tightens is whether the action only makes the budget stricter, which is safe however stale the snapshot.
+	tightens bool
 }
 
 // writer carries out actions. It makes the guard's only writes, apart from conditions.
@@ -50,112 +54,92 @@ type writer struct {
 	recorder events.Recorder
 }
 
-func (w writer) apply(ctx context.Context, a action) error {
-	if err := w.dispatch(ctx, a); err != nil {
-		return fmt.Errorf("%s: %w", a.kind, err)
-	}
-	return nil
-}
-
-func (w writer) dispatch(ctx context.Context, a action) error {
+// apply returns the budget if it has stored one, which can be so even with an error.
+func (w writer) apply(ctx context.Context, a action) (stored *policyv1.PodDisruptionBudget, err error) {
 	switch a.kind {
 	case saveBudget:
-		return w.saveBudget(ctx, a)
+		stored, err = w.saveBudget(ctx, a)
 	case closeBudget:
-		return w.closeBudget(ctx, a.budget)
+		err = w.closeBudget(ctx, a.budget)
 	case deleteBudget:
-		return w.deleteBudget(ctx, a)
+		err = w.deleteBudget(ctx, a)
 	case saveAccount:
-		return w.saveAccount(ctx, a)
+		err = w.saveAccount(ctx, a)
 	case deleteAccount:
-		return ignoreAbsent(w.client.CoreV1().ServiceAccounts(w.config.Namespace).Delete(ctx, a.account.Name, exactly(a.account)))
+		err = w.client.CoreV1().ServiceAccounts(w.config.Namespace).Delete(ctx, a.account.Name, kube.SameUID(a.account))
+		err = kube.IgnoreNotFound(err, a.account.Name)
 	case createGuard:
-		return w.createGuard(ctx, a.member)
-	case enrolGuard:
-		return w.enrolGuard(ctx, a.pod)
-	case deleteGuard:
-		return w.deleteGuard(ctx, a.pod, a.why)
-	case releaseGuard:
-		return w.releaseGuard(ctx, a.member)
-	case markGuard:
-		return w.markGuard(ctx, a.pod, a.why)
+		err = w.createGuard(ctx, a.member)
+	case addToBudget:
+		err = w.addToBudget(ctx, a.pod)
+	case deleteGuard, releaseGuard:
+		err = w.deleteGuard(ctx, a)
+	case markNotReady:
+		err = w.markNotReady(ctx, a.pod, a.why)
 	case evictGuard:
-		return w.evictGuard(ctx, a.member)
+		err = w.evictGuard(ctx, a.member)
 	case repairGuard:
-		return w.repairGuard(ctx, a.member)
-	case rehearseImage:
-		_, err := w.rehearseImage(ctx, a.member)
-		return err
+		err = w.repairGuard(ctx, a.member)
+	case dryRunImage:
+		_, err = w.dryRunImage(ctx, a.member)
 	case changeImage:
-		return w.changeImage(ctx, a.member)
+		err = w.changeImage(ctx, a.member)
 	}
-	return errors.New("no such action")
+	// A pod that has gone meanwhile needs nothing more, and its deletion brings another sync.
+	if err == nil || a.pod != nil && kube.IsNotFound(err, a.pod.Name) {
+		return stored, nil
+	}
+	return stored, fmt.Errorf("%s: %w", a.kind, err)
 }
 
-func (w writer) saveBudget(ctx context.Context, a action) error {
-	budgets := w.client.PolicyV1().PodDisruptionBudgets(w.config.Namespace)
-	var saved *policyv1.PodDisruptionBudget
-	var err error
+func (w writer) budgets() policyclient.PodDisruptionBudgetInterface {
+	return w.client.PolicyV1().PodDisruptionBudgets(w.config.Namespace)
+}
+
+func (w writer) saveBudget(ctx context.Context, a action) (saved *policyv1.PodDisruptionBudget, err error) {
 	reason := "BudgetUpdated"
 	if a.isNew {
 		reason = "BudgetCreated"
-		saved, err = budgets.Create(ctx, a.budget, metav1.CreateOptions{})
+		saved, err = w.budgets().Create(ctx, a.budget, metav1.CreateOptions{})
 	} else {
-		saved, err = budgets.Update(ctx, a.budget, metav1.UpdateOptions{})
+		saved, err = w.budgets().Update(ctx, a.budget, metav1.UpdateOptions{})
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	w.recorder.Eventf(reason, "Budget %s/%s has minAvailable %d: %s", saved.Namespace, saved.Name, minAvailableOf(saved), a.why)
-	if lagsBehindRaise(saved) {
-		return w.closeBudget(ctx, saved)
+	w.recorder.Eventf(reason, "Budget %s has minAvailable %d: %s", klog.KObj(saved), minAvailableOf(saved), a.why)
+	if statusIgnoresRaise(saved) {
+		err = w.closeBudget(ctx, saved)
 	}
-	return nil
+	return saved, err
 }
 
 // closeBudget makes an outdated status refuse unready guards too, until the controller manager rewrites it.
 func (w writer) closeBudget(ctx context.Context, budget *policyv1.PodDisruptionBudget) error {
-	budget = budget.DeepCopy()
-	budget.Status.DisruptionsAllowed, budget.Status.DesiredHealthy = 0, budget.Status.CurrentHealthy+1
-	_, err := w.client.PolicyV1().PodDisruptionBudgets(budget.Namespace).UpdateStatus(ctx, budget, metav1.UpdateOptions{})
+	_, err := kube.UpdateStatus(ctx, w.budgets(), budget, func(closed *policyv1.PodDisruptionBudget) {
+		closed.Status.DisruptionsAllowed = 0
+		closed.Status.DesiredHealthy = closed.Status.CurrentHealthy + 1
+	})
 	return err
 }
 
 func (w writer) deleteBudget(ctx context.Context, a action) error {
-	if err := w.client.PolicyV1().PodDisruptionBudgets(w.config.Namespace).Delete(ctx, a.budget.Name, exactly(a.budget)); err != nil {
-		return ignoreAbsent(err)
+	if err := w.budgets().Delete(ctx, a.budget.Name, kube.SameUID(a.budget)); err != nil {
+		return kube.IgnoreNotFound(err, a.budget.Name)
 	}
-	w.recorder.Warningf("ProtectionRemoved", "Deleted budget %s/%s: %s", a.budget.Namespace, a.budget.Name, a.why)
+	w.recorder.Warningf("ProtectionRemoved", "Deleted budget %s: %s", klog.KObj(a.budget), a.why)
 	return nil
 }
 
-func (w writer) saveAccount(ctx context.Context, a action) error {
+func (w writer) saveAccount(ctx context.Context, a action) (err error) {
 	accounts := w.client.CoreV1().ServiceAccounts(w.config.Namespace)
-	var err error
 	if a.isNew {
 		_, err = accounts.Create(ctx, a.account, metav1.CreateOptions{})
 	} else {
 		_, err = accounts.Update(ctx, a.account, metav1.UpdateOptions{})
 	}
-	if apierrors.IsAlreadyExists(err) || !a.isNew && apierrors.IsConflict(err) {
+	if kube.IsStale(err) {
 		return nil // It exists, which is all that the guards need, and its event will bring another sync.
 	}
 	return err
-}
-
-// exactly deletes this object and never a successor with its name.
-func exactly(object metav1.Object) metav1.DeleteOptions {
-	return *metav1.NewPreconditionDeleteOptions(string(object.GetUID()))
-}
-
-func ignoreAbsent(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
-}
-
-// outrun reports whether a write failed only because someone else's came first.
-func outrun(err error) bool {
-	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 }

@@ -12,6 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // reasonMemberDown is the reason of a Ready condition that the controller has set to False.
@@ -29,7 +32,8 @@ func (e refusedError) Unwrap() error { return e.error }
 
 // asRefusal counts an internal error too, which is how a webhook that is down refuses.
 func asRefusal(err error) error {
-	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsInternalError(err) {
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
+		apierrors.IsInternalError(err) {
 		return refusedError{err}
 	}
 	return err
@@ -39,144 +43,144 @@ func (w writer) pods() corev1client.PodInterface {
 	return w.client.CoreV1().Pods(w.config.Namespace)
 }
 
-// patch merges the fields that are set in change, provided that the pod is still the same one.
-func (w writer) patch(ctx context.Context, pod *corev1.Pod, change *corev1apply.PodApplyConfiguration, options metav1.PatchOptions, subresource ...string) (*corev1.Pod, error) {
-	return w.pods().Patch(ctx, pod.Name, types.StrategicMergePatchType, []byte(toJSON(change.WithUID(pod.UID))), options, subresource...)
+// changeTo starts a patch that fails if the pod is no longer the same one.
+func changeTo(pod *corev1.Pod) *corev1apply.PodApplyConfiguration {
+	return corev1apply.Pod(pod.Name, pod.Namespace).WithUID(pod.UID)
 }
 
-func changeTo(pod *corev1.Pod) *corev1apply.PodApplyConfiguration {
-	return corev1apply.Pod(pod.Name, pod.Namespace)
+// patch merges the fields that are set in change.
+func (w writer) patch(ctx context.Context, change *corev1apply.PodApplyConfiguration, subresource ...string) error {
+	data, options := []byte(toJSON(change)), metav1.PatchOptions{}
+	_, err := w.pods().Patch(ctx, *change.Name, types.StrategicMergePatchType, data, options, subresource...)
+	return err
 }
 
 func (w writer) createGuard(ctx context.Context, m *member) error {
-	guard, err := w.pods().Create(ctx, m.wanted, metav1.CreateOptions{})
+	guard, err := w.pods().Create(ctx, m.desired, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
-		if holder, getErr := w.pods().Get(ctx, m.wanted.Name, metav1.GetOptions{}); getErr == nil && !w.config.owns(holder) {
-			return refusedError{fmt.Errorf("pod %s exists and is not ours", holder.Name)}
+		if existing, _ := kube.Get(ctx, w.pods().Get, m.desired.Name); existing != nil && !w.config.owns(existing) {
+			return refusedError{fmt.Errorf("pod %s exists and is not ours", existing.Name)}
 		}
 	}
 	if err != nil {
 		return asRefusal(err)
 	}
-	w.recorder.Eventf("GuardCreated", "Created guard %s/%s", guard.Namespace, guard.Name)
-	return w.enrolGuard(ctx, guard)
+	w.recorder.Eventf("GuardCreated", "Created guard %s", klog.KObj(guard))
+	return kube.IgnoreNotFound(w.addToBudget(ctx, guard), guard.Name)
 }
 
-// enrolGuard puts a guard under the budget. A drain cordons before it lists pods, so if the node is uncordoned
-// while the guard exists, every later drain will see the guard.
-func (w writer) enrolGuard(ctx context.Context, guard *corev1.Pod) error {
-	if !w.config.counts(guard) {
-		node, err := w.client.CoreV1().Nodes().Get(ctx, guard.Spec.NodeName, metav1.GetOptions{})
-		if err != nil || cordoned(node) {
-			return ignoreAbsent(err) // The next sync deletes it.
+// addToBudget gives a guard the label that the budget selects. A drain cordons before it lists pods, so if the node
+// is uncordoned while the guard exists, every later drain will see the guard.
+func (w writer) addToBudget(ctx context.Context, guard *corev1.Pod) error {
+	if !w.config.budgetSelects(guard) {
+		node, err := kube.Get(ctx, w.client.CoreV1().Nodes().Get, guard.Spec.NodeName)
+		if node == nil || cordoned(node) {
+			return err // If that is nil, the next sync deletes the guard.
 		}
 	}
-	change := changeTo(guard).WithLabels(w.config.countedLabels())
+	change := changeTo(guard).WithLabels(w.config.budgetedPodLabels())
 	if _, recorded := guard.Annotations[admittedAnnotation]; !recorded {
 		change.WithAnnotations(map[string]string{admittedAnnotation: imagesDigest(guard)})
 	}
-	_, err := w.patch(ctx, guard, change, metav1.PatchOptions{})
-	return ignoreAbsent(err)
+	return w.patch(ctx, change)
 }
 
-func (w writer) deleteGuard(ctx context.Context, guard *corev1.Pod, why string) error {
-	if err := w.pods().Delete(ctx, guard.Name, exactly(guard)); err != nil {
-		return ignoreAbsent(err)
+func (w writer) deleteGuard(ctx context.Context, a action) error {
+	if err := w.pods().Delete(ctx, a.pod.Name, kube.SameUID(a.pod)); err != nil {
+		return err
 	}
-	w.recorder.Eventf("GuardDeleted", "Deleted guard %s/%s: %s", guard.Namespace, guard.Name, why)
-	return nil
-}
-
-func (w writer) releaseGuard(ctx context.Context, m *member) error {
-	if err := w.pods().Delete(ctx, m.guard.Name, exactly(m.guard)); err != nil {
-		return ignoreAbsent(err)
+	if a.kind == releaseGuard {
+		w.recorder.Warningf("MemberReleased", "Deleted guard %s: node %s is released by its %s annotation",
+			klog.KObj(a.pod), a.member.name, ReleaseAnnotation)
+	} else {
+		w.recorder.Eventf("GuardDeleted", "Deleted guard %s: %s", klog.KObj(a.pod), a.why)
 	}
-	w.recorder.Warningf("MemberReleased", "Deleted guard %s/%s: node %s is released by its %s annotation",
-		m.guard.Namespace, m.guard.Name, m.name, ReleaseAnnotation)
 	return nil
 }
 
-// markGuard overwrites the guard's Ready condition, as the node controller does. Only the kubelet sets it back.
-func (w writer) markGuard(ctx context.Context, guard *corev1.Pod, why string) error {
-	change := changeTo(guard).WithStatus(corev1apply.PodStatus().WithConditions(corev1apply.PodCondition().
-		WithType(corev1.PodReady).WithStatus(corev1.ConditionFalse).WithReason(reasonMemberDown).WithMessage(why).
-		WithLastTransitionTime(metav1.Now())))
-	if _, err := w.patch(ctx, guard, change, metav1.PatchOptions{}, "status"); err != nil {
-		return ignoreAbsent(err)
+// markNotReady overwrites the guard's Ready condition, as the node controller does. Only the kubelet sets it back.
+func (w writer) markNotReady(ctx context.Context, guard *corev1.Pod, why string) error {
+	condition := corev1apply.PodCondition().WithType(corev1.PodReady).WithStatus(corev1.ConditionFalse).
+		WithReason(reasonMemberDown).WithMessage(why).WithLastTransitionTime(metav1.Now())
+	change := changeTo(guard).WithStatus(corev1apply.PodStatus().WithConditions(condition))
+	if err := w.patch(ctx, change, "status"); err != nil {
+		return err
 	}
-	w.recorder.Warningf(reasonMemberDown, "Marked guard %s/%s not Ready: %s", guard.Namespace, guard.Name, why)
+	w.recorder.Warningf(reasonMemberDown, "Marked guard %s not Ready: %s", klog.KObj(guard), why)
 	return nil
 }
 
-// rehearseReplacement checks that admission would take the new guard. The name clash is found after that.
-func (w writer) rehearseReplacement(ctx context.Context, m *member) error {
-	if _, err := w.pods().Create(ctx, m.wanted, metav1.CreateOptions{DryRun: dryRun}); !apierrors.IsAlreadyExists(err) {
-		return asRefusal(err)
+// dryRunReplacement checks that admission would take the new guard. The name clash is found after that.
+func (w writer) dryRunReplacement(ctx context.Context, m *member) error {
+	_, err := w.pods().Create(ctx, m.desired, metav1.CreateOptions{DryRun: dryRun})
+	if apierrors.IsAlreadyExists(err) {
+		return nil
 	}
-	return nil
+	return asRefusal(err)
 }
 
 // evictGuard competes for the budget like any drain, so that only one of the two can win.
 func (w writer) evictGuard(ctx context.Context, m *member) error {
-	if err := w.rehearseReplacement(ctx, m); err != nil {
+	if err := w.dryRunReplacement(ctx, m); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, evictionTimeout)
 	defer cancel()
-	eviction := &policyv1.Eviction{
+	err := w.pods().EvictV1(ctx, &policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Name: m.guard.Name, Namespace: m.guard.Namespace},
-		DeleteOptions: new(exactly(m.guard)),
-	}
-	if err := w.pods().EvictV1(ctx, eviction); apierrors.IsTooManyRequests(err) {
+		DeleteOptions: new(kube.SameUID(m.guard)),
+	})
+	if apierrors.IsTooManyRequests(err) {
 		return nil // A drain won.
 	} else if err != nil {
-		return ignoreAbsent(err)
+		return err
 	}
-	w.recorder.Eventf("GuardReplaced", "Evicted outdated guard %s/%s", m.guard.Namespace, m.guard.Name)
+	w.recorder.Eventf("GuardReplaced", "Evicted outdated guard %s", klog.KObj(m.guard))
 	return nil
 }
 
-// repairGuard deletes an unready guard without budget, unless it has changed, and so may be Ready.
+// repairGuard deletes an unready guard without asking the budget, unless it has changed, and so may be Ready.
 func (w writer) repairGuard(ctx context.Context, m *member) error {
-	if err := w.rehearseReplacement(ctx, m); err != nil {
+	if err := w.dryRunReplacement(ctx, m); err != nil {
 		return err
 	}
-	options := exactly(m.guard)
+	options := kube.SameUID(m.guard)
 	options.Preconditions.ResourceVersion = &m.guard.ResourceVersion
 	if err := w.pods().Delete(ctx, m.guard.Name, options); err != nil {
-		return ignoreAbsent(err)
+		return err
 	}
-	w.recorder.Eventf("GuardReplaced", "Deleted outdated guard %s/%s, which was not Ready", m.guard.Namespace, m.guard.Name)
+	w.recorder.Eventf("GuardReplaced", "Deleted outdated guard %s, which was not Ready", klog.KObj(m.guard))
 	return nil
 }
 
 func (w writer) imageChange(m *member) *corev1apply.PodApplyConfiguration {
 	spec := corev1apply.PodSpec()
-	for _, container := range m.wanted.Spec.Containers {
+	for _, container := range m.desired.Spec.Containers {
 		spec.WithContainers(corev1apply.Container().WithName(container.Name).WithImage(container.Image))
 	}
 	return changeTo(m.guard).WithResourceVersion(m.guard.ResourceVersion).WithSpec(spec).
 		WithAnnotations(map[string]string{imageAnnotation: w.config.Image})
 }
 
-// rehearseImage returns the guard as admission would leave it after the change.
-func (w writer) rehearseImage(ctx context.Context, m *member) (*corev1.Pod, error) {
-	admitted, err := w.patch(ctx, m.guard, w.imageChange(m), metav1.PatchOptions{DryRun: dryRun})
+// dryRunImage returns the guard as admission would leave it after the change.
+func (w writer) dryRunImage(ctx context.Context, m *member) (*corev1.Pod, error) {
+	data, options := []byte(toJSON(w.imageChange(m))), metav1.PatchOptions{DryRun: dryRun}
+	admitted, err := w.pods().Patch(ctx, m.guard.Name, types.StrategicMergePatchType, data, options)
 	return admitted, asRefusal(err)
 }
 
 func (w writer) changeImage(ctx context.Context, m *member) error {
-	admitted, err := w.rehearseImage(ctx, m)
+	admitted, err := w.dryRunImage(ctx, m)
 	if err != nil {
-		return ignoreAbsent(err)
+		return err
 	}
 	change := w.imageChange(m).WithAnnotations(map[string]string{admittedAnnotation: imagesDigest(admitted)})
 	if imagesDigest(admitted) != imagesDigest(m.guard) { // Otherwise nothing will restart.
-		change.WithAnnotations(map[string]string{supersededAnnotation: toJSON(runs(m.guard))})
+		change.WithAnnotations(map[string]string{supersededAnnotation: toJSON(containerRuns(m.guard))})
 	}
-	if _, err := w.patch(ctx, m.guard, change, metav1.PatchOptions{}); err != nil {
-		return ignoreAbsent(asRefusal(err))
+	if err := w.patch(ctx, change); err != nil {
+		return asRefusal(err)
 	}
-	w.recorder.Eventf("GuardImageChanged", "Changed the image of guard %s/%s to %s", m.guard.Namespace, m.guard.Name, w.config.Image)
+	w.recorder.Eventf("GuardImageChanged", "Changed the image of guard %s to %s", klog.KObj(m.guard), w.config.Image)
 	return nil
 }

@@ -48,30 +48,29 @@ func MayDisruptEach(ctx context.Context, client kubernetes.Interface, config Con
 	members, _ := findMembers(config, state)
 	verdicts := map[string]Verdict{}
 	for _, m := range members {
-		switch {
-		case state.budget == nil && len(members) == 1 && config.ExpectedMembers <= 1:
-			verdicts[m.name] = Verdict{Allowed: true, Reason: "it is the only member"}
-		case minAvailableOf(state.budget) < 0 || !selectsGuards(config, state.budget):
-			verdicts[m.name] = Verdict{Reason: fmt.Sprintf("budget %s is missing or has been edited", config.budgetName())}
-		default:
-			verdicts[m.name] = judge(members, m, minAvailableOf(state.budget), ptr.Deref(state.budget.Spec.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget))
-		}
+		verdicts[m.name] = mayDisrupt(config, state.budget, members, m)
 	}
 	return verdicts, nil
 }
 
-func judge(members []*member, m *member, minAvailable int32, policy policyv1.UnhealthyPodEvictionPolicyType) Verdict {
-	if m.released {
+func mayDisrupt(config Config, budget *policyv1.PodDisruptionBudget, members []*member, m *member) Verdict {
+	minAvailable, others := minAvailableOf(budget), int32(len(members))-1
+	unhealthy := namesOf(members, func(other *member) bool { return other != m && !other.healthy() })
+	switch {
+	case budget == nil && others == 0 && config.ExpectedMembers <= 1:
+		return Verdict{Allowed: true, Reason: "it is the only member"}
+	case minAvailable < 0 || !selectsGuards(config, budget):
+		return Verdict{Reason: fmt.Sprintf("budget %s is missing or has been edited", config.budgetName())}
+	case m.released:
 		return Verdict{Allowed: true, Reason: "it is released by its annotation"}
-	}
-	if policy == policyv1.AlwaysAllow && m.guarded() && !m.readsReady() {
+	case ptr.Equal(budget.Spec.UnhealthyPodEvictionPolicy, new(policyv1.AlwaysAllow)) &&
+		m.guarded() && !m.countsAsReady():
 		return Verdict{Allowed: true, Reason: "it is unready, and the policy is AlwaysAllow"}
-	}
-	if sick := namesOf(members, func(other *member) bool { return other != m && !other.healthy() }); len(sick) > 0 {
-		return Verdict{Reason: "other members are unhealthy or drained: " + message.List(sick)}
-	}
-	if others := int32(len(members)) - 1; others < minAvailable {
-		return Verdict{Reason: fmt.Sprintf("the budget needs %d healthy members and there are %d others", minAvailable, others)}
+	case len(unhealthy) > 0:
+		return Verdict{Reason: "other members are unhealthy or drained: " + message.List(unhealthy)}
+	case others < minAvailable:
+		return Verdict{Reason: fmt.Sprintf("the budget needs %d healthy members and there are %d others",
+			minAvailable, others)}
 	}
 	return Verdict{Allowed: true, Reason: "every other member is healthy"}
 }

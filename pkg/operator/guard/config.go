@@ -19,7 +19,7 @@ type Config struct {
 	// Name is a DNS label of at most 40 characters. The pods are <Name>-guard-<node>, the budget is
 	// <Name>-guard-pdb. Guards that report to one operator resource need different names.
 	Name string
-	// Namespace holds the operands, and the guard's own objects.
+	// Namespace is that of the operands, and gets the guard's own objects.
 	Namespace string
 	// Image runs in each guard container, as user 65532. It only has to wait for SIGTERM, and needs no shell.
 	// A drop-in guard needs more; see [DropIn].
@@ -31,7 +31,7 @@ type Config struct {
 	// Labels are added to every object the guard makes.
 	Labels map[string]string
 
-	// Operands are what the guard covers, at most 16. A member is healthy when all of them are.
+	// Operands are the programs that the guard covers, at most 16. A member is healthy when all of them are.
 	Operands []Operand
 	// NodeSelectors picks the members: nodes that match any one. The default is [ControlPlaneNodes].
 	NodeSelectors []labels.Selector
@@ -64,7 +64,7 @@ type Config struct {
 	// MinReady is how long every guard must have been Ready before a rollout takes its next step.
 	// The default of 10s outlasts the false Ready that follows a kubelet restart.
 	MinReady time.Duration
-	// DegradedAfter is how long a fault that may pass by itself is borne before it sets Degraded.
+	// DegradedAfter is how long a temporary fault may last before Degraded is set.
 	// The default is 1m. An operand that is down gets ten times as long.
 	DegradedAfter time.Duration
 }
@@ -152,7 +152,9 @@ func (c Config) PodSelectors() []labels.Selector {
 
 // withDefaults returns a filled-in copy that later changes by the caller cannot reach.
 func (c Config) withDefaults() Config {
-	c.Command, c.ImagePullSecrets, c.Labels = slices.Clone(c.Command), slices.Clone(c.ImagePullSecrets), maps.Clone(c.Labels)
+	c.Command = slices.Clone(c.Command)
+	c.ImagePullSecrets = slices.Clone(c.ImagePullSecrets)
+	c.Labels = maps.Clone(c.Labels)
 	c.NodeSelectors = c.MemberSelectors()
 	c.UnhealthyPodEvictionPolicy = cmp.Or(c.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget)
 	c.MinReady = cmp.Or(c.MinReady, 10*time.Second)
@@ -162,8 +164,8 @@ func (c Config) withDefaults() Config {
 		probe := &c.Operands[i].Probe
 		probe.Scheme = cmp.Or(probe.Scheme, corev1.URISchemeHTTPS)
 		probe.Host = cmp.Or(probe.Host, PodIP)
-		// library-go would replace a guard whose path is spelled differently.
-		if probe.Path = cmp.Or(probe.Path, "/healthz"); !c.DropIn {
+		probe.Path = cmp.Or(probe.Path, "/healthz")
+		if !c.DropIn { // library-go would replace a guard whose path is spelled differently.
 			probe.Path = rooted(probe.Path)
 		}
 		probe.PeriodSeconds = cmp.Or(probe.PeriodSeconds, 1)

@@ -1,8 +1,8 @@
 // Package guard stops drains from taking two members of a static-pod service at once.
 //
 // A static pod cannot be evicted, so no PodDisruptionBudget covers it. The controller runs a small evictable
-// guard pod on each member node, Ready only while the operands there are, under a budget that spares one.
-// Its promise:
+// guard pod on each member node. The pod is Ready only while the operands on its node are healthy, and one budget
+// over all these pods lets one of them go at a time. The promise is:
 //
 //	Eviction of a member's running guard is granted only if every other member was healthy, within the
 //	detection window. A member with no running guard is reported, and the others stay protected.
@@ -11,8 +11,28 @@
 // other controllers. An installer that restarts an operand without evicting anything asks [MayDisrupt] first.
 //
 // The controller reports five conditions, each prefixed with its name ("ControlPlaneGuard" for a guard
-// called "control-plane"): Protected, DrainAllowed, Degraded, Progressing and Upgradeable.
+// called "control-plane"): Protected, DrainAllowed, Degraded, Progressing and Upgradeable. [DropIn] describes a guard
+// that replaces library-go's own in a running cluster, and reports only GuardControllerDegraded.
 //
-// [DropIn] describes a guard that replaces library-go's own in a running cluster, and reports
-// only GuardControllerDegraded.
+// # One sync
+//
+// sync.go runs these steps.
+//
+//  1. Observe (snapshot.go): the members' Nodes, the pods, the budget and the latest results of the controller's own
+//     probes (prober.go) are copied from caches.
+//  2. Decide (plan.go): a pure function pairs each member with its guard (member.go) and works out what that guard
+//     should be (targets.go, render.go). It plans for members that are down (plan_probes.go), for outdated guards
+//     (plan_rollout.go) and for the budget (plan_budget.go), and explains what is wrong (findings.go).
+//  3. Apply (apply.go, apply_pods.go): if there is work, the snapshot is read again from the API server, the plan is
+//     made again, and its actions are carried out in order.
+//  4. Report (status.go): the findings, and the budget as it was really stored, become the conditions.
+//
+// # A hold
+//
+// When a member dies, its guard stays Ready until a kubelet says otherwise, and that kubelet has often died too.
+// The budget would then grant the drain of a second member. So the controller raises minAvailable to the number of
+// members, which refuses every drain. That is a hold. It ends when the dead member's guard is no longer Ready.
+//
+// A sync may be stuck on a request to the very API server that has died. So hold.go runs a second loop, which shares
+// no memory with the first, and only ever makes the budget stricter.
 package guard

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/planeguard/planeguard/internal/kube"
 )
@@ -40,48 +39,44 @@ func DropIn(namespace, staticPodName, image string, operandPods labels.Selector,
 	}
 }
 
-func (c Config) validateDropIn(path *field.Path) (errs field.ErrorList) {
-	if c.DropIn && (len(c.Operands) != 1 || c.Operands[0].Name != libraryGoContainer) {
-		errs = append(errs, field.Forbidden(path.Child("operands"), "a drop-in guard has one operand, named "+libraryGoContainer))
-	}
-	return errs
-}
-
 // renderAsLibraryGo turns our pod into library-go's, whose image decides on the user.
 func renderAsLibraryGo(pod *corev1.Pod) {
 	spec, container := &pod.Spec, &pod.Spec.Containers[0]
-	spec.Hostname = fmt.Sprintf("guard-%x-end", sha1.Sum([]byte(pod.Namespace+"-"+spec.NodeName))) //nolint:gosec // See the import.
+	sum := sha1.Sum([]byte(pod.Namespace + "-" + spec.NodeName)) //nolint:gosec // See the import.
+	spec.Hostname = fmt.Sprintf("guard-%x-end", sum)
 	spec.EnableServiceLinks, spec.SecurityContext, container.SecurityContext = nil, nil, nil
 	if len(container.Command) == 0 {
 		container.Command, container.Args = []string{"/bin/bash"}, []string{"-c", libraryGoScript}
 	}
 }
 
-// inherited returns a guard that library-go made, with the record of its image and target that ours would have.
-func inherited(guard *corev1.Pod) *corev1.Pod {
+// withOurAnnotations returns a guard that library-go made, with the record of its image and target.
+func withOurAnnotations(guard *corev1.Pod) *corev1.Pod {
 	recorded := *guard
 	known := labels.Set{imageAnnotation: guard.Spec.Containers[0].Image}
 	if probe := guard.Spec.Containers[0].ReadinessProbe; probe != nil && probe.HTTPGet != nil {
 		get := probe.HTTPGet
-		known[probesAnnotation] = toJSON(map[string]target{libraryGoContainer: {Scheme: get.Scheme, Host: get.Host, Port: get.Port.IntVal, Path: get.Path}})
+		probed := target{Scheme: get.Scheme, Host: get.Host, Port: get.Port.IntVal, Path: get.Path}
+		known[probesAnnotation] = toJSON(map[string]target{libraryGoContainer: probed})
 	}
 	recorded.Annotations = labels.Merge(known, guard.Annotations)
 	return &recorded
 }
 
-// sameSpec stands in for specAnnotation on an inherited guard. It allows for what admission adds to a pod.
+// sameSpec stands in for specAnnotation on a guard that library-go made. It allows for what admission adds.
 func sameSpec(guard, wanted *corev1.Pod) bool {
 	chosen := func(pod *corev1.Pod) string {
 		container := pod.Spec.Containers[0].DeepCopy()
 		if probe := container.ReadinessProbe; probe != nil && probe.HTTPGet != nil {
 			probe.HTTPGet.Host = ""
 		}
-		return fmt.Sprintln(pod.Spec.Hostname, pod.Spec.ServiceAccountName, pod.Spec.HostNetwork, len(pod.OwnerReferences),
-			container.Name, container.Command, toJSON(container.ReadinessProbe))
+		return fmt.Sprintln(pod.Spec.Hostname, pod.Spec.ServiceAccountName, pod.Spec.HostNetwork,
+			len(pod.OwnerReferences), container.Name, container.Command, toJSON(container.ReadinessProbe))
 	}
 	lacksSecret := slices.ContainsFunc(wanted.Spec.ImagePullSecrets, func(secret corev1.LocalObjectReference) bool {
 		return !slices.Contains(guard.Spec.ImagePullSecrets, secret)
 	})
 	// An API server without user namespaces drops hostUsers, so only an unwanted one counts.
-	return chosen(guard) == chosen(wanted) && !lacksSecret && (guard.Spec.HostUsers == nil || wanted.Spec.HostUsers != nil)
+	unwantedHostUsers := guard.Spec.HostUsers != nil && wanted.Spec.HostUsers == nil
+	return chosen(guard) == chosen(wanted) && !lacksSecret && !unwantedHostUsers
 }

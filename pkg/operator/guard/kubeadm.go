@@ -11,7 +11,8 @@ import (
 func Kubeadm(name, image string) Config {
 	component := func(name string, probe Probe) Operand {
 		probe.FromOperand = true
-		return Operand{Name: name, Selector: labels.SelectorFromSet(labels.Set{"tier": "control-plane", "component": name}), Probe: probe}
+		selector := labels.SelectorFromSet(labels.Set{"tier": "control-plane", "component": name})
+		return Operand{Name: name, Selector: selector, Probe: probe}
 	}
 	etcd := component("etcd", Probe{Scheme: corev1.URISchemeHTTP, Host: Loopback, Port: 2381, Path: "/readyz"})
 	etcd.Optional = true

@@ -11,34 +11,39 @@ import (
 
 // member is what is known about one node that the guard covers.
 type member struct {
-	name     string
-	node     *corev1.Node
-	cordoned bool
-	released bool
-	nodeDown bool
-	// suspicion is why the controller's own probe fails, or "".
-	suspicion string
+	memberMemory
+	name         string
+	node         *corev1.Node
+	cordoned     bool
+	released     bool
+	nodeNotReady bool
+	// probeFailure is why the controller's own probe fails, or "".
+	probeFailure string
 
 	guard *corev1.Pod // May be nil.
-	// counted is whether the budget selects the guard.
-	counted bool
-	// inherited is whether library-go made the guard.
-	inherited bool
+	// inBudget is whether the budget selects the guard.
+	inBudget bool
 	// evicted is whether the budget has already granted the guard's eviction.
-	evicted bool
+	evicted         bool
+	madeByLibraryGo bool
 
-	// wanted is the guard as it should be. It is nil while the member has no address to probe.
-	wanted  *corev1.Pod
+	// desired is the guard as it should be. It is nil while the member has no address to probe.
+	desired *corev1.Pod
 	targets map[string]target
 	// operandsReady is whether every operand has a Ready pod here.
 	operandsReady bool
+	// message says why the member is not healthy.
+	message string
 }
 
 // findMembers pairs each member with its guard. Any other pod of ours is an orphan.
 func findMembers(config Config, s snapshot) (members []*member, orphans []*corev1.Pod) {
 	byPodName := map[string]*member{}
 	for _, node := range s.nodes {
-		m := &member{name: node.Name, node: node, cordoned: cordoned(node), released: released(node, config.Name), nodeDown: notReady(node)}
+		m := &member{
+			name: node.Name, node: node, targets: map[string]target{}, operandsReady: true,
+			cordoned: cordoned(node), released: released(node, config.Name), nodeNotReady: notReady(node),
+		}
 		members = append(members, m)
 		byPodName[config.podName(node.Name)] = m
 	}
@@ -51,9 +56,10 @@ func findMembers(config Config, s snapshot) (members []*member, orphans []*corev
 			orphans = append(orphans, pod)
 			continue
 		}
-		m.guard, m.counted = pod, config.counts(pod)
-		if m.inherited = config.DropIn && pod.Annotations[specAnnotation] == ""; m.inherited {
-			m.guard = inherited(pod)
+		m.guard, m.inBudget = pod, config.budgetSelects(pod)
+		m.madeByLibraryGo = config.DropIn && pod.Annotations[specAnnotation] == ""
+		if m.madeByLibraryGo {
+			m.guard = withOurAnnotations(pod)
 		}
 		if s.budget != nil {
 			_, m.evicted = s.budget.Status.DisruptedPods[pod.Name]
@@ -64,8 +70,8 @@ func findMembers(config Config, s snapshot) (members []*member, orphans []*corev
 
 // cordoned checks both signs: the controller manager adds the taint some time after the field is set.
 func cordoned(node *corev1.Node) bool {
-	return node.Spec.Unschedulable ||
-		slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeUnschedulable })
+	isCordon := func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeUnschedulable }
+	return node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, isCordon)
 }
 
 func notReady(node *corev1.Node) bool {
@@ -75,30 +81,42 @@ func notReady(node *corev1.Node) bool {
 
 func released(node *corev1.Node, guardName string) bool {
 	for word := range strings.SplitSeq(strings.ToLower(node.Annotations[ReleaseAnnotation]), ",") {
-		if word = strings.TrimSpace(word); word == "true" || word == guardName {
+		if word := strings.TrimSpace(word); word == "true" || word == guardName {
 			return true
 		}
 	}
 	return false
 }
 
+// hasGuard reports whether the member has a guard pod that is not terminating.
+func (m *member) hasGuard() bool { return m.guard != nil && m.guard.DeletionTimestamp == nil }
+
 // guarded reports whether a drain of the member has to ask the budget.
 func (m *member) guarded() bool {
-	return m.counted && m.guard.DeletionTimestamp == nil && m.guard.Status.Phase == corev1.PodRunning
+	return m.inBudget && m.hasGuard() && m.guard.Status.Phase == corev1.PodRunning
 }
 
-// readsReady reports whether the budget takes the member for healthy, rightly or not.
-func (m *member) readsReady() bool {
-	return m.counted && kube.IsPodReady(m.guard)
+// guardStarted reports whether every container of the guard runs its latest image.
+func (m *member) guardStarted() bool {
+	if !m.guarded() {
+		return false
+	}
+	stopped, _ := stoppedContainer(m.guard)
+	return stopped == "" && !awaitsRestart(m.guard)
+}
+
+// countsAsReady reports whether the budget takes the member for healthy, rightly or not.
+func (m *member) countsAsReady() bool {
+	return m.inBudget && kube.IsPodReady(m.guard)
 }
 
 // down reports whether the member has failed by evidence that does not come from its guard.
 func (m *member) down() bool {
-	return m.nodeDown || m.suspicion != ""
+	return m.nodeNotReady || m.probeFailure != ""
 }
 
 func (m *member) healthy() bool {
-	return m.readsReady() && !m.down() && !m.evicted && !m.released
+	return m.countsAsReady() && !m.down() && !m.evicted && !m.released
 }
 
 // drift is how a guard differs from what it should be.
@@ -114,15 +132,15 @@ const (
 )
 
 func (m *member) drift() drift {
-	if m.guard == nil || m.wanted == nil || m.guard.DeletionTimestamp != nil {
+	if !m.hasGuard() || m.desired == nil {
 		return noDrift
 	}
-	differs := func(key string) bool { return m.guard.Annotations[key] != m.wanted.Annotations[key] }
+	differs := func(key string) bool { return m.guard.Annotations[key] != m.desired.Annotations[key] }
 	admitted, recorded := m.guard.Annotations[admittedAnnotation]
 	otherImage := differs(imageAnnotation) || recorded && admitted != imagesDigest(m.guard)
 	otherSpec := differs(specAnnotation)
-	if m.inherited {
-		otherSpec = !sameSpec(m.guard, m.wanted)
+	if m.madeByLibraryGo {
+		otherSpec = !sameSpec(m.guard, m.desired)
 	}
 	switch {
 	case otherSpec, differs(probesAnnotation) && otherImage:

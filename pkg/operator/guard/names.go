@@ -90,8 +90,8 @@ func (c Config) budgetLabels() labels.Set {
 	return labels.Set{key: value}
 }
 
-// countedLabels are the labels of a guard pod that its budget counts.
-func (c Config) countedLabels() labels.Set {
+// budgetedPodLabels are all the labels of a guard pod that has joined its budget.
+func (c Config) budgetedPodLabels() labels.Set {
 	return labels.Merge(c.ownLabels(), c.budgetLabels())
 }
 
@@ -100,10 +100,10 @@ func (c Config) ownPodSelectors() []labels.Selector {
 }
 
 func (c Config) owns(object metav1.Object) bool {
-	return object.GetLabels()[NameLabel] == c.Name || c.counts(object)
+	return object.GetLabels()[NameLabel] == c.Name || c.budgetSelects(object)
 }
 
-func (c Config) counts(pod metav1.Object) bool {
+func (c Config) budgetSelects(pod metav1.Object) bool {
 	key, value := c.budgetSelector()
 	return pod.GetLabels()[key] == value
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	operatorv1 "github.com/openshift/api/operator/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
@@ -14,116 +15,153 @@ import (
 	"github.com/planeguard/planeguard/internal/kube"
 )
 
-const (
-	// retryRefusalAfter spaces out requests that admission has refused. No event says when it would relent.
-	retryRefusalAfter = 5 * time.Second
-	// replaceFailedAfter keeps a kubelet that rejects every guard from causing a tight loop.
-	replaceFailedAfter = 5 * time.Second
-	// dropOperandAfter is how long an optional operand must be gone from every member. A kubelet restores a
-	// deleted mirror pod within a minute.
-	dropOperandAfter = 2 * time.Minute
-)
-
-// memory is what a controller carries between syncs. Losing it can only make the controller wait longer.
-type memory struct {
-	starts   controller.Starts
-	probes   map[string]probeResult // By URL. A URL with no verdict yet is absent.
-	refusals map[string]refusal     // By member.
-	marks    map[string]int         // How often each member's guard has been marked since it went down.
-	// progressing is whether a rollout was under way at the last report.
-	progressing bool
-	// degraded is the Degraded condition's message as last reported, or "".
-	degraded string
-}
-
-// refusal is admission's answer to a member's guard.
-type refusal struct {
-	message string
-	at      time.Time
-	// mayPass is set for an error of the server, as against a decision.
-	mayPass bool
-}
-
-// plan is the outcome of one look at a snapshot.
+// plan is what decide returns.
 type plan struct {
-	// tighten closes the budget further. That is safe however stale the snapshot, so it goes first.
-	tighten *action
-	// actions may weaken protection, so they are carried out only if a fresh snapshot calls for them too.
-	actions []action
+	// actions are in the order in which they must be carried out.
+	actions  []action
+	findings []finding
+	// mayFindMore is whether a fault could still show in a later sync, with no change in the cluster.
+	mayFindMore bool
+	// members is empty unless the guard is active.
+	members []*member
+	// minAvailable is what the budget should have, and holds are the reasons for refusing every drain, if any.
+	minAvailable int32
+	holds        []string
+	probeURLs    []string
 
-	findings  []finding
-	progress  progress
-	status    Status
-	probeURLs []string
-	// needGuards are the members whose guard is missing or has drifted. Refusals of others are history.
-	needGuards []string
-	down       []string
-	starts     controller.Starts
-	recheck    time.Duration // Zero: only events can change the plan.
+	memory       memory
+	requeueAfter time.Duration // Zero means that only an event can change the plan.
 }
 
-// planner holds the working state of decide.
+// planner is a plan in the making, with what has been worked out from the snapshot so far.
 type planner struct {
 	plan
-	config  Config
-	state   snapshot
-	memory  memory
-	clock   *controller.Pass
-	members []*member
+	config Config
+	state  snapshot
+	// orphans are pods of ours that are no member's guard.
 	orphans []*corev1.Pod
-	// probesUnsure is whether some probe has no verdict to trust yet.
-	probesUnsure bool
-	// holds are the reasons for refusing every drain for now.
-	holds []string
-	// baseline is minAvailable when nothing is held.
-	baseline   int32
-	remembered int32
+	// unanswered has the failures of each operand that answers our probe on no member.
+	unanswered map[string][]string
+	// probesPending is whether some probe has no result that can be trusted yet.
+	probesPending bool
+	// usualMinAvailable is minAvailable when there is no hold.
+	usualMinAvailable int32
+	// rememberedMembers is the count that goes in MembersAnnotation.
+	rememberedMembers int32
 }
 
-// decide is a pure function that says what to do about a guard that should exist.
-func decide(config Config, state snapshot, memory memory, now time.Time) plan {
-	p := &planner{config: config, state: state, memory: memory, clock: controller.NewPass(memory.starts, now)}
-	p.members, p.orphans = findMembers(config, state)
-	if len(p.members) == 0 {
-		// A mistyped selector is likelier than a cluster with no members, so whatever exists stays.
-		p.findings = []finding{noMembers(config)}
-		return p.plan
+// decide is a pure function that says what to do about the guard.
+func decide(config Config, state snapshot, previous memory, now time.Time) plan {
+	if inactive, isInactive := decideInactive(config, state); isInactive {
+		return inactive
 	}
-	if state.budgetIsForeign(config) {
-		p.findings = []finding{foreignBudget(config)}
-		return p.plan
-	}
-	p.renderGuards()
-	p.readProbes()
-	p.sizeBudget()
-
+	p := newPlanner(config, state, previous, now)
 	p.planAccount()
-	p.planRemovals()
+	p.planDeletions()
 	p.planDownMembers()
 	p.planRollout()
 	p.planNewGuards()
-	p.planBudget()
-
+	if budget := p.planBudget(); budget != nil {
+		p.actions = slices.Insert(p.actions, 0, *budget)
+	}
 	p.diagnose()
-	p.down = namesOf(p.members, (*member).down)
-	p.needGuards = namesOf(p.members, func(m *member) bool { return m.guard == nil || m.drift() != noDrift })
-	p.starts, p.recheck = p.clock.Starts(), p.clock.Next()
+	p.memory.rollingOut = p.isRollingOut(previous)
 	return p.plan
 }
 
-func (p *planner) do(a action) {
-	p.actions = append(p.actions, a)
+// decideHold is the part of decide that cannot wait. It plans one action at most, which makes the budget stricter.
+func decideHold(config Config, state snapshot, previous memory, now time.Time) plan {
+	if _, isInactive := decideInactive(config, state); isInactive {
+		return plan{}
+	}
+	p := newPlanner(config, state, previous, now)
+	p.planDownMembers()
+	p.actions = nil
+	if budget := p.planBudget(); budget != nil && budget.tightens {
+		p.actions = []action{*budget}
+	}
+	return p.plan
+}
+
+// decideInactive covers the cases in which the guard is removed, or left exactly as it is.
+func decideInactive(config Config, state snapshot) (p plan, isInactive bool) {
+	var found finding
+	management := state.management
+	switch {
+	case management.State == operatorv1.Unmanaged:
+		found = finding{Finding: management.Finding("The guard is left as it is"), degraded: management.Failed}
+	case management.State == operatorv1.Removed:
+		found.Finding = management.Finding("There is no guard")
+		p.actions = decideRemoval(config, state, management.Why)
+		if len(p.actions) > 0 {
+			found = newFinding("Removing", "The guard is being removed because %s", management.Why)
+		}
+	case len(state.nodes) == 0:
+		// A mistyped selector is likelier than a cluster with no members, so whatever exists stays.
+		found = noMembers(config)
+	case state.hasForeignBudget(config):
+		found = nameTaken("PodDisruptionBudget", state.budget, "give this guard another name")
+	default:
+		return p, false
+	}
+	found.unprotected = true
+	p.findings = []finding{found}
+	p.requeueAfter, p.mayFindMore = management.Recheck, management.Recheck > 0
+	return p, true
+}
+
+// newPlanner works out the state of each member, and the next memory.
+func newPlanner(config Config, state snapshot, previous memory, now time.Time) *planner {
+	p := &planner{config: config, state: state}
+	p.members, p.orphans = findMembers(config, state)
+	p.memory = memory{started: true, members: map[string]memberMemory{}}
+	p.memory.operandTimers = previous.operandTimers.Advance(now, p.absentOperands())
+	p.renderGuards()
+	p.readProbes()
+	p.sizeBudget()
+	for _, m := range p.members {
+		remembered := previous.members[m.name]
+		if m.guard == nil || m.drift() != noDrift { // Otherwise a refusal is history.
+			m.refusal, m.refusals = remembered.refusal, remembered.refusals
+		}
+		if m.down() {
+			m.timesMarked = remembered.timesMarked
+		}
+		p.memory.members[m.name] = m.memberMemory
+	}
+	p.memory.timers = previous.timers.Advance(now, p.waits())
+	p.requeueAfter = controller.Soonest(p.memory.timers.NextExpiry(), p.memory.operandTimers.NextExpiry())
+	return p
+}
+
+func (p *planner) do(a action) { p.actions = append(p.actions, a) }
+
+func (p *planner) expired(timer string) bool { return p.memory.timers.Expired(timer) }
+
+// absentOperands returns the optional operands that run on no member. One that no guard covers is dropped at once.
+func (p *planner) absentOperands() controller.Waits {
+	absent := controller.Waits{}
+	for _, operand := range p.config.Operands {
+		pods := operandPods(operand, p.state.pods)
+		runs := func(m *member) bool { return pods[m.name] != nil }
+		covers := func(m *member) bool { return recordedTargets(m.guard)[operand.Name].Host != "" }
+		switch {
+		case !operand.Optional || slices.ContainsFunc(p.members, runs):
+		case slices.ContainsFunc(p.members, covers):
+			absent[operand.Name] = dropOperandAfter
+		default:
+			absent[operand.Name] = 0
+		}
+	}
+	return absent
 }
 
 func (p *planner) renderGuards() {
-	for _, m := range p.members {
-		m.targets, m.operandsReady = map[string]target{}, true
-	}
 	for _, operand := range p.config.Operands {
-		pods := operandPods(operand, p.state.pods)
-		if operand.Optional && !p.inUse(operand, pods) {
+		if p.memory.operandTimers.Expired(operand.Name) {
 			continue
 		}
+		pods := operandPods(operand, p.state.pods)
 		for _, m := range p.members {
 			m.targets[operand.Name] = resolveTarget(operand, m, p.members, pods)
 			m.operandsReady = m.operandsReady && pods[m.name] != nil && kube.IsPodReady(pods[m.name])
@@ -131,76 +169,58 @@ func (p *planner) renderGuards() {
 	}
 	for _, m := range p.members {
 		if !slices.ContainsFunc(slices.Collect(maps.Values(m.targets)), func(t target) bool { return t.Host == "" }) {
-			m.wanted = renderPod(p.config, m.node, m.targets)
+			m.desired = renderPod(p.config, m.node, m.targets)
 		}
 	}
-}
-
-// inUse reports whether an optional operand runs on any member, or did until a moment ago.
-func (p *planner) inUse(operand Operand, pods map[string]*corev1.Pod) bool {
-	covered := false
-	for _, m := range p.members {
-		if pods[m.name] != nil {
-			return true
-		}
-		covered = covered || recordedTargets(m.guard)[operand.Name].Host != ""
-	}
-	return covered && !p.clock.Lasted("absent/"+operand.Name, dropOperandAfter)
 }
 
 func (p *planner) planAccount() {
-	if wanted := renderAccount(p.config, p.state.account, p.remembered); !equality.Semantic.DeepEqual(wanted, p.state.account) {
-		p.do(action{kind: saveAccount, account: wanted, isNew: p.state.account == nil})
+	desired := renderAccount(p.config, p.state.account, p.rememberedMembers)
+	if !p.state.hasForeignAccount(p.config) && !equality.Semantic.DeepEqual(desired, p.state.account) {
+		p.do(action{kind: saveAccount, account: desired, isNew: p.state.account == nil})
 	}
 }
 
-// planRemovals deletes the pods that protect nothing, and the guards of released members.
-func (p *planner) planRemovals() {
+// planDeletions deletes the pods that protect nothing, and the guards of released members.
+func (p *planner) planDeletions() {
 	for _, orphan := range p.orphans {
 		if orphan.DeletionTimestamp == nil {
 			p.do(action{kind: deleteGuard, pod: orphan, why: "it is no member's guard"})
 		}
 	}
 	for _, m := range p.members {
-		if m.guard == nil || m.guard.DeletionTimestamp != nil {
-			continue
-		}
-		oldEnough := p.clock.Lasted("exists/"+string(m.guard.UID), replaceFailedAfter)
 		switch {
+		case !m.hasGuard():
 		case m.released:
 			p.do(action{kind: releaseGuard, member: m, pod: m.guard})
-		case finished(m.guard) && oldEnough:
+		case finished(m.guard) && p.expired(m.guardTimer("exists")):
 			p.do(action{kind: deleteGuard, pod: m.guard, why: fmt.Sprintf("its phase is %s", m.guard.Status.Phase)})
-		case !m.counted && m.cordoned:
+		case !m.inBudget && m.cordoned:
 			p.do(action{kind: deleteGuard, pod: m.guard, why: "its node was cordoned before it joined the budget"})
 		}
 	}
 }
 
 func (p *planner) planNewGuards() {
+	allLabels := p.config.budgetedPodLabels().AsSelector()
 	for _, m := range p.members {
 		switch {
-		case m.released, m.cordoned && !m.counted:
-		case m.guard == nil:
-			if m.wanted != nil && !p.refusedLately(m) {
-				p.do(action{kind: createGuard, member: m})
-			}
-		case m.guard.DeletionTimestamp == nil && !finished(m.guard):
-			if !p.config.countedLabels().AsSelector().Matches(labels.Set(m.guard.Labels)) {
-				p.do(action{kind: enrolGuard, member: m, pod: m.guard})
-			}
+		case m.released, m.cordoned && !m.inBudget:
+		case m.guard == nil && m.desired != nil && !p.refusedRecently(m):
+			p.do(action{kind: createGuard, member: m})
+		case m.hasGuard() && !finished(m.guard) && !allLabels.Matches(labels.Set(m.guard.Labels)):
+			p.do(action{kind: addToBudget, member: m, pod: m.guard})
 		}
 	}
 }
 
-// refusedLately reports whether admission refused the member's guard too recently to ask again.
-func (p *planner) refusedLately(m *member) bool {
-	refusal, refused := p.memory.refusals[m.name]
-	return refused && !p.clock.Reached(refusal.at.Add(retryRefusalAfter))
+// refusedRecently reports whether admission refused the member's guard too recently to ask again.
+func (p *planner) refusedRecently(m *member) bool {
+	return m.refusal != nil && !p.expired(m.refusalTimer())
 }
 
-// decideRemoval says how to take a guard away. The budget goes last: it is the trace by which an interrupted
-// removal is found, and without guards it blocks nothing.
+// decideRemoval says how to take a guard away. The budget goes last: an interrupted removal is found by it, and
+// without guards it blocks nothing.
 func decideRemoval(config Config, state snapshot, why string) []action {
 	var actions []action
 	for _, pod := range state.pods {
@@ -211,16 +231,11 @@ func decideRemoval(config Config, state snapshot, why string) []action {
 	if state.account != nil && config.owns(state.account) && state.account.DeletionTimestamp == nil {
 		actions = append(actions, action{kind: deleteAccount, account: state.account})
 	}
-	if state.budget != nil && state.budget.DeletionTimestamp == nil && !state.budgetIsForeign(config) {
+	if state.budget != nil && state.budget.DeletionTimestamp == nil && !state.hasForeignBudget(config) {
 		if len(state.nodes) > 1 {
 			why += fmt.Sprintf("; nothing now stops its %d members from being drained at once", len(state.nodes))
 		}
 		actions = append(actions, action{kind: deleteBudget, budget: state.budget, why: why})
 	}
 	return actions
-}
-
-func (m memory) refused(member string) bool {
-	_, refused := m.refusals[member]
-	return refused
 }

@@ -2,16 +2,21 @@ package guard
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	operatorv1 "github.com/openshift/api/operator/v1"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/kube/probe"
 )
 
 // scene is a converged guard on healthy members, for a test to disturb.
@@ -19,19 +24,27 @@ type scene struct {
 	config Config
 	snapshot
 	memory memory
+	report report
 	now    time.Time
+}
+
+// step is the plan of one sync, and what would be reported if its budget were stored.
+type step struct {
+	plan
+	report
 }
 
 func newScene(config Config, members int) *scene {
 	s := &scene{config: config.withDefaults()}
+	s.management.State = operatorv1.Managed
 	for i := range members {
 		name, ip := fmt.Sprint("m", i), fmt.Sprint("192.0.2.", i+1)
 		s.nodes, s.pods = append(s.nodes, testNode(name, ip)), append(s.pods, testOperand(name, ip))
 	}
 	for _, a := range s.after(0).actions {
 		if a.kind == createGuard {
-			guard := a.member.wanted
-			guard.UID, guard.Labels = types.UID(guard.Name), s.config.countedLabels()
+			guard := a.member.desired
+			guard.UID, guard.Labels = types.UID(guard.Name), s.config.budgetedPodLabels()
 			guard.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: podConditions(true, metav1.Time{})}
 			s.pods = append(s.pods, guard)
 		}
@@ -47,32 +60,47 @@ func newScene(config Config, members int) *scene {
 }
 
 // after lets time pass and decides again.
-func (s *scene) after(d time.Duration) plan {
+func (s *scene) after(d time.Duration) step {
 	s.now = s.now.Add(d)
-	p := decide(s.config, s.snapshot, s.memory, s.now)
-	s.memory.starts = p.starts
-	return p
+	result := outcome{plan: decide(s.config, s.snapshot, s.memory, s.now), budget: s.budget}
+	if len(result.actions) > 0 && result.actions[0].kind == saveBudget {
+		result.budget = result.actions[0].budget
+	}
+	s.memory = result.memory
+	s.report = newReport(s.config, s.management, result, s.report, s.now)
+	return step{result.plan, s.report}
+}
+
+// restart makes a new controller take over, which finds the conditions with other words, as after an upgrade.
+func (s *scene) restart() {
+	s.management.Reported = slices.Clone(s.report.conditions)
+	for i := range s.management.Reported {
+		s.management.Reported[i].Message = "As the last release put it"
+	}
+	s.memory, s.report = memory{}, report{}
 }
 
 func (s *scene) guard(i int) *corev1.Pod { return s.pods[len(s.pods)-len(s.nodes)+i] }
 
-func kinds(p plan) []actionKind {
+func kinds(p step) []actionKind {
 	var all []actionKind
-	if p.tighten != nil {
-		all = append(all, p.tighten.kind)
-	}
 	for _, a := range p.actions {
 		all = append(all, a.kind)
 	}
 	return all
 }
 
-func degraded(p plan) string {
-	if condition := p.conditions("")[0]; condition.Status == "True" {
+func degraded(p step) string {
+	if condition := p.conditions[0]; condition.Status == "True" {
 		return condition.Message
 	}
 	return ""
 }
+
+var (
+	passing = probe.Result{StatusCode: 200}
+	silent  = probe.Result{Failure: "does not answer", TimedOut: true}
+)
 
 func TestMinAvailable(t *testing.T) {
 	for _, test := range []struct {
@@ -134,6 +162,7 @@ func TestNoLengthOfDrainOrRebootIsDegraded(t *testing.T) {
 }
 
 func TestGracePeriods(t *testing.T) {
+	const checkKubelet = "; check that kubelet, and the events of pod ns/server-guard-m0"
 	for name, test := range map[string]struct {
 		status corev1.PodStatus
 		grace  time.Duration
@@ -141,20 +170,20 @@ func TestGracePeriods(t *testing.T) {
 	}{
 		"a Pending guard": {corev1.PodStatus{Phase: corev1.PodPending, ContainerStatuses: []corev1.ContainerStatus{
 			{Name: "server", State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}}},
-		}}, time.Minute, "The guard on m0 is Pending: container server is waiting (ContainerCreating)"},
+		}}, time.Minute, "The guard on m0 is Pending: container server is waiting (ContainerCreating)" + checkKubelet},
 		"a rejected guard": {corev1.PodStatus{Phase: corev1.PodFailed, Reason: "OutOfpods", Message: "no\nroom\x1b"},
-			time.Minute, "The guard on m0 has ended (OutOfpods) no room"},
+			time.Minute, "The guard on m0 has ended (OutOfpods) no room" + checkKubelet},
 		"a guard that its kubelet has not seen": {corev1.PodStatus{Phase: corev1.PodPending},
-			3 * time.Minute, "The guard on m0 is Pending: its kubelet has not started it"},
+			3 * time.Minute, "The guard on m0 is Pending: its kubelet has not started it" + checkKubelet},
 		"an operand that is down": {corev1.PodStatus{Phase: corev1.PodRunning},
-			10 * time.Minute, "Node m0 is not healthy: waiting for server (https://192.0.2.1:8443/healthz)"},
+			10 * time.Minute, "Node m0 is not healthy: waiting for server (https://192.0.2.1:8443/healthz); check that operand's logs on the node"},
 	} {
 		s := newScene(testConfig(), 3)
 		s.guard(0).Status, s.budget.Status.CurrentHealthy = test.status, 2
 		s.after(0)
 		early := s.after(test.grace - time.Second)
 		require.Empty(t, degraded(early), name)
-		require.Equal(t, time.Second, early.recheck, name)
+		require.Equal(t, time.Second, controller.Soonest(early.requeueAfter, early.timers.NextExpiry()), name)
 		require.Equal(t, test.want, degraded(s.after(time.Second)), name)
 	}
 }
@@ -176,7 +205,7 @@ func TestKubeletThatIsSlowToReconnectIsNotDegraded(t *testing.T) {
 	require.Empty(t, degraded(s.after(time.Second)), "starting")
 
 	guard.DeletionTimestamp = &metav1.Time{}
-	require.Equal(t, "The guard on m2 is terminating", degraded(s.after(57*time.Second)), "three minutes in all")
+	require.Contains(t, degraded(s.after(57*time.Second)), "The guard on m2 is terminating", "three minutes in all")
 }
 
 // The kubelet reported its guard unready, and lost its API server before it could say the same of the operand.
@@ -187,11 +216,11 @@ func TestStaleOperandStatusIsNotBlamedOnTheProbe(t *testing.T) {
 	s.pods[0].Status.Conditions = podConditions(true, metav1.Time{})
 	s.guard(0).Status.Conditions, s.budget.Status.CurrentHealthy = podConditions(false, metav1.Time{}), 2
 	urls := s.after(0).probeURLs
-	s.memory.probes = map[string]probeResult{urls[0]: {failure: probeTimedOut}, urls[1]: {answered: true}, urls[2]: {answered: true}}
+	s.probes = map[string]probe.Result{urls[0]: silent, urls[1]: passing, urls[2]: passing}
 	s.after(0)
 	require.Empty(t, degraded(s.after(2*time.Minute)))
 
-	s.memory.probes[urls[0]] = probeResult{answered: true}
+	s.probes[urls[0]] = passing
 	s.after(0)
 	require.Contains(t, degraded(s.after(time.Minute)), "check the probe")
 }
@@ -215,7 +244,7 @@ func TestOptionalOperandOutlivesABriefAbsence(t *testing.T) {
 	s.pods = s.pods[3:]
 	s.after(0)
 	require.Empty(t, kinds(s.after(time.Minute)))
-	require.Len(t, s.after(time.Minute).actions[0].member.wanted.Spec.Containers, 1)
+	require.Len(t, s.after(time.Minute).actions[0].member.desired.Spec.Containers, 1)
 }
 
 func TestGuardsAreNeverTakenForOperands(t *testing.T) {
@@ -237,7 +266,7 @@ func TestStatusThatLetsUnreadyGuardsGoIsClosed(t *testing.T) {
 		s := newScene(testConfig(), 3)
 		s.budget.Spec.MinAvailable.IntVal, s.budget.Status.DesiredHealthy = 3, 3
 		s.guard(0).Status.Conditions, s.nodes[1].Status.Conditions = podConditions(false, metav1.Time{}), nodeConditions(false)
-		require.Equal(t, []actionKind{closeBudget, markGuard}, kinds(s.after(0)))
+		require.Equal(t, []actionKind{closeBudget, markNotReady}, kinds(s.after(0)))
 	})
 }
 
@@ -271,12 +300,13 @@ func TestSomeoneElsesBudgetIsNeitherChangedNorDeleted(t *testing.T) {
 	require.Empty(t, decideRemoval(s.config, s.snapshot, ""))
 }
 
-func TestKubeletThatKeepsTakingAMarkBackGetsAStandingHold(t *testing.T) {
+func TestKubeletThatKeepsReportingReadyGetsALastingHold(t *testing.T) {
 	s := newScene(testConfig(), 3)
-	s.nodes[0].Status.Conditions, s.memory.marks = nodeConditions(false), map[string]int{"m0": maxMarks}
+	s.nodes[0].Status.Conditions = nodeConditions(false)
+	s.memory.members["m0"] = memberMemory{timesMarked: maxTimesMarked}
 	require.Equal(t, []actionKind{saveBudget}, kinds(s.after(0)))
 	s.nodes[0].Spec.Unschedulable = true
-	require.Equal(t, []actionKind{saveBudget, markGuard}, kinds(s.after(0)))
+	require.Equal(t, []actionKind{saveBudget, markNotReady}, kinds(s.after(0)))
 }
 
 func TestOperandHiddenOnEveryMemberHoldsNothing(t *testing.T) {
@@ -284,20 +314,21 @@ func TestOperandHiddenOnEveryMemberHoldsNothing(t *testing.T) {
 	config.ActiveProbe = true
 	config.Operands = append(config.Operands, Operand{Name: "hidden", Probe: Probe{Host: NodeIP, Port: 1}})
 	s := newScene(config, 3)
-	s.memory.probes = map[string]probeResult{}
+	s.probes = map[string]probe.Result{}
 	for _, url := range s.after(0).probeURLs {
-		if s.memory.probes[url] = (probeResult{answered: true}); strings.Contains(url, ":1/") {
-			s.memory.probes[url] = probeResult{failure: probeTimedOut}
+		s.probes[url] = passing
+		if strings.Contains(url, ":1/") {
+			s.probes[url] = silent
 		}
 	}
 	require.Empty(t, kinds(s.after(0)))
-	require.Contains(t, degraded(s.after(blindAfter)), "https://192.0.2.1:1/healthz does not answer")
+	require.Contains(t, degraded(s.after(unreachableAfter)), "https://192.0.2.1:1/healthz does not answer")
 }
 
 func TestRestartIsSeenThoughARebootResetsTheCount(t *testing.T) {
 	guard := newScene(testConfig(), 1).guard(0)
 	guard.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "server", ContainerID: "old", Image: "sha256:1"}}
-	guard.Annotations[supersededAnnotation] = toJSON(runs(guard))
+	guard.Annotations[supersededAnnotation] = toJSON(containerRuns(guard))
 	require.True(t, awaitsRestart(guard))
 	guard.Status.ContainerStatuses[0].ContainerID = "new"
 	require.False(t, awaitsRestart(guard))

@@ -47,10 +47,12 @@ func stoppedContainer(pod *corev1.Pod) (why string, badImage bool) {
 	return why, false
 }
 
-var imageFaults = []string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError"}
+var imageFaults = []string{
+	"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError",
+}
 
-// runs identifies the present run of each container. The count alone can start again after a reboot.
-func runs(pod *corev1.Pod) map[string]string {
+// containerRuns identifies the present run of each container. The count alone can start again after a reboot.
+func containerRuns(pod *corev1.Pod) map[string]string {
 	all := map[string]string{}
 	for _, status := range pod.Status.ContainerStatuses {
 		all[status.Name] = digest(fmt.Sprint(status.ContainerID, "/", status.RestartCount))
@@ -65,7 +67,7 @@ func awaitsRestart(guard *corev1.Pod) bool {
 	if json.Unmarshal([]byte(guard.Annotations[supersededAnnotation]), &superseded) != nil {
 		return false
 	}
-	present := runs(guard)
+	present := containerRuns(guard)
 	return slices.ContainsFunc(guard.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
 		return superseded[status.Name] == present[status.Name] && status.Image != guard.Spec.Containers[0].Image
 	})

@@ -10,26 +10,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-)
 
-func TestVerdictFilter(t *testing.T) {
-	results := map[rune]probeResult{'+': {answered: true}, '-': {failure: "cannot be reached"}, 't': {failure: probeTimedOut}}
-	for history, want := range map[string]string{
-		"+": "up", "-": "unknown", "--": "down", "t": "down",
-		"+-": "up", "+-+-+-": "up", "+--": "down", "+t": "down",
-		"--+++": "down", "--++++": "up", "--+++-+++": "down",
-	} {
-		var filter verdictFilter
-		for _, result := range history {
-			filter.add(results[result])
-		}
-		got := map[bool]string{true: "up", false: "down"}[filter.verdict.failure == ""]
-		if !filter.known {
-			got = "unknown"
-		}
-		require.Equal(t, want, got, history)
-	}
-}
+	"github.com/planeguard/planeguard/internal/kube/probe"
+)
 
 func TestProberFollowsAnOperand(t *testing.T) {
 	var code atomic.Int32
@@ -43,20 +26,23 @@ func TestProberFollowsAnOperand(t *testing.T) {
 	}))
 	defer server.Close()
 
-	changes := make(chan probeResult, 10)
-	p := newProber(func(result probeResult) { changes <- result })
+	p, changes := newProber(), make(chan struct{}, 10)
+	next := func() probe.Result {
+		<-changes
+		return p.results()[server.URL]
+	}
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer cancel()
-	running.Go(func() { p.run(ctx) })
+	running.Go(func() { p.run(ctx, func() { changes <- struct{}{} }) })
 
-	p.watch([]string{server.URL})
-	require.Equal(t, probeResult{answered: true}, <-changes)
+	p.setURLs([]string{server.URL})
+	require.Equal(t, probe.Result{StatusCode: http.StatusFound}, next())
 	code.Store(http.StatusServiceUnavailable)
-	require.Equal(t, probeResult{failure: "answers HTTP 503", answered: true}, <-changes)
+	require.Equal(t, "answers HTTP 503", next().Failure)
 	server.Close()
-	require.Equal(t, probeResult{failure: "cannot be reached"}, <-changes)
-	p.watch(nil)
+	require.Zero(t, next().StatusCode)
+	p.setURLs(nil)
 	require.Eventually(t, func() bool { return len(p.results()) == 0 }, time.Minute, time.Millisecond)
 }

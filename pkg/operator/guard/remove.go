@@ -6,10 +6,10 @@ import (
 
 	"github.com/openshift/library-go/pkg/operator/events"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // Remove deletes the pods, service account and budget of a guard whose controller no longer runs.
@@ -24,12 +24,13 @@ func Remove(ctx context.Context, client kubernetes.Interface, recorder events.Re
 	if err != nil {
 		return err
 	}
-	state.account, err = nilIfAbsent(client.CoreV1().ServiceAccounts(namespace).Get(ctx, config.accountName(), metav1.GetOptions{}))
+	state.account, err = kube.Get(ctx, client.CoreV1().ServiceAccounts(namespace).Get, config.accountName())
 	if err != nil {
 		return fmt.Errorf("reading the service account: %w", err)
 	}
+	w := writer{config: config, client: client, recorder: recorder}
 	for _, a := range decideRemoval(config, state, "the guard was removed") {
-		if err := (writer{config: config, client: client, recorder: recorder}).apply(ctx, a); err != nil {
+		if _, err := w.apply(ctx, a); err != nil {
 			return err
 		}
 	}

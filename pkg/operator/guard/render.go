@@ -25,7 +25,9 @@ func renderPod(config Config, node *corev1.Node, targets map[string]target) *cor
 	pod := podTemplate.DeepCopy()
 	pod.Name, pod.Namespace, pod.Labels = config.podName(node.Name), config.Namespace, config.ownLabels()
 	if config.OwnedByNode {
-		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID, Controller: new(true)}}
+		pod.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID, Controller: new(true)},
+		}
 	}
 	spec := &pod.Spec
 	spec.NodeName, spec.ServiceAccountName, spec.HostNetwork = node.Name, config.accountName(), config.HostNetwork
@@ -66,10 +68,9 @@ func renderPod(config Config, node *corev1.Node, targets map[string]target) *cor
 func renderContainer(config Config, operand Operand, target target) corev1.Container {
 	container := *podTemplate.Spec.Containers[0].DeepCopy()
 	container.Name, container.Command = operand.Name, slices.Clone(config.Command)
+	get := &corev1.HTTPGetAction{Scheme: target.Scheme, Port: intstr.FromInt32(target.Port), Path: target.Path}
 	container.ReadinessProbe = &corev1.Probe{
-		ProbeHandler: corev1.ProbeHandler{
-			HTTPGet: &corev1.HTTPGetAction{Scheme: target.Scheme, Port: intstr.FromInt32(target.Port), Path: target.Path},
-		},
+		ProbeHandler:     corev1.ProbeHandler{HTTPGet: get},
 		PeriodSeconds:    operand.Probe.PeriodSeconds,
 		TimeoutSeconds:   operand.Probe.TimeoutSeconds,
 		FailureThreshold: operand.Probe.FailureThreshold,
@@ -78,8 +79,10 @@ func renderContainer(config Config, operand Operand, target target) corev1.Conta
 	return container
 }
 
-// renderBudget returns the wanted budget on top of the existing one, which may be nil.
-func renderBudget(config Config, existing *policyv1.PodDisruptionBudget, minAvailable, remembered int32) *policyv1.PodDisruptionBudget {
+// renderBudget returns the desired budget on top of the existing one, which may be nil.
+func renderBudget(
+	config Config, existing *policyv1.PodDisruptionBudget, minAvailable, remembered int32,
+) *policyv1.PodDisruptionBudget {
 	if existing == nil {
 		existing = budgetTemplate
 	}
@@ -102,7 +105,7 @@ func renderBudget(config Config, existing *policyv1.PodDisruptionBudget, minAvai
 	return budget
 }
 
-// renderAccount returns the wanted service account on top of the existing one, which may be nil.
+// renderAccount returns the desired service account on top of the existing one, which may be nil.
 func renderAccount(config Config, existing *corev1.ServiceAccount, remembered int32) *corev1.ServiceAccount {
 	if existing == nil {
 		existing = accountTemplate

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -23,9 +24,8 @@ func TestRenderedPods(t *testing.T) {
 	options.Operands[0].Probe = Probe{Scheme: corev1.URISchemeHTTP, Host: Loopback, Port: 80, Path: "readyz", PeriodSeconds: 5, FailureThreshold: 3}
 
 	for name, config := range map[string]Config{"default": testConfig(), "options": options, "kubeadm": Kubeadm("control-plane", "example.com/pause:1")} {
-		p := &planner{config: config.withDefaults(), members: []*member{{name: node.Name, node: node}}}
-		p.renderGuards()
-		got, err := yaml.Marshal(p.members[0].wanted)
+		p := newPlanner(config.withDefaults(), snapshot{nodes: []*corev1.Node{node}}, memory{}, time.Time{})
+		got, err := yaml.Marshal(p.members[0].desired)
 		require.NoError(t, err)
 		path := filepath.Join("testdata", name+".yaml")
 		if *update {
@@ -42,14 +42,13 @@ func TestEveryRenderedSettingIsDrift(t *testing.T) {
 	render := func(change func(*Config), ip string) *corev1.Pod {
 		config := testConfig()
 		change(&config)
-		p := &planner{config: config.withDefaults(), members: []*member{{name: node.Name, node: node}}}
-		p.state.pods = []*corev1.Pod{testOperand(node.Name, ip)}
-		p.renderGuards()
-		return p.members[0].wanted
+		state := snapshot{nodes: []*corev1.Node{node}, pods: []*corev1.Pod{testOperand(node.Name, ip)}}
+		p := newPlanner(config.withDefaults(), state, memory{}, time.Time{})
+		return p.members[0].desired
 	}
 	unchanged := func(*Config) {}
 	guard := render(unchanged, "192.0.2.1")
-	require.Equal(t, addressDrift, (&member{guard: guard, wanted: render(unchanged, "192.0.2.9")}).drift())
+	require.Equal(t, addressDrift, (&member{guard: guard, desired: render(unchanged, "192.0.2.9")}).drift())
 
 	for name, test := range map[string]struct {
 		change func(*Config)
@@ -68,7 +67,7 @@ func TestEveryRenderedSettingIsDrift(t *testing.T) {
 		"timing":         {func(c *Config) { c.Operands[0].Probe.TimeoutSeconds = 9 }, specDrift},
 		"host":           {func(c *Config) { c.Operands[0].Probe.Host = Loopback }, specDrift},
 	} {
-		require.Equal(t, test.want, (&member{guard: guard, wanted: render(test.change, "192.0.2.1")}).drift(), name)
+		require.Equal(t, test.want, (&member{guard: guard, desired: render(test.change, "192.0.2.1")}).drift(), name)
 	}
 }
 
@@ -77,7 +76,7 @@ func TestImageRewrittenByAdmissionIsNoDrift(t *testing.T) {
 	guard := wanted.DeepCopy()
 	guard.Spec.Containers[0].Image = "mirror.example.com/pause:1"
 	guard.Annotations[admittedAnnotation] = imagesDigest(guard)
-	require.Equal(t, noDrift, (&member{guard: guard, wanted: wanted}).drift())
+	require.Equal(t, noDrift, (&member{guard: guard, desired: wanted}).drift())
 	guard.Spec.Containers[0].Image = "edited"
-	require.Equal(t, imageDrift, (&member{guard: guard, wanted: wanted}).drift())
+	require.Equal(t, imageDrift, (&member{guard: guard, desired: wanted}).drift())
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/kube/probe"
 )
 
 const (
@@ -147,16 +148,16 @@ func (s *simulation) endDrain(m *machine) {
 
 // probe is what the controller's prober would conclude, given time.
 func (s *simulation) probe() {
-	s.verdicts = map[string]probeResult{}
+	s.probeResults = map[string]probe.Result{}
 	for _, m := range s.machines {
 		for _, port := range []int32{simulatedPort, simulatedPort + 1} {
-			result := probeResult{answered: true}
+			result := passing
 			if m.off || m.hidden || port != simulatedPort {
-				result = probeResult{failure: probeTimedOut}
+				result = silent
 			} else if m.sick {
-				result.failure = "answers HTTP 500"
+				result.Failure = "answers HTTP 500"
 			}
-			s.verdicts[target{Scheme: corev1.URISchemeHTTPS, Host: m.ip, Port: port, Path: "/healthz"}.url()] = result
+			s.probeResults[target{Scheme: corev1.URISchemeHTTPS, Host: m.ip, Port: port, Path: "/healthz"}.url()] = result
 		}
 	}
 }

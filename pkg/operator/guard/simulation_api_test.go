@@ -37,11 +37,12 @@ type modelAPI struct {
 }
 
 var (
-	errModelAbsent   = apierrors.NewNotFound(schema.GroupResource{}, "")
 	errModelExists   = apierrors.NewAlreadyExists(schema.GroupResource{}, "")
 	errModelConflict = apierrors.NewConflict(schema.GroupResource{}, "", errors.New("changed"))
 	errModelBudget   = apierrors.NewTooManyRequests("disruption budget", 0)
 )
+
+func notFound(name string) error { return apierrors.NewNotFound(schema.GroupResource{}, name) }
 
 func (a *modelAPI) stamp(object metav1.Object) {
 	a.version++
@@ -91,7 +92,7 @@ func (a *modelAPI) terminate(name, how string) {
 func (a *modelAPI) evict(name string, uid types.UID) error {
 	pod := a.pods[name]
 	if pod == nil {
-		return errModelAbsent
+		return notFound(name)
 	}
 	if a.protects(pod) {
 		status := a.budget.Status
@@ -143,7 +144,7 @@ func (a *modelAPI) serve(action clienttesting.Action) (runtime.Object, error) {
 	case "list pods/":
 		return &corev1.PodList{Items: values(a.pods)}, nil
 	case "get pods/":
-		return orAbsent(a.pods[action.(clienttesting.GetAction).GetName()])
+		return orAbsent(a.pods[action.(clienttesting.GetAction).GetName()], action)
 	case "create pods/":
 		return a.createPod(action.(clienttesting.CreateActionImpl))
 	case "patch pods/", "patch pods/status":
@@ -154,7 +155,7 @@ func (a *modelAPI) serve(action clienttesting.Action) (runtime.Object, error) {
 		eviction := action.(clienttesting.CreateAction).GetObject().(*policyv1.Eviction)
 		return nil, a.evict(eviction.Name, *eviction.DeleteOptions.Preconditions.UID)
 	case "get poddisruptionbudgets/":
-		return orAbsent(a.budget)
+		return orAbsent(a.budget, action)
 	case "create poddisruptionbudgets/", "update poddisruptionbudgets/", "update poddisruptionbudgets/status":
 		return a.saveBudget(action.(clienttesting.UpdateAction))
 	case "create serviceaccounts/", "update serviceaccounts/":
@@ -181,7 +182,7 @@ func (a *modelAPI) createPod(action clienttesting.CreateActionImpl) (runtime.Obj
 func (a *modelAPI) patchPod(action clienttesting.PatchActionImpl) (runtime.Object, error) {
 	old := a.pods[action.Name]
 	if old == nil {
-		return nil, errModelAbsent
+		return nil, notFound(action.Name)
 	}
 	var pod corev1.Pod
 	merged, err := strategicpatch.StrategicMergePatch([]byte(toJSON(old)), action.Patch, corev1.Pod{})
@@ -205,7 +206,7 @@ func (a *modelAPI) patchPod(action clienttesting.PatchActionImpl) (runtime.Objec
 func (a *modelAPI) deletePod(action clienttesting.DeleteAction) error {
 	pod, wanted := a.pods[action.GetName()], action.GetDeleteOptions().Preconditions
 	if pod == nil {
-		return errModelAbsent
+		return notFound(action.GetName())
 	}
 	if *wanted.UID != pod.UID || wanted.ResourceVersion != nil && *wanted.ResourceVersion != pod.ResourceVersion {
 		return errModelConflict
@@ -222,7 +223,7 @@ func (a *modelAPI) saveBudget(action clienttesting.UpdateAction) (runtime.Object
 	case creating:
 		budget.Generation = 1
 	case a.budget == nil:
-		return nil, errModelAbsent
+		return nil, notFound(budget.Name)
 	case budget.ResourceVersion != a.budget.ResourceVersion:
 		return nil, errModelConflict
 	case !equality.Semantic.DeepEqual(budget.Spec, a.budget.Spec):
@@ -255,9 +256,9 @@ func values[T any](objects map[string]*T) []T {
 func orAbsent[T any, P interface {
 	*T
 	runtime.Object
-}](object P) (runtime.Object, error) {
+}](object P, action clienttesting.Action) (runtime.Object, error) {
 	if object == nil {
-		return nil, errModelAbsent
+		return nil, notFound(action.(clienttesting.GetAction).GetName())
 	}
 	return object, nil
 }

@@ -25,7 +25,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/kube/probe"
 )
 
 var (
@@ -79,14 +81,17 @@ type simulation struct {
 	api      *modelAPI
 	machines []*machine
 
-	config      Config
-	controller  *reconciler
-	operator    v1helpers.OperatorClient
-	stores      [4]cache.Indexer // Nodes, pods, budgets, service accounts.
-	verdicts    map[string]probeResult
-	managerView map[string]*corev1.Pod
+	config       Config
+	controller   *reconciler
+	holds        *holdReconciler
+	operator     v1helpers.OperatorClient
+	stores       [4]cache.Indexer // Nodes, pods, budgets, service accounts.
+	probeResults map[string]probe.Result
+	managerView  map[string]*corev1.Pod
 	// hostile lets others act, and the controller die, between its requests.
 	hostile, killed bool
+	// holding is whether the hold loop is in a sync, which may be in the middle of one of the main loop's.
+	holding bool
 }
 
 func newSimulation(t *testing.T, seed uint64, taken map[string]int) *simulation {
@@ -126,14 +131,20 @@ func (s *simulation) members() []*machine {
 	return slices.DeleteFunc(slices.Clone(s.machines), func(m *machine) bool { return !s.isMember(m) })
 }
 
-// restart replaces the controller with one that remembers nothing.
-func (s *simulation) restart() {
+// newWriter has a client of its own, since a fake one serves one request at a time.
+func (s *simulation) newWriter(config Config) writer {
 	client := &fake.Clientset{}
 	client.AddReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
 		for s.hostile && s.random.IntN(3) == 0 {
-			s.worldStep()
+			s.clusterStep()
 		}
-		if s.killed = s.killed || s.hostile && s.random.IntN(60) == 0; s.killed {
+		if s.hostile && !s.holding && s.random.IntN(4) == 0 {
+			s.probe()
+			s.refresh(s.random.IntN(4))
+			s.syncHolds()
+		}
+		s.killed = s.killed || s.hostile && s.random.IntN(60) == 0
+		if s.killed {
 			return true, nil, errors.New("killed")
 		}
 		object, err := s.api.serve(action)
@@ -142,15 +153,24 @@ func (s *simulation) restart() {
 		}
 		return true, object, err
 	})
-	s.controller = newController(s.config.withDefaults(), client, s.operator, events.NewInMemoryRecorder("sim", s.clock))
-	s.controller.clock, s.verdicts, s.killed = s.clock, nil, false
-	s.controller.probes, s.controller.watchURLs = func() map[string]probeResult { return s.verdicts }, func([]string) {}
-	s.controller.caches = caches{
-		nodes:    []kube.Lister[*corev1.Node]{corelisters.NewNodeLister(s.stores[0])},
-		pods:     []kube.Lister[*corev1.Pod]{corelisters.NewPodLister(s.stores[1]).Pods("ns")},
-		budgets:  policylisters.NewPodDisruptionBudgetLister(s.stores[2]).PodDisruptionBudgets("ns"),
-		accounts: corelisters.NewServiceAccountLister(s.stores[3]).ServiceAccounts("ns"),
+	return writer{config: config, client: client, recorder: events.NewInMemoryRecorder("sim", s.clock)}
+}
+
+// restart replaces the controller with one that remembers nothing.
+func (s *simulation) restart() {
+	s.probeResults, s.killed = nil, false
+	config := s.config.withDefaults()
+	observer := &observer{
+		config:     config,
+		management: controller.ManagementReader{Operator: s.operator},
+		probes:     func() map[string]probe.Result { return s.probeResults },
+		nodes:      []kube.Lister[*corev1.Node]{corelisters.NewNodeLister(s.stores[0])},
+		pods:       []kube.Lister[*corev1.Pod]{corelisters.NewPodLister(s.stores[1]).Pods("ns")},
+		budgets:    policylisters.NewPodDisruptionBudgetLister(s.stores[2]).PodDisruptionBudgets("ns"),
+		accounts:   corelisters.NewServiceAccountLister(s.stores[3]).ServiceAccounts("ns"),
 	}
+	s.holds = &holdReconciler{observer: observer, writer: s.newWriter(config), clock: s.clock}
+	s.controller = &reconciler{observer: observer, writer: s.newWriter(config), clock: s.clock, operator: s.operator, setProbeURLs: func([]string) {}}
 }
 
 // refresh brings the given caches up to date.
@@ -177,12 +197,19 @@ func (s *simulation) refresh(which ...int) {
 
 func (s *simulation) sync(hostile bool) {
 	s.hostile = hostile
-	_, _ = s.controller.reconcile(s.t.Context()) // Errors are the simulation's own doing.
+	s.syncHolds()
+	_, _ = s.controller.sync(s.t.Context(), "") // Errors are the simulation's own doing.
 	s.hostile = false
 	if s.killed {
 		s.note("controller killed")
 		s.restart()
 	}
+}
+
+func (s *simulation) syncHolds() {
+	s.holding = true
+	_, _ = s.holds.sync(s.t.Context(), "")
+	s.holding = false
 }
 
 // detect gives the controller what the detection window promises it: current caches and probes, and a second.
@@ -214,7 +241,7 @@ func (s *simulation) reopenWindows() {
 func (s *simulation) step() {
 	switch roll := s.random.IntN(100); {
 	case roll < 55:
-		s.worldStep()
+		s.clusterStep()
 	case roll < 65:
 		s.refresh(s.random.IntN(4))
 	case roll < 70:
@@ -256,8 +283,8 @@ func (s *simulation) changeConfig() {
 	s.restart()
 }
 
-// worldStep is one step by anyone but the controller.
-func (s *simulation) worldStep() {
+// clusterStep is one step by anyone but the controller.
+func (s *simulation) clusterStep() {
 	m := s.machines[s.random.IntN(len(s.machines))]
 	roll := s.random.IntN(200)
 	switch {

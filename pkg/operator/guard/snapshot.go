@@ -7,105 +7,109 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/kube/probe"
 )
 
 // snapshot is the part of the cluster that one guard cares about. Its objects are shared and read-only.
 type snapshot struct {
+	management   controller.Management
 	nodes        []*corev1.Node // The members, by name.
 	pods         []*corev1.Pod  // Guards and operands, by name.
 	budget       *policyv1.PodDisruptionBudget
 	otherBudgets []*policyv1.PodDisruptionBudget
 	account      *corev1.ServiceAccount
+	probes       map[string]probe.Result // By URL. One that has no result yet is absent.
 }
 
-type caches struct {
-	nodes    []kube.Lister[*corev1.Node]
-	pods     []kube.Lister[*corev1.Pod]
-	budgets  kube.Lister[*policyv1.PodDisruptionBudget]
-	accounts corelisters.ServiceAccountNamespaceLister
+// observer makes snapshots, and no request.
+type observer struct {
+	config     Config
+	management controller.ManagementReader
+	nodes      []kube.Lister[*corev1.Node]
+	pods       []kube.Lister[*corev1.Pod]
+	budgets    kube.Lister[*policyv1.PodDisruptionBudget]
+	accounts   corelisters.ServiceAccountNamespaceLister
+	probes     func() map[string]probe.Result
 }
 
-func (c caches) observe(config Config) (snapshot, error) {
-	var s snapshot
-	var err error
-	if s.nodes, err = kube.ListUnion(c.nodes, config.NodeSelectors...); err != nil {
-		return s, err
+func newObserver(config Config, deps Dependencies, probes func() map[string]probe.Result) *observer {
+	o := &observer{
+		config:     config,
+		management: controller.ManagementReader{Operator: deps.Operator, Conditional: deps.Conditional},
+		budgets:    deps.Budgets.Lister().PodDisruptionBudgets(config.Namespace),
+		accounts:   deps.ServiceAccounts.Lister().ServiceAccounts(config.Namespace),
+		probes:     probes,
 	}
-	if s.pods, err = kube.ListUnion(c.pods, config.PodSelectors()...); err != nil {
-		return s, err
+	for _, nodes := range deps.Nodes {
+		o.nodes = append(o.nodes, nodes.Lister())
 	}
-	budgets, err := c.budgets.List(labels.Everything())
-	if err != nil {
-		return s, err
+	for _, pods := range deps.Pods {
+		o.pods = append(o.pods, pods.Lister().Pods(config.Namespace))
 	}
+	return o
+}
+
+func (o *observer) observe() (snapshot, error) {
+	management, err := o.management.Read()
+	s := snapshot{management: management, probes: o.probes()}
+	s.nodes, _ = kube.ListUnion(o.nodes, o.config.NodeSelectors...)
+	s.pods, _ = kube.ListUnion(o.pods, o.config.PodSelectors()...)
+	budgets, _ := o.budgets.List(labels.Everything())
 	for _, budget := range budgets {
-		if budget.Name == config.budgetName() {
+		if budget.Name == o.config.budgetName() {
 			s.budget = budget
 		} else {
 			s.otherBudgets = append(s.otherBudgets, budget)
 		}
 	}
-	s.account, err = nilIfAbsent(c.accounts.Get(config.accountName()))
+	s.account, _ = o.accounts.Get(o.config.accountName()) // A cache fails only if the object is absent.
 	return s, err
 }
 
-// refreshed replaces everything that safety rests on with what the API server holds now.
+// refreshed replaces everything that safety rests on with what the API server has now.
 // Operand pods and other budgets stay as they were.
 func (s snapshot) refreshed(ctx context.Context, client kubernetes.Interface, config Config) (snapshot, error) {
-	guards, err := listGuards(ctx, client, config)
-	if err != nil {
-		return s, err
+	pods := slices.DeleteFunc(slices.Clone(s.pods), func(pod *corev1.Pod) bool { return config.owns(pod) })
+	for _, selector := range config.ownPodSelectors() {
+		list, err := client.CoreV1().Pods(config.Namespace).List(ctx, matching(selector))
+		if err != nil {
+			return s, fmt.Errorf("listing guards: %w", err)
+		}
+		pods = append(pods, pointers(list.Items)...)
 	}
-	others := slices.DeleteFunc(slices.Clone(s.pods), func(pod *corev1.Pod) bool { return config.owns(pod) })
-	s.pods = kube.Newest(append(guards, others...))
-
 	var nodes []*corev1.Node
 	for _, selector := range config.NodeSelectors {
-		list, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
+		list, err := client.CoreV1().Nodes().List(ctx, matching(selector))
 		if err != nil {
 			return s, fmt.Errorf("listing members: %w", err)
 		}
 		nodes = append(nodes, pointers(list.Items)...)
 	}
-	s.nodes = kube.Newest(nodes)
+	s.pods, s.nodes = kube.Newest(pods), kube.Newest(nodes)
 
 	// The budget is read last, so that it knows of every eviction that the lists above show or missed.
+	var err error
 	s.budget, err = getBudget(ctx, client, config)
 	return s, err
 }
 
-func listGuards(ctx context.Context, client kubernetes.Interface, config Config) ([]*corev1.Pod, error) {
-	var guards []*corev1.Pod
-	for _, selector := range config.ownPodSelectors() {
-		list, err := client.CoreV1().Pods(config.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
-		if err != nil {
-			return nil, fmt.Errorf("listing guards: %w", err)
-		}
-		guards = append(guards, pointers(list.Items)...)
-	}
-	return kube.Newest(guards), nil
-}
-
 func getBudget(ctx context.Context, client kubernetes.Interface, config Config) (*policyv1.PodDisruptionBudget, error) {
-	budget, err := nilIfAbsent(client.PolicyV1().PodDisruptionBudgets(config.Namespace).Get(ctx, config.budgetName(), metav1.GetOptions{}))
+	budget, err := kube.Get(ctx, client.PolicyV1().PodDisruptionBudgets(config.Namespace).Get, config.budgetName())
 	if err != nil {
 		return nil, fmt.Errorf("reading the budget: %w", err)
 	}
 	return budget, nil
 }
 
-func nilIfAbsent[T any](object *T, err error) (*T, error) {
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	return object, err
+func matching(selector labels.Selector) metav1.ListOptions {
+	return metav1.ListOptions{LabelSelector: selector.String()}
 }
 
 func pointers[T any](items []T) []*T {
@@ -114,4 +118,17 @@ func pointers[T any](items []T) []*T {
 		result[i] = &items[i]
 	}
 	return result
+}
+
+// hasForeignAccount reports whether a service account of our name exists that this guard did not make.
+// The guards run under it all the same, with no token, so that the members are protected.
+func (s snapshot) hasForeignAccount(config Config) bool {
+	return s.account != nil && !config.owns(s.account)
+}
+
+// hasForeignBudget reports whether a budget of our name exists with no sign that this guard was ever here.
+// library-go's guard uses such names, and would not repair a selector that we overwrote.
+func (s snapshot) hasForeignBudget(config Config) bool {
+	ourAccount := s.account != nil && config.owns(s.account)
+	return s.budget != nil && !config.owns(s.budget) && !selectsGuards(config, s.budget) && !ourAccount
 }

@@ -2,25 +2,32 @@ package guard
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
 	"github.com/openshift/library-go/pkg/controller/factory"
+	"github.com/openshift/library-go/pkg/operator/v1helpers"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // Status is a guard's state at the end of a sync.
 type Status struct {
-	// Active is false while the guard is unmanaged, removed, held back by its conditionals or without members.
+	// Active is false while the guard is unmanaged, removed, left alone by its conditionals or without members.
 	// There are then no Members.
 	Active bool
 	// Unwanted is true if the delete conditional or the management state says that there should be no guard.
 	Unwanted bool
 	// UpToDate is false while a change of config is being rolled out.
 	UpToDate bool
-	// MinAvailable is the budget's minimum, with any hold.
+	// MinAvailable is the budget's minimum as it is stored, with any hold.
 	MinAvailable int32
 	// Members is sorted by node name.
 	Members []MemberStatus
@@ -42,78 +49,206 @@ type MemberStatus struct {
 	Message string
 }
 
-// conditions returns the full set that the guard owns.
-func (p plan) conditions(prefix string) []operatorv1.OperatorCondition {
-	from := func(suffix string, good bool, allIsWell string, matches func(finding) bool) operatorv1.OperatorCondition {
-		found := slices.DeleteFunc(slices.Clone(p.findings), func(f finding) bool { return !matches(f) })
-		if len(found) == 0 {
-			return conditions.New(prefix+suffix, good, conditions.AsExpected, allIsWell)
-		}
-		var lines []string
-		for _, f := range found {
-			lines = append(lines, f.message)
-		}
-		// The reason is that of the gravest finding, or else the first.
-		gravest := found[max(slices.IndexFunc(found, func(f finding) bool { return f.degraded }), 0)]
-		return conditions.New(prefix+suffix, !good, gravest.reason, message.Lines(lines))
+const (
+	// forbiddenAfter is how long rights or the namespace may be missing before Degraded is set. It outlasts the 403s
+	// of an API server that has just started.
+	forbiddenAfter = 5 * time.Second
+	// recheckDegradedFor is how long a new controller may need to find again a fault that the last one reported.
+	// It outlasts unreachableAfter, and the default wait before a rollout's first step.
+	recheckDegradedFor = 20 * time.Second
+)
+
+// report is what one sync publishes, with what the next report starts from.
+type report struct {
+	status     Status
+	conditions []operatorv1.OperatorCondition
+	// timers are those of the findings.
+	timers controller.Timers
+	// inherited is the Degraded condition of an earlier controller, for as long as this one cannot yet judge it.
+	inherited conditions.Finding
+}
+
+// newReport is a pure function. It describes the budget as it is stored, which may not be what the plan wanted.
+func newReport(config Config, management controller.Management, result outcome, last report, now time.Time) report {
+	r := report{inherited: last.inherited}
+	reported := v1helpers.FindOperatorCondition(management.Reported, config.controllerName()+"Degraded")
+	if last.conditions == nil && reported != nil && reported.Status == operatorv1.ConditionTrue {
+		r.inherited = conditions.Finding{Reason: conditions.Reason(reported.Reason), Message: reported.Message}
+	}
+	findings := slices.Concat(result.findings, writeFindings(config, result))
+	waits := controller.Waits{}
+	for _, found := range findings {
+		maps.Copy(waits, found.degradeAfter)
 	}
 
+	// A change of leader or an upgrade must not clear Degraded, only for it to come back when the timers expire.
+	switch {
+	case r.inherited.Reason == "":
+	case slices.ContainsFunc(findings, func(f finding) bool { return f.Reason == r.inherited.Reason }):
+		r.inherited, last.timers = conditions.Finding{}, controller.Timers{}
+		for key := range waits {
+			waits[key] = 0
+		}
+	case result.mayFindMore:
+		waits["inherited"] = recheckDegradedFor
+	}
+	r.timers = last.timers.Advance(now, waits)
+	if waits["inherited"] > 0 && !r.timers.Expired("inherited") {
+		findings = append(findings, finding{Finding: r.inherited, degraded: true})
+	} else {
+		r.inherited = conditions.Finding{}
+	}
+
+	for i := range findings {
+		found := &findings[i]
+		for timer := range found.degradeAfter {
+			found.degraded = found.degraded || r.timers.Expired(timer)
+		}
+		if found.degraded && found.remedy != "" {
+			found.Message += "; " + found.remedy
+		}
+	}
+	r.status = statusOf(config, result)
+	r.status.Unwanted = management.State == operatorv1.Removed
+	r.conditions = conditionsOf(config.controllerName(), result.plan, findings)
+	return r
+}
+
+// writeFindings says how the stored budget differs from the planned one, and which request has failed.
+func writeFindings(config Config, result outcome) []finding {
+	var findings []finding
+	var found finding
+	stored := minAvailableOf(result.budget)
+	switch {
+	case len(result.members) == 0:
+	case result.budget == nil:
+		found = newFinding("BudgetMissing", "Budget %s/%s does not exist yet", config.Namespace, config.budgetName())
+		found.unprotected = true
+	case stored < result.minAvailable || !selectsGuards(config, result.budget):
+		found = newFinding("BudgetNotUpdated", "Budget %s/%s could not be set to keep %d guards, so it may grant "+
+			"a drain that it should refuse; drain no member until this has cleared",
+			config.Namespace, config.budgetName(), result.minAvailable)
+		found.unprotected, found.blocksDrains = true, true
+	case len(result.holds) > 0:
+		found = newFinding("Held", "Drains are held because %s", message.List(result.holds))
+		found.blocksDrains = true
+	case stored > result.minAvailable:
+		found = newFinding("Held", "Drains are held because budget %s could not be lowered yet", config.budgetName())
+		found.blocksDrains = true
+	}
+	if found.Reason != "" {
+		findings = append(findings, found)
+	}
+	if result.err != nil {
+		found = newFinding("RequestFailing", "The controller keeps failing at %v", result.err)
+		found.degradeAfter = controller.Waits{"failing": config.DegradedAfter}
+		found.remedy = "check the API server, its webhooks, and the operator's rights in namespace " + config.Namespace
+		if apierrors.IsForbidden(result.err) || kube.IsNotFound(result.err, config.Namespace) {
+			found.degradeAfter["forbidden"] = forbiddenAfter
+		}
+		findings = append(findings, found)
+	}
+	return findings
+}
+
+func statusOf(config Config, result outcome) Status {
+	status := Status{Active: len(result.members) > 0, UpToDate: !result.memory.rollingOut}
+	for _, m := range result.members {
+		status.MinAvailable = max(minAvailableOf(result.budget), 0)
+		status.Members = append(status.Members, MemberStatus{
+			Node: m.name, Guarded: m.guarded(), Healthy: m.healthy(), Cordoned: m.cordoned, Message: m.message,
+			MayDisrupt: mayDisrupt(config, result.budget, result.members, m).Allowed,
+		})
+	}
+	return status
+}
+
+// conditionsOf returns the full set that the guard owns, with Degraded first. To add a condition, add it here.
+func conditionsOf(prefix string, p plan, findings []finding) []operatorv1.OperatorCondition {
+	// where puts the first lasting fault in front, since the first finding gives a condition's reason.
+	where := func(matches func(finding) bool) conditions.Findings {
+		var lasting, others conditions.Findings
+		for _, found := range findings {
+			if matches(found) && found.degraded {
+				lasting = append(lasting, found.Finding)
+			} else if matches(found) {
+				others = append(others, found.Finding)
+			}
+		}
+		return append(lasting, others...)
+	}
+	faults := where(func(f finding) bool { return f.degraded })
+	protected := where(func(f finding) bool { return f.unprotected }).
+		Condition(prefix+"Protected", true, "Every member has a running guard")
+	drainAllowed := where(func(f finding) bool { return f.blocksDrains }).
+		Condition(prefix+"DrainAllowed", true, "Any one member can be drained")
+	if len(p.members) == 0 {
+		drainAllowed.Status = operatorv1.ConditionUnknown
+		drainAllowed.Reason, drainAllowed.Message = protected.Reason, protected.Message
+	}
 	progressing := conditions.New(prefix+"Progressing", false, conditions.AsExpected, "No rollout is under way")
-	if p.progress.active {
-		progressing = conditions.New(prefix+"Progressing", true, "RollingOut", p.progress.message)
-		if p.progress.stalled {
+	if p.memory.rollingOut {
+		obstacles := where(func(f finding) bool { return f.degraded || f.blocksDrains })
+		progressing = conditions.New(prefix+"Progressing", true, "RollingOut", describeRollout(p.members, obstacles))
+		if len(faults) > 0 {
 			progressing.Reason = "RolloutStalled"
 		}
 	}
-	protected := from("Protected", true, "Every member has a running guard", func(f finding) bool { return f.unprotected })
-	drainAllowed := from("DrainAllowed", true, "Any one member can be drained", func(f finding) bool { return f.blocksDrains })
-	if !p.status.Active {
-		drainAllowed.Status, drainAllowed.Reason, drainAllowed.Message = operatorv1.ConditionUnknown, protected.Reason, protected.Message
-	}
-	return []operatorv1.OperatorCondition{
-		from("Degraded", false, "No lasting fault", func(f finding) bool { return f.degraded }),
-		drainAllowed,
-		progressing,
-		protected,
-		from("Upgradeable", true, "Nothing stands in the way of an upgrade", func(f finding) bool { return f.degraded || f.reason == reasonBelowFloor }),
-	}
+	upgradeable := where(func(f finding) bool { return f.degraded || f.Reason == reasonBelowFloor }).
+		Condition(prefix+"Upgradeable", true, "Nothing stands in the way of an upgrade")
+	degraded := faults.Condition(prefix+"Degraded", false, "No lasting fault")
+	return []operatorv1.OperatorCondition{degraded, drainAllowed, progressing, protected, upgradeable}
 }
 
-// idle is the plan of a guard that is to be left alone. Whether it protects anything is not looked at.
-func idle(found finding) plan {
-	found.unprotected = true
-	return plan{findings: []finding{found}, status: Status{UpToDate: true}}
+func describeRollout(members []*member, obstacles conditions.Findings) string {
+	text := "Waiting for the new guards to be Ready"
+	if outdated := namesOf(members, (*member).outdated); len(outdated) > 0 {
+		text = "Replacing the outdated guards on " + message.List(outdated)
+	}
+	var lines []string
+	for _, obstacle := range obstacles {
+		lines = append(lines, obstacle.Message)
+	}
+	for _, m := range members {
+		if m.outdated() && m.cordoned {
+			lines = append(lines, fmt.Sprintf("Node %s is cordoned, so its guard is left as it is", m.name))
+		}
+		if m.countsAsReady() && awaitsRestart(m.guard) {
+			lines = append(lines, fmt.Sprintf("The kubelet on %s has not started the new image", m.name))
+		}
+	}
+	if len(lines) > 0 {
+		text += "\n" + message.Lines(lines)
+	}
+	return text
 }
 
 func (c Config) fieldManager() string {
 	if c.DropIn {
 		return factory.ControllerFieldManager(libraryGoController, "reportDegraded")
 	}
-	return factory.ControllerFieldManager(c.controllerName(), "reportStatus")
+	return conditions.FieldManager(c.controllerName())
 }
 
-// report publishes the plan's conditions, with an event when Degraded or Protected has news.
-func (c *reconciler) report(ctx context.Context, p plan) error {
-	if c.onStatus != nil {
-		c.onStatus(p.status)
+// publish writes the conditions, with an event when Degraded or Protected has something new to say.
+func (r *reconciler) publish(ctx context.Context, next report) error {
+	if r.onStatus != nil {
+		r.onStatus(next.status)
 	}
-	c.memory.progressing = p.progress.active
-	prefix := c.config.controllerName()
-	wanted := p.conditions(prefix)
-	for _, condition := range wanted {
-		bad := condition.Reason != conditions.AsExpected
-		news := c.announced[condition.Type] != condition.Message
+	config := r.writer.config
+	for _, condition := range next.conditions {
 		switch {
-		case !bad || !news:
-		case condition.Type == prefix+"Degraded":
-			c.writer.recorder.Warning(condition.Reason, condition.Message)
-		case condition.Type == prefix+"Protected":
-			c.writer.recorder.Event(condition.Reason, condition.Message)
+		case condition.Reason == conditions.AsExpected || slices.Contains(r.lastReport.conditions, condition):
+		case condition.Type == config.controllerName()+"Degraded":
+			r.writer.recorder.Warning(condition.Reason, condition.Message)
+		case condition.Type == config.controllerName()+"Protected":
+			r.writer.recorder.Event(condition.Reason, condition.Message)
 		}
-		c.announced[condition.Type] = condition.Message
 	}
-	if c.config.DropIn { // Any other would change what the consumer's ClusterOperator says.
-		wanted = slices.DeleteFunc(wanted, func(condition operatorv1.OperatorCondition) bool { return condition.Type != prefix+"Degraded" })
+	if config.DropIn { // Any condition but Degraded would change what the consumer's ClusterOperator says.
+		next.conditions = next.conditions[:1]
 	}
-	return conditions.Apply(ctx, c.operator, c.config.fieldManager(), wanted)
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	return conditions.Apply(ctx, r.operator, config.fieldManager(), next.conditions)
 }

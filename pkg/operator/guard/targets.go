@@ -25,7 +25,8 @@ type target struct {
 }
 
 func (t target) url() string {
-	return strings.ToLower(string(t.Scheme)) + "://" + net.JoinHostPort(t.Host, strconv.Itoa(int(t.Port))) + rooted(t.Path)
+	address := net.JoinHostPort(t.Host, strconv.Itoa(int(t.Port)))
+	return strings.ToLower(string(t.Scheme)) + "://" + address + rooted(t.Path)
 }
 
 func (t target) onLoopback() bool {
@@ -63,7 +64,8 @@ func operandPods(operand Operand, pods []*corev1.Pod) map[string]*corev1.Pod {
 	}
 	byNode := map[string]*corev1.Pod{}
 	for _, pod := range pods {
-		if operand.Selector == nil || !operand.Selector.Matches(labels.Set(pod.Labels)) || finished(pod) || pod.Labels[NameLabel] != "" {
+		selected := operand.Selector != nil && operand.Selector.Matches(labels.Set(pod.Labels))
+		if !selected || finished(pod) || pod.Labels[NameLabel] != "" {
 			continue
 		}
 		if best := byNode[pod.Spec.NodeName]; best == nil || better(pod, best) {
@@ -130,7 +132,8 @@ func declaredTarget(pod *corev1.Pod) (target, bool) {
 			}
 			get := probe.HTTPGet
 			if port := portNumber(get.Port, container); port != 0 {
-				return target{Scheme: cmp.Or(get.Scheme, corev1.URISchemeHTTP), Host: get.Host, Port: port, Path: rooted(get.Path)}, true
+				scheme := cmp.Or(get.Scheme, corev1.URISchemeHTTP)
+				return target{Scheme: scheme, Host: get.Host, Port: port, Path: rooted(get.Path)}, true
 			}
 		}
 	}
@@ -161,5 +164,5 @@ func nodeAddress(node *corev1.Node) string {
 }
 
 func hasAddress(node *corev1.Node, host string) bool {
-	return slices.ContainsFunc(node.Status.Addresses, func(address corev1.NodeAddress) bool { return address.Address == host })
+	return slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address == host })
 }

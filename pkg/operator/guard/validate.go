@@ -32,9 +32,9 @@ func (c Config) Validate(path *field.Path) field.ErrorList {
 		c.validateMembership(path),
 		validateWord(path.Child("image"), c.Image),
 		metav1validation.ValidateLabels(c.Labels, path.Child("labels")),
-		kube.RequireOneOf(path.Child("unhealthyPodEvictionPolicy"), c.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget, policyv1.AlwaysAllow),
+		kube.RequireOneOf(path.Child("unhealthyPodEvictionPolicy"), c.UnhealthyPodEvictionPolicy,
+			policyv1.IfHealthyBudget, policyv1.AlwaysAllow),
 		c.validateOperands(path.Child("operands")),
-		c.validateDropIn(path),
 	)
 	selected, _ := c.budgetSelector()
 	for _, key := range []string{NameLabel, selected} {
@@ -43,25 +43,22 @@ func (c Config) Validate(path *field.Path) field.ErrorList {
 		}
 	}
 	for i, secret := range c.ImagePullSecrets {
-		errs = append(errs, invalid(path.Child("imagePullSecrets").Index(i), secret, validation.IsDNS1123Subdomain(secret))...)
+		problems := validation.IsDNS1123Subdomain(secret)
+		errs = append(errs, invalid(path.Child("imagePullSecrets").Index(i), secret, problems)...)
 	}
 	if len(c.Command) > 0 && strings.TrimSpace(c.Command[0]) == "" {
 		errs = append(errs, field.Required(path.Child("command").Index(0), "must name a program"))
 	}
 	if c.HostNetwork && c.UserNamespace {
-		errs = append(errs, field.Forbidden(path.Child("userNamespace"), "Kubernetes refuses hostUsers: false together with hostNetwork"))
+		errs = append(errs, field.Forbidden(path.Child("userNamespace"), "cannot be set together with hostNetwork"))
 	}
-	if c.MinReady < 0 {
-		errs = append(errs, field.Invalid(path.Child("minReady"), c.MinReady.String(), "must not be negative"))
-	}
-	if c.DegradedAfter < 0 {
-		errs = append(errs, field.Invalid(path.Child("degradedAfter"), c.DegradedAfter.String(), "must not be negative"))
-	}
-	return errs
+	errs = append(errs, kube.RequireNonNegative(path.Child("minReady"), c.MinReady)...)
+	return append(errs, kube.RequireNonNegative(path.Child("degradedAfter"), c.DegradedAfter)...)
 }
 
 func (c Config) validateIdentity(path *field.Path) field.ErrorList {
-	errs := slices.Concat(validateDNSLabel(path.Child("name"), c.Name), validateDNSLabel(path.Child("namespace"), c.Namespace))
+	errs := validateDNSLabel(path.Child("name"), c.Name)
+	errs = append(errs, validateDNSLabel(path.Child("namespace"), c.Namespace)...)
 	if len(c.Name) > maxNameLength {
 		errs = append(errs, field.TooLong(path.Child("name"), c.Name, maxNameLength))
 	}
@@ -72,7 +69,8 @@ func (c Config) validateMembership(path *field.Path) field.ErrorList {
 	errs := apivalidation.ValidateNonnegativeField(int64(c.ExpectedMembers), path.Child("expectedMembers"))
 	for i, selector := range c.NodeSelectors {
 		if !namesALabel(selector) {
-			errs = append(errs, field.Required(path.Child("nodeSelectors").Index(i), "must name a label; an empty selector would make every node a member"))
+			errs = append(errs, field.Required(path.Child("nodeSelectors").Index(i),
+				"must name a label; an empty selector would make every node a member"))
 		}
 	}
 	return errs
@@ -80,6 +78,8 @@ func (c Config) validateMembership(path *field.Path) field.ErrorList {
 
 func (c Config) validateOperands(path *field.Path) field.ErrorList {
 	switch {
+	case c.DropIn && (len(c.Operands) != 1 || c.Operands[0].Name != libraryGoContainer):
+		return field.ErrorList{field.Forbidden(path, "a drop-in guard has one operand, named "+libraryGoContainer)}
 	case len(c.Operands) == 0:
 		return field.ErrorList{field.Required(path, "a guard needs at least one operand")}
 	case len(c.Operands) > maxOperands:
@@ -117,7 +117,8 @@ func (p Probe) validate(path *field.Path) field.ErrorList {
 		apivalidation.ValidateNonnegativeField(int64(p.FailureThreshold), path.Child("failureThreshold")),
 		apivalidation.ValidateNonnegativeField(int64(p.SuccessThreshold), path.Child("successThreshold")),
 	)
-	if _, err := url.ParseRequestURI(rooted(p.Path)); err != nil || strings.HasPrefix(p.Path, "//") || strings.Contains(p.Path, "://") {
+	_, err := url.ParseRequestURI(rooted(p.Path))
+	if err != nil || strings.HasPrefix(p.Path, "//") || strings.Contains(p.Path, "://") {
 		errs = append(errs, field.Invalid(path.Child("path"), p.Path, "must be the path of a URL, such as /readyz"))
 	}
 	return errs

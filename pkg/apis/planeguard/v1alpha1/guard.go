@@ -14,41 +14,43 @@ type Preset string
 // PresetKubeadm covers the static pods of a kubeadm control plane.
 const PresetKubeadm Preset = "Kubeadm"
 
-// Guard is a pod on every member node and one budget for them.
+// Guard runs a guard pod on every member node, under one PodDisruptionBudget that lets one node be drained at a time.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.preset) != has(self.operands)",message="set either preset or operands"
 // +kubebuilder:validation:XValidation:rule="has(self.preset) || has(self.__namespace__)",message="namespace is required without a preset"
 type Guard struct {
-	// name gives the pods <name>-guard-<node> and the budget <name>-guard-pdb.
+	// name identifies the guard. Its pods are called <name>-guard-<node>, and its budget <name>-guard-pdb.
 	// +required
 	// +kubebuilder:validation:MaxLength=40
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Name string `json:"name"`
 
-	// preset Kubeadm covers kube-apiserver, kube-controller-manager, kube-scheduler and, unless it is external,
-	// etcd, with the probes of their mirror pods. It turns on activeProbe and hostNetwork. Without
-	// expectedMembers it keeps a majority of the largest odd member count it has seen.
+	// preset is a ready-made list of operands. Kubeadm covers kube-apiserver, kube-controller-manager, kube-scheduler
+	// and, unless it is external, etcd, with the probes of their mirror pods. It turns on activeProbe and hostNetwork.
+	// Unless expectedMembers is set, its budget keeps a majority of the largest odd number of members ever seen.
 	Preset Preset `json:"preset,omitempty"`
 
-	// namespace holds the operands and the guard's own objects. With the Kubeadm preset it defaults to kube-system.
+	// namespace is where the operands run, and where the guard's own objects go. With a preset it is kube-system
+	// by default.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Namespace string `json:"namespace,omitempty"`
 
-	// operands are the programs to cover. A member is healthy when all of them are.
+	// operands are the programs to protect, where no preset is given. A member is healthy when all of them are.
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=16
 	Operands []Operand `json:"operands,omitempty"`
 
-	// nodeSelectors picks the members: nodes that match any one. The default is nodes labelled
+	// nodeSelectors picks the members, which are the nodes that match any one selector. The default is nodes labelled
 	// node-role.kubernetes.io/control-plane or node-role.kubernetes.io/master.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=8
 	NodeSelectors []metav1.LabelSelector `json:"nodeSelectors,omitempty"`
 
-	// expectedMembers keeps the budget at expectedMembers-1 or above, so that it does not shrink with a lost Node.
+	// expectedMembers is how many members there should be. The budget then keeps at least one fewer than this,
+	// even if the Node of a dead member is deleted.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=1000
 	ExpectedMembers int32 `json:"expectedMembers,omitempty"`
@@ -59,7 +61,7 @@ type Guard struct {
 	UnhealthyPodEvictionPolicy policyv1.UnhealthyPodEvictionPolicyType `json:"unhealthyPodEvictionPolicy,omitempty"`
 
 	// activeProbe makes the operator probe the operands itself, so that it notices a death that the member's
-	// kubelet cannot report.
+	// kubelet cannot report. It is on by default with a preset.
 	ActiveProbe *bool `json:"activeProbe,omitempty"`
 
 	// image runs in each guard container, as user 65532, and only has to wait for SIGTERM.
@@ -67,7 +69,7 @@ type Guard struct {
 	// +kubebuilder:validation:MaxLength=1024
 	Image string `json:"image,omitempty"`
 
-	// command replaces the image's own.
+	// command replaces the image's own command. It must keep running until it gets SIGTERM.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=32
 	// +kubebuilder:validation:items:MaxLength=4096
@@ -78,7 +80,7 @@ type Guard struct {
 	// +kubebuilder:validation:MaxItems=8
 	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
 
-	// hostNetwork lets the guards start while the pod network is broken.
+	// hostNetwork lets the guard pods start while the pod network is broken. It is on by default with a preset.
 	HostNetwork *bool `json:"hostNetwork,omitempty"`
 
 	// userNamespace sets hostUsers: false on the guards. The runtime must support it, and it excludes hostNetwork.
@@ -93,7 +95,7 @@ type Guard struct {
 	// +kubebuilder:validation:Maximum=86400
 	MinReadySeconds int32 `json:"minReadySeconds,omitempty"`
 
-	// degradedAfterSeconds is how long a fault that may pass by itself is borne before it sets Degraded.
+	// degradedAfterSeconds is how long a temporary fault may last before Degraded is set.
 	// The default is 60. An operand that is down gets ten times as long.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=86400
@@ -104,7 +106,7 @@ type Guard struct {
 //
 // +kubebuilder:validation:XValidation:rule="has(self.selector) || !has(self.probe) || (has(self.probe.host) && self.probe.host != 'PodIP')",message="selector is required unless probe.host is NodeIP or Loopback"
 type Operand struct {
-	// name names the guard container that probes this operand.
+	// name identifies the operand. It is also the name of the guard container that probes it.
 	// +required
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
@@ -125,11 +127,11 @@ type ProbeHost string
 
 // Probe is an HTTP GET that the member's kubelet sends. It passes on a status from 200 to 399.
 type Probe struct {
-	// scheme defaults to HTTPS. The certificate is not checked.
+	// scheme is HTTP or HTTPS (the default). The certificate is not checked.
 	// +kubebuilder:validation:Enum=HTTP;HTTPS
 	Scheme corev1.URIScheme `json:"scheme,omitempty"`
 
-	// host is PodIP (the default), NodeIP or Loopback.
+	// host is the address to probe: the operand pod's (PodIP, the default), the node's (NodeIP), or Loopback.
 	Host ProbeHost `json:"host,omitempty"`
 
 	// port is where the operand listens.
@@ -138,23 +140,23 @@ type Probe struct {
 	// +kubebuilder:validation:Maximum=65535
 	Port int32 `json:"port"`
 
-	// path defaults to /healthz.
+	// path is the path of the URL. The default is /healthz.
 	// +kubebuilder:validation:MaxLength=1024
 	Path string `json:"path,omitempty"`
 
-	// periodSeconds defaults to 1.
+	// periodSeconds is the time between two probes. The default is 1.
 	// +kubebuilder:validation:Minimum=1
 	PeriodSeconds int32 `json:"periodSeconds,omitempty"`
 
-	// timeoutSeconds defaults to 3.
+	// timeoutSeconds is how long a probe may take before it fails. The default is 3.
 	// +kubebuilder:validation:Minimum=1
 	TimeoutSeconds int32 `json:"timeoutSeconds,omitempty"`
 
-	// failureThreshold defaults to 2.
+	// failureThreshold is how many probes must fail in a row for the member to be unhealthy. The default is 2.
 	// +kubebuilder:validation:Minimum=1
 	FailureThreshold int32 `json:"failureThreshold,omitempty"`
 
-	// successThreshold defaults to 1.
+	// successThreshold is how many probes must pass in a row for it to be healthy again. The default is 1.
 	// +kubebuilder:validation:Minimum=1
 	SuccessThreshold int32 `json:"successThreshold,omitempty"`
 }
@@ -165,14 +167,14 @@ type GuardStatus struct {
 	// +required
 	Name string `json:"name"`
 
-	// namespace holds the guard's objects.
+	// namespace is where the guard's pods and budget are.
 	Namespace string `json:"namespace,omitempty"`
 
-	// successors is set on a guard that has left the spec. It is removed when these guards are Ready.
+	// successors is set on a guard that has been taken out of the spec. The guard stays until these ones are Ready.
 	// +listType=atomic
 	Successors []string `json:"successors,omitempty"`
 
-	// minAvailable is the budget's minimum.
+	// minAvailable is how many members the budget keeps. During a hold it is all of them.
 	MinAvailable *int32 `json:"minAvailable,omitempty"`
 
 	// members are the nodes that the guard covers.
@@ -182,20 +184,20 @@ type GuardStatus struct {
 
 // MemberStatus is the state of one member.
 type MemberStatus struct {
-	// node is the member's name.
+	// node is the name of the member's Node.
 	// +required
 	Node string `json:"node"`
 
-	// guarded is whether a drain of the node has to ask the budget.
+	// guarded is true if the node has a running guard pod, so that a drain of it has to ask the budget.
 	Guarded bool `json:"guarded"`
 
-	// healthy is whether the member counts towards the budget.
+	// healthy is true if the member's operands pass their probes, and it counts towards the budget.
 	Healthy bool `json:"healthy"`
 
-	// cordoned is whether the node is unschedulable.
+	// cordoned is true if the node is unschedulable.
 	Cordoned bool `json:"cordoned,omitempty"`
 
-	// mayDisrupt is whether the other members can do without this one now.
+	// mayDisrupt is true if the other members can do without this one now.
 	MayDisrupt bool `json:"mayDisrupt"`
 
 	// message says why the member is not healthy.

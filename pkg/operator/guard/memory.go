@@ -1,0 +1,111 @@
+package guard
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/planeguard/planeguard/internal/controller"
+)
+
+// memory is what a loop carries from one sync to the next. Losing it can only make the controller wait longer.
+type memory struct {
+	// operandTimers has one for each optional operand that has gone from every member.
+	operandTimers controller.Timers
+	// timers are those of planner.waits.
+	timers  controller.Timers
+	members map[string]memberMemory
+	// started is false until the first sync, which asks the Progressing condition for rollingOut.
+	started    bool
+	rollingOut bool
+}
+
+type memberMemory struct {
+	// refusal is admission's last answer to the member's guard, and refusals is how many came in a row.
+	refusal  error
+	refusals int
+	// timesMarked is how often the guard has been marked not Ready since the member went down.
+	timesMarked int
+}
+
+// after returns the memory once an action has been carried out, or refused by admission.
+func (m memory) after(a action, refusal error) memory {
+	if a.member == nil {
+		return m
+	}
+	remembered := m.members[a.member.name]
+	switch {
+	case refusal != nil:
+		remembered.refusal = refusal
+		remembered.refusals++
+	case a.kind == markNotReady:
+		remembered.timesMarked++
+	default:
+		remembered.refusal, remembered.refusals = nil, 0
+	}
+	m.members = maps.Clone(m.members)
+	m.members[a.member.name] = remembered
+	return m
+}
+
+const (
+	// dropOperandAfter is how long an optional operand must be gone from every member. A kubelet restores a
+	// deleted mirror pod within a minute.
+	dropOperandAfter = 2 * time.Minute
+	// unreachableAfter is how long no operand may answer before the fault is taken for the controller's own.
+	// It outlasts an etcd election, which silences every API server for a moment.
+	unreachableAfter = 10 * time.Second
+	// staleStatusAfter is how long the budget's status may count a guard that is no longer Ready. A working controller
+	// manager needs milliseconds; one that died with the member needs 15 s or more to be replaced.
+	staleStatusAfter = 300 * time.Millisecond
+	// markAfter is how long the controller's probe must fail before it overrules the kubelet, unless a drain is
+	// waiting. A hold ends as soon as the probe passes, but a kubelet takes up to 10 s to report Ready again.
+	markAfter = 10 * time.Second
+	// retryRefusalAfter spaces out requests that admission has refused. No event says when it would accept them.
+	retryRefusalAfter = 5 * time.Second
+	// replaceFailedAfter keeps a kubelet that rejects every guard from causing a tight loop.
+	replaceFailedAfter = 5 * time.Second
+	// restartHoldLimit bounds the hold that waits for a kubelet to act on a new image.
+	restartHoldLimit = 30 * time.Second
+)
+
+// waits lists everything that is true now, and that matters only once it has lasted.
+func (p *planner) waits() controller.Waits {
+	waits := controller.Waits{}
+	waitIf := func(isTrue bool, key string, wait time.Duration) {
+		if isTrue {
+			waits[key] = wait
+		}
+	}
+	waitIf(p.statusOvercounts(), "staleStatus", staleStatusAfter)
+	for operand := range p.unanswered {
+		waits["unreachable/"+operand] = unreachableAfter
+	}
+	for _, m := range p.members {
+		waitIf(m.refusal != nil, m.refusalTimer(), retryRefusalAfter)
+		waitIf(m.probeFailure != "", "probeFailing/"+m.name, markAfter)
+		if m.hasGuard() {
+			waits[m.guardTimer("exists")] = replaceFailedAfter
+			waitIf(m.countsAsReady() && awaitsRestart(m.guard), m.guardTimer("awaitsRestart"), restartHoldLimit)
+			waitIf(m.healthy() && !awaitsRestart(m.guard), m.stableTimer(), p.config.MinReady)
+			newProbeMayCure := m.needsRepair() && !p.gapIsHarmless(m) && m.probeChanges()
+			waitIf(newProbeMayCure, m.guardTimer("unready"), p.config.MinReady)
+		}
+	}
+	return waits
+}
+
+// guardTimer starts again with each new guard pod.
+func (m *member) guardTimer(name string) string { return name + "/" + string(m.guard.UID) }
+
+// refusalTimer starts again with each refusal.
+func (m *member) refusalTimer() string { return fmt.Sprint("refused/", m.name, "/", m.refusals) }
+
+// stableTimer starts again with any change of readiness or restart, even one that no sync saw. A cordon starts it
+// again too, which gives a drain that is retrying the first claim on the budget.
+func (m *member) stableTimer() string {
+	readySince := podCondition(m.guard, corev1.PodReady).LastTransitionTime.Unix()
+	return fmt.Sprint(m.guardTimer("stable"), "/", readySince, containerRuns(m.guard), m.cordoned)
+}

@@ -1,0 +1,124 @@
+package guard
+
+import (
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/kube"
+)
+
+// sizeBudget works out minAvailable for when there is no hold: one less than the members, or the floor.
+func (p *planner) sizeBudget() {
+	count, expected := int32(len(p.members)), p.config.ExpectedMembers
+	floor := expected - 1
+	switch {
+	case !p.config.RememberMembers:
+	case expected > 0:
+		p.rememberedMembers = largestOdd(expected)
+	default:
+		// Two objects carry the count, so that losing one of them loses nothing.
+		p.rememberedMembers = largestOdd(count)
+		if p.state.budget != nil {
+			p.rememberedMembers = max(p.rememberedMembers, kube.RememberedMembers(p.state.budget))
+		}
+		if p.state.account != nil {
+			p.rememberedMembers = max(p.rememberedMembers, kube.RememberedMembers(p.state.account))
+		}
+		if p.rememberedMembers > 1 {
+			floor = p.rememberedMembers/2 + 1
+		}
+	}
+	p.usualMinAvailable = max(count-1, floor)
+}
+
+func largestOdd(count int32) int32 {
+	return max(count-1+count%2, 0)
+}
+
+// planBudget runs after everything that can ask for a hold. It returns nil if the budget is as it should be.
+func (p *planner) planBudget() *action {
+	existing := p.state.budget
+	current, overcounts := minAvailableOf(existing), p.statusOvercounts()
+	if p.expired("staleStatus") {
+		p.holds = append(p.holds, "kube-controller-manager has not updated the budget's status")
+	}
+
+	// A Ready orphan counts as healthy for as long as it exists, so the minimum is one higher for each.
+	p.minAvailable = p.usualMinAvailable + p.readyOrphans()
+	why := "it follows the members"
+	if len(p.holds) > 0 {
+		p.minAvailable = max(p.minAvailable, int32(len(p.members))+p.readyOrphans())
+		why = message.List(p.holds)
+		if overcounts {
+			p.minAvailable = max(p.minAvailable, existing.Status.CurrentHealthy)
+		}
+	}
+	if overcounts || p.probesUncertain() {
+		p.minAvailable = max(p.minAvailable, current)
+	}
+
+	desired := renderBudget(p.config, existing, p.minAvailable, p.rememberedMembers)
+	switch {
+	case existing == nil:
+		// This does not count as tightening: a stale snapshot could make a new budget too small.
+		return &action{kind: saveBudget, budget: desired, why: why, isNew: true}
+	case !equality.Semantic.DeepEqual(desired, existing):
+		return &action{kind: saveBudget, budget: desired, why: why, tightens: p.minAvailable > current}
+	case statusIgnoresRaise(existing), len(p.holds) > 0 && overcounts && allowsUnreadyEviction(existing):
+		return &action{kind: closeBudget, budget: desired, tightens: true}
+	}
+	return nil
+}
+
+// statusOvercounts reports whether the budget's status counts more healthy guards than there are.
+func (p *planner) statusOvercounts() bool {
+	ready := int32(len(namesOf(p.members, (*member).countsAsReady))) + p.readyOrphans()
+	return p.state.budget != nil && p.state.budget.Status.CurrentHealthy > ready
+}
+
+func (p *planner) readyOrphans() int32 {
+	var count int32
+	for _, orphan := range p.orphans {
+		if p.config.budgetSelects(orphan) && kube.IsPodReady(orphan) {
+			count++
+		}
+	}
+	return count
+}
+
+// holdInForce reports whether the budget refuses every drain, and its status was computed knowing so.
+func (p *planner) holdInForce() bool {
+	return minAvailableOf(p.state.budget) >= int32(len(p.members)) && p.budgetIsCurrent()
+}
+
+// budgetIsCurrent reports whether the budget selects our guards and its status is of its latest spec.
+func (p *planner) budgetIsCurrent() bool {
+	budget := p.state.budget
+	return budget != nil && budget.Status.ObservedGeneration == budget.Generation && selectsGuards(p.config, budget)
+}
+
+func selectsGuards(config Config, budget *policyv1.PodDisruptionBudget) bool {
+	return equality.Semantic.DeepEqual(budget.Spec.Selector, &metav1.LabelSelector{MatchLabels: config.budgetLabels()})
+}
+
+// allowsUnreadyEviction reports whether the status would let an unready guard be evicted. For such a pod, the
+// Eviction API believes the status however outdated it is.
+func allowsUnreadyEviction(budget *policyv1.PodDisruptionBudget) bool {
+	return budget.Status.DesiredHealthy > 0 && budget.Status.CurrentHealthy >= budget.Status.DesiredHealthy
+}
+
+// statusIgnoresRaise reports whether the status is still that of a lower minimum, and so allows too much.
+func statusIgnoresRaise(budget *policyv1.PodDisruptionBudget) bool {
+	return budget.Status.DesiredHealthy < minAvailableOf(budget) && allowsUnreadyEviction(budget)
+}
+
+// minAvailableOf returns -1 unless there is a budget with a whole-number minimum.
+func minAvailableOf(budget *policyv1.PodDisruptionBudget) int32 {
+	if budget == nil || budget.Spec.MinAvailable == nil || budget.Spec.MinAvailable.Type != intstr.Int {
+		return -1
+	}
+	return budget.Spec.MinAvailable.IntVal
+}

@@ -1,0 +1,134 @@
+package guard
+
+import (
+	"fmt"
+	"slices"
+
+	operatorv1 "github.com/openshift/api/operator/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+)
+
+// planRollout takes at most one step towards replacing the guards that differ from what they should be.
+func (p *planner) planRollout() {
+	allStable := true
+	for _, m := range p.members {
+		allStable = allStable && m.hasGuard() && p.expired(m.stableTimer())
+		// Until the kubelet stops the old container, the budget does not know that this guard is about to restart.
+		if m.countsAsReady() && awaitsRestart(m.guard) && !p.expired(m.guardTimer("awaitsRestart")) {
+			p.holds = append(p.holds, imageHold(m))
+		}
+	}
+	for _, m := range p.members {
+		if m.needsRepair() && (p.gapIsHarmless(m) || p.expired(m.guardTimer("unready"))) && p.mayRepair(m) {
+			p.repair(m)
+			return
+		}
+	}
+	next := slices.IndexFunc(p.members, (*member).needsReplacement)
+	if next >= 0 && allStable && p.usualMinAvailable < int32(len(p.members)) && p.readyOrphans() == 0 {
+		p.replace(p.members[next])
+	}
+}
+
+// needsReplacement leaves out a cordoned node, which would get no new guard, and a member that is down, which could
+// not start one.
+func (m *member) needsReplacement() bool {
+	return m.drift() != noDrift && !m.cordoned && !m.released && !m.down() && m.inBudget && !finished(m.guard)
+}
+
+// needsRepair reports whether the guard is to be replaced and is not Ready, so that the budget may never release it.
+func (m *member) needsRepair() bool {
+	return m.needsReplacement() && !kubeletSaysReady(m.guard)
+}
+
+// gapIsHarmless reports whether replacing m's guard would permit no drain that is refused now. Otherwise it is
+// replaced only if it stays unready, and its new probe could cure that.
+func (p *planner) gapIsHarmless(m *member) bool {
+	return !m.guardStarted() || m.canPatchImage() || p.othersSuffice(m)
+}
+
+func (m *member) probeChanges() bool {
+	return !slices.EqualFunc(m.guard.Spec.Containers, m.desired.Spec.Containers, func(a, b corev1.Container) bool {
+		return equality.Semantic.DeepEqual(a.ReadinessProbe, b.ReadinessProbe)
+	})
+}
+
+// mayRepair reports whether m's unready guard may be replaced without asking the budget. That is how a wrong config
+// is corrected, so it must not wait for anything to be Ready.
+func (p *planner) mayRepair(m *member) bool {
+	if !m.guarded() {
+		return true // Replacing a guard that is not running takes nothing away.
+	}
+	var oldWorks, newWorks, newFails bool
+	for _, other := range p.members {
+		if other == m || other.cordoned || other.released || other.down() {
+			continue
+		}
+		if other.drift() == noDrift && other.desired != nil && !other.guardStarted() {
+			return false // One at a time: the last replacement must at least be running.
+		}
+		if other.hasGuard() {
+			oldWorks = oldWorks || other.outdated() && other.healthy()
+			newWorks = newWorks || !other.outdated() && other.healthy()
+			newFails = newFails || !other.outdated() && !other.healthy()
+		}
+	}
+	// If the new config has failed wherever it was tried, and the old one works somewhere, the new one is to blame.
+	newConfigIsBad := oldWorks && newFails && !newWorks
+	return !m.outdated() || !newConfigIsBad
+}
+
+func (p *planner) repair(m *member) {
+	switch {
+	case p.refusedRecently(m):
+	case m.canPatchImage():
+		p.do(action{kind: changeImage, member: m, pod: m.guard})
+	default:
+		p.do(action{kind: repairGuard, member: m, pod: m.guard})
+	}
+}
+
+// replace uses the one disruption that the budget allows on a Ready guard: by an eviction, or by a hold if only the
+// image changes.
+func (p *planner) replace(m *member) {
+	budget := p.state.budget
+	switch {
+	case p.refusedRecently(m) || len(p.holds) > 0 || p.probesUncertain():
+	case !m.canPatchImage():
+		noHold := p.budgetIsCurrent() && minAvailableOf(budget) == p.usualMinAvailable
+		if noHold && budget.Status.DisruptionsAllowed > 0 {
+			p.do(action{kind: evictGuard, member: m, pod: m.guard})
+		}
+	case m.refusal != nil:
+		// Drains are not held for a change that admission is likely to refuse again.
+		p.do(action{kind: dryRunImage, member: m, pod: m.guard})
+	default:
+		p.holds = append(p.holds, imageHold(m))
+		if p.holdInForce() && budget.Status.CurrentHealthy == int32(len(p.members)) {
+			p.do(action{kind: changeImage, member: m, pod: m.guard})
+		}
+	}
+}
+
+func imageHold(m *member) string {
+	return fmt.Sprintf("the guard on %s is changing image", m.name)
+}
+
+// canPatchImage reports whether the guard can be changed in place. It then stays Running, and keeps protecting its
+// member, even if the new image cannot be pulled.
+func (m *member) canPatchImage() bool {
+	return m.drift() == imageDrift && m.guarded() &&
+		len(m.guard.Status.ContainerStatuses) == len(m.guard.Spec.Containers)
+}
+
+// isRollingOut reports whether some guard is outdated, or the guards of a rollout or an install are not yet Ready.
+func (p *planner) isRollingOut(previous memory) bool {
+	reported := p.state.management.ReasonIf(p.config.controllerName()+"Progressing", operatorv1.ConditionTrue) != ""
+	wasRollingOut := previous.rollingOut || !previous.started && reported
+	installing := !slices.ContainsFunc(p.members, func(m *member) bool { return m.guard != nil })
+	starting := slices.ContainsFunc(p.members, func(m *member) bool {
+		return !m.cordoned && !m.released && !m.nodeNotReady && (!m.countsAsReady() || awaitsRestart(m.guard))
+	})
+	return slices.ContainsFunc(p.members, (*member).outdated) || starting && (wasRollingOut || installing)
+}
