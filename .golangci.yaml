@@ -12,6 +12,7 @@ linters:
   - forbidigo
   - gocritic
   - gosec
+  - lll
   - misspell
   - nolintlint
   - revive
@@ -21,16 +22,36 @@ linters:
   settings:
     depguard:
       rules:
+        # The layers, from the bottom up. docs/architecture.md has a picture.
+        kube:
+          files: ["**/internal/kube/**"]
+          deny:
+          - {pkg: github.com/planeguard/planeguard/, desc: internal/kube imports nothing else of ours}
+        controller:
+          list-mode: lax
+          files: ["**/internal/controller/**"]
+          allow: [github.com/planeguard/planeguard/internal/controller, github.com/planeguard/planeguard/internal/kube]
+          deny:
+          - {pkg: github.com/planeguard/planeguard/, desc: internal/controller lies below the public packages}
         public-packages:
+          list-mode: lax
           files: ["**/pkg/**"]
+          allow:
+          - github.com/planeguard/planeguard/internal/controller
+          - github.com/planeguard/planeguard/internal/kube
+          - github.com/planeguard/planeguard/internal/vip/protocol
           deny:
           - {pkg: github.com/openshift/library-go/pkg/controller/controllercmd, desc: the caller owns the process}
-          - {pkg: github.com/planeguard/planeguard/internal/cli, desc: wiring imports the packages and not the reverse}
-          - {pkg: github.com/planeguard/planeguard/internal/guardset, desc: wiring imports the packages and not the reverse}
-          - {pkg: github.com/planeguard/planeguard/internal/manifests, desc: wiring imports the packages and not the reverse}
-          - {pkg: github.com/planeguard/planeguard/internal/operator, desc: wiring imports the packages and not the reverse}
-          - {pkg: github.com/planeguard/planeguard/internal/poolset, desc: wiring imports the packages and not the reverse}
-          - {pkg: github.com/planeguard/planeguard/internal/vipagent, desc: a consumer should vendor no netlink code}
+          - {pkg: github.com/planeguard/planeguard/internal/, desc: the programs import the public packages and not the reverse}
+        vip:
+          files: ["**/internal/vip/**"]
+          deny:
+          - {pkg: github.com/planeguard/planeguard/pkg/operator, desc: the agent and the controller share only the protocol}
+          - {pkg: github.com/planeguard/planeguard/internal/operator, desc: the agent works without the operator}
+        commands:
+          files: ["**/internal/operator/**", "**/internal/vip/**"]
+          deny:
+          - {pkg: github.com/planeguard/planeguard/internal/cli, desc: the commands lie above everything else}
         cloud-app:
           files: [$all, "!**/cmd/planeguard-cloud-controller-manager/**"]
           deny:
@@ -54,7 +75,7 @@ linters:
         portable-command:
           files: ["**/internal/cli/*.go", "!**/*_linux.go"]
           deny:
-          - {pkg: github.com/planeguard/planeguard/internal/vipagent, desc: it builds only for Linux}
+          - {pkg: github.com/planeguard/planeguard/internal/vip/agent, desc: it builds only for Linux}
         pause:
           files: ["**/cmd/pause/**"]
           allow: [$gostd]
@@ -66,18 +87,26 @@ linters:
       forbid:
       - pattern: ^(os\.(Getenv|LookupEnv|Exit)|klog\.(Exit|Fatal).*)$
         msg: a library neither reads the environment nor ends the process
+      - pattern: ^(api)?errors\.IsNotFound$
+        msg: it believes a proxy's 404; use kube.IsNotFound
     gocritic:
       disabled-checks: [appendAssign]
     gosec:
       # Member counts are far too small to overflow.
       excludes: [G115]
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true
   exclusions:
     generated: strict
     rules:
-    - {path-except: ^pkg/, linters: [forbidigo]}
+    - {path-except: (^|/)pkg/, linters: [forbidigo], text: a library}
+    - {path: '(^|/)(test|hack)/|_test\.go$', linters: [forbidigo, lll]}
+    # A marker cannot be broken.
+    - {source: '// \+kubebuilder', linters: [lll]}
     # Tests and build tools run programs and open files by name, and want repeatable randomness.
     - {path: '(^test/|^hack/|_test\.go$)', linters: [gosec], text: 'G(204|304|404|70[0-9])'}
 

@@ -30,6 +30,8 @@ type Options struct {
 	Triggers Triggers
 	// Sync returns when to sync the key again if no event comes first, or zero. An error is logged and retried.
 	Sync func(ctx context.Context, key string) (requeueAfter time.Duration, err error)
+	// Timeout, if set, bounds each sync.
+	Timeout time.Duration
 	// Workers is how many keys are synced at once. The default is one.
 	Workers int
 	// Background, if set, runs beside the workers until its context ends.
@@ -91,6 +93,11 @@ func (l *Loop) Run(ctx context.Context, _ int) {
 
 // Sync runs one sync and returns its error, for callers that drive a controller by hand.
 func (l *Loop) Sync(ctx context.Context, syncContext factory.SyncContext) error {
+	if l.options.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, l.options.Timeout)
+		defer cancel()
+	}
 	requeueAfter, err := l.options.Sync(ctx, syncContext.QueueKey())
 	if requeueAfter > 0 {
 		syncContext.Queue().AddAfter(syncContext.QueueKey(), requeueAfter)

@@ -1,17 +1,19 @@
 package controller
 
 import (
+	"errors"
+	"fmt"
 	"sync"
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
+	"github.com/openshift/library-go/pkg/controller/factory"
 	"github.com/openshift/library-go/pkg/operator/management"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/controller/message"
-	"github.com/planeguard/planeguard/pkg/operator/conditional"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 const (
@@ -22,7 +24,6 @@ const (
 
 // Management is what is wanted of a controller now.
 type Management struct {
-	Decision conditional.Decision
 	// State joins the operator's managementState and the controller's conditionals: Managed keeps the controller's
 	// objects up to date, Unmanaged leaves them as they are, and Removed deletes them.
 	State operatorv1.ManagementState
@@ -50,82 +51,99 @@ func (m Management) ReasonIf(conditionType string, status operatorv1.ConditionSt
 	return conditions.Reason(condition.Reason)
 }
 
-// MessageIfTrue returns the message of a reported condition, or "" unless it is True.
-func (m Management) MessageIfTrue(conditionType string) string {
-	return m.message(conditionType, operatorv1.ConditionTrue)
+// Conditionals is the public conditional.Pair, which lies above this package.
+type Conditionals struct {
+	Create, Delete func() (bool, error)
+	Informers      []factory.Informer
 }
 
-// MessageIfFalse returns the message of a reported condition, or "" unless it is False.
-func (m Management) MessageIfFalse(conditionType string) string {
-	return m.message(conditionType, operatorv1.ConditionFalse)
-}
-
-func (m Management) message(conditionType string, status operatorv1.ConditionStatus) string {
-	if condition := v1helpers.FindOperatorCondition(m.Reported, conditionType); condition != nil && condition.Status == status {
-		return condition.Message
+// State asks both conditionals. If either fails or both say yes, it returns Unmanaged and an error.
+func (c Conditionals) State() (operatorv1.ManagementState, error) {
+	remove, err := ask(c.Delete, false)
+	if err != nil {
+		return operatorv1.Unmanaged, fmt.Errorf("the delete conditional failed: %w", err)
 	}
-	return ""
+	create, err := ask(c.Create, !remove)
+	switch {
+	case err != nil:
+		return operatorv1.Unmanaged, fmt.Errorf("the create conditional failed: %w", err)
+	case create && remove:
+		return operatorv1.Unmanaged, errors.New("the create and delete conditionals are both true")
+	case create:
+		return operatorv1.Managed, nil
+	case remove:
+		return operatorv1.Removed, nil
+	}
+	return operatorv1.Unmanaged, nil
 }
 
-// ManagementReader asks for the mandate.
+func ask(conditional func() (bool, error), ifNil bool) (bool, error) {
+	if conditional == nil {
+		return ifNil, nil
+	}
+	return conditional()
+}
+
+// ManagementReader reads the Management from caches.
 type ManagementReader struct {
-	// Operator may be nil, which counts as Managed.
-	Operator    v1helpers.OperatorClient
-	Conditional conditional.Pair
+	operator     v1helpers.OperatorClient
+	conditionals Conditionals
 
 	mu sync.Mutex
-	// last stands while the operator's resource is missing. Until it is first read, nothing is touched.
-	last *operatorv1.OperatorStatus
-	// management belongs to last.
-	management operatorv1.ManagementState
+	// spec and status stay in force while the operator's resource is missing. Before it is seen, nothing is touched.
+	spec   *operatorv1.OperatorSpec
+	status operatorv1.OperatorStatus
 }
 
-// Read uses only caches.
+// NewManagementReader returns a reader. A nil operator counts as Managed.
+func NewManagementReader(operator v1helpers.OperatorClient, conditionals Conditionals) *ManagementReader {
+	return &ManagementReader{operator: operator, conditionals: conditionals}
+}
+
+// Read may be called by several workers at once.
 func (r *ManagementReader) Read() (Management, error) {
-	m, err := r.read()
-	m.State = [...]operatorv1.ManagementState{operatorv1.Unmanaged, operatorv1.Managed, operatorv1.Removed}[m.Decision]
-	return m, err
-}
-
-func (r *ManagementReader) read() (Management, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var m Management
-	if r.Operator != nil {
-		spec, status, _, err := r.Operator.GetOperatorState()
+	state := operatorv1.Managed
+	if r.operator != nil {
+		spec, status, _, err := r.operator.GetOperatorState()
 		if err == nil {
-			r.management, r.last = honoured(spec.ManagementState), status
-		} else if !apierrors.IsNotFound(err) {
-			return m, err
+			r.spec, r.status = spec, *status
+		} else if !kube.IsNotFound(err, kube.AnyName) {
+			return Management{}, err
 		}
-		if r.last != nil {
-			m.Reported = r.last.Conditions
-		}
-		if r.last == nil || r.management == operatorv1.Unmanaged {
-			m.Reason, m.Why = "Unmanaged", "managementState is Unmanaged"
-			return m, nil
-		}
-		if r.management == operatorv1.Removed {
-			m.Decision, m.Reason, m.Why = conditional.Delete, "Removed", "managementState is Removed"
-			return m, nil
-		}
+		state = supportedState(r.spec)
 	}
-	var err error
-	switch m.Decision, err = r.Conditional.Decide(); {
-	case err != nil:
-		m.Reason, m.Why, m.Failed, m.Recheck = "ConditionalFailed", message.Clip(err.Error()), true, failedRecheck
-	case m.Decision == conditional.Leave:
-		m.Reason, m.Why, m.Recheck = "Undecided", "its conditionals have not decided", undecidedRecheck
-	case m.Decision == conditional.Delete:
-		m.Reason, m.Why = "NotWanted", "its delete conditional is true, as on a single-node cluster"
+	m := Management{State: state, Reason: string(state), Why: "managementState is " + string(state)}
+	if state == operatorv1.Managed {
+		m = r.askConditionals()
 	}
+	m.Reported = r.status.Conditions
 	return m, nil
 }
 
-// honoured ignores a state that the operator has told library-go it does not support.
-func honoured(state operatorv1.ManagementState) operatorv1.ManagementState {
-	if state == operatorv1.Removed && management.IsOperatorNotRemovable() || state == operatorv1.Unmanaged && management.IsOperatorAlwaysManaged() {
-		return operatorv1.Managed
+func (r *ManagementReader) askConditionals() Management {
+	state, err := r.conditionals.State()
+	m := Management{State: state}
+	switch {
+	case err != nil:
+		m.Reason, m.Why = "ConditionalFailed", message.Clip(err.Error())
+		m.Failed, m.Recheck = true, failedRecheck
+	case state == operatorv1.Unmanaged:
+		m.Reason, m.Why, m.Recheck = "Undecided", "its conditionals have not decided", undecidedRecheck
+	case state == operatorv1.Removed:
+		m.Reason, m.Why = "NotWanted", "its delete conditional is true, as on a single-node cluster"
 	}
-	return state
+	return m
+}
+
+// supportedState ignores a state that the operator has told library-go it does not support.
+func supportedState(spec *operatorv1.OperatorSpec) operatorv1.ManagementState {
+	switch {
+	case spec == nil, spec.ManagementState == operatorv1.Unmanaged && !management.IsOperatorAlwaysManaged():
+		return operatorv1.Unmanaged
+	case spec.ManagementState == operatorv1.Removed && !management.IsOperatorNotRemovable():
+		return operatorv1.Removed
+	}
+	return operatorv1.Managed
 }

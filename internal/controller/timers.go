@@ -1,6 +1,11 @@
 package controller
 
-import "time"
+import (
+	"slices"
+	"time"
+
+	"github.com/planeguard/planeguard/internal/controller/conditions"
+)
 
 // Timers tell whether something has been true for long enough. They use the controller's clock alone, so a node with
 // a wrong clock cannot shorten a wait. A Timers value never changes: a decide function takes one from its memory,
@@ -25,6 +30,35 @@ func (t Timers) Advance(now time.Time, waits Waits) Timers {
 		next.deadlines[key] = deadline
 	}
 	return next
+}
+
+// Fault is a finding that counts only once it has lasted for a while. The Key names its timer.
+type Fault struct {
+	conditions.Finding
+	Key   string
+	After time.Duration
+}
+
+// Lasting advances the timers of the faults, and returns those that have lasted. A change of leader or an upgrade must
+// not clear a condition, only for it to come back when the timers expire. So if these are a controller's first timers,
+// and one of the faults has the reason that is already reported, all of them count at once.
+func (t Timers) Lasting(now time.Time, faults []Fault, reported conditions.Reason) (conditions.Findings, Timers) {
+	inherited := t.deadlines == nil && slices.ContainsFunc(faults, func(f Fault) bool { return f.Reason == reported })
+	waits := Waits{}
+	for _, fault := range faults {
+		waits[fault.Key] = fault.After
+		if inherited {
+			waits[fault.Key] = 0
+		}
+	}
+	next := t.Advance(now, waits)
+	var lasting conditions.Findings
+	for _, fault := range faults {
+		if next.Expired(fault.Key) {
+			lasting = append(lasting, fault.Finding)
+		}
+	}
+	return lasting, next
 }
 
 // Expired reports whether the key has a timer, and its deadline has come.

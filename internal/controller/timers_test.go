@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/planeguard/planeguard/internal/controller/conditions"
 )
 
 func TestTimers(t *testing.T) {
@@ -26,4 +28,19 @@ func TestTimers(t *testing.T) {
 
 	inherited := Timers{}.Advance(at(0), Waits{"long": 0}).Advance(at(1), both)
 	require.True(t, inherited.Expired("long"), "a timer that started expired ran again")
+}
+
+func TestAReportedFaultIsNotTimedAgain(t *testing.T) {
+	now := time.Unix(0, 0)
+	faults := []Fault{{Finding: conditions.Found("Failing", "It fails"), Key: "failing", After: time.Minute}}
+
+	lasting, timers := Timers{}.Lasting(now, faults, "Other")
+	require.Empty(t, lasting)
+	lasting, _ = timers.Lasting(now.Add(time.Second), faults, "Failing")
+	require.Empty(t, lasting, "only the first sync may inherit")
+	lasting, _ = timers.Lasting(now.Add(time.Minute), faults, "")
+	require.Len(t, lasting, 1)
+
+	lasting, _ = Timers{}.Lasting(now, faults, "Failing")
+	require.Len(t, lasting, 1)
 }

@@ -1,2 +1,2 @@
-// Package kube holds small helpers over client-go and the Kubernetes API types. It imports nothing else of ours.
+// Package kube contains small helpers over client-go and the Kubernetes API types. It imports nothing else of ours.
 package kube

@@ -7,6 +7,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// AnyName is for [IsNotFound] where a client does not say what its object is called.
+const AnyName = ""
+
 // IsNotFound reports whether an API server, or a lister, says that the object of this name does not exist.
 // client-go's own IsNotFound also accepts a 404 from a proxy or for a missing API, which says nothing of the object.
 func IsNotFound(err error, name string) bool {
@@ -14,7 +17,7 @@ func IsNotFound(err error, name string) bool {
 	if !isStatus || status.ErrStatus.Reason != metav1.StatusReasonNotFound || apierrors.IsUnexpectedServerError(err) {
 		return false
 	}
-	return status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
+	return status.ErrStatus.Details != nil && (name == AnyName || status.ErrStatus.Details.Name == name)
 }
 
 // IgnoreNotFound returns nil if [IsNotFound], and otherwise the error.

@@ -11,9 +11,10 @@ import (
 	operatorapply "github.com/openshift/client-go/operator/applyconfigurations/operator/v1"
 	"github.com/openshift/library-go/pkg/controller/factory"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // AsExpected is the reason of a condition in its healthy state.
@@ -45,7 +46,7 @@ func Apply(ctx context.Context, client v1helpers.OperatorClient, fieldManager st
 		}
 		err = client.ApplyOperatorStatus(ctx, fieldManager, status)
 	}
-	if err != nil && !apierrors.IsNotFound(err) {
+	if err != nil && !kube.IsNotFound(err, kube.AnyName) {
 		return fmt.Errorf("reporting conditions: %w", err)
 	}
 	return nil

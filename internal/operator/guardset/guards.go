@@ -127,9 +127,8 @@ func isSingleNode(config guard.Config, deps guard.Dependencies) (bool, error) {
 	for _, nodes := range deps.Nodes {
 		listers = append(listers, nodes.Lister())
 	}
-	nodes, err := kube.ListUnion(listers, labels.Everything())
-	if err != nil || len(nodes) != 1 {
-		return false, err
+	if len(kube.ListUnion(listers, labels.Everything())) != 1 {
+		return false, nil
 	}
 	if config.ExpectedMembers > 0 {
 		return config.ExpectedMembers == 1, nil

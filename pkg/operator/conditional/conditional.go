@@ -1,10 +1,10 @@
 package conditional
 
 import (
-	"errors"
-	"fmt"
-
+	operatorv1 "github.com/openshift/api/operator/v1"
 	"github.com/openshift/library-go/pkg/controller/factory"
+
+	"github.com/planeguard/planeguard/internal/controller"
 )
 
 // Func answers one of a controller's two questions. It runs on every sync, so it should read only caches.
@@ -34,29 +34,15 @@ const (
 
 // Decide asks both questions. If either fails or both say yes, it returns Leave and an error.
 func (p Pair) Decide() (Decision, error) {
-	remove, err := ask(p.Delete, false)
-	if err != nil {
-		return Leave, fmt.Errorf("the delete conditional failed: %w", err)
-	}
-	create, err := ask(p.Create, !remove)
-	switch {
-	case err != nil:
-		return Leave, fmt.Errorf("the create conditional failed: %w", err)
-	case create && remove:
-		return Leave, errors.New("the create and delete conditionals are both true")
-	case create:
+	state, err := controller.Conditionals(p).State()
+	switch state {
+	case operatorv1.Managed:
 		return Create, nil
-	case remove:
+	case operatorv1.Removed:
 		return Delete, nil
+	default:
+		return Leave, err
 	}
-	return Leave, nil
-}
-
-func ask(question Func, ifNil bool) (bool, error) {
-	if question == nil {
-		return ifNil, nil
-	}
-	return question()
 }
 
 // FromLibraryGo adapts the conditional of library-go's guard. As there, a decided "do not create" deletes.

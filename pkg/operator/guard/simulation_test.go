@@ -162,7 +162,7 @@ func (s *simulation) restart() {
 	config := s.config.withDefaults()
 	observer := &observer{
 		config:     config,
-		management: controller.ManagementReader{Operator: s.operator},
+		management: controller.NewManagementReader(s.operator, controller.Conditionals{}),
 		probes:     func() map[string]probe.Result { return s.probeResults },
 		nodes:      []kube.Lister[*corev1.Node]{corelisters.NewNodeLister(s.stores[0])},
 		pods:       []kube.Lister[*corev1.Pod]{corelisters.NewPodLister(s.stores[1]).Pods("ns")},

@@ -31,7 +31,7 @@ type snapshot struct {
 // observer makes snapshots, and no request.
 type observer struct {
 	config     Config
-	management controller.ManagementReader
+	management *controller.ManagementReader
 	nodes      []kube.Lister[*corev1.Node]
 	pods       []kube.Lister[*corev1.Pod]
 	budgets    kube.Lister[*policyv1.PodDisruptionBudget]
@@ -42,7 +42,7 @@ type observer struct {
 func newObserver(config Config, deps Dependencies, probes func() map[string]probe.Result) *observer {
 	o := &observer{
 		config:     config,
-		management: controller.ManagementReader{Operator: deps.Operator, Conditional: deps.Conditional},
+		management: controller.NewManagementReader(deps.Operator, controller.Conditionals(deps.Conditional)),
 		budgets:    deps.Budgets.Lister().PodDisruptionBudgets(config.Namespace),
 		accounts:   deps.ServiceAccounts.Lister().ServiceAccounts(config.Namespace),
 		probes:     probes,
@@ -59,10 +59,9 @@ func newObserver(config Config, deps Dependencies, probes func() map[string]prob
 func (o *observer) observe() (snapshot, error) {
 	management, err := o.management.Read()
 	s := snapshot{management: management, probes: o.probes()}
-	s.nodes, _ = kube.ListUnion(o.nodes, o.config.NodeSelectors...)
-	s.pods, _ = kube.ListUnion(o.pods, o.config.PodSelectors()...)
-	budgets, _ := o.budgets.List(labels.Everything())
-	for _, budget := range budgets {
+	s.nodes = kube.ListUnion(o.nodes, o.config.NodeSelectors...)
+	s.pods = kube.ListUnion(o.pods, o.config.PodSelectors()...)
+	for _, budget := range kube.List(o.budgets, labels.Everything()) {
 		if budget.Name == o.config.budgetName() {
 			s.budget = budget
 		} else {

@@ -37,7 +37,7 @@ type reconciler struct {
 	*controller.Loop
 	config     Config
 	deps       Dependencies
-	management controller.ManagementReader
+	management *controller.ManagementReader
 	tracker    *infrastructure.Tracker
 	// guests has a *guestState for each key. The queue never gives one key to two syncs at once.
 	guests  sync.Map
@@ -63,7 +63,7 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	}
 	config.PollPeriod = cmp.Or(config.PollPeriod, 10*time.Second)
 	c := &reconciler{config: config, deps: deps}
-	c.management = controller.ManagementReader{Operator: deps.Operator, Conditional: deps.Conditional}
+	c.management = controller.NewManagementReader(deps.Operator, controller.Conditionals(deps.Conditional))
 
 	triggers := controller.Optional(deps.Conditional.Informers...)
 	triggers = append(triggers, controller.Trigger{Informer: deps.Guests.Informer(), Wake: func(key string) {

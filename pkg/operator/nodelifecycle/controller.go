@@ -34,7 +34,7 @@ type reconciler struct {
 	api           API
 	nodes         corelisters.NodeLister
 	nodeEvents    record.EventRecorder
-	management    controller.ManagementReader
+	management    *controller.ManagementReader
 	provider      *providerClient
 	providerCheck *providerCheck
 	budget        *budget
@@ -57,7 +57,7 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	}
 	c := &reconciler{
 		config: config, deps: deps, api: deps.api(), nodes: deps.Nodes.Lister(),
-		management: controller.ManagementReader{Operator: deps.Operator, Conditional: deps.Conditional},
+		management: controller.NewManagementReader(deps.Operator, controller.Conditionals(deps.Conditional)),
 		provider:   &providerClient{provider: deps.Provider, timeout: config.Timeout},
 		store:      nodeStore{byName: map[string]storedNode{}},
 	}

@@ -30,7 +30,7 @@ type reconciler struct {
 	*controller.Loop
 	config     Config
 	deps       Dependencies
-	management controller.ManagementReader
+	management *controller.ManagementReader
 
 	// The rest is what the last sync left. Losing it only restarts some waits.
 	last    snapshot
@@ -59,7 +59,7 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	}
 	config.DegradedAfter = cmp.Or(config.DegradedAfter, 2*time.Minute)
 	c := &reconciler{config: config, deps: deps}
-	c.management = controller.ManagementReader{Operator: deps.Operator, Conditional: deps.Conditional}
+	c.management = controller.NewManagementReader(deps.Operator, controller.Conditionals(deps.Conditional))
 	c.Loop = controller.NewLoop(controller.Options{
 		Name: ControllerName, Recorder: deps.Recorder, Triggers: triggers(deps), Sync: c.sync,
 	})
