@@ -1,4 +1,4 @@
-// Package conditions writes a controller's conditions to its operator's resource.
+// Package conditions turns a controller's findings into conditions, and writes them to its operator's resource.
 package conditions
 
 import (
@@ -14,15 +14,55 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // AsExpected is the reason of a condition in its healthy state.
 const AsExpected = "AsExpected"
 
+// Reason is the cause of a condition or an event, in a word that programs may rely on.
+type Reason string
+
+// Finding is something that an administrator should know. The zero value means that nothing was found.
+type Finding struct {
+	Reason Reason
+	// Message says what is wrong, where, and what to do. It is for people, and no code reads it back.
+	Message string
+}
+
+// Found returns a Finding whose message is one bounded line, so its arguments may hold text from elsewhere.
+func Found(reason Reason, format string, args ...any) Finding {
+	return Finding{Reason: reason, Message: message.Clip(fmt.Sprintf(format, args...))}
+}
+
+// Error lets a Finding be returned as an error, and be found again with errors.AsType.
+func (f Finding) Error() string { return f.Message }
+
+// Findings are what one condition reports. The first gives the reason.
+type Findings []Finding
+
+// Add appends the result of [Found].
+func (f *Findings) Add(reason Reason, format string, args ...any) {
+	*f = append(*f, Found(reason, format, args...))
+}
+
+// Condition has the healthy status and the message allIsWell if nothing was found, and otherwise the other status.
+func (f Findings) Condition(conditionType string, healthy bool, allIsWell string) operatorv1.OperatorCondition {
+	if len(f) == 0 {
+		return New(conditionType, healthy, AsExpected, allIsWell)
+	}
+	var lines []string
+	for _, finding := range f {
+		lines = append(lines, finding.Message)
+	}
+	return New(conditionType, !healthy, string(f[0].Reason), message.Lines(lines))
+}
+
 // New returns a condition that is True or False.
 func New(conditionType string, status bool, reason, message string) operatorv1.OperatorCondition {
-	condition := operatorv1.OperatorCondition{Type: conditionType, Status: operatorv1.ConditionFalse, Reason: reason, Message: message}
+	condition := operatorv1.OperatorCondition{Type: conditionType, Reason: reason, Message: message}
+	condition.Status = operatorv1.ConditionFalse
 	if status {
 		condition.Status = operatorv1.ConditionTrue
 	}
@@ -36,27 +76,26 @@ func FieldManager(controllerName string) string {
 
 // Apply makes wanted the full set of conditions that the field manager owns; an empty set removes them.
 // It sends nothing if the cached resource has them already, and a missing resource is no error.
-func Apply(ctx context.Context, client v1helpers.OperatorClient, fieldManager string, wanted []operatorv1.OperatorCondition) error {
+func Apply(
+	ctx context.Context, client v1helpers.OperatorClient, fieldManager string, wanted []operatorv1.OperatorCondition,
+) error {
 	_, current, _, err := client.GetOperatorState()
-	if err == nil && (len(wanted) == 0 || !allPresent(current.Conditions, wanted)) {
+	differs := func(c operatorv1.OperatorCondition) bool {
+		old := v1helpers.FindOperatorCondition(current.Conditions, c.Type)
+		return old == nil || old.Status != c.Status || old.Reason != c.Reason || old.Message != c.Message
+	}
+	if err == nil && (len(wanted) == 0 || slices.ContainsFunc(wanted, differs)) {
 		status := operatorapply.OperatorStatus()
-		for _, condition := range wanted {
+		for _, c := range wanted {
 			status.WithConditions(operatorapply.OperatorCondition().
-				WithType(condition.Type).WithStatus(condition.Status).WithReason(condition.Reason).WithMessage(condition.Message))
+				WithType(c.Type).WithStatus(c.Status).WithReason(c.Reason).WithMessage(c.Message))
 		}
 		err = client.ApplyOperatorStatus(ctx, fieldManager, status)
 	}
-	if err != nil && !kube.IsNotFound(err, kube.AnyName) {
+	if kube.IgnoreNotFound(err, kube.AnyName) != nil {
 		return fmt.Errorf("reporting conditions: %w", err)
 	}
 	return nil
-}
-
-func allPresent(current, wanted []operatorv1.OperatorCondition) bool {
-	return !slices.ContainsFunc(wanted, func(condition operatorv1.OperatorCondition) bool {
-		found := v1helpers.FindOperatorCondition(current, condition.Type)
-		return found == nil || found.Status != condition.Status || found.Reason != condition.Reason || found.Message != condition.Message
-	})
 }
 
 // Set puts a condition in a custom resource's list. The time is cut as the API server would, so that it compares equal.

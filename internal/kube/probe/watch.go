@@ -15,7 +15,7 @@ type Schedule struct {
 	FailOnTimeout bool
 }
 
-// Watch probes until the context ends. It calls changed with the first outcome, and with each that differs from the last.
+// Watch probes until the context ends. It calls changed with the first outcome, and whenever that changes.
 func Watch(ctx context.Context, schedule Schedule, probe func() Result, changed func(Result)) {
 	ticker := time.NewTicker(schedule.Period)
 	defer ticker.Stop()

@@ -26,7 +26,8 @@ func UnlessSingleNode(infrastructures configinformers.InfrastructureInformer) Pa
 			return Leave, err
 		}
 		switch topology := infrastructure.Status.ControlPlaneTopology; topology {
-		case configv1.HighlyAvailableTopologyMode, configv1.HighlyAvailableArbiterMode, configv1.DualReplicaTopologyMode:
+		case configv1.HighlyAvailableTopologyMode, configv1.HighlyAvailableArbiterMode,
+			configv1.DualReplicaTopologyMode:
 			return Create, nil
 		case configv1.SingleReplicaTopologyMode:
 			return Delete, nil

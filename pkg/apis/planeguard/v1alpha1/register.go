@@ -11,7 +11,8 @@ var SchemeGroupVersion = schema.GroupVersion{Group: "planeguard.dev", Version: "
 
 // AddToScheme registers this package's types.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(SchemeGroupVersion, &PlaneGuard{}, &PlaneGuardList{}, &VirtualIPPool{}, &VirtualIPPoolList{}, &GuestCluster{}, &GuestClusterList{})
+	scheme.AddKnownTypes(SchemeGroupVersion, &PlaneGuard{}, &PlaneGuardList{},
+		&VirtualIPPool{}, &VirtualIPPoolList{}, &GuestCluster{}, &GuestClusterList{})
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil
 }
