@@ -1,4 +1,4 @@
-package vip_test
+package vip
 
 import (
 	"context"
@@ -37,7 +37,6 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	poolfake "github.com/planeguard/planeguard/pkg/generated/clientset/versioned/fake"
 	"github.com/planeguard/planeguard/pkg/generated/informers/externalversions"
-	"github.com/planeguard/planeguard/pkg/operator/vip"
 )
 
 const namespace = "system"
@@ -50,7 +49,7 @@ type harness struct {
 	spec        *operatorv1.OperatorSpec
 	status      *operatorv1.OperatorStatus
 	events      events.InMemoryRecorder
-	deps        vip.Dependencies
+	deps        Dependencies
 	controller  factory.Controller
 	syncContext factory.SyncContext
 	// refuse may return an error for a request, which then fails.
@@ -71,14 +70,14 @@ func newHarness(t *testing.T) *harness {
 		})
 	}
 	objects := informers.NewSharedInformerFactory(h.kube, 0)
-	h.deps = vip.Dependencies{
+	h.deps = Dependencies{
 		Client: h.kube, PoolClient: h.pools, Recorder: h.events,
 		Operator: v1helpers.NewFakeOperatorClient(h.spec, h.status, nil),
 		Pools:    externalversions.NewSharedInformerFactory(h.pools, 0).Planeguard().V1alpha1().VirtualIPPools(),
 		Nodes:    objects.Core().V1().Nodes(), Objects: objects,
 	}
 	var err error
-	h.controller, err = vip.New(vip.Config{Image: "example.com/planeguard:1", Namespace: namespace}, h.deps)
+	h.controller, err = New(Config{Image: "example.com/planeguard:1", Namespace: namespace}, h.deps)
 	require.NoError(t, err)
 	require.NoError(t, h.deps.Nodes.Informer().GetStore().Add(&corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: "a"},
@@ -149,10 +148,10 @@ func (h *harness) settle(delay time.Duration) {
 	}
 }
 
-func (h *harness) poolSays(name, conditionType string) string {
+func (h *harness) configured(name string) string {
 	pool, err := h.pools.PlaneguardV1alpha1().VirtualIPPools(namespace).Get(h.Context(), name, metav1.GetOptions{})
 	require.NoError(h, err)
-	c := meta.FindStatusCondition(pool.Status.Conditions, conditionType)
+	c := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.PoolConfigured)
 	require.NotNil(h, c)
 	return fmt.Sprint(c.Status, " ", c.Reason, " ", c.Message)
 }
@@ -160,7 +159,7 @@ func (h *harness) poolSays(name, conditionType string) string {
 func (h *harness) operatorSays(conditionType string) string {
 	_, status, _, err := h.deps.Operator.GetOperatorState()
 	require.NoError(h, err)
-	c := v1helpers.FindOperatorCondition(status.Conditions, vip.ControllerName+conditionType)
+	c := v1helpers.FindOperatorCondition(status.Conditions, ControllerName+conditionType)
 	require.NotNil(h, c)
 	return fmt.Sprint(c.Status, " ", c.Reason, " ", c.Message)
 }
@@ -185,10 +184,10 @@ func TestStoppingBeforeTheCachesSyncLeavesNoGoroutine(t *testing.T) {
 }
 
 func TestObjectsOfOthersAreLeftAlone(t *testing.T) {
-	labelled := map[string]string{vip.Label: "p"}
+	labelled := map[string]string{Label: "p"}
 	for whose, theirs := range map[string]metav1.ObjectMeta{
 		"with no label or owner":    {},
-		"with another pool's label": {Labels: map[string]string{vip.Label: "other"}},
+		"with another pool's label": {Labels: map[string]string{Label: "other"}},
 		"of another project's VirtualIPPool": {Labels: labelled, OwnerReferences: []metav1.OwnerReference{
 			{APIVersion: "example.com/v1", Kind: "VirtualIPPool", Name: "p", UID: "theirs", Controller: new(true)},
 		}},
@@ -208,7 +207,7 @@ func TestObjectsOfOthersAreLeftAlone(t *testing.T) {
 				require.NoError(h, h.kube.Tracker().Add(object))
 				h.addPool("p", "198.51.100.1")
 				h.settle(0)
-				require.Contains(h, h.poolSays("p", "Configured"), what+": it exists, and is not this pool's")
+				require.Contains(h, h.configured("p"), what+": it exists, and is not this pool's")
 				h.spec.ManagementState = operatorv1.Removed
 				h.settle(time.Minute)
 
@@ -235,13 +234,13 @@ func TestObjectsOfOthersAreLeftAlone(t *testing.T) {
 	run(t, "a config of someone else's reserves no address", func(h *harness) {
 		config := protocol.Config{Addresses: []protocol.Address{{IP: netip.MustParseAddr("198.51.100.2"), RouterID: 2}}}
 		require.NoError(h, h.kube.Tracker().Add(&corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "p-vip", Labels: map[string]string{vip.Label: "x"}},
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "p-vip", Labels: map[string]string{Label: "x"}},
 			Data:       map[string]string{protocol.ConfigKey: config.Encode()},
 		}))
 		h.addPool("p", "198.51.100.1")
 		h.addPool("q", "198.51.100.2")
 		h.settle(0)
-		require.Contains(h, h.poolSays("q", "Configured"), "True")
+		require.Contains(h, h.configured("q"), "True")
 	})
 }
 
@@ -257,10 +256,10 @@ func TestFailingWrites(t *testing.T) {
 			written := action.(clienttesting.UpdateAction).GetObject().(*v1alpha1.VirtualIPPool)
 			require.False(h, meta.IsStatusConditionTrue(written.Status.Conditions, v1alpha1.PoolConfigured))
 		}
-		require.Contains(h, h.poolSays("p", "Configured"), "False WriteFailing")
+		require.Contains(h, h.configured("p"), "False WriteFailing")
 		h.refuse = failing("none", "", nil)
 		h.settle(time.Second)
-		require.Contains(h, h.poolSays("p", "Configured"), "True")
+		require.Contains(h, h.configured("p"), "True")
 	})
 	run(t, "no agent is told what is not in the status", func(h *harness) {
 		h.refuse = failing("update", "virtualippools", denied)
@@ -277,7 +276,7 @@ func TestFailingWrites(t *testing.T) {
 		// A new agent that is not yet Ready changes what the status should say of its node.
 		require.NoError(h, h.deps.Objects.Core().V1().Pods().Informer().GetStore().Add(&corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{
-				Namespace: namespace, Name: "agent", Labels: map[string]string{vip.Label: "p"},
+				Namespace: namespace, Name: "agent", Labels: map[string]string{Label: "p"},
 				OwnerReferences: []metav1.OwnerReference{{Kind: "DaemonSet", Name: "p-vip", Controller: new(true)}},
 			},
 			Spec: corev1.PodSpec{NodeName: "a"},
@@ -301,7 +300,7 @@ func TestFailingWrites(t *testing.T) {
 			h.refuse = failing("delete", "daemonsets", err)
 			h.spec.ManagementState = operatorv1.Removed
 			h.settle(0)
-			require.Contains(h, h.poolSays("p", "Configured"), "cannot delete DaemonSet p-vip")
+			require.Contains(h, h.configured("p"), "cannot delete DaemonSet p-vip")
 			h.settle(2 * time.Minute)
 			require.Contains(h, h.operatorSays("Degraded"), "True WriteFailing")
 		})
