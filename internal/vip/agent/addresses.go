@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/netip"
 	"os"
@@ -36,13 +35,9 @@ const (
 type addressManager struct {
 	// networks gets what the kernel has, each time it is read.
 	networks mailbox[network]
+	wake     mailbox[struct{}]
 	// announced is whether the running keepalived has announced any state, and everAnnounced whether any has.
 	announced, everAnnounced atomic.Bool
-
-	fifo    *os.File
-	wake    mailbox[struct{}]
-	quit    chan struct{}
-	running sync.WaitGroup
 
 	mu      sync.Mutex
 	kernel  kernel
@@ -52,6 +47,7 @@ type addressManager struct {
 // managedAddress is the interface that an address belongs on, and the VRRP state that keepalived last announced.
 type managedAddress struct{ link, state string }
 
+// startAddressManager starts one that runs until the process ends.
 func startAddressManager(fifoPath string) (*addressManager, error) {
 	if err := errors.Join(os.RemoveAll(fifoPath), unix.Mkfifo(fifoPath, 0o600)); err != nil {
 		return nil, fmt.Errorf("making %s: %w; --run-dir must be writable", fifoPath, err)
@@ -63,28 +59,19 @@ func startAddressManager(fifoPath string) (*addressManager, error) {
 	}
 	handle, err := netlink.NewHandle(unix.NETLINK_ROUTE)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("opening a netlink socket: %w", err), fifo.Close())
+		return nil, fmt.Errorf("opening a netlink socket: %w", err)
 	}
-	m := &addressManager{
-		networks: make(mailbox[network], 1), wake: make(mailbox[struct{}], 1), quit: make(chan struct{}),
-		fifo: fifo, kernel: kernel{handle: handle},
-	}
+	m := &addressManager{networks: make(mailbox[network], 1), wake: make(mailbox[struct{}], 1)}
+	m.kernel.handle = handle
 	m.wake.put(struct{}{})
-	m.running.Go(m.readStates)
-	m.running.Go(m.renewAddresses)
+	go m.readStates(fifo)
+	go m.renewAddresses()
 	return m, nil
 }
 
-func (m *addressManager) stop() {
-	close(m.quit)
-	_ = m.fifo.Close() // Nothing was written to it.
-	m.running.Wait()
-	m.kernel.handle.Close()
-}
-
 // readStates reads lines such as: INSTANCE "198.51.100.7" MASTER 254
-func (m *addressManager) readStates() {
-	for lines := bufio.NewScanner(m.fifo); lines.Scan(); {
+func (m *addressManager) readStates(fifo *os.File) {
+	for lines := bufio.NewScanner(fifo); lines.Scan(); {
 		words := strings.Fields(lines.Text())
 		if len(words) < 3 {
 			continue
@@ -104,16 +91,13 @@ func (m *addressManager) readStates() {
 }
 
 func (m *addressManager) renewAddresses() {
-	ticks := time.NewTicker(renewPeriod)
-	defer ticks.Stop()
+	ticks := time.Tick(renewPeriod)
 	for {
 		due := false
 		select {
-		case <-m.quit:
-			return
 		case <-m.wake:
 			time.Sleep(settlePause)
-		case <-ticks.C:
+		case <-ticks:
 			due = true
 		}
 		m.mu.Lock()
@@ -141,7 +125,7 @@ func (m *addressManager) scan(visit func(kernelAddress) (keep bool, err error)) 
 		klog.ErrorS(err, "Cannot list the node's addresses, and will keep trying")
 		return
 	}
-	n := network{links: slices.Sorted(maps.Values(m.kernel.names))}
+	n := network{links: m.kernel.links}
 	for _, a := range all {
 		// A copy on another interface is not ours: kube-proxy's IPVS mode makes one of a Service's external IP.
 		if m.managed[a.prefix.Addr()].link != a.link || !a.prefix.IsSingleIP() {
@@ -207,7 +191,8 @@ type kernelAddress struct {
 
 // network is what the kernel has at one moment.
 type network struct {
-	links []string
+	// links gives the index of each interface, which is never zero.
+	links map[string]int
 	// addresses leave out those that this agent manages, which are in served.
 	addresses []kernelAddress
 	served    []netip.Addr
@@ -216,7 +201,8 @@ type network struct {
 // kernel reads and writes addresses over one netlink socket.
 type kernel struct {
 	handle *netlink.Handle
-	// names are those of the links by index. A node may have hundreds, so they are listed only every two seconds.
+	// A node may have hundreds of links, so they are listed only every two seconds. Each listing makes new maps.
+	links    map[string]int
 	names    map[int]string
 	listedAt time.Time
 }
@@ -228,9 +214,10 @@ func (k *kernel) listLinks() {
 		klog.ErrorS(err, "Cannot list the node's interfaces, and will keep trying")
 		return
 	}
-	k.names = map[int]string{}
+	k.links, k.names = map[string]int{}, map[int]string{}
 	for _, link := range links {
 		if link.Flags&net.FlagLoopback == 0 {
+			k.links[link.Name] = link.Index
 			k.names[link.Index] = link.Name
 		}
 	}

@@ -5,11 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"net"
 	"reflect"
 	"slices"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/planeguard/planeguard/internal/controller/message"
@@ -35,9 +39,11 @@ func (m mailbox[T]) put(value T) {
 }
 
 type agent struct {
+	// These four never change once the agent runs, and are all that the goroutines of sources.go may use.
 	options
-	updates mailbox[update]
-	reports mailbox[protocol.Report]
+	configMaps coreclient.ConfigMapInterface
+	updates    mailbox[update]
+	reports    mailbox[protocol.Report]
 
 	addresses  *addressManager
 	keepalived keepalived
@@ -64,7 +70,8 @@ func newAgent(o options, addresses *addressManager) *agent {
 	return &agent{
 		options: o, updates: make(mailbox[update], 1), reports: make(mailbox[protocol.Report], 1),
 		addresses: addresses, keepalived: keepalived{program: o.program, dir: o.dir, addresses: addresses},
-		health: healthChecker{failure: "the health check has not run yet"}, conflicts: newConflictDetector(),
+		health:    healthChecker{failure: "the health check has not run yet"},
+		conflicts: &conflictDetector{sockets: map[segment]net.PacketConn{}, seen: map[protocol.Foreign]span{}},
 	}
 }
 
@@ -75,12 +82,13 @@ func (a *agent) run(ctx context.Context) (err error) {
 		return errors.New("cannot list the node's addresses: see the errors earlier in this log")
 	}
 	if a.configMap != "" {
-		api, connectErr := connect(a.options)
+		client, connectErr := connect()
 		if connectErr != nil {
 			return fmt.Errorf("--config-map needs a pod with a service account token: %w", connectErr)
 		}
-		go api.followConfig(ctx, a.updates)
-		finish := api.startReporting(a.reports)
+		a.configMaps = client.ConfigMaps(a.namespace)
+		go a.followConfig(ctx)
+		finish := a.startReporting()
 		defer func() {
 			finish(protocol.Report{RollCall: a.rollCall, Subnets: a.reported.Subnets, Problem: errorText(err)})
 		}()
@@ -102,7 +110,7 @@ func (a *agent) run(ctx context.Context) (err error) {
 		if a.digest == "" {
 			return fmt.Errorf("--config %s: %s", a.configFile, a.refusal)
 		}
-		go followFile(ctx, a.configFile, a.updates)
+		go wait.Until(func() { a.updates.put(readFile(a.configFile)) }, filePeriod, ctx.Done())
 	}
 	defer a.conflicts.stop()
 	defer a.keepalived.stop()
@@ -128,7 +136,7 @@ func (a *agent) loop(ctx context.Context) error {
 		case a.health.failure = <-a.health.changes:
 		case <-a.keepalived.exited:
 		case next := <-a.addresses.networks: // This comes at least twice a second.
-			if !slices.Equal(next.links, a.network.links) || !slices.Equal(next.addresses, a.network.addresses) {
+			if !maps.Equal(next.links, a.network.links) || !slices.Equal(next.addresses, a.network.addresses) {
 				a.layout = plan(a.config, a.nodeName, a.nodeIP, next)
 			}
 			a.network = next

@@ -43,7 +43,6 @@ func NewCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer addresses.stop()
 			return newAgent(o, addresses).run(ctx)
 		},
 	}

@@ -53,10 +53,6 @@ type conflictDetector struct {
 	changed [protocol.MaxAddresses + 1]time.Time
 }
 
-func newConflictDetector() *conflictDetector {
-	return &conflictDetector{sockets: map[segment]net.PacketConn{}, seen: map[protocol.Foreign]span{}}
-}
-
 type span struct{ first, last time.Time }
 
 // segment is an interface and an IP family. Each needs a socket of its own.
@@ -135,10 +131,6 @@ func (d *conflictDetector) stop() {
 }
 
 func listen(on segment, filter []bpf.Instruction) (net.PacketConn, error) {
-	program, err := bpf.Assemble(filter)
-	if err != nil {
-		return nil, err
-	}
 	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
 		controlErr := raw.Control(func(fd uintptr) { err = unix.BindToDevice(int(fd), on.link) })
 		return cmp.Or(controlErr, err)
@@ -151,6 +143,7 @@ func listen(on segment, filter []bpf.Instruction) (net.PacketConn, error) {
 	if err != nil {
 		return nil, err
 	}
+	program, _ := bpf.Assemble(filter) // advertFilter uses only valid instructions.
 	// The option is the socket's, so this serves IPv6 too.
 	if err := ipv4.NewPacketConn(socket).SetBPF(program); err != nil {
 		return nil, errors.Join(err, socket.Close())

@@ -20,7 +20,10 @@ func TestAdvertFilter(t *testing.T) {
 		{append([]byte{0x46}, make([]byte, 23)...), ip("198.51.100.7"), ip("198.51.100.8"), ip("198.51.101.7")},
 		{nil, ip("2001:db8:1::7"), ip("2001:db8:1::8"), ip("2001:db8:2::7")},
 	} {
-		machine, err := bpf.NewVM(advertFilter([]instance{{IP: family.other, RouterID: 8}, {IP: family.ours, RouterID: 7}}))
+		filter := advertFilter([]instance{{IP: family.other, RouterID: 8}, {IP: family.ours, RouterID: 7}})
+		_, err := bpf.Assemble(filter)
+		require.NoError(t, err)
+		machine, err := bpf.NewVM(filter)
 		require.NoError(t, err)
 		passes := func(version, id byte, address netip.Addr) bool {
 			kept, err := machine.Run(slices.Concat(family.header, []byte{version, id, 100, 1, 0, 10, 0, 0}, address.AsSlice()))
@@ -39,7 +42,7 @@ func TestHowLongAForeignRouterIsReported(t *testing.T) {
 	router, start := protocol.Foreign{RouterID: 7, Sender: ip("198.51.100.1")}, time.Now()
 	at := func(seconds int) time.Time { return start.Add(time.Duration(seconds) * time.Second) }
 	watch := func() *conflictDetector {
-		d := newConflictDetector()
+		d := idleAgent(t).conflicts
 		d.watch([]instance{{RouterID: 7}}, start)
 		return d
 	}
@@ -68,7 +71,7 @@ func TestHowLongAForeignRouterIsReported(t *testing.T) {
 }
 
 func TestAnIDIsListenedForBeforeItIsUsed(t *testing.T) {
-	s := newConflictDetector()
+	s := idleAgent(t).conflicts
 	start := time.Now()
 	a, b := instance{IP: ip("198.51.100.1"), RouterID: 1}, instance{IP: ip("198.51.100.2"), RouterID: 2}
 	running := []instance{a, b}

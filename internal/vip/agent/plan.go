@@ -2,7 +2,6 @@ package agent
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -17,6 +16,8 @@ import (
 type instance struct {
 	IP        netip.Addr
 	Interface string
+	// linkIndex tells an interface from an earlier one of the same name, to which sockets may still be bound.
+	linkIndex int
 	RouterID  v1alpha1.RouterID
 	Priority  int
 	Interval  time.Duration
@@ -50,7 +51,7 @@ func plan(config protocol.Config, nodeName string, nodeIP netip.Addr, n network)
 		}
 		used[source.prefix] = true
 		i := instance{
-			IP: address.IP, Interface: source.link, RouterID: address.RouterID,
+			IP: address.IP, Interface: source.link, linkIndex: n.links[source.link], RouterID: address.RouterID,
 			Priority: config.Priority(address, nodeName, cmp.Or(source.prefix.Addr(), nodeIP)),
 			Interval: milliseconds(config.AdvertIntervalMilliseconds),
 		}
@@ -81,7 +82,7 @@ func plan(config protocol.Config, nodeName string, nodeIP netip.Addr, n network)
 // locate returns the node's own address on the network of ip. With a named interface and Multicast it may
 // have none, and only the link is set.
 func locate(
-	ip netip.Addr, config protocol.Config, nodeIP netip.Addr, own []kernelAddress, links []string,
+	ip netip.Addr, config protocol.Config, nodeIP netip.Addr, own []kernelAddress, links map[string]int,
 ) (kernelAddress, error) {
 	best, bestFit := kernelAddress{link: config.Interface}, 0
 	for _, a := range own {
@@ -93,7 +94,7 @@ func locate(
 	// keepalived would delete the node's own address at start.
 	case ip == nodeIP || slices.ContainsFunc(own, func(a kernelAddress) bool { return a.prefix.Addr() == ip }):
 		return best, errors.New("is this node's own address: choose an unused one")
-	case config.Interface != "" && !slices.Contains(links, config.Interface):
+	case config.Interface != "" && links[config.Interface] == 0:
 		return best, fmt.Errorf("needs interface %s, which is missing: name one that every node has", config.Interface)
 	case best.link == "":
 		return best, errors.New("is in the subnet of no interface; name one if it is routed here")
@@ -124,12 +125,8 @@ func fit(a kernelAddress, ip netip.Addr, config protocol.Config) int {
 }
 
 func isEdgeOf(subnet netip.Prefix, ip netip.Addr) bool {
-	if !ip.Is4() || !subnet.Contains(ip) || subnet.Bits() > 30 {
-		return false
-	}
-	mask := ^uint32(0) >> subnet.Bits()
-	host := binary.BigEndian.Uint32(ip.AsSlice()) & mask
-	return host == 0 || host == mask
+	hasEdges := ip.Is4() && subnet.Bits() <= 30
+	return hasEdges && subnet.Contains(ip) && (!subnet.Contains(ip.Prev()) || !subnet.Contains(ip.Next()))
 }
 
 // peersOf returns where the others listen: at their addresses on the network of ip, or else on the network of

@@ -20,10 +20,11 @@ var (
 )
 
 func networkOf(addresses ...string) network {
-	var n network
-	for _, address := range addresses {
+	n := network{links: map[string]int{}}
+	for i, address := range addresses {
 		link, prefix, _ := strings.Cut(address, "=")
-		n.links, n.addresses = append(n.links, link), append(n.addresses, kernelAddress{link: link, prefix: netip.MustParsePrefix(prefix)})
+		n.links[link] = i + 1
+		n.addresses = append(n.addresses, kernelAddress{link: link, prefix: netip.MustParsePrefix(prefix)})
 	}
 	return n
 }
@@ -49,6 +50,11 @@ func TestWhereAnAddressGoes(t *testing.T) {
 		{address: "198.51.100.11", problem: "own address"},
 		{address: "203.0.113.11", more: "interface: eth0", problem: "own address"},
 		{address: "203.0.113.255", problem: "broadcast address of 203.0.113.0/24"},
+		{address: "203.0.113.0", problem: "network or broadcast address of 203.0.113.0/24"},
+		{address: "203.0.113.1", link: "eth1"},
+		{address: "203.0.113.254", link: "eth1"},
+		{address: "203.0.112.255", link: "wide"},
+		{address: "2001:db8::", link: "eth1"},
 		{address: "198.18.0.5", problem: `interface "a#b"`},
 		{address: "2001:db8::1", more: "interface: eth0, transport: Unicast", problem: "needs an address of its family"},
 		{address: "203.0.113.100", more: "transport: Unicast, peers: [203.0.113.12]", problem: "not among the peers"},
@@ -116,7 +122,7 @@ func FuzzRender(f *testing.F) {
 			require.False(t, isGood, err)
 			return
 		}
-		n := network{links: []string{link}, addresses: []kernelAddress{
+		n := network{links: map[string]int{link: 1}, addresses: []kernelAddress{
 			{link: link, prefix: netip.MustParsePrefix("203.0.113.11/24")}, {link: link, prefix: netip.MustParsePrefix("2001:db8::11/64")},
 		}}
 		instances := plan(config, node, nodeIP, n).instances

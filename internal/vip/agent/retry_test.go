@@ -27,7 +27,7 @@ func enterNewNetwork(t *testing.T) {
 func TestAFailedListenForAdvertsIsTriedAgain(t *testing.T) {
 	enterNewNetwork(t)
 	instances := []instance{{IP: ip("198.51.100.7"), Interface: "late0", RouterID: 7}}
-	detector := newConflictDetector()
+	detector := idleAgent(t).conflicts
 	defer detector.stop()
 	require.ErrorContains(t, detector.ensure(instances), "no such device")
 
@@ -36,14 +36,41 @@ func TestAFailedListenForAdvertsIsTriedAgain(t *testing.T) {
 	require.NoError(t, netlink.LinkSetName(loopback, "late0"))
 	require.NoError(t, netlink.LinkSetUp(loopback))
 	require.NoError(t, detector.ensure(instances), "the interface is there now")
+	requireHearsForeignRouter(t, detector)
+}
 
+func TestAnInterfaceThatIsMadeAgainIsListenedOnAgain(t *testing.T) {
+	enterNewNetwork(t)
+	config, err := protocol.Decode("{version: 1, interface: again0, addresses: [{ip: 198.51.100.7, routerID: 7}]}")
+	require.NoError(t, err)
+	detector := idleAgent(t).conflicts
+	defer detector.stop()
+	listenOn := func(link netlink.Link) {
+		n := network{links: map[string]int{"again0": link.Attrs().Index}}
+		require.NoError(t, detector.ensure(plan(config, "me", nodeIP, n).instances))
+	}
+	first := &netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "again0"}, PeerName: "peer0"}
+	require.NoError(t, netlink.LinkAdd(first))
+	listenOn(first)
+
+	require.NoError(t, netlink.LinkDel(first))
+	second, err := netlink.LinkByName("lo")
+	require.NoError(t, err)
+	require.NoError(t, netlink.LinkSetName(second, "again0"))
+	require.NoError(t, netlink.LinkSetUp(second))
+	listenOn(second)
+	requireHearsForeignRouter(t, detector)
+}
+
+// requireHearsForeignRouter sends an advert with the ID 7 over the loopback interface.
+func requireHearsForeignRouter(t *testing.T, detector *conflictDetector) {
 	router, err := net.Dial("ip4:112", "127.0.0.1")
 	require.NoError(t, err)
 	_, err = router.Write([]byte{advertVersion3, 7, 100, 1, 0, 10, 0, 0, 203, 0, 113, 7})
 	require.NoError(t, err)
 	require.NoError(t, router.Close())
 	heard := func() []protocol.Foreign { return detector.foreignRouters(time.Now().Add(peerLag)) }
-	require.Eventually(t, func() bool { return len(heard()) > 0 }, time.Minute, time.Millisecond)
+	require.Eventually(t, func() bool { return len(heard()) > 0 }, 10*time.Second, time.Millisecond)
 	require.Equal(t, []protocol.Foreign{{RouterID: 7, Sender: ip("127.0.0.1")}}, heard())
 }
 

@@ -49,32 +49,18 @@ func readFile(path string) update {
 	return update{config: string(text), err: err}
 }
 
-func followFile(ctx context.Context, path string, updates mailbox[update]) {
-	wait.UntilWithContext(ctx, func(context.Context) { updates.put(readFile(path)) }, filePeriod)
-}
-
-// apiClient is the agent's optional link to its controller.
-type apiClient struct {
-	options
-	configMaps coreclient.ConfigMapInterface
-}
-
-func connect(o options) (*apiClient, error) {
+func connect() (*coreclient.CoreV1Client, error) {
 	config, err := rest.InClusterConfig()
 	if err != nil {
 		return nil, err
 	}
 	// The Service may still list an API server that has lost power.
 	config.Dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
-	client, err := coreclient.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	return &apiClient{options: o, configMaps: client.ConfigMaps(o.namespace)}, nil
+	return coreclient.NewForConfig(config)
 }
 
 // followConfig watches the ConfigMap, since the kubelet takes a minute to update its volume. A deletion is ignored.
-func (a *apiClient) followConfig(ctx context.Context, updates mailbox[update]) {
+func (a *agent) followConfig(ctx context.Context) {
 	byName := fields.OneTermEqualSelector(metav1.ObjectNameField, a.configMap).String()
 	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
 		// With no resource version, a watch opens with the current state.
@@ -87,14 +73,14 @@ func (a *apiClient) followConfig(ctx context.Context, updates mailbox[update]) {
 		for change := range changes.ResultChan() {
 			if object, ok := change.Object.(*corev1.ConfigMap); ok && change.Type != watch.Deleted {
 				rollCall, _ := strconv.Atoi(object.Data[protocol.RollCallKey]) // None is zero.
-				updates.put(update{config: object.Data[protocol.ConfigKey], rollCall: rollCall})
+				a.updates.put(update{config: object.Data[protocol.ConfigKey], rollCall: rollCall})
 			}
 		}
 	}, retryPause, 0.5, true)
 }
 
 // startReporting sends each new report until the returned function is called with the last.
-func (a *apiClient) startReporting(reports mailbox[protocol.Report]) (finish func(protocol.Report)) {
+func (a *agent) startReporting() (finish func(protocol.Report)) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -102,7 +88,7 @@ func (a *apiClient) startReporting(reports mailbox[protocol.Report]) (finish fun
 		var retry <-chan time.Time
 		for {
 			select {
-			case report = <-reports:
+			case report = <-a.reports:
 			case <-retry:
 			case <-ctx.Done():
 				return
@@ -125,7 +111,7 @@ func (a *apiClient) startReporting(reports mailbox[protocol.Report]) (finish fun
 	}
 }
 
-func (a *apiClient) send(ctx context.Context, report protocol.Report, timeout time.Duration) error {
+func (a *agent) send(ctx context.Context, report protocol.Report, timeout time.Duration) error {
 	text, _ := json.Marshal(report) // No field can fail to encode.
 	patch, _ := json.Marshal(map[string]map[string]string{"data": {a.nodeName: string(text)}})
 	ctx, cancel := context.WithTimeout(ctx, timeout)

@@ -5,7 +5,9 @@
 package protocol
 
 import (
+	"cmp"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
@@ -43,6 +45,12 @@ const (
 	// MaxBytes is the most that a ConfigMap can contain.
 	MaxBytes = 1 << 20
 
+	// HealthPenalty is taken off the priorities of an unhealthy node. It puts every healthy node above every
+	// unhealthy one, and still leaves a node to serve the address when all are unhealthy.
+	HealthPenalty = 127
+
+	topPriority    = 254
+	noTier         = 4
 	formatVersion  = 1
 	maxReportBytes = 24 << 10
 )
@@ -103,47 +111,65 @@ func Decode(text string) (Config, error) {
 	return c, c.Validate().ToAggregate()
 }
 
-// Validate names every field that is unfit to serve.
-func (c Config) Validate() field.ErrorList {
-	path := field.NewPath("addresses")
-	if len(c.Addresses) > MaxAddresses {
-		return field.ErrorList{field.TooMany(path, len(c.Addresses), MaxAddresses)}
-	}
-	errs := c.validate(nil)
-	requireUsable := func(path *field.Path, ip netip.Addr) {
-		if why := unusable(ip); why != "" {
-			errs = append(errs, field.Invalid(path, ip.String(), why))
-		}
-	}
-	for i, address := range c.Addresses {
-		ipPath, idPath := path.Index(i).Child("ip"), path.Index(i).Child("routerID")
-		earlier := c.Addresses[:i]
-		requireUsable(ipPath, address.IP)
-		if slices.ContainsFunc(earlier, func(other Address) bool { return other.IP == address.IP }) {
-			errs = append(errs, field.Duplicate(ipPath, address.IP.String()))
-		}
-		errs = append(errs, inRange(idPath, int32(address.RouterID), 1, MaxAddresses)...)
-		if slices.ContainsFunc(earlier, func(other Address) bool { return other.RouterID == address.RouterID }) {
-			errs = append(errs, field.Duplicate(idPath, address.RouterID))
-		}
-	}
-	for i, peer := range c.Peers {
-		requireUsable(field.NewPath("peers").Index(i), peer)
-	}
-	for i, node := range c.Nodes {
-		for j, subnet := range node.Subnets {
-			requireUsable(field.NewPath("nodes").Index(i).Child("subnets").Index(j), subnet.Addr())
-		}
-	}
-	return errs
-}
-
 // Node returns the member of that name.
 func (c Config) Node(name string) (Node, bool) {
 	if i := slices.IndexFunc(c.Nodes, func(node Node) bool { return node.Name == name }); i >= 0 {
 		return c.Nodes[i], true
 	}
 	return Node{}, false
+}
+
+// A backup waits (256 - priority) / 256 of an advert interval before it takes over. The standby should hardly wait,
+// and the next few need gaps wide enough to hear it first.
+var firstPriorities = []int{topPriority, 250, 226, 206, 192}
+
+// Priority returns the node's VRRP priority for an address while it is healthy, or zero if it takes no part.
+// source is the node's own address on that network.
+func (c Config) Priority(address Address, node string, source netip.Addr) int {
+	if len(c.Nodes) == 0 {
+		// Static pods have no list of nodes. This formula gives any 61 consecutive node addresses different
+		// priorities, and puts neighbours far apart.
+		return topPriority - (int(source.As16()[15])+int(address.RouterID))*20%61
+	}
+	self, _ := c.Node(node)
+	if address.tier(self) == noTier {
+		return 0
+	}
+	rank, affinity := 0, Affinity(address.IP, node)
+	for _, other := range c.Nodes {
+		if cmp.Or(address.tier(other)-address.tier(self), cmp.Compare(Affinity(address.IP, other.Name), affinity)) < 0 {
+			rank++
+		}
+	}
+	last := len(firstPriorities) - 1
+	return max(firstPriorities[min(rank, last)]-max(rank-last, 0), HealthPenalty+1)
+}
+
+// tier says how early a node takes the address. The lowest tier goes first, and Affinity decides within a tier.
+func (a Address) tier(node Node) int {
+	switch {
+	case node.Role != v1alpha1.RoleActive && node.Role != v1alpha1.RoleLastResort:
+		return noTier
+	case node.Name == a.Preferred:
+		return 0
+	case node.Name == a.Standby:
+		return 1
+	case node.Role == v1alpha1.RoleActive:
+		return 2
+	}
+	return 3
+}
+
+// Affinity orders nodes differently for each address, so that ties do not all go to one node.
+func Affinity(ip netip.Addr, node string) uint64 {
+	sum := sha256.Sum256(append(ip.AsSlice(), node...))
+	return binary.BigEndian.Uint64(sum[:])
+}
+
+// NaturalRouterID is the ID that an address gets where it is free: its last byte. So clusters that share a /24
+// do not clash, and an ID comes back the same if its record is lost.
+func NaturalRouterID(ip netip.Addr) v1alpha1.RouterID {
+	return cmp.Or(v1alpha1.RouterID(ip.As16()[15]), MaxAddresses)
 }
 
 // Report is what an agent writes under its node's name in the pool's second ConfigMap, whenever it changes.
@@ -184,13 +210,8 @@ func DecodeReport(text string) (Report, error) {
 
 // UsableSubnets returns the reported subnets that may go into a Config.
 func (r Report) UsableSubnets() []netip.Prefix {
-	var subnets []netip.Prefix
-	for _, subnet := range r.Subnets {
-		if unusable(subnet.Addr()) == "" && len(subnets) < MaxSubnets {
-			subnets = append(subnets, subnet)
-		}
-	}
-	return subnets
+	subnets := slices.DeleteFunc(slices.Clone(r.Subnets), func(p netip.Prefix) bool { return unusable(p.Addr()) != "" })
+	return subnets[:min(len(subnets), MaxSubnets)]
 }
 
 // AgentPod returns the spec of an agent that finds ConfigKey in the given volume.
