@@ -6,15 +6,17 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/planeguard/planeguard/internal/cli/manifests"
 )
 
 func printCloudControllerManager(args ...string) (string, error) {
 	var out bytes.Buffer
-	command := cloudControllerManagerManifestsCommand()
+	command := manifests.NewCommand()
 	command.SilenceUsage = true
 	command.SetOut(&out)
 	command.SetErr(io.Discard)
-	command.SetArgs(append([]string{"--image", "example.com/planeguard:v1", "--"}, args...))
+	command.SetArgs(append([]string{"cloud-controller-manager", "--image", "example.com/planeguard:v1", "--"}, args...))
 	err := command.Execute()
 	return out.String(), err
 }

@@ -7,12 +7,14 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/planeguard/planeguard/internal/cli/manifests"
 )
 
 // vipManifest runs the command with arguments that are separated by "|", so that they can contain spaces.
 func vipManifest(args string) (string, error) {
 	var out bytes.Buffer
-	command := vipManifestCommand()
+	command := manifests.NewStaticVIPCommand()
 	command.SilenceUsage = true
 	command.SetOut(&out)
 	command.SetErr(io.Discard)
@@ -46,6 +48,8 @@ func TestVIPManifestNamesTheRealCause(t *testing.T) {
 	for args, want := range map[string]string{
 		"--address=198.51.100.10,203.0.113.10":                  "--address: 198.51.100.10 and 203.0.113.10 would both get router ID 10",
 		"--address=":                                            "--address is missing or empty",
+		`--address=198.51.100.1"0`:                              "is not an IPv4 or IPv6 address",
+		oneVIP + `--virtual-router-id=5"1`:                      "must be a decimal number",
 		"--address=198.51.100.10,":                              `--address "": is empty`,
 		"--address=198.51.100.10-198.51.100.20":                 "is a range",
 		"--address|198.51.100.10|198.51.100.11":                 `"198.51.100.11" belongs to no flag`,

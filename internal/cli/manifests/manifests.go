@@ -1,107 +1,198 @@
-// Package manifests renders the installs of the operator and the cloud controller manager,
-// and the static pod of a virtual IP.
+// Package manifests has the commands that print YAML. manifests.go is planeguard manifests and its subcommands,
+// rbac.go has the accounts and roles that they print, and staticvip.go is planeguard vip-manifest.
 package manifests
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"strings"
 
 	"github.com/distribution/reference"
+	"github.com/spf13/cobra"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 
 	"github.com/planeguard/planeguard/bindata"
+	"github.com/planeguard/planeguard/internal/cli/cloudflags"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // Namespace is where the operator is installed.
 const Namespace = "planeguard-system"
 
-const (
-	name        = "planeguard"
-	crdAssets   = "crds/*.yaml"
-	alertsAsset = "install/alerts.yaml"
-)
+const name = "planeguard"
 
-// Options are the flags of the manifests command.
-type Options struct {
-	Image    string
-	OnlyCRDs bool
+// options are the flags of planeguard manifests and its subcommands.
+type options struct {
+	image, hostNamespace       string
+	onlyCRDs, asPrometheusRule bool
 	// Each of these has the values of one flag, and each value may list several names with commas.
-	GuardNamespaces, PoolNamespaces, GuestNamespaces []string
+	guardNamespaces, poolNamespaces, guestNamespaces []string
 }
 
-// Write writes the whole install as a YAML stream, or nothing if the options are bad.
-func Write(out io.Writer, options Options) error {
-	if options.OnlyCRDs {
-		return writeAssets(out, crdAssets)
+// NewCommand returns planeguard manifests.
+func NewCommand() *cobra.Command {
+	var o options
+	command := printCommand("manifests", "Print the objects that install the operator", o.install)
+	command.Example = "  planeguard manifests --image example.com/planeguard:v1 | kubectl apply --server-side -f -"
+	command.Args = func(command *cobra.Command, args []string) error {
+		if len(args) > 0 && len(o.guardNamespaces)+len(o.poolNamespaces)+len(o.guestNamespaces) > 0 {
+			return fmt.Errorf("unexpected argument %q: separate namespaces with commas, and no spaces", args[0])
+		}
+		return cobra.NoArgs(command, args)
 	}
-	guards, guardsErr := parseNamespaces("--guard-namespaces", options.GuardNamespaces)
-	pools, poolsErr := parseNamespaces("--pool-namespaces", options.PoolNamespaces)
-	guests, guestsErr := parseNamespaces("--guest-namespaces", options.GuestNamespaces)
-	if err := errors.Join(validateImage(options.Image), guardsErr, poolsErr, guestsErr); err != nil {
+	flags := command.Flags()
+	flags.StringVar(&o.image, "image", "", "The planeguard image. Required unless --crds is given.")
+	// These are not StringSlice flags, which drop an empty value and every line after the first.
+	flags.StringArrayVar(&o.guardNamespaces, "guard-namespaces", nil,
+		"Grant the right to run guards only in the namespaces `A,B`, which must exist. The default is all.")
+	flags.StringArrayVar(&o.poolNamespaces, "pool-namespaces", nil,
+		"Grant the right to run virtual IP pools only in the operator's namespace and in `A,B`, which must exist. "+
+			"The default is all, or only the operator's with --guard-namespaces.")
+	flags.StringArrayVar(&o.guestNamespaces, "guest-namespaces", nil,
+		"Grant the right to manage guests, and so to read Secrets by name, only in the namespaces `A,B`, which must "+
+			"exist. The default is all, or none with --guard-namespaces or --pool-namespaces.")
+	flags.BoolVar(&o.onlyCRDs, "crds", false, "Print only the CRDs.")
+
+	alerts := printCommand("alerts", "Print the alerts, as a Prometheus rule file", o.alerts)
+	alerts.Flags().BoolVar(&o.asPrometheusRule, "prometheus-rule", false,
+		"Print a PrometheusRule for the Prometheus Operator.")
+
+	manager := printCommand("cloud-controller-manager --image REF [-- FLAG...]",
+		"Print the cloud controller manager's install, for a guest cluster", o.cloudManager)
+	manager.Long = "Print the cloud controller manager's install for a guest. Flags after -- are checked and passed on."
+	manager.Example = "  planeguard manifests cloud-controller-manager --image REF -- --node-cleanup-dry-run"
+	manager.Args = cobra.ArbitraryArgs
+	manager.Flags().StringVar(&o.image, "image", "", "The planeguard image. Required.")
+
+	host := printCommand("cloud-host --namespace NAMESPACE",
+		"Print a read-only account for the cloud controller manager, for the host cluster", o.cloudHost)
+	host.Flags().StringVar(&o.hostNamespace, "namespace", "",
+		"The existing namespace of the guest's machines. Required.")
+
+	command.AddCommand(alerts, manager, host, printCommand("guest-account",
+		"Print the account that a GuestCluster's kubeconfig needs, for the guest cluster", guestAccount))
+	return command
+}
+
+// printCommand returns a command that prints what render returns, or nothing if render fails.
+func printCommand(use, description string, render func(*cobra.Command) ([]byte, error)) *cobra.Command {
+	run := func(command *cobra.Command, _ []string) error {
+		data, err := render(command)
+		if err == nil {
+			_, err = command.OutOrStdout().Write(data)
+		}
 		return err
+	}
+	return &cobra.Command{Use: use, Short: description, Args: cobra.NoArgs, RunE: run}
+}
+
+func (o *options) install(*cobra.Command) ([]byte, error) {
+	if o.onlyCRDs {
+		return crds(), nil
+	}
+	guards, guardsErr := parseNamespaces("--guard-namespaces", o.guardNamespaces)
+	pools, poolsErr := parseNamespaces("--pool-namespaces", o.poolNamespaces)
+	guests, guestsErr := parseNamespaces("--guest-namespaces", o.guestNamespaces)
+	if err := errors.Join(validateImage(o.image), guardsErr, poolsErr, guestsErr); err != nil {
+		return nil, err
 	}
 	deployment := bindata.MustDecode[appsv1.Deployment]("install/deployment.yaml")
 	deployment.ObjectMeta = meta(Namespace, deployment.Name)
-	deployment.Spec.Template.Spec.Containers[0].Image = options.Image
+	deployment.Spec.Template.Spec.Containers[0].Image = o.image
 
 	namespace := &corev1.Namespace{ObjectMeta: meta("", Namespace)}
 	// The agents of virtual IP pools need this. The operator itself meets the restricted level.
 	namespace.Labels["pod-security.kubernetes.io/enforce"] = "privileged"
 	objects := append([]runtime.Object{namespace}, operatorRBAC(guards, pools, guests)...)
-
-	if err := writeAssets(out, crdAssets); err != nil {
-		return err
-	}
-	return writeObjects(out, append(objects, deployment))
+	stream, err := toStream(append(objects, deployment))
+	return append(crds(), stream...), err
 }
 
-// WriteAlerts writes a Prometheus rule file, or the same rules as a PrometheusRule.
-func WriteAlerts(out io.Writer, asResource bool) error {
-	if !asResource {
-		return writeAssets(out, alertsAsset)
+func crds() (stream []byte) {
+	files, _ := fs.Glob(bindata.FS, "crds/*.yaml") // Only a malformed pattern fails.
+	for _, file := range files {
+		data, _ := bindata.FS.ReadFile(file) // An embedded file that exists can be read.
+		stream = append(stream, data...)
 	}
-	data, err := yaml.Marshal(struct {
+	return stream
+}
+
+func (o *options) alerts(*cobra.Command) ([]byte, error) {
+	const asset = "install/alerts.yaml"
+	if !o.asPrometheusRule {
+		return bindata.FS.ReadFile(asset)
+	}
+	return yaml.Marshal(struct {
 		metav1.TypeMeta
 		Metadata metav1.ObjectMeta `json:"metadata"`
 		Spec     *json.RawMessage  `json:"spec"`
 	}{
 		TypeMeta: metav1.TypeMeta{APIVersion: "monitoring.coreos.com/v1", Kind: "PrometheusRule"},
 		Metadata: meta(Namespace, name),
-		Spec:     bindata.MustDecode[json.RawMessage](alertsAsset),
+		Spec:     bindata.MustDecode[json.RawMessage](asset),
 	})
-	if err == nil {
-		_, err = out.Write(data)
+}
+
+func (o *options) cloudManager(command *cobra.Command) ([]byte, error) {
+	args := command.Flags().Args()
+	if len(args) > 0 && command.ArgsLenAtDash() != 0 {
+		return nil, errors.New("only flags for the cloud controller manager may follow, after --")
 	}
-	return err
+	if err := validateImage(o.image); err != nil {
+		return nil, err
+	}
+	deployment := bindata.MustDecode[appsv1.Deployment]("install/cloud-controller-manager.yaml")
+	deployment.ObjectMeta = meta(metav1.NamespaceSystem, kube.CloudManagerAccount)
+	container := &deployment.Spec.Template.Spec.Containers[0]
+	container.Image = o.image
+	container.Args = append(container.Args, args...)
+	if err := cloudflags.Check(container.Args); err != nil {
+		return nil, fmt.Errorf("in the cloud controller manager's flags, after --: %w", err)
+	}
+	return toStream(append(cloudRBAC(), deployment))
+}
+
+func (o *options) cloudHost(*cobra.Command) ([]byte, error) {
+	if o.hostNamespace == "" {
+		return nil, errors.New("--namespace is required: name the namespace of the guest's machines")
+	} else if err := validateDNSLabel("--namespace", o.hostNamespace); err != nil {
+		return nil, err
+	}
+	return toStream(hostRBAC(o.hostNamespace))
+}
+
+func guestAccount(*cobra.Command) ([]byte, error) { return toStream(guestRBAC()) }
+
+// splitLists returns the items of a repeated flag, without spaces or the double quotes that CSV allows around them.
+func splitLists(values []string) (items []string) {
+	for _, value := range values {
+		for item := range strings.SplitSeq(value, ",") {
+			items = append(items, strings.Trim(strings.TrimSpace(item), `"`))
+		}
+	}
+	return items
 }
 
 // parseNamespaces refuses an empty name, which an unset shell variable gives, because an empty list means every
 // namespace.
-func parseNamespaces(flag string, values []string) (namespaces []string, err error) {
-	for _, value := range values {
-		for item := range strings.SplitSeq(value, ",") {
-			namespace := strings.Trim(strings.TrimSpace(item), `"`)
-			if namespace == "" {
-				return nil, fmt.Errorf("%s has an empty name in %q: name each namespace, as in a,b", flag, value)
-			}
-			if len(strings.Fields(namespace)) > 1 {
-				return nil, fmt.Errorf("%s %q: separate namespaces with commas", flag, value)
-			}
-			if err := validateDNSLabel(flag, namespace); err != nil {
-				return nil, err
-			}
-			namespaces = append(namespaces, namespace)
+func parseNamespaces(flag string, values []string) ([]string, error) {
+	namespaces := splitLists(values)
+	for _, namespace := range namespaces {
+		if namespace == "" {
+			return nil, fmt.Errorf("%s has an empty name in %q: name each namespace, as in a,b", flag, values)
+		} else if len(strings.Fields(namespace)) > 1 {
+			return nil, fmt.Errorf("%s %q: separate namespaces with commas", flag, namespace)
+		} else if err := validateDNSLabel(flag, namespace); err != nil {
+			return nil, err
 		}
 	}
 	return namespaces, nil
@@ -124,53 +215,28 @@ func validateDNSLabel(flag, value string) error {
 	return nil
 }
 
-// writeAssets writes the embedded files that match the pattern.
-func writeAssets(out io.Writer, pattern string) error {
-	files, err := fs.Glob(bindata.FS, pattern)
-	if err != nil {
-		return err
-	}
-	for _, file := range files {
-		data, err := bindata.FS.ReadFile(file)
-		if err != nil {
-			return err
-		}
-		if _, err := out.Write(data); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func writeObjects(out io.Writer, objects []runtime.Object) error {
-	var stream bytes.Buffer
-	for _, object := range objects {
-		document, err := toYAML(object)
-		if err != nil {
-			return err
-		}
-		stream.WriteString("---\n")
-		stream.Write(document)
-	}
-	_, err := stream.WriteTo(out)
-	return err
-}
-
 func meta(namespace, objectName string) metav1.ObjectMeta {
 	labels := map[string]string{"app.kubernetes.io/name": name}
 	return metav1.ObjectMeta{Namespace: namespace, Name: objectName, Labels: labels}
 }
 
+func toStream(objects []runtime.Object) (stream []byte, _ error) {
+	for _, object := range objects {
+		document, err := toYAML(object)
+		if err != nil {
+			return nil, err
+		}
+		stream = fmt.Appendf(stream, "---\n%s", document)
+	}
+	return stream, nil
+}
+
 func toYAML(object runtime.Object) ([]byte, error) {
 	kinds, _, err := scheme.Scheme.ObjectKinds(object)
-	if err != nil {
-		return nil, err
-	}
+	utilruntime.Must(err) // Every object here is of a built-in type.
 	object.GetObjectKind().SetGroupVersionKind(kinds[0])
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
-	if err != nil {
-		return nil, err
-	}
+	utilruntime.Must(err)
 	delete(fields, "status")
 	// The control plane writes the rules of an aggregated role, so applying the manifest must not clear them.
 	if fields["rules"] == nil {

@@ -2,6 +2,7 @@ package manifests
 
 import (
 	"bytes"
+	"io"
 	"slices"
 	"testing"
 
@@ -10,13 +11,22 @@ import (
 )
 
 func TestBadOptionsPrintNothing(t *testing.T) {
-	for want, options := range map[string]Options{
+	for want, args := range map[string][]string{
 		"--image is required":      {},
-		`--image "a\nkind: Pod"`:   {Image: "a\nkind: Pod"},
-		`--guard-namespaces "A_b"`: {Image: "a", GuardNamespaces: []string{"A_b"}},
+		`--image "a\nkind: Pod"`:   {"--image=a\nkind: Pod"},
+		`--guard-namespaces "A_b"`: {"--image=a", "--guard-namespaces=A_b"},
+		"--namespace is required":  {"cloud-host", "--namespace="},
+		`--namespace "A_b"`:        {"cloud-host", "--namespace=A_b"},
+		"may follow, after --":     {"cloud-controller-manager", "--image=a", "stray"},
+		`unknown command "stray"`:  {"alerts", "stray"},
 	} {
 		var out bytes.Buffer
-		require.ErrorContains(t, Write(&out, options), want)
+		command := NewCommand()
+		command.SilenceUsage = true
+		command.SetOut(&out)
+		command.SetErr(io.Discard)
+		command.SetArgs(args)
+		require.ErrorContains(t, command.Execute(), want)
 		require.Empty(t, out.String())
 	}
 }
@@ -42,8 +52,8 @@ func TestNoRuleHasAWildcardOrListsSecrets(t *testing.T) {
 }
 
 func TestAConfinedInstallReadsSecretsOnlyWhereItIsTold(t *testing.T) {
-	bound := func(options Options) (namespaces []string) {
-		for _, object := range operatorRBAC(options.GuardNamespaces, options.PoolNamespaces, options.GuestNamespaces) {
+	bound := func(o options) (namespaces []string) {
+		for _, object := range operatorRBAC(o.guardNamespaces, o.poolNamespaces, o.guestNamespaces) {
 			if binding, ok := object.(*rbacv1.ClusterRoleBinding); ok && binding.Name == "planeguard-guests" {
 				namespaces = append(namespaces, "all")
 			} else if binding, ok := object.(*rbacv1.RoleBinding); ok && binding.Name == "planeguard-guests" {
@@ -52,8 +62,8 @@ func TestAConfinedInstallReadsSecretsOnlyWhereItIsTold(t *testing.T) {
 		}
 		return namespaces
 	}
-	require.Equal(t, []string{"all"}, bound(Options{}))
-	require.Empty(t, bound(Options{GuardNamespaces: []string{"a"}}))
-	require.Empty(t, bound(Options{PoolNamespaces: []string{"a"}}))
-	require.Equal(t, []string{"b"}, bound(Options{GuardNamespaces: []string{"a"}, GuestNamespaces: []string{"b"}}))
+	require.Equal(t, []string{"all"}, bound(options{}))
+	require.Empty(t, bound(options{guardNamespaces: []string{"a"}}))
+	require.Empty(t, bound(options{poolNamespaces: []string{"a"}}))
+	require.Equal(t, []string{"b"}, bound(options{guardNamespaces: []string{"a"}, guestNamespaces: []string{"b"}}))
 }

@@ -1,7 +1,6 @@
 package manifests
 
 import (
-	"io"
 	"maps"
 	"slices"
 
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/planeguard/planeguard/internal/cli/status"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/operator"
 	"github.com/planeguard/planeguard/internal/operator/apifailover"
 	"github.com/planeguard/planeguard/internal/operator/guardset"
@@ -67,10 +67,45 @@ func operatorRBAC(guardNamespaces, poolNamespaces, guestNamespaces []string) []r
 	return slices.Concat(objects, bind(guests, guestNamespaces), bind(infrastructure, guestNamespaces))
 }
 
-// WriteGuestAccount writes, for a guest, an account with the rights that node cleanup needs there.
-func WriteGuestAccount(out io.Writer) error {
+// guestRBAC is, for a guest, an account with the rights that node cleanup needs there.
+func guestRBAC() []runtime.Object {
 	host := account{namespace: metav1.NamespaceSystem, name: name + "-host"}
-	return writeObjects(out, host.with(nodelifecycle.ClusterRules(), nodelifecycle.Config{}.NamespaceRules()))
+	return host.with(nodelifecycle.ClusterRules(), nodelifecycle.Config{}.NamespaceRules())
+}
+
+// cloudRBAC is, for a guest, the accounts of the cloud controller manager and of each of its loops.
+func cloudRBAC() []runtime.Object {
+	in := func(name string) account { return account{namespace: metav1.NamespaceSystem, name: name} }
+	rule := kube.Rule
+	manager := in(kube.CloudManagerAccount)
+	events := rule("", "events", "create", "patch")
+	loops := []string{kube.CloudNodeAccount, kube.NodeCleanupAccount, kube.CloudServiceAccount, kube.CloudRouteAccount}
+	tokens := []rbacv1.PolicyRule{rule("", "serviceaccounts", "get"), rule("", "serviceaccounts/token", "create")}
+	for i := range tokens {
+		tokens[i].ResourceNames = loops
+	}
+	updateNodes := []rbacv1.PolicyRule{rule("", "nodes", "get", "update", "patch"), rule("", "nodes/status", "patch")}
+	return slices.Concat(
+		manager.with(
+			append([]rbacv1.PolicyRule{rule("", "nodes", "list", "watch")}, kube.ReviewRules()...),
+			map[string][]rbacv1.PolicyRule{metav1.NamespaceSystem: append(tokens, events,
+				rule("coordination.k8s.io", "leases", "create"),
+				kube.NamedRule("coordination.k8s.io", "leases", "cloud-controller-manager", "get", "update"))}),
+		[]runtime.Object{manager.readAuthentication()},
+		in(kube.CloudNodeAccount).with(updateNodes, map[string][]rbacv1.PolicyRule{metav1.NamespaceDefault: {events}}),
+		in(kube.NodeCleanupAccount).with(nodelifecycle.ClusterRules(), nodelifecycle.Config{}.NamespaceRules()),
+		// hostpod supports neither of these loops, so they get no rights.
+		in(kube.CloudServiceAccount).with(nil, nil),
+		in(kube.CloudRouteAccount).with(nil, nil))
+}
+
+// hostRBAC is, for a host, the account through which a guest's provider reads the namespace of its machines.
+func hostRBAC(namespace string) []runtime.Object {
+	reader := account{namespace: namespace, name: name + "-hostpod"}
+	// Each guest has its own cluster role, so that removing one takes nothing from another.
+	role := newClusterRole("hostpod-"+namespace, hostpod.ClusterRules())
+	objects := reader.with(nil, map[string][]rbacv1.PolicyRule{namespace: hostpod.NamespaceRules()})
+	return append(objects, role, reader.bindEverywhere(role.Name))
 }
 
 func newClusterRole(suffix string, rules []rbacv1.PolicyRule) *rbacv1.ClusterRole {

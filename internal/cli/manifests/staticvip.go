@@ -3,7 +3,6 @@ package manifests
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -11,34 +10,57 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
-// StaticVIPOptions are the flags of vip-manifest.
-type StaticVIPOptions struct {
+// staticVIP has the flags of vip-manifest.
+type staticVIP struct {
 	Name, Image, Interface, Healthcheck string
 	// Each value of these may be a list with commas.
 	Addresses, Peers, RouterIDs []string
 	AdvertInterval              time.Duration
 }
 
-// WriteStaticVIP writes a static pod that serves the addresses, or nothing if the options are bad.
-func WriteStaticVIP(out io.Writer, o StaticVIPOptions) error {
-	config, err := o.config()
-	if err := errors.Join(validateImage(o.Image), validateDNSLabel("--name", o.Name), err); err != nil {
-		return err
-	}
-	document, err := toYAML(protocol.StaticPod(o.Name, o.Image, config))
-	if err == nil {
-		_, err = out.Write(document)
-	}
-	return err
+// NewStaticVIPCommand returns planeguard vip-manifest.
+func NewStaticVIPCommand() *cobra.Command {
+	var o staticVIP
+	command := printCommand("vip-manifest", "Print a static pod that serves a virtual IP with no API server", o.pod)
+	command.Long = command.Short + ", for kubeadm's controlPlaneEndpoint.\n" +
+		"Put the same file on every control-plane node. By default the address follows a healthy kube-apiserver."
+	command.Example = `  planeguard vip-manifest --image example.com/planeguard:v1 --address 198.51.100.100 \
+    >/etc/kubernetes/manifests/planeguard-vip.yaml`
+	command.Args = cobra.ArbitraryArgs // pod refuses them with a better message than cobra's.
+	flags := command.Flags()
+	flags.StringVar(&o.Image, "image", "", "The planeguard image. Required.")
+	flags.StringVar(&o.Name, "name", "planeguard-vip", "The pod's name.")
+	flags.StringVar(&o.Interface, "interface", "", "The interface. The default is the one on the address's subnet.")
+	// pflag's own lists would read 051 as octal, and drop all that follows a line break.
+	flags.StringArrayVar(&o.Addresses, "address", nil, "The virtual `IPs`, separated by commas. Required.")
+	flags.StringArrayVar(&o.RouterIDs, "virtual-router-id", nil,
+		"The VRRP router `IDs`, in decimal, one for each address. The default is the address's last byte.")
+	flags.StringArrayVar(&o.Peers, "unicast-peers", nil, "The `IPs` of all the nodes. The default is multicast.")
+	flags.DurationVar(&o.AdvertInterval, "advert-interval", 0, "The time between VRRP adverts. The default is 100ms.")
+	flags.StringVar(&o.Healthcheck, "healthcheck", "https://:6443/readyz",
+		"An http, https or tcp URL, or none. Leave the host out for the node's own address, or write localhost.")
+	return command
 }
 
-func (o StaticVIPOptions) config() (protocol.Config, error) {
+func (o *staticVIP) pod(command *cobra.Command) ([]byte, error) {
+	if args := command.Flags().Args(); len(args) > 0 {
+		return nil, fmt.Errorf("%q belongs to no flag: give each flag a value, and join lists with commas", args[0])
+	}
+	config, err := o.config()
+	if err := errors.Join(validateImage(o.Image), validateDNSLabel("--name", o.Name), err); err != nil {
+		return nil, err
+	}
+	return toYAML(protocol.StaticPod(o.Name, o.Image, config))
+}
+
+func (o *staticVIP) config() (protocol.Config, error) {
 	ips, addressErr := parseAddresses("--address", o.Addresses, protocol.MaxAddresses)
 	peers, peerErr := parseAddresses("--unicast-peers", o.Peers, protocol.MaxNodes)
 	check, checkErr := parseHealthcheck(o.Healthcheck, ips)
@@ -101,14 +123,6 @@ func assignRouterIDs(ips []netip.Addr, ids []string) (addresses []protocol.Addre
 		addresses = append(addresses, protocol.Address{IP: ip, RouterID: id})
 	}
 	return addresses, nil
-}
-
-// splitLists returns the items of a repeated flag, without the double quotes that CSV allows.
-func splitLists(values []string) (items []string) {
-	for _, value := range values {
-		items = append(items, strings.Split(strings.ReplaceAll(value, `"`, ""), ",")...)
-	}
-	return items
 }
 
 // lacksFamily reports whether there are addresses, and none is of the IP family of ip.

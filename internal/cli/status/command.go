@@ -46,7 +46,7 @@ func NewCommand(namespace string, exitCode *int) *cobra.Command {
 		Example: "  planeguard status\n" +
 			"  planeguard status --can-drain m1 --watch && kubectl drain m1 --ignore-daemonsets --force",
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: func(command *cobra.Command, args []string) (err error) {
 			if len(args) > 0 {
 				return fmt.Errorf("unexpected argument %q: to ask about one node, use --can-drain NODE", args[0])
 			}
@@ -54,13 +54,12 @@ func NewCommand(namespace string, exitCode *int) *cobra.Command {
 			if o.output != "" && !slices.Contains(outputFormats, o.output) {
 				return fmt.Errorf("--output %q: must be json or yaml, or be left out for tables", o.output)
 			}
-			defer o.plugin.flushStderr()
+			defer relayStderr()()
 			show := o.showReport
 			if len(o.nodes) > 0 {
 				show = o.showAnswer
 			}
-			code, err := show(command.Context())
-			*exitCode = code
+			*exitCode, err = show(command.Context())
 			return err
 		},
 	}
