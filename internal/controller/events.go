@@ -30,10 +30,7 @@ func (r loggingRecorder) Warningf(reason, format string, args ...any) {
 	r.Warning(reason, fmt.Sprintf(format, args...))
 }
 
-func (r loggingRecorder) WithComponentSuffix(suffix string) events.Recorder {
-	return r + "-" + loggingRecorder(suffix)
-}
-
+func (r loggingRecorder) WithComponentSuffix(string) events.Recorder  { return r }
 func (r loggingRecorder) ForComponent(name string) events.Recorder    { return loggingRecorder(name) }
 func (r loggingRecorder) WithContext(context.Context) events.Recorder { return r }
 func (r loggingRecorder) ComponentName() string                       { return string(r) }

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -48,5 +49,33 @@ func TestLoopRetriesAtItsOwnPace(t *testing.T) {
 		defer cancel()
 		loop.Run(ctx, 1)
 		require.Equal(t, []int64{0, 50, 150, 350, 750, 1550, 3150, 6350, 11350, 16350}, syncs)
+	})
+}
+
+func TestReporterRetriesTheLatestReportUntilItIsWritten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		idle := func(context.Context, string) (time.Duration, error) { return 0, nil }
+		loop := NewLoop(Options{Name: "Test", Recorder: NewLoggingRecorder("test"), Sync: idle, Timeout: time.Minute})
+		submit := loop.NewReporter()
+		go loop.Run(t.Context(), 1)
+		var hung, skipped, latest atomic.Int32
+		submit(func(ctx context.Context) error {
+			hung.Add(1)
+			<-ctx.Done()
+			return ctx.Err()
+		})
+		time.Sleep(time.Second)
+		submit(func(context.Context) error {
+			skipped.Add(1)
+			return nil
+		})
+		submit(func(context.Context) error {
+			if latest.Add(1) < 3 {
+				return errors.New("refused")
+			}
+			return nil
+		})
+		time.Sleep(time.Hour)
+		require.Equal(t, []int32{1, 0, 3}, []int32{hung.Load(), skipped.Load(), latest.Load()})
 	})
 }

@@ -42,15 +42,6 @@ func (m Management) Finding(consequence string) conditions.Finding {
 	return conditions.Found(conditions.Reason(m.Reason), "%s because %s", consequence, m.Why)
 }
 
-// ReasonIf returns the reason of a reported condition, or "" unless it has the given status.
-func (m Management) ReasonIf(conditionType string, status operatorv1.ConditionStatus) conditions.Reason {
-	condition := v1helpers.FindOperatorCondition(m.Reported, conditionType)
-	if condition == nil || condition.Status != status {
-		return ""
-	}
-	return conditions.Reason(condition.Reason)
-}
-
 // Conditionals is the public conditional.Pair, which lies above this package.
 type Conditionals struct {
 	Create, Delete func() (bool, error)
@@ -98,6 +89,18 @@ type ManagementReader struct {
 // NewManagementReader returns a reader. A nil operator counts as Managed.
 func NewManagementReader(operator v1helpers.OperatorClient, conditionals Conditionals) *ManagementReader {
 	return &ManagementReader{operator: operator, conditionals: conditionals}
+}
+
+// Triggers returns those that tell of a change in the Management, followed by the others.
+func (r *ManagementReader) Triggers(others ...Trigger) Triggers {
+	var triggers Triggers
+	if r.operator != nil {
+		triggers = On(r.operator.Informer())
+	}
+	for _, informer := range r.conditionals.Informers {
+		triggers = append(triggers, Trigger{Informer: informer, Optional: true})
+	}
+	return append(triggers, others...)
 }
 
 // Read may be called by several workers at once.

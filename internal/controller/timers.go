@@ -1,10 +1,12 @@
 package controller
 
 import (
+	"context"
 	"slices"
 	"time"
 
 	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // Timers tell whether something has been true for long enough. They use the controller's clock alone, so a node with
@@ -43,7 +45,7 @@ type Fault struct {
 // not clear a condition, only for it to come back when the timers expire. So if these are a controller's first timers,
 // and one of the faults has the reason that is already reported, all of them count at once.
 func (t Timers) Lasting(now time.Time, faults []Fault, reported conditions.Reason) (conditions.Findings, Timers) {
-	inherited := t.deadlines == nil && slices.ContainsFunc(faults, func(f Fault) bool { return f.Reason == reported })
+	inherited := !t.Started() && slices.ContainsFunc(faults, func(f Fault) bool { return f.Reason == reported })
 	waits := Waits{}
 	for _, fault := range faults {
 		waits[fault.Key] = fault.After
@@ -52,14 +54,12 @@ func (t Timers) Lasting(now time.Time, faults []Fault, reported conditions.Reaso
 		}
 	}
 	next := t.Advance(now, waits)
-	var lasting conditions.Findings
-	for _, fault := range faults {
-		if next.Expired(fault.Key) {
-			lasting = append(lasting, fault.Finding)
-		}
-	}
-	return lasting, next
+	lasting := kube.Filter(faults, func(f Fault) bool { return next.Expired(f.Key) })
+	return kube.Map(lasting, func(f Fault) conditions.Finding { return f.Finding }), next
 }
+
+// Started reports whether these timers have ever been advanced.
+func (t Timers) Started() bool { return t.deadlines != nil }
 
 // Expired reports whether the key has a timer, and its deadline has come.
 func (t Timers) Expired(key string) bool {
@@ -85,4 +85,13 @@ func Soonest(delays ...time.Duration) time.Duration {
 		}
 	}
 	return soonest
+}
+
+// Sleep waits for the delay, or until the context ends. It reports whether the context is still alive.
+func Sleep(ctx context.Context, delay time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(delay):
+	}
+	return ctx.Err() == nil
 }

@@ -1,13 +1,14 @@
 package kube
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 )
@@ -25,8 +26,7 @@ func List[T metav1.Object](lister Lister[T], selector labels.Selector) []T {
 
 // ListUnion returns the objects that match any selector in any lister, as Newest does. A label selector cannot say
 // "or", so a set such as "nodes with either role label" takes one watch for each selector.
-func ListUnion[T metav1.Object](listers []Lister[T], selectors ...labels.Selector) []T {
-	var all []T
+func ListUnion[T metav1.Object](listers []Lister[T], selectors ...labels.Selector) (all []T) {
 	for _, lister := range listers {
 		for _, selector := range selectors {
 			all = append(all, List(lister, selector)...)
@@ -35,31 +35,28 @@ func ListUnion[T metav1.Object](listers []Lister[T], selectors ...labels.Selecto
 	return Newest(all)
 }
 
-// Newest returns the newest object of each name, sorted by name.
+// HasLabel selects the objects that have the label, whatever its value.
+func HasLabel(key string) labels.Selector {
+	selector, err := labels.Parse(key)
+	utilruntime.Must(err) // The keys are constants.
+	return selector
+}
+
+// Newest returns the newest object of each name, sorted by name. Of versions that cannot be compared, the first wins.
 func Newest[T metav1.Object](objects []T) []T {
-	byName := make(map[string]T, len(objects))
-	for _, object := range objects {
-		if kept, found := byName[object.GetName()]; found {
-			order, _ := resourceversion.CompareResourceVersion(object.GetResourceVersion(), kept.GetResourceVersion())
-			if order <= 0 { // That includes versions that cannot be compared.
-				continue
-			}
-		}
-		byName[object.GetName()] = object
-	}
-	result := make([]T, 0, len(byName))
-	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		result = append(result, byName[name])
-	}
-	return result
+	sorted := slices.SortedStableFunc(slices.Values(objects), func(a, b T) int {
+		newerFirst, _ := resourceversion.CompareResourceVersion(b.GetResourceVersion(), a.GetResourceVersion())
+		return cmp.Or(cmp.Compare(a.GetName(), b.GetName()), newerFirst)
+	})
+	return slices.CompactFunc(sorted, func(a, b T) bool { return a.GetName() == b.GetName() })
 }
 
 // NewInformers returns a factory whose caches have only the objects that match the selector, less their unused fields.
 // An empty namespace means all.
-func NewInformers(client kubernetes.Interface, namespace, selector string) informers.SharedInformerFactory {
-	return informers.NewSharedInformerFactoryWithOptions(client, 0,
+func NewInformers(c kubernetes.Interface, namespace string, selector labels.Selector) informers.SharedInformerFactory {
+	return informers.NewSharedInformerFactoryWithOptions(c, 0,
 		informers.WithNamespace(namespace), informers.WithTransform(DropUnusedFields),
-		informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = selector }))
+		informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.LabelSelector = selector.String() }))
 }
 
 // DropUnusedFields is an informer's transform. It drops the largest fields that no controller reads.

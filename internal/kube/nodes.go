@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,8 +13,12 @@ const (
 	MasterLabel       = "node-role.kubernetes.io/master"
 )
 
-// MembersAnnotation holds the count that a guard remembers.
+// MembersAnnotation has the count that a guard remembers.
 const MembersAnnotation = "planeguard.dev/members"
+
+// ListedByAnnotation is the UID of the last PlaneGuard whose spec listed a pool or a guard. Only an edit of that
+// PlaneGuard removes the object. An owner reference would also remove it when the PlaneGuard is deleted by accident.
+const ListedByAnnotation = "planeguard.dev/listed-by"
 
 // IsControlPlane reports whether the Node has either label.
 func IsControlPlane(node metav1.Object) bool {
@@ -35,12 +38,7 @@ func RememberedMembers(object metav1.Object) int32 {
 
 // NodeReadyCondition returns the Node's Ready condition, which is empty until its kubelet first reports.
 func NodeReadyCondition(node *corev1.Node) corev1.NodeCondition {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady {
-			return condition
-		}
-	}
-	return corev1.NodeCondition{}
+	return Find(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
 }
 
 // IsNodeReady reports whether the Node is Ready.
@@ -48,9 +46,22 @@ func IsNodeReady(node *corev1.Node) bool {
 	return NodeReadyCondition(node).Status == corev1.ConditionTrue
 }
 
+// PodCondition returns the pod's condition of this type, which is empty if there is none.
+func PodCondition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1.PodCondition {
+	return Find(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == conditionType })
+}
+
 // IsPodReady reports whether the pod is Ready, and not being deleted.
 func IsPodReady(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
+	return pod.DeletionTimestamp == nil && PodCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+}
+
+// IsPodFinished reports whether the pod has ended, and will not be restarted.
+func IsPodFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+}
+
+// IsMirrorPod reports whether the pod stands for a static pod.
+func IsMirrorPod(pod *corev1.Pod) bool {
+	return metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
 }

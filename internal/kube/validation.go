@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
@@ -33,4 +34,17 @@ func RequireNonNegative(path *field.Path, duration time.Duration) field.ErrorLis
 		return nil
 	}
 	return field.ErrorList{field.Invalid(path, duration.String(), "must not be negative")}
+}
+
+// RequireDNSLabel returns an error unless the value could name a namespace.
+func RequireDNSLabel(path *field.Path, value string) field.ErrorList {
+	if value == "" {
+		return field.ErrorList{field.Required(path, "")}
+	}
+	return Invalid(path, value, validation.IsDNS1123Label(value))
+}
+
+// Invalid returns an error for each problem that one of apimachinery's checks has found in the value.
+func Invalid[T string | int32](path *field.Path, value T, problems []string) field.ErrorList {
+	return Map(problems, func(problem string) *field.Error { return field.Invalid(path, value, problem) })
 }

@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/operator/apifailover"
 	"github.com/planeguard/planeguard/internal/operator/metrics"
 	"github.com/planeguard/planeguard/internal/operator/version"
@@ -118,15 +119,12 @@ func ownImage(ctx context.Context, kube kubernetes.Interface, namespace string) 
 	defer cancel()
 	err = retry(ctx, "Cannot read the operator's own pod", func(ctx context.Context) error {
 		pod, err := kube.CoreV1().Pods(namespace).Get(ctx, os.Getenv("POD_NAME"), metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
 		for _, container := range pod.Spec.Containers {
 			if container.Name == "operator" || image == "" {
 				image = container.Image
 			}
 		}
-		return nil
+		return err
 	})
 	return image, err
 }
@@ -137,14 +135,9 @@ func retry(ctx context.Context, failure string, request func(context.Context) er
 		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
 		err := request(attempt)
 		cancel()
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
+		if err == nil || !controller.Sleep(ctx, pause) {
 			return err
-		case <-time.After(pause):
-			klog.FromContext(ctx).Error(err, failure+"; trying again")
 		}
+		klog.FromContext(ctx).Error(err, failure+"; trying again")
 	}
 }

@@ -40,8 +40,6 @@ var summaryTypes = []operatorv1.OperatorCondition{
 func newSummaryController(client v1helpers.OperatorClient, recorder events.Recorder) *controller.Loop {
 	const loop = "Summary"
 	sync := func(ctx context.Context, _ string) (time.Duration, error) {
-		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-		defer cancel()
 		spec, details, _, err := withoutSummary{client}.GetOperatorState()
 		if err != nil {
 			return 0, kube.IgnoreNotFound(err, v1alpha1.PlaneGuardName)
@@ -49,8 +47,10 @@ func newSummaryController(client v1helpers.OperatorClient, recorder events.Recor
 		summary := summarize(spec.ManagementState, details.Conditions)
 		return 0, conditions.Apply(ctx, client, conditions.FieldManager(loop), summary)
 	}
-	triggers := controller.Triggers{{Informer: client.Informer()}}
-	return controller.NewLoop(controller.Options{Name: loop, Recorder: recorder, Triggers: triggers, Sync: sync})
+	return controller.NewLoop(controller.Options{
+		Name: loop, Recorder: recorder, Triggers: controller.On(client.Informer()), Sync: sync,
+		Timeout: 30 * time.Second,
+	})
 }
 
 func summarize(state operatorv1.ManagementState, all []operatorv1.OperatorCondition) []operatorv1.OperatorCondition {
@@ -105,19 +105,10 @@ func ownedConditions(u *unstructured.Unstructured, manager string) (*apply.Opera
 			}
 		}
 	}
-	data, err := json.Marshal(u.Object["status"])
-	if err != nil {
-		return nil, err
-	}
 	var all apply.OperatorStatusApplyConfiguration
-	if err := json.Unmarshal(data, &all); err != nil {
-		return nil, err
+	err := json.Unmarshal([]byte(kube.JSON(u.Object["status"])), &all)
+	isOwned := func(c apply.OperatorConditionApplyConfiguration) bool {
+		return owned.Has(fieldpath.MakePathOrDie("status", "conditions", fieldpath.KeyByFields("type", *c.Type)))
 	}
-	status := apply.OperatorStatus()
-	for _, condition := range all.Conditions {
-		if owned.Has(fieldpath.MakePathOrDie("status", "conditions", fieldpath.KeyByFields("type", *condition.Type))) {
-			status.Conditions = append(status.Conditions, condition)
-		}
-	}
-	return status, nil
+	return &apply.OperatorStatusApplyConfiguration{Conditions: kube.Filter(all.Conditions, isOwned)}, err
 }

@@ -37,15 +37,10 @@ func whileLeading(ctx context.Context, config *rest.Config, namespace string, le
 		RenewDeadline: metav1.Duration{Duration: renewDeadline},
 		RetryPeriod:   metav1.Duration{Duration: retryPeriod},
 	}, name, "")
-	if err != nil {
-		return err
+	for err == nil && ctx.Err() == nil {
+		err = leadOnce(ctx, election, lead)
 	}
-	for ctx.Err() == nil {
-		if err := leadOnce(ctx, election, lead); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
 // leadOnce waits for the Lease, leads until it is lost, and returns when the controllers have stopped.

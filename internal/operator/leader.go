@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/operator/guardset"
 	"github.com/planeguard/planeguard/internal/operator/metrics"
 	"github.com/planeguard/planeguard/internal/operator/poolset"
@@ -61,21 +62,13 @@ func (l leader) run(ctx context.Context) error {
 	planeGuards := resources.PlaneGuards()
 	poolConfig := vip.Config{Image: l.image, Namespace: l.namespace, Labels: guardset.ManagedLabels}
 	pools := poolset.New(poolset.Dependencies{
-		Kube:        l.kube,
-		Client:      client,
-		PlaneGuards: planeGuards,
-		Pools:       resources.VirtualIPPools(),
-		Operator:    operator,
-		Recorder:    l.recorder,
-		Config:      poolConfig,
+		Kube: l.kube, Client: client, Operator: operator, Recorder: l.recorder,
+		PlaneGuards: planeGuards, Pools: resources.VirtualIPPools(), Config: poolConfig,
 	})
+	managed := kube.NewInformers(l.kube, "", guardset.ManagedLabels.AsSelector())
 	guards := guardset.New(guardset.Dependencies{
-		Kube:         l.kube,
-		Client:       client,
-		PlaneGuards:  planeGuards,
-		Operator:     operator,
-		Recorder:     l.recorder,
-		DefaultImage: l.image,
+		Kube: l.kube, Client: client, Operator: operator, Recorder: l.recorder,
+		PlaneGuards: planeGuards, Budgets: managed.Policy().V1().PodDisruptionBudgets(), DefaultImage: l.image,
 		// OpenShift's release tooling names the version through the environment.
 		Version:        cmp.Or(status.VersionForOperatorFromEnv(), version.String()),
 		OthersUpToDate: pools.UpToDate,
@@ -87,6 +80,7 @@ func (l leader) run(ctx context.Context) error {
 
 	defer l.metrics.Lead(resources)()
 	informers.Start(ctx.Done())
+	managed.Start(ctx.Done())
 	operatorInformers.Start(ctx.Done())
 	var running sync.WaitGroup
 	for _, controller := range []factory.Controller{guards, pools, guests, newSummaryController(operator, l.recorder)} {

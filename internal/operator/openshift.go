@@ -2,7 +2,6 @@ package operator
 
 import (
 	"context"
-	"net/http"
 	"slices"
 
 	configv1 "github.com/openshift/api/config/v1"
@@ -11,11 +10,10 @@ import (
 	"github.com/openshift/library-go/pkg/operator/events"
 	"github.com/openshift/library-go/pkg/operator/status"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	listers "github.com/planeguard/planeguard/pkg/generated/listers/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
@@ -32,25 +30,22 @@ type openShift struct {
 
 // run gives the guards their single-node check, and keeps the ClusterOperator if there is such a kind.
 func (o openShift) run(ctx context.Context, setTopology func(conditional.Pair), related []configv1.ObjectReference) {
-	var served []metav1.APIResource
+	var served []string
 	err := retry(ctx, "Cannot tell whether this is OpenShift", func(ctx context.Context) (err error) {
-		served, err = discoverOpenShift(ctx, o.client.Discovery().RESTClient())
+		served, err = kube.ServedResources(ctx, o.client.Discovery().RESTClient(), configv1.GroupVersion)
 		return err
 	})
 	if err != nil {
 		return // This replica has stopped leading.
 	}
-	serves := func(resource string) bool {
-		return slices.ContainsFunc(served, func(r metav1.APIResource) bool { return r.Name == resource })
-	}
 	informers := configinformers.NewSharedInformerFactory(o.client, 0)
 	var topology conditional.Pair
-	if serves("infrastructures") {
+	if slices.Contains(served, "infrastructures") {
 		topology = conditional.UnlessSingleNode(informers.Config().V1().Infrastructures())
 	}
 	informers.Start(ctx.Done())
 	setTopology(topology)
-	if !serves("clusteroperators") {
+	if !slices.Contains(served, "clusteroperators") {
 		return
 	}
 	clusterOperators := informers.Config().V1().ClusterOperators()
@@ -66,25 +61,6 @@ func (o openShift) run(ctx context.Context, setTopology func(conditional.Pair), 
 		WithDegradedInertia(nil) // The controllers already wait before they report a temporary fault.
 	syncer.WithRelatedObjectsFunc(o.guardObjects)
 	syncer.Run(ctx, 1)
-}
-
-// discoverOpenShift returns the resources of config.openshift.io/v1. The 404 for an absent API looks just like
-// a proxy's, so it counts only if the API server's own list of groups agrees.
-func discoverOpenShift(ctx context.Context, client rest.Interface) ([]metav1.APIResource, error) {
-	var resources metav1.APIResourceList
-	var code int
-	err := client.Get().AbsPath("/apis", configv1.GroupVersion.String()).Do(ctx).StatusCode(&code).Into(&resources)
-	if code != http.StatusNotFound {
-		return resources.APIResources, err
-	}
-	var groups metav1.APIGroupList
-	if err := client.Get().AbsPath("/apis").Do(ctx).Into(&groups); err != nil {
-		return nil, err
-	}
-	if slices.Contains(metav1.ExtractGroupVersions(&groups), configv1.GroupVersion.String()) {
-		return nil, err
-	}
-	return nil, nil
 }
 
 func (o openShift) guardObjects() (known bool, related []configv1.ObjectReference) {

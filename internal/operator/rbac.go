@@ -10,11 +10,12 @@ import (
 
 var group = v1alpha1.SchemeGroupVersion.Group
 
-// ClusterRules returns the cluster-wide rights that this package needs.
+// ClusterRules returns the cluster-wide rights that the operator needs, besides those of the public packages.
 func ClusterRules() []rbacv1.PolicyRule {
 	return append([]rbacv1.PolicyRule{
-		kube.Rule(group, "planeguards", "list", "watch"),
-		kube.Rule(group, "planeguards/status", "patch"),
+		kube.Rule(group, "planeguards", "get", "list", "watch", "create"),
+		kube.Rule(group, "planeguards/status", "update", "patch"),
+		kube.Rule("policy", "poddisruptionbudgets", "list", "watch"),
 		kube.Rule(configv1.GroupName, "infrastructures", "list", "watch"),
 		kube.Rule(configv1.GroupName, "clusteroperators", "list", "watch", "create"),
 		kube.NamedRule(configv1.GroupName, "clusteroperators", name, "delete"),
@@ -22,11 +23,12 @@ func ClusterRules() []rbacv1.PolicyRule {
 	}, kube.ReviewRules()...)
 }
 
-// NamespaceRules returns the rights that this package needs in the operator's namespace.
+// NamespaceRules returns the rights that the operator needs in its own namespace.
 func NamespaceRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
 		kube.Rule("coordination.k8s.io", "leases", "create"),
 		kube.NamedRule("coordination.k8s.io", "leases", LeaseName, "get", "update"),
+		kube.Rule(group, "virtualippools", "create", "update", "delete"),
 		kube.Rule("", "events", "create", "patch"),
 		// The operator reads its own image, and follows its owners to the Deployment that its events are about.
 		kube.Rule("", "pods", "get"),

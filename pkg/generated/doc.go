@@ -1,3 +1,3 @@
 // Package generated is the parent of the clientset, informers and listers of the planeguard.dev API,
-// and holds their examples. They work as client-go's do.
+// and has their examples. They work as client-go's do.
 package generated

@@ -13,9 +13,7 @@ import (
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/operator"
 	"github.com/planeguard/planeguard/internal/operator/apifailover"
-	"github.com/planeguard/planeguard/internal/operator/guardset"
 	"github.com/planeguard/planeguard/internal/operator/metrics"
-	"github.com/planeguard/planeguard/internal/operator/poolset"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/cloudprovider/hostpod"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
@@ -34,10 +32,9 @@ func operatorRBAC(guardNamespaces, poolNamespaces, guestNamespaces []string) []r
 	if isLimited {
 		poolNamespaces = append(slices.Clone(poolNamespaces), Namespace)
 	}
-	everywhere := slices.Concat(operator.ClusterRules(), guardset.ClusterRules(), guard.ClusterRules(),
-		poolset.ClusterRules(), vip.ClusterRules(), guestcluster.ClusterRules())
-	atHome := slices.Concat(operator.NamespaceRules(), poolset.NamespaceRules())
-	objects := operatorAccount.with(everywhere, map[string][]rbacv1.PolicyRule{Namespace: atHome})
+	everywhere := slices.Concat(operator.ClusterRules(), guard.ClusterRules(), vip.ClusterRules(),
+		guestcluster.ClusterRules())
+	objects := operatorAccount.with(everywhere, map[string][]rbacv1.PolicyRule{Namespace: operator.NamespaceRules()})
 
 	const endpoints = name + "-endpoints"
 	objects = append(objects,

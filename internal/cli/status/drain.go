@@ -28,10 +28,10 @@ func (s snapshot) canDrain(node *corev1.Node) Drain {
 		switch {
 		case live.err != nil:
 			add(entry.Name, Unknown, fmt.Sprint("it cannot be checked: ", live.err))
-		case !isMember && reported == nil: // This guard has nothing to do with the node.
+		case !isMember && reported.Node == "": // This guard has nothing to do with the node.
 		case isMember && !verdict.Allowed:
 			add(entry.Name, No, verdict.Reason)
-		case !isMember || reported == nil:
+		case !isMember || reported.Node == "":
 			add(entry.Name, Unknown, "it is inactive or starting, or the operator has yet to see a change of members")
 		case !reported.MayDisrupt:
 			add(entry.Name, No, "the operator does not yet count every other member as healthy")
@@ -42,13 +42,13 @@ func (s snapshot) canDrain(node *corev1.Node) Drain {
 	// A guard that has left the spec keeps its budget until the guards that replace it are Ready.
 	for _, status := range s.planeGuard.Status.Guards {
 		member := s.reportedMember(status.Namespace, status.Name, node.Name)
-		if member != nil && !member.MayDisrupt && s.live[status.Name].namespace != status.Namespace {
+		if member.Node != "" && !member.MayDisrupt && s.live[status.Name].namespace != status.Namespace {
 			add(status.Name, No, "it has left the spec, but its budget refuses until the other guards are Ready")
 		}
 	}
 	for _, pod := range s.pods[node.Name] {
 		name := pod.Labels[guard.NameLabel]
-		if s.reportedMember(pod.Namespace, name, node.Name) == nil {
+		if s.reportedMember(pod.Namespace, name, node.Name).Node == "" {
 			add(name, Unknown, "the operator does not report on its pod "+pod.Namespace+"/"+pod.Name+" on this node")
 		}
 	}
@@ -72,21 +72,16 @@ func (s snapshot) isMember(node string) bool {
 		}
 	}
 	for _, status := range s.planeGuard.Status.Guards {
-		if s.reportedMember(status.Namespace, status.Name, node) != nil {
+		if s.reportedMember(status.Namespace, status.Name, node).Node != "" {
 			return true
 		}
 	}
 	return len(s.pods[node]) > 0
 }
 
-// reportedMember returns what the operator says about the node as a member of one guard, or nil.
-func (s snapshot) reportedMember(namespace, name, node string) *v1alpha1.MemberStatus {
-	for _, status := range s.planeGuard.Status.Guards {
-		for _, member := range status.Members {
-			if status.Namespace == namespace && status.Name == name && member.Node == node {
-				return &member
-			}
-		}
-	}
-	return nil
+// reportedMember returns what the operator says about the node as a member of one guard. Its Node is "" if nothing.
+func (s snapshot) reportedMember(namespace, name, node string) v1alpha1.MemberStatus {
+	isGuard := func(g v1alpha1.GuardStatus) bool { return g.Namespace == namespace && g.Name == name }
+	members := kube.Find(s.planeGuard.Status.Guards, isGuard).Members
+	return kube.Find(members, func(member v1alpha1.MemberStatus) bool { return member.Node == node })
 }

@@ -173,9 +173,6 @@ func (r *Report) addGuests(guests []v1alpha1.GuestCluster) {
 }
 
 // messageIf returns a condition's message, to show to the user, if the condition has this status.
-func messageIf(conditions []metav1.Condition, conditionType string, status metav1.ConditionStatus) string {
-	if found := meta.FindStatusCondition(conditions, conditionType); found != nil && found.Status == status {
-		return found.Message
-	}
-	return ""
+func messageIf(conditions []metav1.Condition, name string, status metav1.ConditionStatus) string {
+	return kube.Find(conditions, func(c metav1.Condition) bool { return c.Type == name && c.Status == status }).Message
 }

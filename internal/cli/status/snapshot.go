@@ -2,19 +2,16 @@ package status
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
-	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/discovery"
 	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/kube"
@@ -158,24 +155,10 @@ func (c *connection) checkOperator(ctx context.Context) (problem string, err err
 }
 
 // isMissingCRD reports whether a request for one of our resources failed because its CRD is not installed.
-// The 404 for that looks just like a proxy's, so the API server's own list of resources must confirm it.
 func (c *connection) isMissingCRD(ctx context.Context, err error, resource string) bool {
 	if apierrors.ReasonForError(err) != metav1.StatusReasonNotFound {
 		return false
 	}
-	request := c.kube.Discovery().RESTClient().Get().AbsPath("/apis").SetHeader("Accept", discovery.AcceptV2)
-	data, err := request.DoRaw(ctx)
-	var groups apidiscoveryv2.APIGroupDiscoveryList
-	if err != nil || json.Unmarshal(data, &groups) != nil || len(groups.Items) == 0 {
-		return false
-	}
-	isWanted := func(served apidiscoveryv2.APIResourceDiscovery) bool { return served.Resource == resource }
-	for _, group := range groups.Items {
-		for _, version := range group.Versions {
-			if group.Name == v1alpha1.SchemeGroupVersion.Group && slices.ContainsFunc(version.Resources, isWanted) {
-				return false
-			}
-		}
-	}
-	return true
+	served, err := kube.ServedResources(ctx, c.kube.Discovery().RESTClient(), v1alpha1.SchemeGroupVersion)
+	return err == nil && !slices.Contains(served, resource)
 }

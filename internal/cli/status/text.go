@@ -10,6 +10,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // These are ANSI colour codes. All have two digits, so they widen every cell of a table by the same amount.
@@ -54,11 +55,7 @@ func (p *page) row(cells ...cell) {
 }
 
 func (p *page) header(columns string) {
-	var cells []cell
-	for column := range strings.FieldsSeq(strings.ToUpper(columns)) {
-		cells = append(cells, plain(column))
-	}
-	p.row(cells...)
+	p.row(kube.Map(strings.Fields(strings.ToUpper(columns)), plain)...)
 }
 
 // section starts a table after an empty line, unless the table will have no rows.

@@ -52,11 +52,15 @@ func (f Findings) Condition(conditionType string, healthy bool, allIsWell string
 	if len(f) == 0 {
 		return New(conditionType, healthy, AsExpected, allIsWell)
 	}
-	var lines []string
-	for _, finding := range f {
-		lines = append(lines, finding.Message)
-	}
-	return New(conditionType, !healthy, string(f[0].Reason), message.Lines(lines))
+	return New(conditionType, !healthy, string(f[0].Reason), message.Lines(kube.Map(f, Finding.Error)))
+}
+
+// ReasonIf returns the reason of a reported condition, or "" unless it has the given status.
+func ReasonIf(reported []operatorv1.OperatorCondition, conditionType string, status operatorv1.ConditionStatus) Reason {
+	found := kube.Find(reported, func(c operatorv1.OperatorCondition) bool {
+		return c.Type == conditionType && c.Status == status
+	})
+	return Reason(found.Reason)
 }
 
 // New returns a condition that is True or False.

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -31,12 +32,6 @@ type Result struct {
 
 // Passed reports whether the server is healthy.
 func (r Result) Passed() bool { return r.Failure == "" }
-
-// NewTransport returns a transport that does not check the server's certificate, which a probe cannot know.
-func NewTransport() *http.Transport {
-	config := &tls.Config{InsecureSkipVerify: true} //nolint:gosec // No secret is sent.
-	return &http.Transport{TLSClientConfig: config, IdleConnTimeout: time.Minute}
-}
 
 // HTTPGet passes on a status from 200 to 399.
 func HTTPGet(ctx context.Context, transport http.RoundTripper, url string, timeout time.Duration) Result {
@@ -60,8 +55,7 @@ func HTTPGet(ctx context.Context, transport http.RoundTripper, url string, timeo
 	return result
 }
 
-// TCPSocket passes if the address, host:port, accepts a connection.
-func TCPSocket(ctx context.Context, address string, timeout time.Duration) Result {
+func tcpSocket(ctx context.Context, address string, timeout time.Duration) Result {
 	connection, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return noAnswer(err)
@@ -78,4 +72,57 @@ func noAnswer(err error) Result {
 		return Result{Failure: "cannot be reached: " + errno.Error()}
 	}
 	return Result{Failure: "gives no answer in that protocol"}
+}
+
+// Schedule says how often to probe, and how many results in a row it takes to change the outcome.
+type Schedule struct {
+	Period, Timeout  time.Duration
+	FailureThreshold int32
+	// SuccessThreshold does not apply to the first outcome, for which one pass is enough.
+	SuccessThreshold int32
+	// FailOnTimeout makes one timeout enough, since it has already taken several periods.
+	FailOnTimeout bool
+}
+
+// Watch probes until the context ends. It calls changed with the first outcome, and whenever that changes.
+// The target is a URL, or host:port for a TCP connection. A server's certificate, which no probe knows, is not checked.
+func Watch(ctx context.Context, target string, schedule Schedule, changed func(Result)) {
+	config := &tls.Config{InsecureSkipVerify: true} //nolint:gosec // No secret is sent.
+	transport := &http.Transport{TLSClientConfig: config, IdleConnTimeout: time.Minute}
+	defer transport.CloseIdleConnections()
+	probe := func() Result { return HTTPGet(ctx, transport, target, schedule.Timeout) }
+	if !strings.Contains(target, "://") {
+		probe = func() Result { return tcpSocket(ctx, target, schedule.Timeout) }
+	}
+	repeat(ctx, schedule, probe, changed)
+}
+
+func repeat(ctx context.Context, schedule Schedule, probe func() Result, changed func(Result)) {
+	ticker := time.NewTicker(schedule.Period)
+	defer ticker.Stop()
+	var outcome *Result
+	var passes, failures int32
+	for {
+		result := probe()
+		if ctx.Err() != nil {
+			return
+		}
+		var convincing bool
+		if result.Passed() {
+			passes, failures = min(passes+1, schedule.SuccessThreshold), 0
+			convincing = outcome == nil || passes == schedule.SuccessThreshold
+		} else {
+			passes, failures = 0, min(failures+1, schedule.FailureThreshold)
+			convincing = failures == schedule.FailureThreshold || result.TimedOut && schedule.FailOnTimeout
+		}
+		if convincing && (outcome == nil || *outcome != result) {
+			outcome = &result
+			changed(result)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
 }

@@ -39,7 +39,7 @@ func TestThresholds(t *testing.T) {
 				return results[rune(test.probes[len(reported)-1])]
 			}
 			schedule := Schedule{Period: time.Microsecond, FailureThreshold: 2, SuccessThreshold: 3, FailOnTimeout: test.failOnTimeout}
-			Watch(ctx, schedule, next, func(result Result) { reported[len(reported)-1] = (result.Failure + "+")[0] })
+			repeat(ctx, schedule, next, func(result Result) { reported[len(reported)-1] = (result.Failure + "+")[0] })
 			require.Equal(t, test.reported, string(reported))
 		})
 	}
@@ -62,7 +62,7 @@ func TestResultsNameTheFaultAndNeverQuoteTheServer(t *testing.T) {
 	}))
 	defer server.Close()
 	get := func(path string, timeout time.Duration) Result {
-		return HTTPGet(t.Context(), NewTransport(), server.URL+path, timeout)
+		return HTTPGet(t.Context(), server.Client().Transport, server.URL+path, timeout)
 	}
 	address := strings.TrimPrefix(server.URL, "https://")
 
@@ -70,9 +70,9 @@ func TestResultsNameTheFaultAndNeverQuoteTheServer(t *testing.T) {
 	require.Equal(t, Result{Failure: "answers HTTP 500", StatusCode: 500}, get("/broken", time.Minute))
 	require.Equal(t, Result{Failure: "does not answer", TimedOut: true}, get("/silent", 200*time.Millisecond))
 	require.Equal(t, Result{Failure: "gives no answer in that protocol"}, get("/garbled", time.Minute))
-	require.Equal(t, Result{}, TCPSocket(t.Context(), address, time.Minute))
+	require.Equal(t, Result{}, tcpSocket(t.Context(), address, time.Minute))
 
 	server.Close()
 	require.Equal(t, Result{Failure: "cannot be reached: connection refused"}, get("/", time.Minute))
-	require.Equal(t, Result{Failure: "cannot be reached: connection refused"}, TCPSocket(t.Context(), address, time.Minute))
+	require.Equal(t, Result{Failure: "cannot be reached: connection refused"}, tcpSocket(t.Context(), address, time.Minute))
 }

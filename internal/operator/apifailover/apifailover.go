@@ -13,7 +13,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -28,6 +27,7 @@ import (
 	"k8s.io/client-go/util/connrotation"
 	"k8s.io/klog/v2"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/kube/probe"
 )
@@ -104,8 +104,8 @@ func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.
 // Run keeps the Dialer on a working one of the addresses until the context ends.
 func (d *Dialer) Run(ctx context.Context, addresses func() []string) {
 	lastAnswer := time.Now()
-	for {
-		pause := checkPeriod
+	for pause := time.Duration(0); controller.Sleep(ctx, pause); {
+		pause = checkPeriod
 		current := d.current.Load()
 		candidates := addresses()
 		// With one API server there is nowhere to move to.
@@ -119,11 +119,6 @@ func (d *Dialer) Run(ctx context.Context, addresses func() []string) {
 			d.use(ctx, nil)
 			pause = giveUpAfter
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
 	}
 }
 
@@ -131,8 +126,7 @@ func (d *Dialer) Run(ctx context.Context, addresses func() []string) {
 func (d *Dialer) move(ctx context.Context, from *endpoint, addresses []string) bool {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	inUse := func(address string) bool { return from != nil && address == from.address }
-	addresses = slices.DeleteFunc(slices.Clone(addresses), inUse)
+	addresses = kube.Filter(addresses, func(address string) bool { return from == nil || address != from.address })
 	answers := make(chan string, len(addresses))
 	for _, address := range addresses {
 		go func() {
@@ -196,10 +190,8 @@ func WatchEndpoints(ctx context.Context, client kubernetes.Interface) func() []s
 		informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = "metadata.name=kubernetes" }))
 	lister := factory.Discovery().V1().EndpointSlices().Lister()
 	factory.Start(ctx.Done())
-	return func() []string {
-		all, _ := lister.List(labels.Everything()) // A cache cannot fail to list.
-		var addresses []string
-		for _, slice := range all {
+	return func() (addresses []string) {
+		for _, slice := range kube.List(lister, labels.Everything()) {
 			if len(slice.Ports) == 0 || slice.Ports[0].Port == nil {
 				continue
 			}

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	operatorv1 "github.com/openshift/api/operator/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/planeguard/planeguard/internal/kube"
-	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
 
@@ -25,7 +23,7 @@ func (c *Controller) apply(ctx context.Context, s snapshot, p plan) (map[guardID
 		}
 	}
 	for _, l := range p.start {
-		errs = append(errs, c.start(ctx, l))
+		errs = append(errs, c.start(l))
 	}
 	for _, id := range p.annotate {
 		budget := s.budgets[id].DeepCopy()
@@ -52,12 +50,5 @@ func (c *Controller) remove(ctx context.Context, s snapshot, id guardID) error {
 	if apierrors.IsForbidden(err) && s.budgets[id] == nil {
 		return nil // The operator never had rights in that namespace, so the guard has nothing there.
 	}
-	return err
-}
-
-func (c *Controller) createPlaneGuard(ctx context.Context) error {
-	planeGuard := &v1alpha1.PlaneGuard{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PlaneGuardName}}
-	planeGuard.Spec.ManagementState = operatorv1.Managed
-	_, err := c.deps.Client.PlaneguardV1alpha1().PlaneGuards().Create(ctx, planeGuard, metav1.CreateOptions{})
 	return err
 }

@@ -5,32 +5,29 @@ import (
 	"sync/atomic"
 	"time"
 
+	operatorv1 "github.com/openshift/api/operator/v1"
 	"github.com/openshift/library-go/pkg/operator/events"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/informers"
 	policyinformers "k8s.io/client-go/informers/policy/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/planeguard/planeguard/internal/controller"
-	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
 	ourinformers "github.com/planeguard/planeguard/pkg/generated/informers/externalversions/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
 
-const (
-	controllerName = "Guards"
-	syncTimeout    = 30 * time.Second
-)
+const controllerName = "Guards"
 
 // Dependencies are what the controller needs. The caller starts the informers.
 type Dependencies struct {
-	Kube         kubernetes.Interface
-	Client       versioned.Interface
-	PlaneGuards  ourinformers.PlaneGuardInformer
+	Kube        kubernetes.Interface
+	Client      versioned.Interface
+	PlaneGuards ourinformers.PlaneGuardInformer
+	// Budgets has those with ManagedLabels, in every namespace.
+	Budgets      policyinformers.PodDisruptionBudgetInformer
 	Operator     v1helpers.OperatorClient
 	Recorder     events.Recorder
 	DefaultImage string
@@ -39,22 +36,11 @@ type Dependencies struct {
 	OthersUpToDate func() bool
 }
 
-// ClusterRules returns the cluster-wide rights that this package needs, besides the guards' own.
-func ClusterRules() []rbacv1.PolicyRule {
-	return []rbacv1.PolicyRule{
-		kube.Rule(v1alpha1.SchemeGroupVersion.Group, "planeguards", "get", "list", "watch", "create"),
-		kube.Rule(v1alpha1.SchemeGroupVersion.Group, "planeguards/status", "update"),
-		kube.Rule("policy", "poddisruptionbudgets", "list", "watch"),
-	}
-}
-
 // Controller is a factory.Controller. The guards run for as long as it does.
 type Controller struct {
 	*controller.Loop
 	deps     Dependencies
-	reporter *controller.Reporter
-	// budgets are those of all the operator's guards, in any namespace.
-	budgets  policyinformers.PodDisruptionBudgetInformer
+	report   func(controller.Report)
 	topology atomic.Pointer[conditional.Pair]
 	// running keeps the last valid config of a guard through an invalid edit, and until the guard is removed.
 	running map[guardID]*runningGuard
@@ -64,20 +50,11 @@ type Controller struct {
 // New returns the controller.
 func New(deps Dependencies) *Controller {
 	c := &Controller{deps: deps, running: map[guardID]*runningGuard{}}
-	c.reporter = controller.NewReporter(controllerName, deps.Recorder)
-	c.budgets = informers.NewSharedInformerFactoryWithOptions(deps.Kube, 0,
-		informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.LabelSelector = ManagedLabels.String() }),
-	).Policy().V1().PodDisruptionBudgets()
 	c.Loop = controller.NewLoop(controller.Options{
-		Name:     controllerName,
-		Recorder: deps.Recorder,
-		Triggers: controller.Triggers{
-			{Informer: deps.PlaneGuards.Informer()},
-			{Informer: deps.Operator.Informer()},
-			{Informer: c.budgets.Informer()},
-		},
-		Sync: c.sync,
+		Name: controllerName, Recorder: deps.Recorder, Sync: c.sync, Timeout: 30 * time.Second,
+		Triggers: controller.On(deps.PlaneGuards.Informer(), deps.Operator.Informer(), deps.Budgets.Informer()),
 	})
+	c.report = c.NewReporter()
 	return c
 }
 
@@ -88,22 +65,13 @@ func (c *Controller) SetTopology(check conditional.Pair) {
 	c.Enqueue(controller.DefaultKey)
 }
 
-// Run returns when the context has ended and every guard's controller has stopped.
-func (c *Controller) Run(ctx context.Context, _ int) {
-	go c.budgets.Informer().RunWithContext(ctx)
-	go c.reporter.Run(ctx)
-	c.Loop.Run(ctx, 1)
-	for id := range c.running {
-		c.stop(id)
-	}
-}
-
 func (c *Controller) sync(ctx context.Context, _ string) (time.Duration, error) {
-	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
-	defer cancel()
 	planeGuard, err := c.deps.PlaneGuards.Lister().Get(v1alpha1.PlaneGuardName)
 	if err != nil { // A lister fails only for an object that it does not have.
-		return 0, c.createPlaneGuard(ctx)
+		planeGuard = &v1alpha1.PlaneGuard{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PlaneGuardName}}
+		planeGuard.Spec.ManagementState = operatorv1.Managed
+		_, err = c.deps.Client.PlaneguardV1alpha1().PlaneGuards().Create(ctx, planeGuard, metav1.CreateOptions{})
+		return 0, err
 	}
 	s := c.observe(planeGuard)
 	p := decide(s, c.memory)
@@ -112,6 +80,6 @@ func (c *Controller) sync(ctx context.Context, _ string) (time.Duration, error) 
 	s.running = c.observeRunning()
 	r, next := summarize(s, p.memory, removals, time.Now())
 	c.memory = next
-	c.reporter.Submit(func(ctx context.Context) error { return c.writeStatus(ctx, planeGuard, r) })
+	c.report(func(ctx context.Context) error { return c.writeStatus(ctx, planeGuard, r) })
 	return next.timers.NextExpiry(), err
 }

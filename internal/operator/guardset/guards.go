@@ -3,7 +3,7 @@ package guardset
 import (
 	"context"
 	"reflect"
-	"sync"
+	"slices"
 	"sync/atomic"
 
 	operatorapply "github.com/openshift/client-go/operator/applyconfigurations/operator/v1"
@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
+	coreinformers "k8s.io/client-go/informers/core/v1"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
@@ -41,9 +42,9 @@ type runningGuard struct {
 	launch launch
 	status atomic.Pointer[guard.Status]
 	// moved is set while a guard of the same name in another namespace owns the conditions.
-	moved  atomic.Bool
-	cancel context.CancelFunc
-	done   sync.WaitGroup
+	moved atomic.Bool
+	// stop returns when the controller has stopped.
+	stop func()
 }
 
 func (g *runningGuard) ApplyOperatorStatus(
@@ -56,23 +57,18 @@ func (g *runningGuard) ApplyOperatorStatus(
 }
 
 // start runs a guard's controller in place of any earlier one, with informers that see only what it needs.
-func (c *Controller) start(ctx context.Context, l launch) error {
+func (c *Controller) start(l launch) error {
 	c.stop(l.id())
 	g := &runningGuard{OperatorClient: c.deps.Operator, launch: l}
 	var factories []informers.SharedInformerFactory
 	watch := func(selector labels.Selector) informers.SharedInformerFactory {
-		factory := informers.NewSharedInformerFactoryWithOptions(c.deps.Kube, 0,
-			informers.WithNamespace(l.config.Namespace),
-			informers.WithTransform(kube.DropUnusedFields),
-			informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.LabelSelector = selector.String() }))
+		factory := kube.NewInformers(c.deps.Kube, l.config.Namespace, selector)
 		factories = append(factories, factory)
 		return factory
 	}
 	namespace := watch(labels.Everything())
 	deps := guard.Dependencies{
-		Client:          c.deps.Kube,
-		Operator:        g,
-		Recorder:        c.deps.Recorder,
+		Client: c.deps.Kube, Operator: g, Recorder: c.deps.Recorder,
 		Budgets:         namespace.Policy().V1().PodDisruptionBudgets(),
 		ServiceAccounts: namespace.Core().V1().ServiceAccounts(),
 		OnStatus: func(status guard.Status) {
@@ -93,19 +89,19 @@ func (c *Controller) start(ctx context.Context, l launch) error {
 	if err != nil {
 		return err
 	}
-	ctx, g.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	for _, factory := range factories {
-		factory.Start(ctx.Done())
-	}
-	g.done.Go(func() { guardController.Run(ctx, 1) })
+	g.stop = c.Go(func(ctx context.Context) {
+		for _, factory := range factories {
+			factory.Start(ctx.Done())
+		}
+		guardController.Run(ctx, 1)
+	})
 	c.running[l.id()] = g
 	return nil
 }
 
 func (c *Controller) stop(id guardID) {
 	if g := c.running[id]; g != nil {
-		g.cancel()
-		g.done.Wait()
+		g.stop()
 		delete(c.running, id)
 	}
 }
@@ -123,27 +119,19 @@ func conditionalOf(l launch, deps guard.Dependencies) conditional.Pair {
 
 // isSingleNode counts the members. A cluster that has lost all but one of them is not a single-node cluster.
 func isSingleNode(config guard.Config, deps guard.Dependencies) (bool, error) {
-	var listers []kube.Lister[*corev1.Node]
-	for _, nodes := range deps.Nodes {
-		listers = append(listers, nodes.Lister())
-	}
+	listers := kube.Map(deps.Nodes, func(n coreinformers.NodeInformer) kube.Lister[*corev1.Node] { return n.Lister() })
 	if len(kube.ListUnion(listers, labels.Everything())) != 1 {
 		return false, nil
 	}
 	if config.ExpectedMembers > 0 {
 		return config.ExpectedMembers == 1, nil
 	}
-	for _, object := range ownObjects(config, deps) {
-		if kube.RememberedMembers(object) > 1 {
-			return false, nil
-		}
-	}
-	return true, nil
+	remembersMore := func(object metav1.Object) bool { return kube.RememberedMembers(object) > 1 }
+	return !slices.ContainsFunc(ownObjects(config, deps), remembersMore), nil
 }
 
 // ownObjects returns the guard's budget and service account, where they exist.
-func ownObjects(config guard.Config, deps guard.Dependencies) []metav1.Object {
-	var objects []metav1.Object
+func ownObjects(config guard.Config, deps guard.Dependencies) (objects []metav1.Object) {
 	budgets, accounts := deps.Budgets.Informer().GetStore(), deps.ServiceAccounts.Informer().GetStore()
 	for _, item := range append(budgets.List(), accounts.List()...) {
 		if object := item.(metav1.Object); object.GetLabels()[guard.NameLabel] == config.Name {

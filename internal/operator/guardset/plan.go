@@ -83,11 +83,8 @@ func listGuards(s snapshot, m memory) memory {
 	for _, id := range existing {
 		// Removed also reaches the guards of a PlaneGuard that was deleted.
 		if isNew(id) && !slices.Contains(s.wanted, id) && (s.annotated(id) || s.is(operatorv1.Removed)) {
-			entry := v1alpha1.GuardStatus{Name: id.Name, Namespace: id.Namespace}
-			for _, other := range s.wanted { // Nothing records which of them takes its place.
-				entry.Successors = append(entry.Successors, other.Name)
-			}
-			known = append(known, entry)
+			// Nothing records which of the wanted guards takes its place.
+			known = append(known, v1alpha1.GuardStatus{Name: id.Name, Namespace: id.Namespace, Successors: s.names()})
 		}
 	}
 	m.listed = followSpec(known, s.wanted)

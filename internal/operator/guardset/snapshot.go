@@ -1,6 +1,7 @@
 package guardset
 
 import (
+	"cmp"
 	"slices"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
@@ -57,8 +58,7 @@ func (c *Controller) observe(planeGuard *v1alpha1.PlaneGuard) snapshot {
 		}
 	}
 	s.budgets = map[guardID]*policyv1.PodDisruptionBudget{}
-	budgets, _ := c.budgets.Lister().List(labels.Everything()) // A cache cannot fail to list.
-	for _, budget := range budgets {
+	for _, budget := range kube.List(c.deps.Budgets.Lister(), labels.Everything()) {
 		if name := budget.Labels[guard.NameLabel]; name != "" && budget.DeletionTimestamp == nil {
 			s.budgets[cache.NewObjectName(budget.Namespace, name)] = budget
 		}
@@ -90,8 +90,10 @@ func (s snapshot) annotated(id guardID) bool {
 
 // rememberedMembers returns the member count on the guard's budget, or zero.
 func (s snapshot) rememberedMembers(id guardID) int32 {
-	if s.budgets[id] == nil {
-		return 0
-	}
-	return kube.RememberedMembers(s.budgets[id])
+	return kube.RememberedMembers(cmp.Or(s.budgets[id], &policyv1.PodDisruptionBudget{}))
+}
+
+// names are those of the wanted guards.
+func (s snapshot) names() []string {
+	return kube.Map(s.wanted, func(id guardID) string { return id.Name })
 }

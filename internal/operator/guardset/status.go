@@ -23,6 +23,7 @@ const (
 	// cacheGrace outlasts the lag between two caches, in which they can show a state that never was.
 	cacheGrace = 2 * time.Second
 
+	degradedType      = controllerName + "Degraded"
 	reasonNotStarting = "GuardNotStarting"
 	reasonDeadlocked  = "DrainsDeadlocked"
 )
@@ -56,33 +57,22 @@ func summarize(s snapshot, m memory, removals map[guardID]error, now time.Time) 
 		}
 		r.guards = append(r.guards, entry)
 	}
-	for _, id := range m.removed {
-		// A guard that has only moved to another namespace keeps its conditions.
-		if !slices.ContainsFunc(s.wanted, func(other guardID) bool { return other.Name == id.Name }) {
-			r.removed = append(r.removed, id)
-		}
-	}
+	// A guard that has only moved to another namespace keeps its conditions.
+	r.removed = kube.Filter(m.removed, func(id guardID) bool { return !slices.Contains(s.names(), id.Name) })
 	rollingOut := slices.ContainsFunc(s.wanted, func(id guardID) bool {
 		return s.running[id].status == nil || !s.running[id].status.UpToDate
 	})
 	if !rollingOut && !s.is(operatorv1.Unmanaged) {
 		r.version = s.version
 	}
-	r.conditions, m = conditionsOf(s, m, removals, now)
+	r.conditions = m.conditions(s, findFaults(s, m, removals), now)
 	return r, m
 }
 
-// fault sets Degraded once it has lasted for the grace. The key names its timer.
-type fault struct {
-	conditions.Finding
-	key   string
-	grace time.Duration
-}
-
-func findFaults(s snapshot, m memory, removals map[guardID]error) []fault {
-	var faults []fault
+func findFaults(s snapshot, m memory, removals map[guardID]error) (faults []controller.Fault) {
 	add := func(reason conditions.Reason, subject string, grace time.Duration, format string) {
-		faults = append(faults, fault{conditions.Found(reason, format, subject), string(reason) + subject, grace})
+		found := conditions.Found(reason, format, subject)
+		faults = append(faults, controller.Fault{Finding: found, Key: string(reason) + subject, After: grace})
 	}
 	for _, err := range s.invalid {
 		add("InvalidGuard", err.Error(), 0, "%s; correct this entry of the PlaneGuard, which is not applied")
@@ -105,7 +95,7 @@ func findFaults(s snapshot, m memory, removals map[guardID]error) []fault {
 	for id, err := range removals {
 		if err != nil {
 			found := conditions.Found("RemovalFailing", "Guard %s cannot be removed until this is mended: %v", id, err)
-			faults = append(faults, fault{found, id.String(), failureGrace})
+			faults = append(faults, controller.Fault{Finding: found, Key: id.String(), After: failureGrace})
 		}
 	}
 	if nodes := deadlocked(statuses); len(nodes) > 0 {
@@ -119,33 +109,22 @@ func findFaults(s snapshot, m memory, removals map[guardID]error) []fault {
 	return faults
 }
 
-// conditionsOf reports what no single guard can.
-func conditionsOf(
-	s snapshot, m memory, removals map[guardID]error, now time.Time,
-) ([]operatorv1.OperatorCondition, memory) {
-	// A new leader does not wait again for a fault that the last one has reported.
+// conditions returns what no single guard can report, and advances the timers.
+func (m *memory) conditions(s snapshot, faults []controller.Fault, now time.Time) []operatorv1.OperatorCondition {
 	var inherited conditions.Reason
 	if !m.reported {
-		last := controller.Management{Reported: s.planeGuard.Status.Conditions}
-		inherited = last.ReasonIf(controllerName+"Degraded", operatorv1.ConditionTrue)
+		inherited = conditions.ReasonIf(s.planeGuard.Status.Conditions, degradedType, operatorv1.ConditionTrue)
 	}
-	faults := findFaults(s, m, removals)
-	waits := controller.Waits{}
-	for _, f := range faults {
-		waits[f.key] = f.grace
-		if f.Reason == inherited {
-			waits[f.key] = 0
+	for i, fault := range faults {
+		if fault.Reason == inherited { // A new leader does not wait again for what the last one has reported.
+			faults[i].After = 0
 		}
 	}
-	m.timers = m.timers.Advance(now, waits)
-
 	var degraded, progressing, unprotected conditions.Findings
-	for _, f := range faults {
-		if m.timers.Expired(f.key) {
-			degraded = append(degraded, f.Finding)
-		} else if f.Reason == reasonNotStarting && inherited == reasonDeadlocked {
-			return nil, m // Only the guards can tell whether the deadlock is over.
-		}
+	degraded, m.timers = m.timers.Lasting(now, faults, "")
+	isStarting := func(f controller.Fault) bool { return f.Reason == reasonNotStarting && !m.timers.Expired(f.Key) }
+	if inherited == reasonDeadlocked && slices.ContainsFunc(faults, isStarting) {
+		return nil // Only the guards can tell whether the deadlock is over.
 	}
 	m.reported = true
 	for _, id := range s.wanted {
@@ -171,11 +150,11 @@ func conditionsOf(
 	}
 	return []operatorv1.OperatorCondition{
 		conditions.New(controllerName+"Available", true, conditions.AsExpected, "The operator is running"),
-		degraded.Condition(controllerName+"Degraded", false, "spec.guards is in force"),
+		degraded.Condition(degradedType, false, "spec.guards is in force"),
 		progressing.Condition(controllerName+"Progressing", false, "No guard is starting or leaving"),
 		unprotected.Condition(controllerName+"Protected", true, "Every guard is running"),
 		degraded.Condition(controllerName+"Upgradeable", true, "spec.guards is in force"),
-	}, m
+	}
 }
 
 // deadlocked returns the cordoned nodes that wait for each other, each having won a different guard's budget.

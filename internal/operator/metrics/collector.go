@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/component-base/metrics"
 
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	informers "github.com/planeguard/planeguard/pkg/generated/informers/externalversions/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
@@ -41,8 +42,12 @@ var (
 	guestBlocked   = gauge("guest_cleanup_blocked", "Whether a possibly dead Node's deletion is blocked.", "guest")
 )
 
+var gauges []*metrics.Desc
+
 func gauge(name, help string, labels ...string) *metrics.Desc {
-	return metrics.NewDesc("planeguard_"+name, help, labels, nil, metrics.ALPHA, "")
+	desc := metrics.NewDesc("planeguard_"+name, help, labels, nil, metrics.ALPHA, "")
+	gauges = append(gauges, desc)
+	return desc
 }
 
 // ScraperRules returns the rights that Prometheus needs.
@@ -65,10 +70,7 @@ func (c *Collector) Lead(from informers.Interface) (resign func()) {
 
 // DescribeWithStability is part of metrics.StableCollector.
 func (*Collector) DescribeWithStability(out chan<- *metrics.Desc) {
-	for _, desc := range []*metrics.Desc{
-		leader, degraded, minAvailable, budgetOpen, memberGuarded, memberHealthy, memberCordoned,
-		addressServed, addressPreferred, poolReady, poolConflict, guestPhase, guestReachable, guestNodes, guestBlocked,
-	} {
+	for _, desc := range gauges {
 		out <- desc
 	}
 }
@@ -92,12 +94,10 @@ func (c *Collector) CollectWithStability(out chan<- metrics.Metric) {
 			s.guard(guard)
 		}
 	}
-	pools, _ := from.VirtualIPPools().Lister().List(labels.Everything()) // A cache cannot fail to list.
-	for _, pool := range pools {
+	for _, pool := range kube.List(from.VirtualIPPools().Lister(), labels.Everything()) {
 		s.pool(pool)
 	}
-	guests, _ := from.GuestClusters().Lister().List(labels.Everything())
-	for _, guest := range guests {
+	for _, guest := range kube.List(from.GuestClusters().Lister(), labels.Everything()) {
 		s.guest(guest)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
@@ -47,12 +48,12 @@ func TestProxysNotFoundIsNoDeletion(t *testing.T) {
 
 func TestFailingWritesSetDegradedAfterTheGraceOrIfAlreadyReported(t *testing.T) {
 	planeGuard, refused, begin := &v1alpha1.PlaneGuard{}, errors.New("refused"), time.Unix(1000, 0)
-	degraded, m := degradedOf(planeGuard, plan{}, refused, memory{}, begin)
+	degraded, m := degradedOf(planeGuard, plan{}, refused, controller.Timers{}, begin)
 	require.Equal(t, conditions.AsExpected, degraded[0].Reason)
 	degraded, _ = degradedOf(planeGuard, plan{}, refused, m, begin.Add(failureGrace))
-	require.Equal(t, reasonWriteFailing, degraded[0].Reason)
+	require.Equal(t, "WriteFailing", degraded[0].Reason)
 
 	planeGuard.Status.Conditions = degraded
-	degraded, _ = degradedOf(planeGuard, plan{}, refused, memory{}, begin)
+	degraded, _ = degradedOf(planeGuard, plan{}, refused, controller.Timers{}, begin)
 	require.Equal(t, operatorv1.ConditionTrue, degraded[0].Status, "a new leader has waited again")
 }

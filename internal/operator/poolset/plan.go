@@ -34,12 +34,10 @@ func decide(config vip.Config, planeGuard *v1alpha1.PlaneGuard, pools []*v1alpha
 		wanted = nil
 	}
 	for i, entry := range wanted {
-		pool := &v1alpha1.VirtualIPPool{ObjectMeta: metav1.ObjectMeta{Name: entry.Name, Labels: config.Labels}}
-		at := slices.IndexFunc(pools, func(other *v1alpha1.VirtualIPPool) bool { return other.Name == entry.Name })
-		if at >= 0 {
-			pool = pools[at]
-		}
-		if at >= 0 && !Listed(pool) {
+		pool := kube.Find(pools, func(other *v1alpha1.VirtualIPPool) bool { return other.Name == entry.Name })
+		if pool == nil {
+			pool = &v1alpha1.VirtualIPPool{ObjectMeta: metav1.ObjectMeta{Name: entry.Name, Labels: config.Labels}}
+		} else if !Listed(pool) {
 			p.degraded.Add("PoolExists", "spec.virtualIPPools[%d]: pool %s was made by someone else; "+
 				"to hand it over, annotate it with %s=any", i, entry.Name, kube.ListedByAnnotation)
 			continue
@@ -50,11 +48,8 @@ func decide(config vip.Config, planeGuard *v1alpha1.PlaneGuard, pools []*v1alpha
 			metav1.SetMetaDataAnnotation(&updated.ObjectMeta, kube.ListedByAnnotation, uid)
 			p.save = append(p.save, updated)
 		}
-		served := v1alpha1.ManagedPoolStatus{Name: entry.Name}
-		for _, address := range pool.Status.Addresses {
-			served.Addresses = append(served.Addresses, address.Address)
-		}
-		p.status = append(p.status, served)
+		served := kube.Map(pool.Status.Addresses, func(a v1alpha1.AddressStatus) string { return a.Address })
+		p.status = append(p.status, v1alpha1.ManagedPoolStatus{Name: entry.Name, Addresses: served})
 	}
 	for _, pool := range pools {
 		ours := pool.Annotations[kube.ListedByAnnotation] == uid || removeAll && Listed(pool)

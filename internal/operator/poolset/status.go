@@ -15,17 +15,10 @@ import (
 )
 
 const (
-	degradedType       = controllerName + "Degraded"
-	reasonWriteFailing = "WriteFailing"
+	degradedType = controllerName + "Degraded"
 	// failureGrace outlasts a change of API server. The retries of the failing write notice when it is over.
 	failureGrace = 20 * time.Second
 )
-
-// memory is what one report leaves for the next.
-type memory struct {
-	timers   controller.Timers
-	reported bool
-}
 
 // writeStatus runs on the reporter's worker.
 func (c *Controller) writeStatus(ctx context.Context, planeGuard *v1alpha1.PlaneGuard, p plan, applyErr error) error {
@@ -34,28 +27,22 @@ func (c *Controller) writeStatus(ctx context.Context, planeGuard *v1alpha1.Plane
 		updated.Status.VirtualIPPools = p.status
 	})
 	err = kube.IgnoreStale(kube.IgnoreNotFound(err, planeGuard.Name))
-	degraded, next := degradedOf(planeGuard, p, errors.Join(applyErr, err), c.memory, time.Now())
-	c.memory = next
+	degraded, timers := degradedOf(planeGuard, p, errors.Join(applyErr, err), c.timers, time.Now())
+	c.timers = timers
 	return errors.Join(err, conditions.Apply(ctx, c.deps.Operator, conditions.FieldManager(controllerName), degraded))
 }
 
 func degradedOf(
-	planeGuard *v1alpha1.PlaneGuard, p plan, writeErr error, m memory, now time.Time,
-) ([]operatorv1.OperatorCondition, memory) {
-	waits := controller.Waits{}
+	planeGuard *v1alpha1.PlaneGuard, p plan, writeErr error, timers controller.Timers, now time.Time,
+) ([]operatorv1.OperatorCondition, controller.Timers) {
+	var faults []controller.Fault
 	if writeErr != nil {
-		waits[reasonWriteFailing] = failureGrace
-		// A new leader does not wait again for a fault that the last one has reported.
-		last := controller.Management{Reported: planeGuard.Status.Conditions}
-		if !m.reported && last.ReasonIf(degradedType, operatorv1.ConditionTrue) == reasonWriteFailing {
-			waits[reasonWriteFailing] = 0
-		}
+		failing := conditions.Found("WriteFailing", "spec.virtualIPPools cannot be put in force: %v", writeErr)
+		faults = append(faults, controller.Fault{Finding: failing, After: failureGrace})
 	}
-	m = memory{timers: m.timers.Advance(now, waits), reported: true}
-	degraded := slices.Clone(p.degraded)
-	if m.timers.Expired(reasonWriteFailing) {
-		degraded.Add(reasonWriteFailing, "spec.virtualIPPools is not in force until this is mended: %v", writeErr)
-	}
+	reported := conditions.ReasonIf(planeGuard.Status.Conditions, degradedType, operatorv1.ConditionTrue)
+	lasting, timers := timers.Lasting(now, faults, reported)
 	const allIsWell = "spec.virtualIPPools and spec.addressGrants are in force"
-	return []operatorv1.OperatorCondition{degraded.Condition(degradedType, false, allIsWell)}, m
+	degraded := slices.Concat(p.degraded, lasting).Condition(degradedType, false, allIsWell)
+	return []operatorv1.OperatorCondition{degraded}, timers
 }

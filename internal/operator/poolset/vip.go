@@ -6,8 +6,7 @@ import (
 	"strings"
 
 	"github.com/openshift/library-go/pkg/controller/factory"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/informers"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/klog/v2"
 
 	"github.com/planeguard/planeguard/internal/controller/conditions"
@@ -16,30 +15,17 @@ import (
 	"github.com/planeguard/planeguard/pkg/operator/vip"
 )
 
-// runVIP runs the virtual IP controller, once there is a pool. That controller watches every Node, which an
+// runVIP is called only once there is a pool, since that controller watches every Node, which an
 // operator that only guards should not pay for.
 func (c *Controller) runVIP(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-		return
-	case <-c.vipNeeded:
-	}
-	transform := informers.WithTransform(kube.DropUnusedFields)
-	nodes := informers.NewSharedInformerFactoryWithOptions(c.deps.Kube, 0, transform)
-	objects := informers.NewSharedInformerFactoryWithOptions(c.deps.Kube, 0, transform,
-		informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = vip.Label }))
+	nodes := kube.NewInformers(c.deps.Kube, "", labels.Everything())
+	objects := kube.NewInformers(c.deps.Kube, "", kube.HasLabel(vip.Label))
 	// There is no single-node check: a pool on a cluster of one is still an address that clients use.
 	poolController, err := vip.New(c.deps.Config, vip.Dependencies{
-		Client:          c.deps.Kube,
-		PoolClient:      c.deps.Client,
-		Operator:        c.deps.Operator,
-		Recorder:        c.deps.Recorder,
-		Pools:           c.deps.Pools,
-		Nodes:           nodes.Core().V1().Nodes(),
-		Objects:         objects,
-		Policy:          c.policy,
-		PolicyInformers: []factory.Informer{c.deps.PlaneGuards.Informer()},
-		OnStatus:        func(status vip.Status) { c.upToDate.Store(status.UpToDate) },
+		Client: c.deps.Kube, PoolClient: c.deps.Client, Operator: c.deps.Operator, Recorder: c.deps.Recorder,
+		Pools: c.deps.Pools, Nodes: nodes.Core().V1().Nodes(), Objects: objects,
+		Policy: c.policy, PolicyInformers: []factory.Informer{c.deps.PlaneGuards.Informer()},
+		OnStatus: func(status vip.Status) { c.upToDate.Store(status.UpToDate) },
 	})
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "No pool is served; correct the operator's --image or --namespace")

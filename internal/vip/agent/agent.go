@@ -17,6 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 )
 
@@ -155,7 +156,7 @@ func (a *agent) offer(next update) {
 	a.refusal = errorText(cmp.Or(next.err, err))
 	if a.refusal == "" {
 		a.config = config
-		a.digest = protocol.Digest(next.config)
+		a.digest = kube.Digest(next.config)
 		a.unsaved = next.config
 		a.layout = plan(config, a.nodeName, a.nodeIP, a.network)
 	}

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/net/ipv4"
 	"golang.org/x/sys/unix"
 
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 )
 
@@ -75,7 +76,7 @@ func (d *conflictDetector) ensure(instances []instance) (fault error) {
 		if d.sockets[on] != nil || failed[on] {
 			continue
 		}
-		ours := slices.DeleteFunc(slices.Clone(instances), func(other instance) bool { return other.segment() != on })
+		ours := kube.Filter(instances, func(other instance) bool { return other.segment() == on })
 		if socket, err := listen(on, advertFilter(ours)); err != nil {
 			failed[on] = true
 			fault = fmt.Errorf("cannot listen for foreign routers on %s, and will keep trying: %w", on.link, err)

@@ -38,23 +38,18 @@ func (h *healthChecker) ensure(ctx context.Context, check *v1alpha1.Healthcheck,
 }
 
 func watchHealth(ctx context.Context, check v1alpha1.Healthcheck, nodeIP netip.Addr, changes mailbox[string]) {
-	transport := probe.NewTransport()
-	defer transport.CloseIdleConnections()
-	timeout := milliseconds(check.TimeoutMilliseconds)
 	var target string
-	run := func() probe.Result { return probe.TCPSocket(ctx, target, timeout) }
 	if get := check.HTTPGet; get != nil {
 		target = strings.ToLower(string(get.Scheme)) + "://" + endpoint(get.TCPSocketCheck, nodeIP) + get.Path
-		run = func() probe.Result { return probe.HTTPGet(ctx, transport, target, timeout) }
 	} else {
 		target = endpoint(*check.TCPSocket, nodeIP)
 	}
 	schedule := probe.Schedule{
-		Period:           milliseconds(check.PeriodMilliseconds),
+		Period: milliseconds(check.PeriodMilliseconds), Timeout: milliseconds(check.TimeoutMilliseconds),
 		FailureThreshold: check.FailureThreshold, SuccessThreshold: check.SuccessThreshold,
 	}
 	failing := false
-	probe.Watch(ctx, schedule, run, func(result probe.Result) {
+	probe.Watch(ctx, target, schedule, func(result probe.Result) {
 		if result.Passed() {
 			changes.put("")
 		} else if !failing { // Otherwise a server that fails in varying ways would cost an API write at every probe.

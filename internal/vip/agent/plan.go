@@ -41,7 +41,7 @@ func plan(config protocol.Config, nodeName string, nodeIP netip.Addr, n network)
 	own := slices.DeleteFunc(slices.Clone(n.addresses), func(a kernelAddress) bool {
 		return a.prefix.IsSingleIP() && a.prefix.Addr() != nodeIP
 	})
-	self, _ := config.Node(nodeName)
+	self := config.Node(nodeName)
 	used := map[netip.Prefix]bool{}
 	for _, address := range config.Addresses {
 		source, err := locate(address.IP, config, nodeIP, own, n.links)

@@ -13,6 +13,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 )
 
@@ -122,12 +123,12 @@ func TestTheMountedConfigIsReadUntilThereIsAGoodOne(t *testing.T) {
 
 	require.NoError(t, os.WriteFile(a.configFile, []byte("{version: 1}"), 0o600))
 	require.NoError(t, a.apply(t.Context()))
-	require.Equal(t, protocol.Report{Digest: protocol.Digest("{version: 1}")}, a.report())
+	require.Equal(t, protocol.Report{Digest: kube.Digest("{version: 1}")}, a.report())
 
 	const fromAPI = "{version: 1, interface: eth0}"
 	a.offer(update{config: fromAPI})
 	require.NoError(t, a.apply(t.Context()))
-	require.Equal(t, protocol.Digest(fromAPI), a.report().Digest, "the file may be a minute behind")
+	require.Equal(t, kube.Digest(fromAPI), a.report().Digest, "the file may be a minute behind")
 }
 
 func TestAnAgentThatCannotReadTheKernelEnds(t *testing.T) {

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"net"
 	"os"
@@ -20,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 )
 
@@ -112,8 +112,7 @@ func (a *agent) startReporting() (finish func(protocol.Report)) {
 }
 
 func (a *agent) send(ctx context.Context, report protocol.Report, timeout time.Duration) error {
-	text, _ := json.Marshal(report) // No field can fail to encode.
-	patch, _ := json.Marshal(map[string]map[string]string{"data": {a.nodeName: string(text)}})
+	patch := []byte(kube.JSON(map[string]map[string]string{"data": {a.nodeName: kube.JSON(report)}}))
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	_, err := a.configMaps.Patch(ctx, a.reportsMap, types.MergePatchType, patch, metav1.PatchOptions{})

@@ -8,18 +8,16 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"net/netip"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/yaml"
 
-	"github.com/planeguard/planeguard/bindata"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -85,14 +83,7 @@ type Address struct {
 // Encode returns the Config as it is stored. Equal Configs give equal text.
 func (c Config) Encode() string {
 	c.Version = formatVersion
-	data, _ := json.Marshal(c) // No field can fail to encode.
-	return string(data)
-}
-
-// Digest is a short hash of an encoded Config, by which an agent says which one it runs.
-func Digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:8])
+	return kube.JSON(c)
 }
 
 // Decode reads JSON or YAML, and returns only a Config that is safe to render.
@@ -111,12 +102,44 @@ func Decode(text string) (Config, error) {
 	return c, c.Validate().ToAggregate()
 }
 
-// Node returns the member of that name.
-func (c Config) Node(name string) (Node, bool) {
-	if i := slices.IndexFunc(c.Nodes, func(node Node) bool { return node.Name == name }); i >= 0 {
-		return c.Nodes[i], true
+// Validate names every field that is unfit to serve.
+func (c Config) Validate() field.ErrorList {
+	path := field.NewPath("addresses")
+	if len(c.Addresses) > MaxAddresses {
+		return field.ErrorList{field.TooMany(path, len(c.Addresses), MaxAddresses)}
 	}
-	return Node{}, false
+	errs := c.validate(nil)
+	requireUsable := func(path *field.Path, ip netip.Addr) {
+		if why := unusable(ip); why != "" {
+			errs = append(errs, field.Invalid(path, ip.String(), why))
+		}
+	}
+	for i, address := range c.Addresses {
+		ipPath, idPath := path.Index(i).Child("ip"), path.Index(i).Child("routerID")
+		earlier := c.Addresses[:i]
+		requireUsable(ipPath, address.IP)
+		if slices.ContainsFunc(earlier, func(other Address) bool { return other.IP == address.IP }) {
+			errs = append(errs, field.Duplicate(ipPath, address.IP.String()))
+		}
+		errs = append(errs, inRange(idPath, int32(address.RouterID), 1, MaxAddresses)...)
+		if slices.ContainsFunc(earlier, func(other Address) bool { return other.RouterID == address.RouterID }) {
+			errs = append(errs, field.Duplicate(idPath, address.RouterID))
+		}
+	}
+	for i, peer := range c.Peers {
+		requireUsable(field.NewPath("peers").Index(i), peer)
+	}
+	for i, node := range c.Nodes {
+		for j, subnet := range node.Subnets {
+			requireUsable(field.NewPath("nodes").Index(i).Child("subnets").Index(j), subnet.Addr())
+		}
+	}
+	return errs
+}
+
+// Node returns the member of that name, or the zero Node.
+func (c Config) Node(name string) Node {
+	return kube.Find(c.Nodes, func(node Node) bool { return node.Name == name })
 }
 
 // A backup waits (256 - priority) / 256 of an advert interval before it takes over. The standby should hardly wait,
@@ -131,7 +154,7 @@ func (c Config) Priority(address Address, node string, source netip.Addr) int {
 		// priorities, and puts neighbours far apart.
 		return topPriority - (int(source.As16()[15])+int(address.RouterID))*20%61
 	}
-	self, _ := c.Node(node)
+	self := c.Node(node)
 	if address.tier(self) == noTier {
 		return 0
 	}
@@ -212,27 +235,4 @@ func DecodeReport(text string) (Report, error) {
 func (r Report) UsableSubnets() []netip.Prefix {
 	subnets := slices.DeleteFunc(slices.Clone(r.Subnets), func(p netip.Prefix) bool { return unusable(p.Addr()) != "" })
 	return subnets[:min(len(subnets), MaxSubnets)]
-}
-
-// AgentPod returns the spec of an agent that finds ConfigKey in the given volume.
-func AgentPod(image string, config corev1.VolumeSource, args ...string) corev1.PodSpec {
-	spec := bindata.MustDecode[corev1.Pod]("vip/pod.yaml").Spec
-	spec.Containers[0].Image = image
-	spec.Containers[0].Args = append(spec.Containers[0].Args, args...)
-	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "config", VolumeSource: config})
-	return spec
-}
-
-// StaticPod returns a pod that needs no API server. The same one serves every node.
-func StaticPod(name, image string, config Config) *corev1.Pod {
-	annotation := &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + StaticAnnotation + "']"}
-	files := []corev1.DownwardAPIVolumeFile{{Path: ConfigKey, FieldRef: annotation}}
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: StaticNamespace, Name: name,
-			Labels:      map[string]string{Label: name},
-			Annotations: map[string]string{StaticAnnotation: config.Encode()},
-		},
-		Spec: AgentPod(image, corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: files}}),
-	}
 }

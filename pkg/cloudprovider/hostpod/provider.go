@@ -30,15 +30,7 @@ type Config struct {
 }
 
 func (c Config) validate() field.ErrorList {
-	path := field.NewPath("namespace")
-	if c.Namespace == "" {
-		return field.ErrorList{field.Required(path, "the host namespace of the machines' pods")}
-	}
-	var errs field.ErrorList
-	for _, problem := range validation.IsDNS1123Label(c.Namespace) {
-		errs = append(errs, field.Invalid(path, c.Namespace, problem))
-	}
-	return errs
+	return kube.RequireDNSLabel(field.NewPath("namespace"), c.Namespace)
 }
 
 // Provider is a cloudprovider.Interface, and a [nodelifecycle.Provider].
@@ -110,7 +102,7 @@ func (p *Provider) livePod(ctx context.Context, name string) (*corev1.Pod, error
 	if err != nil {
 		return nil, fmt.Errorf("reading host pod %s/%s: %w", p.config.Namespace, name, err)
 	}
-	if pod == nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if pod == nil || kube.IsPodFinished(pod) {
 		return nil, nil
 	}
 	return pod, nil

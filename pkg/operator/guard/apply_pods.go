@@ -50,7 +50,7 @@ func changeTo(pod *corev1.Pod) *corev1apply.PodApplyConfiguration {
 
 // patch merges the fields that are set in change.
 func (w writer) patch(ctx context.Context, change *corev1apply.PodApplyConfiguration, subresource ...string) error {
-	data, options := []byte(toJSON(change)), metav1.PatchOptions{}
+	data, options := []byte(kube.JSON(change)), metav1.PatchOptions{}
 	_, err := w.pods().Patch(ctx, *change.Name, types.StrategicMergePatchType, data, options, subresource...)
 	return err
 }
@@ -164,7 +164,7 @@ func (w writer) imageChange(m *member) *corev1apply.PodApplyConfiguration {
 
 // dryRunImage returns the guard as admission would leave it after the change.
 func (w writer) dryRunImage(ctx context.Context, m *member) (*corev1.Pod, error) {
-	data, options := []byte(toJSON(w.imageChange(m))), metav1.PatchOptions{DryRun: dryRun}
+	data, options := []byte(kube.JSON(w.imageChange(m))), metav1.PatchOptions{DryRun: dryRun}
 	admitted, err := w.pods().Patch(ctx, m.guard.Name, types.StrategicMergePatchType, data, options)
 	return admitted, asRefusal(err)
 }
@@ -176,7 +176,7 @@ func (w writer) changeImage(ctx context.Context, m *member) error {
 	}
 	change := w.imageChange(m).WithAnnotations(map[string]string{admittedAnnotation: imagesDigest(admitted)})
 	if imagesDigest(admitted) != imagesDigest(m.guard) { // Otherwise nothing will restart.
-		change.WithAnnotations(map[string]string{supersededAnnotation: toJSON(containerRuns(m.guard))})
+		change.WithAnnotations(map[string]string{supersededAnnotation: kube.JSON(containerRuns(m.guard))})
 	}
 	if err := w.patch(ctx, change); err != nil {
 		return asRefusal(err)

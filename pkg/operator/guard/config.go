@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/planeguard/planeguard/internal/kube"
 )
@@ -120,15 +119,7 @@ type Probe struct {
 
 // ControlPlaneNodes returns a selector for each of the two role labels that mark a control-plane node.
 func ControlPlaneNodes() []labels.Selector {
-	return []labels.Selector{hasLabel(kube.ControlPlaneLabel), hasLabel(kube.MasterLabel)}
-}
-
-func hasLabel(key string) labels.Selector {
-	requirement, err := labels.NewRequirement(key, selection.Exists, nil)
-	if err != nil {
-		panic(err) // The keys are constants.
-	}
-	return labels.NewSelector().Add(*requirement)
+	return []labels.Selector{kube.HasLabel(kube.ControlPlaneLabel), kube.HasLabel(kube.MasterLabel)}
 }
 
 // MemberSelectors returns NodeSelectors, or its default. Node informers may be narrowed to these.

@@ -1,16 +1,14 @@
 package guard
 
 import (
-	"context"
 	"fmt"
 	"slices"
-	"sync"
 
+	configv1 "github.com/openshift/api/config/v1"
 	"github.com/openshift/library-go/pkg/controller/factory"
 	"github.com/openshift/library-go/pkg/operator/events"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/informers"
 	coreinformers "k8s.io/client-go/informers/core/v1"
@@ -74,59 +72,44 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 		return nil, fmt.Errorf("guard %q: %w", config.Name, errs.ToAggregate())
 	}
 	config = config.withDefaults()
-	prober := newProber()
-	observer, triggers := newObserver(config, deps, prober.results), triggersOf(config, deps)
-
-	r := &reconciler{
-		observer: observer, clock: clock.RealClock{},
-		operator: deps.Operator, onStatus: deps.OnStatus, setProbeURLs: prober.setURLs,
-	}
-	var loop *controller.Loop
-	loop = controller.NewLoop(controller.Options{
+	observer, triggers := newObserver(config, deps)
+	r := &reconciler{observer: observer, clock: clock.RealClock{}, operator: deps.Operator, onStatus: deps.OnStatus}
+	loop := controller.NewLoop(controller.Options{
 		Name: config.controllerName(), Recorder: deps.Recorder, Triggers: triggers, Sync: r.sync,
-		Background: func(ctx context.Context) {
-			holds := &holdReconciler{observer: observer, writer: r.writer, clock: r.clock}
-			holdLoop := controller.NewLoop(controller.Options{
-				Name: loop.Name() + "Hold", Recorder: controller.NewLoggingRecorder(loop.Name()),
-				Triggers: triggers, Sync: holds.sync,
-			})
-			var holding sync.WaitGroup
-			defer holding.Wait()
-			holding.Go(func() { holdLoop.Run(ctx, 1) })
-			prober.run(ctx, func() {
-				holdLoop.Enqueue(controller.DefaultKey)
-				loop.Enqueue(controller.DefaultKey)
-			})
-		},
 	})
 	r.writer = writer{config: config, client: deps.Client, recorder: loop.Recorder()}
+	holds := &holdReconciler{observer: observer, writer: r.writer, clock: r.clock}
+	holdLoop := loop.Beside(controller.Options{Name: "Hold", Triggers: triggers, Sync: holds.sync})
+	prober := &prober{loop: loop, stops: map[string]func(){}, changed: func() {
+		holdLoop.Enqueue(controller.DefaultKey)
+		loop.Enqueue(controller.DefaultKey)
+	}}
+	observer.probes, r.setProbeURLs = prober.results.Clone, prober.setURLs
 	return loop, nil
 }
 
-func triggersOf(config Config, deps Dependencies) controller.Triggers {
-	podSelectors := config.PodSelectors()
-	inNamespace := func(object metav1.Object) bool { return object.GetNamespace() == config.Namespace }
-	isAccount := func(object metav1.Object) bool {
-		return inNamespace(object) && object.GetName() == config.accountName()
-	}
-	isMember := func(node metav1.Object) bool { return matchesAny(config.NodeSelectors, node) }
-	isGuardOrOperand := func(pod metav1.Object) bool { return inNamespace(pod) && matchesAny(podSelectors, pod) }
-
-	triggers := controller.Triggers{
-		{Informer: deps.Operator.Informer()},
-		{Informer: deps.Budgets.Informer(), Concerns: inNamespace},
-		{Informer: deps.ServiceAccounts.Informer(), Concerns: isAccount},
-	}
-	for _, nodes := range deps.Nodes {
-		triggers = append(triggers, controller.Trigger{Informer: nodes.Informer(), Concerns: isMember})
-	}
-	for _, pods := range deps.Pods {
-		triggers = append(triggers, controller.Trigger{Informer: pods.Informer(), Concerns: isGuardOrOperand})
-	}
-	return append(triggers, controller.Optional(deps.Conditional.Informers...)...)
+// ClusterRules returns the cluster-wide rights that a guard needs, besides those of its operator client,
+// recorder and conditionals.
+func ClusterRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{kube.Rule("", "nodes", "get", "list", "watch")}
 }
 
-func matchesAny(selectors []labels.Selector, object metav1.Object) bool {
-	set := labels.Set(object.GetLabels())
-	return slices.ContainsFunc(selectors, func(selector labels.Selector) bool { return selector.Matches(set) })
+// NamespaceRules returns the rights that a guard needs in its namespace.
+func NamespaceRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{
+		kube.Rule("", "pods", "get", "list", "watch", "create", "patch", "delete"),
+		kube.Rule("", "pods/eviction", "create"),
+		kube.Rule("", "pods/status", "patch"),
+		kube.Rule("", "serviceaccounts", "get", "list", "watch", "create", "update", "delete"),
+		kube.Rule("policy", "poddisruptionbudgets", "get", "list", "watch", "create", "update", "delete"),
+		kube.Rule("policy", "poddisruptionbudgets/status", "update"),
+	}
+}
+
+// RelatedObjects returns what a ClusterOperator should list for the guard, so that must-gather collects it.
+func (c Config) RelatedObjects() []configv1.ObjectReference {
+	return []configv1.ObjectReference{
+		{Resource: "namespaces", Name: c.Namespace},
+		{Group: "policy", Resource: "poddisruptionbudgets", Namespace: c.Namespace, Name: c.budgetName()},
+	}
 }

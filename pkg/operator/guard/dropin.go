@@ -57,7 +57,7 @@ func withOurAnnotations(guard *corev1.Pod) *corev1.Pod {
 	if probe := guard.Spec.Containers[0].ReadinessProbe; probe != nil && probe.HTTPGet != nil {
 		get := probe.HTTPGet
 		probed := target{Scheme: get.Scheme, Host: get.Host, Port: get.Port.IntVal, Path: get.Path}
-		known[probesAnnotation] = toJSON(map[string]target{libraryGoContainer: probed})
+		known[probesAnnotation] = kube.JSON(map[string]target{libraryGoContainer: probed})
 	}
 	recorded.Annotations = labels.Merge(known, guard.Annotations)
 	return &recorded
@@ -71,7 +71,7 @@ func sameSpec(guard, wanted *corev1.Pod) bool {
 			probe.HTTPGet.Host = ""
 		}
 		return fmt.Sprintln(pod.Spec.Hostname, pod.Spec.ServiceAccountName, pod.Spec.HostNetwork,
-			len(pod.OwnerReferences), container.Name, container.Command, toJSON(container.ReadinessProbe))
+			len(pod.OwnerReferences), container.Name, container.Command, kube.JSON(container.ReadinessProbe))
 	}
 	lacksSecret := slices.ContainsFunc(wanted.Spec.ImagePullSecrets, func(secret corev1.LocalObjectReference) bool {
 		return !slices.Contains(guard.Spec.ImagePullSecrets, secret)

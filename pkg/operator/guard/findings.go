@@ -9,10 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // finding adds to a conditions.Finding which of the guard's conditions it affects. The same state always gives the
@@ -47,10 +49,7 @@ const (
 const reasonBelowFloor conditions.Reason = "BelowFloor"
 
 func noMembers(config Config) finding {
-	var selectors []string
-	for _, selector := range config.NodeSelectors {
-		selectors = append(selectors, selector.String())
-	}
+	selectors := kube.Map(config.NodeSelectors, labels.Selector.String)
 	found := newFinding("NoMembers", "No masters found: no node matches %s", strings.Join(selectors, " or "))
 	found.degraded, found.remedy = true, "label the members, or correct nodeSelectors"
 	return found
@@ -130,7 +129,7 @@ func (p *planner) diagnoseUnguarded(m *member) finding {
 		found = newFinding("GuardMissing", "Node %s has no guard yet", m.name)
 	case m.guard.DeletionTimestamp != nil:
 		found = newFinding("GuardMissing", "The guard on %s is terminating", m.name)
-	case finished(m.guard):
+	case kube.IsPodFinished(m.guard):
 		status := m.guard.Status
 		why := cmp.Or(status.Reason, string(status.Phase))
 		found = newFinding("GuardFailed", "The guard on %s has ended (%s) %s", m.name, why, status.Message)

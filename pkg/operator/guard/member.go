@@ -80,12 +80,8 @@ func notReady(node *corev1.Node) bool {
 }
 
 func released(node *corev1.Node, guardName string) bool {
-	for word := range strings.SplitSeq(strings.ToLower(node.Annotations[ReleaseAnnotation]), ",") {
-		if word := strings.TrimSpace(word); word == "true" || word == guardName {
-			return true
-		}
-	}
-	return false
+	words := kube.Map(strings.Split(strings.ToLower(node.Annotations[ReleaseAnnotation]), ","), strings.TrimSpace)
+	return slices.Contains(words, "true") || slices.Contains(words, guardName)
 }
 
 // hasGuard reports whether the member has a guard pod that is not terminating.
@@ -160,11 +156,5 @@ func (m *member) outdated() bool {
 }
 
 func namesOf(members []*member, matches func(*member) bool) []string {
-	var names []string
-	for _, m := range members {
-		if matches(m) {
-			names = append(names, m.name)
-		}
-	}
-	return names
+	return kube.Map(kube.Filter(members, matches), func(m *member) string { return m.name })
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // memory is what a loop carries from one sync to the next. Losing it can only make the controller wait longer.
@@ -17,8 +18,7 @@ type memory struct {
 	// timers are those of planner.waits.
 	timers  controller.Timers
 	members map[string]memberMemory
-	// started is false until the first sync, which asks the Progressing condition for rollingOut.
-	started    bool
+	// rollingOut is taken from the Progressing condition in the first sync.
 	rollingOut bool
 }
 
@@ -106,6 +106,6 @@ func (m *member) refusalTimer() string { return fmt.Sprint("refused/", m.name, "
 // stableTimer starts again with any change of readiness or restart, even one that no sync saw. A cordon starts it
 // again too, which gives a drain that is retrying the first claim on the budget.
 func (m *member) stableTimer() string {
-	readySince := podCondition(m.guard, corev1.PodReady).LastTransitionTime.Unix()
+	readySince := kube.PodCondition(m.guard, corev1.PodReady).LastTransitionTime.Unix()
 	return fmt.Sprint(m.guardTimer("stable"), "/", readySince, containerRuns(m.guard), m.cordoned)
 }

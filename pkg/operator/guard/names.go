@@ -1,8 +1,6 @@
 package guard
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"strings"
 	"unicode"
 
@@ -44,7 +42,7 @@ func (c Config) podName(node string) string {
 	if len(name) <= validation.DNS1123SubdomainMaxLength {
 		return name
 	}
-	suffix := "-" + digest(node)
+	suffix := "-" + kube.Digest(node)
 	return strings.TrimRight(name[:validation.DNS1123SubdomainMaxLength-len(suffix)], ".-") + suffix
 }
 
@@ -106,9 +104,4 @@ func (c Config) owns(object metav1.Object) bool {
 func (c Config) budgetSelects(pod metav1.Object) bool {
 	key, value := c.budgetSelector()
 	return pod.GetLabels()[key] == value
-}
-
-func digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:8])
 }

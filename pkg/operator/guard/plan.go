@@ -114,7 +114,7 @@ func decideInactive(config Config, state snapshot) (p plan, isInactive bool) {
 func newPlanner(config Config, state snapshot, previous memory, now time.Time) *planner {
 	p := &planner{config: config, state: state}
 	p.members, p.orphans = findMembers(config, state)
-	p.memory = memory{started: true, members: map[string]memberMemory{}}
+	p.memory = memory{members: map[string]memberMemory{}}
 	p.memory.operandTimers = previous.operandTimers.Advance(now, p.absentOperands())
 	p.renderGuards()
 	p.readProbes()
@@ -193,7 +193,7 @@ func (p *planner) planDeletions() {
 		case !m.hasGuard():
 		case m.released:
 			p.do(action{kind: releaseGuard, member: m, pod: m.guard})
-		case finished(m.guard) && p.expired(m.guardTimer("exists")):
+		case kube.IsPodFinished(m.guard) && p.expired(m.guardTimer("exists")):
 			p.do(action{kind: deleteGuard, pod: m.guard, why: fmt.Sprintf("its phase is %s", m.guard.Status.Phase)})
 		case !m.inBudget && m.cordoned:
 			p.do(action{kind: deleteGuard, pod: m.guard, why: "its node was cordoned before it joined the budget"})
@@ -208,7 +208,7 @@ func (p *planner) planNewGuards() {
 		case m.released, m.cordoned && !m.inBudget:
 		case m.guard == nil && m.desired != nil && !p.refusedRecently(m):
 			p.do(action{kind: createGuard, member: m})
-		case m.hasGuard() && !finished(m.guard) && !allLabels.Matches(labels.Set(m.guard.Labels)):
+		case m.hasGuard() && !kube.IsPodFinished(m.guard) && !allLabels.Matches(labels.Set(m.guard.Labels)):
 			p.do(action{kind: addToBudget, member: m, pod: m.guard})
 		}
 	}

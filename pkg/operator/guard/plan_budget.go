@@ -1,6 +1,7 @@
 package guard
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -80,13 +81,8 @@ func (p *planner) statusOvercounts() bool {
 }
 
 func (p *planner) readyOrphans() int32 {
-	var count int32
-	for _, orphan := range p.orphans {
-		if p.config.budgetSelects(orphan) && kube.IsPodReady(orphan) {
-			count++
-		}
-	}
-	return count
+	counts := func(orphan *corev1.Pod) bool { return p.config.budgetSelects(orphan) && kube.IsPodReady(orphan) }
+	return int32(len(kube.Filter(p.orphans, counts)))
 }
 
 // holdInForce reports whether the budget refuses every drain, and its status was computed knowing so.

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	operatorv1 "github.com/openshift/api/operator/v1"
+	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // planRollout takes at most one step towards replacing the guards that differ from what they should be.
@@ -25,16 +27,16 @@ func (p *planner) planRollout() {
 			return
 		}
 	}
-	next := slices.IndexFunc(p.members, (*member).needsReplacement)
-	if next >= 0 && allStable && p.usualMinAvailable < int32(len(p.members)) && p.readyOrphans() == 0 {
-		p.replace(p.members[next])
+	next := kube.Find(p.members, (*member).needsReplacement)
+	if next != nil && allStable && p.usualMinAvailable < int32(len(p.members)) && p.readyOrphans() == 0 {
+		p.replace(next)
 	}
 }
 
 // needsReplacement leaves out a cordoned node, which would get no new guard, and a member that is down, which could
 // not start one.
 func (m *member) needsReplacement() bool {
-	return m.drift() != noDrift && !m.cordoned && !m.released && !m.down() && m.inBudget && !finished(m.guard)
+	return m.drift() != noDrift && !m.cordoned && !m.released && !m.down() && m.inBudget && !kube.IsPodFinished(m.guard)
 }
 
 // needsRepair reports whether the guard is to be replaced and is not Ready, so that the budget may never release it.
@@ -124,8 +126,8 @@ func (m *member) canPatchImage() bool {
 
 // isRollingOut reports whether some guard is outdated, or the guards of a rollout or an install are not yet Ready.
 func (p *planner) isRollingOut(previous memory) bool {
-	reported := p.state.management.ReasonIf(p.config.controllerName()+"Progressing", operatorv1.ConditionTrue) != ""
-	wasRollingOut := previous.rollingOut || !previous.started && reported
+	reported := v1helpers.IsOperatorConditionTrue(p.state.management.Reported, p.config.controllerName()+"Progressing")
+	wasRollingOut := previous.rollingOut || !previous.timers.Started() && reported
 	installing := !slices.ContainsFunc(p.members, func(m *member) bool { return m.guard != nil })
 	starting := slices.ContainsFunc(p.members, func(m *member) bool {
 		return !m.cordoned && !m.released && !m.nodeNotReady && (!m.countsAsReady() || awaitsRestart(m.guard))

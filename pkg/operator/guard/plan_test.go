@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/kube/probe"
 )
 
@@ -328,7 +329,7 @@ func TestOperandHiddenOnEveryMemberHoldsNothing(t *testing.T) {
 func TestRestartIsSeenThoughARebootResetsTheCount(t *testing.T) {
 	guard := newScene(testConfig(), 1).guard(0)
 	guard.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "server", ContainerID: "old", Image: "sha256:1"}}
-	guard.Annotations[supersededAnnotation] = toJSON(containerRuns(guard))
+	guard.Annotations[supersededAnnotation] = kube.JSON(containerRuns(guard))
 	require.True(t, awaitsRestart(guard))
 	guard.Status.ContainerStatuses[0].ContainerID = "new"
 	require.False(t, awaitsRestart(guard))

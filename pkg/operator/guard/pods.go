@@ -10,23 +10,10 @@ import (
 	"github.com/planeguard/planeguard/internal/kube"
 )
 
-func podCondition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1.PodCondition {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == conditionType {
-			return condition
-		}
-	}
-	return corev1.PodCondition{}
-}
-
 // kubeletSaysReady sees through a Ready condition that the node controller or we have overwritten.
 func kubeletSaysReady(pod *corev1.Pod) bool {
-	return kube.IsPodReady(pod) || podCondition(pod, corev1.ContainersReady).Status == corev1.ConditionTrue ||
-		podCondition(pod, corev1.PodReady).Reason == reasonMemberDown
-}
-
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+	return kube.IsPodReady(pod) || kube.PodCondition(pod, corev1.ContainersReady).Status == corev1.ConditionTrue ||
+		kube.PodCondition(pod, corev1.PodReady).Reason == reasonMemberDown
 }
 
 // stoppedContainer says why a container of the pod is not running, and whether its image is the cause.
@@ -55,7 +42,7 @@ var imageFaults = []string{
 func containerRuns(pod *corev1.Pod) map[string]string {
 	all := map[string]string{}
 	for _, status := range pod.Status.ContainerStatuses {
-		all[status.Name] = digest(fmt.Sprint(status.ContainerID, "/", status.RestartCount))
+		all[status.Name] = kube.Digest(fmt.Sprint(status.ContainerID, "/", status.RestartCount))
 	}
 	return all
 }
@@ -74,9 +61,5 @@ func awaitsRestart(guard *corev1.Pod) bool {
 }
 
 func imagesDigest(pod *corev1.Pod) string {
-	var images []string
-	for _, container := range pod.Spec.Containers {
-		images = append(images, container.Image)
-	}
-	return digest(toJSON(images))
+	return kube.Digest(kube.JSON(kube.Map(pod.Spec.Containers, func(c corev1.Container) string { return c.Image })))
 }

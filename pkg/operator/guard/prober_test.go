@@ -1,16 +1,14 @@
 package guard
 
 import (
-	"context"
 	"net/http"
 	"net/http/httptest"
-	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube/probe"
 )
 
@@ -26,16 +24,12 @@ func TestProberFollowsAnOperand(t *testing.T) {
 	}))
 	defer server.Close()
 
-	p, changes := newProber(), make(chan struct{}, 10)
+	changes := make(chan struct{}, 10)
+	p := &prober{loop: &controller.Loop{Lifetime: t.Context()}, stops: map[string]func(){}, changed: func() { changes <- struct{}{} }}
 	next := func() probe.Result {
 		<-changes
-		return p.results()[server.URL]
+		return p.results.Get(server.URL)
 	}
-	ctx, cancel := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	defer running.Wait()
-	defer cancel()
-	running.Go(func() { p.run(ctx, func() { changes <- struct{}{} }) })
 
 	p.setURLs([]string{server.URL})
 	require.Equal(t, probe.Result{StatusCode: http.StatusFound}, next())
@@ -44,5 +38,5 @@ func TestProberFollowsAnOperand(t *testing.T) {
 	server.Close()
 	require.Zero(t, next().StatusCode)
 	p.setURLs(nil)
-	require.Eventually(t, func() bool { return len(p.results()) == 0 }, time.Minute, time.Millisecond)
+	require.Empty(t, p.results.Clone())
 }

@@ -1,7 +1,7 @@
 package guard
 
 import (
-	"encoding/json"
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/planeguard/planeguard/bindata"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 var (
@@ -33,7 +34,7 @@ func renderPod(config Config, node *corev1.Node, targets map[string]target) *cor
 	spec.NodeName, spec.ServiceAccountName, spec.HostNetwork = node.Name, config.accountName(), config.HostNetwork
 	if !config.HostNetwork {
 		// The kubelet would cut a long pod name to a hostname that is no longer unique.
-		spec.Hostname = "guard-" + digest(pod.Namespace+"/"+pod.Name)
+		spec.Hostname = "guard-" + kube.Digest(pod.Namespace+"/"+pod.Name)
 	}
 	if config.UserNamespace {
 		spec.HostUsers = new(false)
@@ -54,9 +55,10 @@ func renderPod(config Config, node *corev1.Node, targets map[string]target) *cor
 	}
 
 	// Image and addresses stay out of the digest: the first can change in place, the second is no config change.
-	pod.Annotations[specAnnotation] = digest(toJSON(pod.OwnerReferences) + toJSON(spec) + toJSON(hostKinds))
+	chosen := kube.JSON(pod.OwnerReferences) + kube.JSON(spec) + kube.JSON(hostKinds)
+	pod.Annotations[specAnnotation] = kube.Digest(chosen)
 	pod.Annotations[imageAnnotation] = config.Image
-	pod.Annotations[probesAnnotation] = toJSON(targets)
+	pod.Annotations[probesAnnotation] = kube.JSON(targets)
 	for i := range spec.Containers {
 		container := &spec.Containers[i]
 		container.Image = config.Image
@@ -83,10 +85,7 @@ func renderContainer(config Config, operand Operand, target target) corev1.Conta
 func renderBudget(
 	config Config, existing *policyv1.PodDisruptionBudget, minAvailable, remembered int32,
 ) *policyv1.PodDisruptionBudget {
-	if existing == nil {
-		existing = budgetTemplate
-	}
-	budget := existing.DeepCopy()
+	budget := cmp.Or(existing, budgetTemplate).DeepCopy()
 	renderMeta(config, &budget.ObjectMeta, config.budgetName(), remembered)
 	policy := config.UnhealthyPodEvictionPolicy
 	if minAvailable == 0 {
@@ -107,10 +106,7 @@ func renderBudget(
 
 // renderAccount returns the desired service account on top of the existing one, which may be nil.
 func renderAccount(config Config, existing *corev1.ServiceAccount, remembered int32) *corev1.ServiceAccount {
-	if existing == nil {
-		existing = accountTemplate
-	}
-	account := existing.DeepCopy()
+	account := cmp.Or(existing, accountTemplate).DeepCopy()
 	renderMeta(config, &account.ObjectMeta, config.accountName(), remembered)
 	if config.DropIn {
 		account.Labels = labels.Merge(account.Labels, config.budgetLabels())
@@ -125,12 +121,4 @@ func renderMeta(config Config, meta *metav1.ObjectMeta, name string, remembered 
 	if remembered > 0 {
 		metav1.SetMetaDataAnnotation(meta, MembersAnnotation, strconv.Itoa(int(remembered)))
 	}
-}
-
-func toJSON[T any](value T) string {
-	data, err := json.Marshal(value)
-	if err != nil {
-		panic(err) // Only plain data is passed.
-	}
-	return string(data)
 }

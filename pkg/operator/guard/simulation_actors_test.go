@@ -73,7 +73,7 @@ func (s *simulation) runKubelet(m *machine) {
 		delete(s.api.pods, guard.Name)
 		return
 	}
-	if guard == nil || finished(guard) {
+	if guard == nil || kube.IsPodFinished(guard) {
 		return
 	}
 	s.api.editPod(guard.Name, func(pod *corev1.Pod) {

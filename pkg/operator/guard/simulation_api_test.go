@@ -185,7 +185,7 @@ func (a *modelAPI) patchPod(action clienttesting.PatchActionImpl) (runtime.Objec
 		return nil, notFound(action.Name)
 	}
 	var pod corev1.Pod
-	merged, err := strategicpatch.StrategicMergePatch([]byte(toJSON(old)), action.Patch, corev1.Pod{})
+	merged, err := strategicpatch.StrategicMergePatch([]byte(kube.JSON(old)), action.Patch, corev1.Pod{})
 	if err := errors.Join(err, json.Unmarshal(merged, &pod)); err != nil {
 		panic(err)
 	}

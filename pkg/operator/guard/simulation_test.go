@@ -346,7 +346,7 @@ func (s *simulation) checkPromise(guard *corev1.Pod, how string) {
 	}
 	s.taken[how]++
 	defer func() { m.uncounted = how == "evicted" }()
-	markedOnSuspicion := podCondition(guard, corev1.PodReady).Reason == reasonMemberDown && podCondition(guard, corev1.PodReady).Message != "its Node is not Ready"
+	markedOnSuspicion := kube.PodCondition(guard, corev1.PodReady).Reason == reasonMemberDown && kube.PodCondition(guard, corev1.PodReady).Message != "its Node is not Ready"
 	switch {
 	case how == "deleted" && kubeletSaysReady(guard):
 		s.fail("a Ready guard was deleted without budget")

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
@@ -39,21 +40,36 @@ type observer struct {
 	probes     func() map[string]probe.Result
 }
 
-func newObserver(config Config, deps Dependencies, probes func() map[string]probe.Result) *observer {
+// newObserver also returns the events that change what it sees.
+func newObserver(config Config, deps Dependencies) (*observer, controller.Triggers) {
 	o := &observer{
 		config:     config,
 		management: controller.NewManagementReader(deps.Operator, controller.Conditionals(deps.Conditional)),
 		budgets:    deps.Budgets.Lister().PodDisruptionBudgets(config.Namespace),
 		accounts:   deps.ServiceAccounts.Lister().ServiceAccounts(config.Namespace),
-		probes:     probes,
 	}
+	podSelectors := config.PodSelectors()
+	inNamespace := func(object metav1.Object) bool { return object.GetNamespace() == config.Namespace }
+	isAccount := func(a metav1.Object) bool { return inNamespace(a) && a.GetName() == config.accountName() }
+	isMember := func(node metav1.Object) bool { return matchesAny(config.NodeSelectors, node) }
+	isGuardOrOperand := func(pod metav1.Object) bool { return inNamespace(pod) && matchesAny(podSelectors, pod) }
+	triggers := o.management.Triggers(
+		controller.Trigger{Informer: deps.Budgets.Informer(), Concerns: inNamespace},
+		controller.Trigger{Informer: deps.ServiceAccounts.Informer(), Concerns: isAccount})
 	for _, nodes := range deps.Nodes {
 		o.nodes = append(o.nodes, nodes.Lister())
+		triggers = append(triggers, controller.Trigger{Informer: nodes.Informer(), Concerns: isMember})
 	}
 	for _, pods := range deps.Pods {
 		o.pods = append(o.pods, pods.Lister().Pods(config.Namespace))
+		triggers = append(triggers, controller.Trigger{Informer: pods.Informer(), Concerns: isGuardOrOperand})
 	}
-	return o
+	return o, triggers
+}
+
+func matchesAny(selectors []labels.Selector, object metav1.Object) bool {
+	set := labels.Set(object.GetLabels())
+	return slices.ContainsFunc(selectors, func(selector labels.Selector) bool { return selector.Matches(set) })
 }
 
 func (o *observer) observe() (snapshot, error) {
@@ -77,19 +93,19 @@ func (o *observer) observe() (snapshot, error) {
 func (s snapshot) refreshed(ctx context.Context, client kubernetes.Interface, config Config) (snapshot, error) {
 	pods := slices.DeleteFunc(slices.Clone(s.pods), func(pod *corev1.Pod) bool { return config.owns(pod) })
 	for _, selector := range config.ownPodSelectors() {
-		list, err := client.CoreV1().Pods(config.Namespace).List(ctx, matching(selector))
+		list, err := client.CoreV1().Pods(config.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
 		if err != nil {
 			return s, fmt.Errorf("listing guards: %w", err)
 		}
-		pods = append(pods, pointers(list.Items)...)
+		pods = append(pods, kube.Map(list.Items, ptr.To)...)
 	}
 	var nodes []*corev1.Node
 	for _, selector := range config.NodeSelectors {
-		list, err := client.CoreV1().Nodes().List(ctx, matching(selector))
+		list, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
 		if err != nil {
 			return s, fmt.Errorf("listing members: %w", err)
 		}
-		nodes = append(nodes, pointers(list.Items)...)
+		nodes = append(nodes, kube.Map(list.Items, ptr.To)...)
 	}
 	s.pods, s.nodes = kube.Newest(pods), kube.Newest(nodes)
 
@@ -105,18 +121,6 @@ func getBudget(ctx context.Context, client kubernetes.Interface, config Config) 
 		return nil, fmt.Errorf("reading the budget: %w", err)
 	}
 	return budget, nil
-}
-
-func matching(selector labels.Selector) metav1.ListOptions {
-	return metav1.ListOptions{LabelSelector: selector.String()}
-}
-
-func pointers[T any](items []T) []*T {
-	result := make([]*T, len(items))
-	for i := range items {
-		result[i] = &items[i]
-	}
-	return result
 }
 
 // hasForeignAccount reports whether a service account of our name exists that this guard did not make.

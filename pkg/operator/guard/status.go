@@ -165,17 +165,10 @@ func statusOf(config Config, result outcome) Status {
 
 // conditionsOf returns the full set that the guard owns, with Degraded first. To add a condition, add it here.
 func conditionsOf(prefix string, p plan, findings []finding) []operatorv1.OperatorCondition {
-	// where puts the first lasting fault in front, since the first finding gives a condition's reason.
+	// Lasting faults go in front, since the first finding gives a condition's reason.
+	slices.SortStableFunc(findings, func(a, b finding) int { return kube.TrueFirst(a.degraded, b.degraded) })
 	where := func(matches func(finding) bool) conditions.Findings {
-		var lasting, others conditions.Findings
-		for _, found := range findings {
-			if matches(found) && found.degraded {
-				lasting = append(lasting, found.Finding)
-			} else if matches(found) {
-				others = append(others, found.Finding)
-			}
-		}
-		return append(lasting, others...)
+		return kube.Map(kube.Filter(findings, matches), func(f finding) conditions.Finding { return f.Finding })
 	}
 	faults := where(func(f finding) bool { return f.degraded })
 	protected := where(func(f finding) bool { return f.unprotected }).
@@ -205,10 +198,7 @@ func describeRollout(members []*member, obstacles conditions.Findings) string {
 	if outdated := namesOf(members, (*member).outdated); len(outdated) > 0 {
 		text = "Replacing the outdated guards on " + message.List(outdated)
 	}
-	var lines []string
-	for _, obstacle := range obstacles {
-		lines = append(lines, obstacle.Message)
-	}
+	lines := kube.Map(obstacles, conditions.Finding.Error)
 	for _, m := range members {
 		if m.outdated() && m.cordoned {
 			lines = append(lines, fmt.Sprintf("Node %s is cordoned, so its guard is left as it is", m.name))

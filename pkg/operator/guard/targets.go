@@ -49,28 +49,21 @@ func recordedTargets(guard *corev1.Pod) map[string]target {
 
 // operandPods returns the operand's pod on each node. Of several, it takes the one most likely to be serving.
 func operandPods(operand Operand, pods []*corev1.Pod) map[string]*corev1.Pod {
-	rank := func(pod *corev1.Pod) []bool {
-		_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-		return []bool{pod.DeletionTimestamp == nil, pod.Status.PodIP != "", mirror, kube.IsPodReady(pod)}
-	}
-	better := func(a, b *corev1.Pod) bool {
-		rankA, rankB := rank(a), rank(b)
-		for i := range rankA {
-			if rankA[i] != rankB[i] {
-				return rankA[i]
-			}
-		}
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name)) > 0
-	}
+	pods = kube.Filter(pods, func(pod *corev1.Pod) bool {
+		selected := operand.Selector != nil && operand.Selector.Matches(labels.Set(pod.Labels))
+		return selected && !kube.IsPodFinished(pod) && pod.Labels[NameLabel] == ""
+	})
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
+		return cmp.Or(
+			kube.TrueFirst(a.DeletionTimestamp == nil, b.DeletionTimestamp == nil),
+			kube.TrueFirst(a.Status.PodIP != "", b.Status.PodIP != ""),
+			kube.TrueFirst(kube.IsMirrorPod(a), kube.IsMirrorPod(b)),
+			kube.TrueFirst(kube.IsPodReady(a), kube.IsPodReady(b)),
+			b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(b.Name, a.Name))
+	})
 	byNode := map[string]*corev1.Pod{}
 	for _, pod := range pods {
-		selected := operand.Selector != nil && operand.Selector.Matches(labels.Set(pod.Labels))
-		if !selected || finished(pod) || pod.Labels[NameLabel] != "" {
-			continue
-		}
-		if best := byNode[pod.Spec.NodeName]; best == nil || better(pod, best) {
-			byNode[pod.Spec.NodeName] = pod
-		}
+		byNode[pod.Spec.NodeName] = cmp.Or(byNode[pod.Spec.NodeName], pod)
 	}
 	return byNode
 }
@@ -140,27 +133,17 @@ func declaredTarget(pod *corev1.Pod) (target, bool) {
 	return target{}, false
 }
 
+// portNumber returns zero for a name that the container lacks.
 func portNumber(port intstr.IntOrString, container corev1.Container) int32 {
-	if port.Type == intstr.Int {
-		return port.IntVal
-	}
-	for _, named := range container.Ports {
-		if named.Name == port.StrVal {
-			return named.ContainerPort
-		}
-	}
-	return 0
+	hasName := func(p corev1.ContainerPort) bool { return port.Type == intstr.String && p.Name == port.StrVal }
+	return cmp.Or(port.IntVal, kube.Find(container.Ports, hasName).ContainerPort)
 }
 
 func nodeAddress(node *corev1.Node) string {
-	for _, wanted := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
-		for _, address := range node.Status.Addresses {
-			if address.Type == wanted {
-				return address.Address
-			}
-		}
+	first := func(wanted corev1.NodeAddressType) string {
+		return kube.Find(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == wanted }).Address
 	}
-	return ""
+	return cmp.Or(first(corev1.NodeInternalIP), first(corev1.NodeExternalIP))
 }
 
 func hasAddress(node *corev1.Node, host string) bool {

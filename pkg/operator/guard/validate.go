@@ -44,7 +44,7 @@ func (c Config) Validate(path *field.Path) field.ErrorList {
 	}
 	for i, secret := range c.ImagePullSecrets {
 		problems := validation.IsDNS1123Subdomain(secret)
-		errs = append(errs, invalid(path.Child("imagePullSecrets").Index(i), secret, problems)...)
+		errs = append(errs, kube.Invalid(path.Child("imagePullSecrets").Index(i), secret, problems)...)
 	}
 	if len(c.Command) > 0 && strings.TrimSpace(c.Command[0]) == "" {
 		errs = append(errs, field.Required(path.Child("command").Index(0), "must name a program"))
@@ -57,8 +57,8 @@ func (c Config) Validate(path *field.Path) field.ErrorList {
 }
 
 func (c Config) validateIdentity(path *field.Path) field.ErrorList {
-	errs := validateDNSLabel(path.Child("name"), c.Name)
-	errs = append(errs, validateDNSLabel(path.Child("namespace"), c.Namespace)...)
+	errs := kube.RequireDNSLabel(path.Child("name"), c.Name)
+	errs = append(errs, kube.RequireDNSLabel(path.Child("namespace"), c.Namespace)...)
 	if len(c.Name) > maxNameLength {
 		errs = append(errs, field.TooLong(path.Child("name"), c.Name, maxNameLength))
 	}
@@ -89,7 +89,7 @@ func (c Config) validateOperands(path *field.Path) field.ErrorList {
 	names := sets.New[string]()
 	for i, operand := range c.Operands {
 		path := path.Index(i)
-		errs = append(errs, validateDNSLabel(path.Child("name"), operand.Name)...)
+		errs = append(errs, kube.RequireDNSLabel(path.Child("name"), operand.Name)...)
 		if names.Has(operand.Name) {
 			errs = append(errs, field.Duplicate(path.Child("name"), operand.Name))
 		}
@@ -110,7 +110,7 @@ func (p Probe) validate(path *field.Path) field.ErrorList {
 	errs := slices.Concat(
 		kube.RequireOneOf(path.Child("scheme"), p.Scheme, corev1.URISchemeHTTPS, corev1.URISchemeHTTP),
 		kube.RequireOneOf(path.Child("host"), p.Host, PodIP, NodeIP, Loopback),
-		invalid(path.Child("port"), p.Port, validation.IsValidPortNum(int(p.Port))),
+		kube.Invalid(path.Child("port"), p.Port, validation.IsValidPortNum(int(p.Port))),
 		validateWord(path.Child("path"), p.Path),
 		apivalidation.ValidateNonnegativeField(int64(p.PeriodSeconds), path.Child("periodSeconds")),
 		apivalidation.ValidateNonnegativeField(int64(p.TimeoutSeconds), path.Child("timeoutSeconds")),
@@ -132,13 +132,6 @@ func namesALabel(selector labels.Selector) bool {
 	return len(requirements) > 0
 }
 
-func validateDNSLabel(path *field.Path, value string) field.ErrorList {
-	if value == "" {
-		return field.ErrorList{field.Required(path, "")}
-	}
-	return invalid(path, value, validation.IsDNS1123Label(value))
-}
-
 func validateWord(path *field.Path, value string) field.ErrorList {
 	switch {
 	case value == "":
@@ -149,11 +142,4 @@ func validateWord(path *field.Path, value string) field.ErrorList {
 		return field.ErrorList{field.Invalid(path, value, "must not contain spaces or control characters")}
 	}
 	return nil
-}
-
-func invalid[T string | int32](path *field.Path, value T, problems []string) field.ErrorList {
-	if len(problems) == 0 {
-		return nil
-	}
-	return field.ErrorList{field.Invalid(path, value, strings.Join(problems, "; "))}
 }

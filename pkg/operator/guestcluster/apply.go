@@ -2,7 +2,6 @@ package guestcluster
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,28 +13,25 @@ import (
 
 // apply starts or stops the guest's worker and watches, and then takes the action. The first two cannot fail, so node
 // cleanup never waits for a write to the host. A write to an object that has just been deleted is no error.
-func (c *reconciler) apply(ctx context.Context, key string, state *guestState, s snapshot, p plan) (err error) {
+func (c *reconciler) apply(ctx context.Context, key string, state *guestState, s snapshot, p plan) error {
 	switch running := s.worker.guest != nil; {
 	case p.runWorker && !running:
 		state.worker = c.startWorker(s.guest)
 	case !p.runWorker && running:
-		state.worker.cancel()
+		go state.worker.stop() // A sync never waits for a guest.
 	case !running && s.guest == nil:
 		c.guests.Delete(key)
 	}
-	c.tracker.Watch(c.lifetime, key, p.watch)
+	c.tracker.Watch(c.Lifetime, key, p.watch)
 
 	switch p.action {
 	case actionNone:
+		return nil
 	case actionAddFinalizer, actionRemoveFinalizer:
-		err = c.writeFinalizer(ctx, s.guest, p.action)
+		return c.writeFinalizer(ctx, s.guest, p.action)
 	default:
-		err = c.writeInfrastructure(ctx, s, p.action)
+		return c.writeInfrastructure(ctx, s, p.action)
 	}
-	if err == nil {
-		state.memory = p.memory
-	}
-	return err
 }
 
 func (c *reconciler) writeFinalizer(ctx context.Context, guest *v1alpha1.GuestCluster, next action) error {
@@ -52,27 +48,23 @@ func (c *reconciler) writeFinalizer(ctx context.Context, guest *v1alpha1.GuestCl
 // writeInfrastructure fails with a conflict if the object has changed, since someone else may have claimed it.
 func (c *reconciler) writeInfrastructure(ctx context.Context, s snapshot, next action) (err error) {
 	client, name := c.deps.Dynamic.Resource(s.object.Resource).Namespace(s.guest.Namespace), s.object.GetName()
-	setOwners := func(owners ...metav1.OwnerReference) error {
-		patch := listPatch(s.object, "ownerReferences", owners)
-		_, err := client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
-		return err
-	}
-	var reason string
-	switch next {
-	case actionAdopt:
+	reason := "InfrastructureOrphaned"
+	owners := slices.DeleteFunc(s.object.GetOwnerReferences(), s.isGuest)
+	if next == actionAdopt {
 		reason = "InfrastructureAdopted"
-		err = setOwners(metav1.OwnerReference{
+		owners = append(owners, metav1.OwnerReference{
 			APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: "GuestCluster",
 			Name: s.guest.Name, UID: s.guest.UID, Controller: new(true),
 		})
-	case actionOrphan:
-		reason = "InfrastructureOrphaned"
-		err = setOwners(slices.DeleteFunc(s.object.GetOwnerReferences(), s.isGuest)...)
-	default:
+	}
+	if next == actionDelete {
 		reason = "InfrastructureDeleted"
 		options := kube.SameUID(s.object)
 		options.Preconditions.ResourceVersion = new(s.object.GetResourceVersion())
 		err = client.Delete(ctx, name, options)
+	} else {
+		patch := listPatch(s.object, "ownerReferences", owners)
+		_, err = client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
 	if err == nil {
 		c.Recorder().Eventf(reason, "Guest %s: %s", keyOf(s.guest), s.objectName())
@@ -83,6 +75,5 @@ func (c *reconciler) writeInfrastructure(ctx context.Context, s snapshot, next a
 // listPatch replaces a whole list of the metadata, so it requires the resource version that was read.
 func listPatch[T any](object metav1.Object, field string, list []T) []byte {
 	metadata := map[string]any{"resourceVersion": object.GetResourceVersion(), field: list}
-	patch, _ := json.Marshal(map[string]any{"metadata": metadata}) // No field can fail to encode.
-	return patch
+	return []byte(kube.JSON(map[string]any{"metadata": metadata}))
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
@@ -39,11 +38,8 @@ type reconciler struct {
 	deps       Dependencies
 	management *controller.ManagementReader
 	tracker    *infrastructure.Tracker
-	// guests has a *guestState for each key. The queue never gives one key to two syncs at once.
-	guests  sync.Map
-	workers sync.WaitGroup
-	// lifetime is Run's context. Workers and watches use it, because they outlast the sync that starts them.
-	lifetime context.Context
+	// The queue never gives one guest's key to two syncs at once.
+	guests kube.SyncMap[string, *guestState]
 	// queuedState is the management state that every guest has been queued under.
 	queuedState operatorv1.ManagementState
 }
@@ -51,7 +47,7 @@ type reconciler struct {
 // guestState is what the controller keeps for one guest between syncs.
 type guestState struct {
 	memory memory
-	// worker is the latest, which may have ended. It is nil until the first starts.
+	// worker is the latest, which may have ended, or one that never ran.
 	worker *worker
 }
 
@@ -64,26 +60,16 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	config.PollPeriod = cmp.Or(config.PollPeriod, 10*time.Second)
 	c := &reconciler{config: config, deps: deps}
 	c.management = controller.NewManagementReader(deps.Operator, controller.Conditionals(deps.Conditional))
-
-	triggers := controller.Optional(deps.Conditional.Informers...)
-	triggers = append(triggers, controller.Trigger{Informer: deps.Guests.Informer(), Wake: func(key string) {
+	triggers := c.management.Triggers(controller.Trigger{Informer: deps.Guests.Informer(), Wake: func(key string) {
 		c.Enqueue(key)
 		c.EnqueueAfter(controller.DefaultKey, batchDelay)
 	}})
-	if deps.Operator != nil {
-		triggers = append(triggers, controller.Trigger{Informer: deps.Operator.Informer()})
-	}
 	c.Loop = controller.NewLoop(controller.Options{
-		Name: ControllerName, Recorder: deps.Recorder, Triggers: triggers, Sync: c.sync, Workers: concurrentSyncs,
+		Name: ControllerName, Recorder: deps.Recorder, Triggers: triggers, Sync: c.sync,
+		Workers: concurrentSyncs, Timeout: requestTimeout,
 	})
 	c.tracker = infrastructure.NewTracker(deps.Dynamic, c.Enqueue)
 	return c, nil
-}
-
-func (c *reconciler) Run(ctx context.Context, _ int) {
-	c.lifetime = ctx
-	c.Loop.Run(ctx, concurrentSyncs)
-	c.workers.Wait()
 }
 
 func (c *reconciler) sync(ctx context.Context, key string) (time.Duration, error) {
@@ -91,37 +77,33 @@ func (c *reconciler) sync(ctx context.Context, key string) (time.Duration, error
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	if key == controller.DefaultKey {
 		return m.Recheck, c.syncOperator(ctx, m)
 	}
-	return c.syncGuest(ctx, key, m)
-}
-
-func (c *reconciler) syncGuest(ctx context.Context, key string, m controller.Management) (time.Duration, error) {
-	stored, _ := c.guests.LoadOrStore(key, &guestState{})
-	state := stored.(*guestState)
+	state := cmp.Or(c.guests.Get(key), &guestState{worker: &worker{}})
+	c.guests.Store(key, state)
 	// The other half of the time is kept for putting a failure in the status.
 	applyCtx, cancel := context.WithTimeout(ctx, requestTimeout/2)
 	defer cancel()
 
-	s := c.observe(applyCtx, key, m, state.worker)
+	s := c.observe(applyCtx, key, m, state.worker.currentState())
 	p := decide(c.config, s, state.memory, time.Now())
-	err := c.apply(applyCtx, key, state, s, p)
-	switch {
-	case err != nil && !kube.IsStale(err):
+	if err := c.apply(applyCtx, key, state, s, p); kube.IsStale(err) {
+		return 0, err
+	} else if err != nil {
 		p.blocked = conditions.Found("RequestFailing", "The operator cannot %s, and will try again: %v", p.action, err)
 		return 0, errors.Join(p.blocked, c.report(ctx, s, p))
-	case s.guest == nil || s.unmanaged() || p.action != actionNone:
-		return p.requeueAfter, err // After a write or a conflict the snapshot is out of date, so the next sync reports.
+	}
+	state.memory = p.memory
+	if s.guest == nil || s.unmanaged() || p.action != actionNone {
+		return p.requeueAfter, nil // After a write the snapshot is out of date, so the next sync reports.
 	}
 	return p.requeueAfter, c.report(ctx, s, p)
 }
 
 // syncOperator passes a change of management state on to the guests, and writes the operator's conditions.
 func (c *reconciler) syncOperator(ctx context.Context, m controller.Management) error {
-	guests, _ := c.deps.Guests.Lister().List(labels.Everything()) // A cache cannot fail to list.
+	guests := kube.List(c.deps.Guests.Lister(), labels.Everything())
 	if c.queuedState != m.State {
 		c.queuedState = m.State
 		for _, guest := range guests {

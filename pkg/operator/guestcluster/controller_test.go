@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -142,6 +143,17 @@ func TestAnOwnerReferenceThatDoesNotStickIsWrittenAboutOnceAMinute(t *testing.T)
 	})
 	requireCondition(t, all, v1alpha1.GuestInfrastructureReady, "RequestFailing", "keeps removing")
 	require.Equal(t, adoptionBurst+10, patches)
+}
+
+func TestAWriteThatKeepsConflictingBacksOff(t *testing.T) {
+	var patches atomic.Int32
+	runFor(t, time.Minute, func(_ *v1alpha1.GuestCluster, host fakeHost) {
+		host.dynamic.PrependReactor("patch", "racks", func(clienttesting.Action) (bool, runtime.Object, error) {
+			patches.Add(1)
+			return true, nil, apierrors.NewConflict(schema.GroupResource{}, "blue", errors.New("changed"))
+		})
+	})
+	require.InDelta(t, 20, patches.Load(), 10)
 }
 
 func TestDeletingIsTrueWhileOnlyAnotherFinalizerIsLeft(t *testing.T) {

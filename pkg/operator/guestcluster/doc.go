@@ -12,8 +12,8 @@
 //  4. Report (status.go) derives the status. A sync of the default key sums all guests up for the operator.
 //
 // A sync talks only to the host. All waiting for a guest is done by its worker (worker.go), a goroutine that reads
-// the kubeconfig, probes the guest, and runs node cleanup (cleanup.go) for as long as the guest answers.
+// the kubeconfig, probes the guest, and runs node cleanup for as long as the guest answers.
 //
 // A guest is not trusted. Its kubeconfig can run no program and read no file, its words reach neither status nor
-// logs, and it can neither delay another guest nor make the operator Degraded.
+// logs, and it can neither delay another guest nor make the operator Degraded. Package guestclient has the bounds.
 package guestcluster

@@ -52,7 +52,6 @@ type plan struct {
 	requeueAfter time.Duration
 }
 
-// decide is a pure function.
 func decide(config Config, s snapshot, last memory, now time.Time) plan {
 	if s.guest == nil {
 		return plan{}
@@ -75,7 +74,7 @@ func decide(config Config, s snapshot, last memory, now time.Time) plan {
 	case s.owned() || s.object != nil && s.otherOwner() == "" && s.object.GetDeletionTimestamp() == nil:
 		record := &v1alpha1.InfrastructureRecord{CRD: s.object.CRD(), UID: s.object.GetUID()}
 		if !s.owned() && p.record != nil && *p.record == *record {
-			p.action, p.blocked, p.memory = decideAdoption(s, last, adoptionPeriods*config.PollPeriod, now)
+			p.adopt(s, adoptionPeriods*config.PollPeriod, now)
 		}
 		p.record = record
 	}
@@ -88,15 +87,14 @@ func decide(config Config, s snapshot, last memory, now time.Time) plan {
 	return p
 }
 
-func decideAdoption(
-	s snapshot, last memory, interval time.Duration, now time.Time,
-) (action, conditions.Finding, memory) {
-	ahead := max(last.adoptionsUntil.Sub(now), 0) + interval
-	if ahead > adoptionBurst*interval {
+func (p *plan) adopt(s snapshot, interval time.Duration, now time.Time) {
+	if ahead := max(p.memory.adoptionsUntil.Sub(now), 0) + interval; ahead > adoptionBurst*interval {
 		const text = "Something keeps removing the owner reference from %s; stop it from replacing the whole object"
-		return actionNone, conditions.Found("RequestFailing", text, s.objectName()), last
+		p.blocked = conditions.Found("RequestFailing", text, s.objectName())
+	} else {
+		p.action = actionAdopt
+		p.memory.adoptionsUntil = now.Add(ahead)
 	}
-	return actionAdopt, conditions.Finding{}, memory{adoptionsUntil: now.Add(ahead)}
 }
 
 // decideRelease stops node cleanup, then deletes or orphans the infrastructure, and then removes the finalizer.

@@ -37,8 +37,8 @@ type snapshot struct {
 }
 
 // observe reads only caches, except that it gets the infrastructure from the API server before that is released.
-func (c *reconciler) observe(ctx context.Context, key string, m controller.Management, w *worker) snapshot {
-	s := snapshot{management: m, worker: w.currentState()}
+func (c *reconciler) observe(ctx context.Context, key string, m controller.Management, w workerState) snapshot {
+	s := snapshot{management: m, worker: w}
 	namespace, name, _ := cache.SplitMetaNamespaceKey(key) // The key comes from keyOf.
 	guest, err := c.deps.Guests.Lister().GuestClusters(namespace).Get(name)
 	if err != nil { // A lister's only error is that the object is missing.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -31,10 +30,7 @@ func (c *reconciler) report(ctx context.Context, s snapshot, p plan) error {
 	_, err := kube.UpdateStatus(ctx, client, s.guest, func(guest *v1alpha1.GuestCluster) {
 		guest.Status = statusOf(s, p, time.Now())
 	})
-	if kube.IgnoreNotFound(err, s.guest.Name) != nil {
-		return fmt.Errorf("writing the status of guest %s: %w", keyOf(s.guest), err)
-	}
-	return nil
+	return kube.IgnoreNotFound(err, s.guest.Name)
 }
 
 // statusBuilder starts from the stored status and leaves alone what is not known yet, so a new leader changes nothing.
@@ -44,7 +40,6 @@ type statusBuilder struct {
 	now time.Time
 }
 
-// statusOf is a pure function.
 func statusOf(s snapshot, p plan, now time.Time) v1alpha1.GuestClusterStatus {
 	b := statusBuilder{snapshot: s, GuestClusterStatus: *s.guest.Status.DeepCopy(), now: now}
 	b.Infrastructure = p.record
@@ -75,14 +70,11 @@ func asExpected(text string) conditions.Finding {
 }
 
 // set does nothing if the finding is empty.
-func (b *statusBuilder) set(conditionType string, status operatorv1.ConditionStatus, f conditions.Finding) {
+func (b *statusBuilder) set(name string, status operatorv1.ConditionStatus, f conditions.Finding) {
 	if f.Reason != "" {
-		conditions.Set(&b.Conditions, conditionOf(conditionType, status, f), b.guest.Generation, b.now)
+		c := operatorv1.OperatorCondition{Type: name, Status: status, Reason: string(f.Reason), Message: f.Message}
+		conditions.Set(&b.Conditions, c, b.guest.Generation, b.now)
 	}
-}
-
-func conditionOf(name string, status operatorv1.ConditionStatus, f conditions.Finding) operatorv1.OperatorCondition {
-	return operatorv1.OperatorCondition{Type: name, Status: status, Reason: string(f.Reason), Message: f.Message}
 }
 
 func (b *statusBuilder) setTrueIfExpected(conditionType string, f conditions.Finding) {
@@ -148,9 +140,8 @@ func (b *statusBuilder) mirror(r infrastructure.Report) conditions.Finding {
 	if r.Endpoint == nil {
 		details = "; it has no valid spec.controlPlaneEndpoint"
 	}
-	unready := r.Ready.Type != "" && r.Ready.Status != metav1.ConditionTrue
-	if unready {
-		details += "; it says: " + r.Ready.Reason + " " + r.Ready.Message
+	if r.NotReady != "" {
+		details += "; it says: " + r.NotReady
 	}
 	switch {
 	case r.FailureReason != "" || r.FailureMessage != "":
@@ -160,7 +151,7 @@ func (b *statusBuilder) mirror(r infrastructure.Report) conditions.Finding {
 		return conditions.Found("BeingDeleted", "%s is being deleted; create it again once it is gone", name)
 	case !r.Provisioned:
 		return conditions.Found("NotProvisioned", "%s is not provisioned by its controller yet%s", name, details)
-	case unready:
+	case r.NotReady != "":
 		return conditions.Found("NotReady", "%s is provisioned, but not Ready%s", name, details)
 	}
 	return asExpected(name + " is provisioned" + details)
@@ -262,7 +253,7 @@ func summarise(m controller.Management, guests []*v1alpha1.GuestCluster) []opera
 	}
 	ifManaged := func(c operatorv1.OperatorCondition) operatorv1.OperatorCondition {
 		if m.State != operatorv1.Managed {
-			return conditionOf(c.Type, operatorv1.ConditionUnknown, blocked[0])
+			c.Status, c.Reason, c.Message = operatorv1.ConditionUnknown, m.Reason, blocked[0].Message
 		}
 		return c
 	}

@@ -4,14 +4,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"reflect"
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
@@ -25,6 +26,9 @@ const (
 	failureThreshold = 2
 	// backoffPeriods keeps a guest whose Nodes cannot be cached from sending them again and again.
 	backoffPeriods = 6
+	// These limit what one guest may cost the host.
+	concurrentNodes        = 4
+	providerCallsPerSecond = 20
 )
 
 // workerState is what a worker knows of its guest. A finding is empty until the worker has one.
@@ -41,31 +45,29 @@ type worker struct {
 	guest   *v1alpha1.GuestCluster
 	deps    Dependencies
 	period  time.Duration
-	cancel  context.CancelFunc
+	stop    func()
 	changed func()
 
 	// Only run uses these. The connection is that of the last good kubeconfig.
-	kubeconfig   []byte
-	connection   *guestclient.Connection
-	failures     int
+	kubeconfig []byte
+	connection *guestclient.Connection
+	failures   int
+	// stopCleanup is nil unless cleanup is running. It returns when no request is under way.
+	stopCleanup func()
+	// backoffUntil belongs to cleanup while that is running.
 	backoffUntil time.Time
-	// cleanupCtx is nil unless node cleanup has been started. It ends early if that gives up.
-	cleanupCtx    context.Context
-	cancelCleanup context.CancelCauseFunc
-	cleanupDone   sync.WaitGroup
 
 	mu    sync.Mutex
 	state workerState
 }
 
-// startWorker does not wait for the guest. The worker asks for a sync whenever its state changes, and when it ends.
+// startWorker does not wait for the guest. The worker asks for a sync whenever it has a result, and when it ends.
 func (c *reconciler) startWorker(guest *v1alpha1.GuestCluster) *worker {
-	ctx, cancel := context.WithCancel(c.lifetime)
 	w := &worker{
 		guest: guest, deps: c.deps, period: c.config.PollPeriod, state: workerState{guest: guest},
-		cancel: cancel, changed: func() { c.EnqueueAfter(keyOf(guest), batchDelay) },
+		changed: func() { c.EnqueueAfter(keyOf(guest), batchDelay) },
 	}
-	c.workers.Go(func() {
+	w.stop = c.Go(func(ctx context.Context) {
 		w.run(ctx)
 		w.update(func(s *workerState) { *s = workerState{} })
 	})
@@ -73,9 +75,6 @@ func (c *reconciler) startWorker(guest *v1alpha1.GuestCluster) *worker {
 }
 
 func (w *worker) currentState() workerState {
-	if w == nil {
-		return workerState{}
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.state
@@ -84,11 +83,8 @@ func (w *worker) currentState() workerState {
 func (w *worker) update(change func(*workerState)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	before := w.state
 	change(&w.state)
-	if !reflect.DeepEqual(before, w.state) {
-		w.changed()
-	}
+	w.changed()
 }
 
 func (w *worker) setReachable(f conditions.Finding, nodes []nodelifecycle.NodeStatus) {
@@ -98,31 +94,30 @@ func (w *worker) setReachable(f conditions.Finding, nodes []nodelifecycle.NodeSt
 func (w *worker) run(ctx context.Context) {
 	defer w.disconnect()
 	// The first tries come sooner, because a new guest's Secret and API server are often only a moment away.
-	for pause := w.period / 10; ; pause = min(2*pause, w.period) {
+	for pause := w.period / 10; ctx.Err() == nil; pause = min(2*pause, w.period) {
 		w.readSecret(ctx)
-		w.probe(ctx)
-		if w.cleanupCtx != nil {
+		if w.connection != nil {
+			w.probe(ctx)
+		}
+		if w.stopCleanup != nil {
 			pause = w.period
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait.Jitter(pause*9/10, 0.1)):
-		}
+		controller.Sleep(ctx, wait.Jitter(pause*9/10, 0.1))
 	}
 }
 
-// disconnect stops cleanup, waits until it has no request under way, and closes every socket.
 func (w *worker) disconnect() {
-	if w.cleanupCtx != nil {
-		w.cancelCleanup(nil)
-		w.cleanupDone.Wait()
-		w.cleanupCtx = nil
+	if w.stopCleanup != nil {
+		w.stopCleanup()
+		w.stopCleanup = nil
 	}
 	if w.connection != nil {
 		w.connection.Close()
 	}
 }
+
+// muted keeps client-go from logging a Secret, or a guest's answers, which could quote its credentials.
+func muted(ctx context.Context) context.Context { return klog.NewContext(ctx, logr.Discard()) }
 
 // readSecret polls, because the right to watch Secrets would be the right to read them all.
 func (w *worker) readSecret(ctx context.Context) {
@@ -137,8 +132,10 @@ func (w *worker) readSecret(ctx context.Context) {
 		return
 	case apierrors.IsForbidden(err):
 		f = conditions.Found("Forbidden", "Grant the operator the right to get Secret %s", name)
-	case err != nil:
-		return // The host's trouble says nothing of the guest.
+	case err != nil: // The host's trouble says nothing of the guest, so the status stays.
+		klog.FromContext(ctx).Error(err, "Cannot read the Secret from the host, and will try again",
+			"guest", keyOf(w.guest), "secret", name)
+		return
 	case secret == nil:
 		// Deleting the Secret is how a tenant takes the credentials back.
 		w.disconnect()
@@ -172,32 +169,24 @@ func (w *worker) connect(kubeconfig []byte) error {
 	}
 	w.disconnect()
 	w.kubeconfig, w.connection = kubeconfig, connection
-	w.failures = 0
 	w.backoffUntil = time.Time{}
 	return nil
 }
 
 // probe starts cleanup if the guest answers, and stops it if the guest no longer does.
 func (w *worker) probe(ctx context.Context) {
-	if w.cleanupCtx != nil && w.cleanupCtx.Err() != nil {
-		w.disconnect()
-		w.backoffUntil = time.Now().Add(backoffPeriods * w.period)
-	}
-	if w.connection == nil || time.Now().Before(w.backoffUntil) {
-		return
-	}
 	probeCtx, cancel := context.WithTimeout(muted(ctx), probeTimeout)
 	defer cancel()
 	switch err := w.connection.Probe(probeCtx); {
 	case ctx.Err() != nil:
 	case err == nil:
 		w.failures = 0
-		if w.cleanupCtx == nil {
+		if w.stopCleanup == nil {
 			w.startCleanup(ctx, w.connection)
 		}
 	default:
 		w.failures++
-		if w.cleanupCtx == nil || w.failures >= failureThreshold {
+		if w.stopCleanup == nil || w.failures >= failureThreshold {
 			w.disconnect()
 			reason, clause := guestclient.Describe(err)
 			w.setReachable(conditions.Found(reason, "The kubeconfig's server cannot be used: %s", clause), nil)

@@ -2,7 +2,6 @@ package nodelifecycle
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -47,7 +46,7 @@ func (c *reconciler) deleteNode(ctx context.Context, node *corev1.Node, answered
 	options.Preconditions.ResourceVersion = &node.ResourceVersion
 	requestCtx, cancel := context.WithTimeout(ctx, c.config.Timeout)
 	defer cancel()
-	err := c.api.CoreV1().Nodes().Delete(requestCtx, node.Name, options)
+	err := c.deps.API.CoreV1().Nodes().Delete(requestCtx, node.Name, options)
 	if err == nil {
 		c.deletions.Add(1)
 		c.Recorder().Warningf(string(ReasonDeleting), "Deleted Node %s, whose machine is gone", node.Name)
@@ -72,12 +71,12 @@ func (c *reconciler) setTaint(ctx context.Context, node *corev1.Node, wanted boo
 	if wanted {
 		taints = append(taints, shutdownTaint)
 	}
-	list, _ := json.Marshal(taints) // No field can fail to encode.
+	list := kube.JSON(taints)
 	// The list is replaced whole, so it must be the one that was read.
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"taints":%s}}`, node.ResourceVersion, list)
 	ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
 	defer cancel()
-	_, err := c.api.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err := c.deps.API.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	if kube.IsStale(err) || kube.IsNotFound(err, node.Name) {
 		return nil // The cache is behind, and the Node is synced again when it catches up.
 	}

@@ -47,18 +47,25 @@ type budget struct {
 	readAt time.Time
 }
 
-func (b *budget) observe(ctx context.Context) budgetState {
+// lock also reads the ConfigMap, once in a RecheckPeriod. A stale copy can only refuse for too long, since a write
+// from it fails.
+func (b *budget) lock(ctx context.Context) (unlock func()) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.refresh(ctx)
+	if time.Since(b.readAt) >= b.config.RecheckPeriod {
+		b.state = b.read(ctx)
+		b.readAt = time.Now()
+	}
+	return b.mu.Unlock
+}
+
+func (b *budget) observe(ctx context.Context) budgetState {
+	defer b.lock(ctx)()
 	return b.state
 }
 
 // reserve records the deletion, or says why not. It checks the budget again, since other workers spend it too.
 func (b *budget) reserve(ctx context.Context, node *corev1.Node) finding {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.refresh(ctx)
+	defer b.lock(ctx)()
 	if refusal := checkBudget(b.config, b.state, node, time.Now()); refusal.Reason != "" {
 		return refusal
 	}
@@ -71,9 +78,7 @@ func (b *budget) reserve(ctx context.Context, node *corev1.Node) finding {
 // refund is for a deletion that did not happen, so that one undeletable Node does not use up the budget for good.
 // If it fails, the entry expires by itself.
 func (b *budget) refund(ctx context.Context, node *corev1.Node) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.refresh(ctx)
+	defer b.lock(ctx)()
 	if b.state.failure.Reason == "" {
 		deletions := maps.Clone(b.state.deletions)
 		delete(deletions, node.UID)
@@ -92,14 +97,6 @@ func (b *budget) remove(ctx context.Context) error {
 		return err
 	}
 	return kube.IgnoreNotFound(b.client.Delete(ctx, budgetName, kube.SameUID(configMap)), budgetName)
-}
-
-// refresh reads once in a RecheckPeriod. A stale copy can only refuse for too long, since a write from it fails.
-func (b *budget) refresh(ctx context.Context) {
-	if time.Since(b.readAt) >= b.config.RecheckPeriod {
-		b.state = b.read(ctx)
-		b.readAt = time.Now()
-	}
 }
 
 func (b *budget) read(ctx context.Context) budgetState {
@@ -131,8 +128,7 @@ func (b *budget) read(ctx context.Context) budgetState {
 func (b *budget) write(ctx context.Context, deletions map[types.UID]deletion) {
 	configMap := &corev1.ConfigMap{ObjectMeta: b.state.meta, Data: map[string]string{}}
 	for uid, entry := range deletions {
-		text, _ := json.Marshal(entry) // No field can fail to encode.
-		configMap.Data[string(uid)] = string(text)
+		configMap.Data[string(uid)] = kube.JSON(entry)
 	}
 	ctx, cancel := context.WithTimeout(ctx, b.config.Timeout)
 	defer cancel()

@@ -111,10 +111,7 @@ func (c Config) Validate(path *field.Path) field.ErrorList {
 	if c.Concurrency < 1 || c.Concurrency > maxConcurrency {
 		invalid("concurrency", c.Concurrency, validation.InclusiveRangeError(1, maxConcurrency))
 	}
-	for _, problem := range validation.IsDNS1123Label(c.BudgetNamespace) {
-		invalid("budgetNamespace", c.BudgetNamespace, problem)
-	}
-	return errs
+	return append(errs, kube.RequireDNSLabel(path.Child("budgetNamespace"), c.BudgetNamespace)...)
 }
 
 // API is the part of a clientset that the controller uses: Nodes, ConfigMaps, Events and Leases.
@@ -144,16 +141,8 @@ type Dependencies struct {
 	OnSummary func(Summary)
 }
 
-// api is how the controller reaches the API server. Nothing else may read Client, which can be nil.
-func (d Dependencies) api() API {
-	if d.API != nil {
-		return d.API
-	}
-	return d.Client
-}
-
 func (d Dependencies) validate() field.ErrorList {
-	present := map[string]bool{"client": d.api() != nil, "provider": d.Provider != nil, "nodes": d.Nodes != nil}
+	present := map[string]bool{"client": d.API != nil, "provider": d.Provider != nil, "nodes": d.Nodes != nil}
 	return kube.RequireFields(field.NewPath("dependencies"), present)
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,7 +30,6 @@ type reconciler struct {
 
 	config        Config
 	deps          Dependencies
-	api           API
 	nodes         corelisters.NodeLister
 	nodeEvents    record.EventRecorder
 	management    *controller.ManagementReader
@@ -39,7 +37,8 @@ type reconciler struct {
 	providerCheck *providerCheck
 	budget        *budget
 
-	store     nodeStore
+	// store is by name. Only a Node's own sync changes its entry.
+	store     kube.SyncMap[string, storedNode]
 	deletions atomic.Int64
 	// Only the reporter uses these. All Nodes have been queued since the management state became lastState.
 	lastState    operatorv1.ManagementState
@@ -48,6 +47,9 @@ type reconciler struct {
 
 // New returns the controller, or an error that names every bad field.
 func New(config Config, deps Dependencies) (factory.Controller, error) {
+	if deps.API == nil && deps.Client != nil {
+		deps.API = deps.Client
+	}
 	if errs := append(config.Validate(nil), deps.validate()...); len(errs) > 0 {
 		return nil, fmt.Errorf("node cleanup: %w", errs.ToAggregate())
 	}
@@ -56,48 +58,36 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 		deps.Recorder = controller.NewLoggingRecorder(ControllerName)
 	}
 	c := &reconciler{
-		config: config, deps: deps, api: deps.api(), nodes: deps.Nodes.Lister(),
+		config: config, deps: deps, nodes: deps.Nodes.Lister(),
 		management: controller.NewManagementReader(deps.Operator, controller.Conditionals(deps.Conditional)),
 		provider:   &providerClient{provider: deps.Provider, timeout: config.Timeout},
-		store:      nodeStore{byName: map[string]storedNode{}},
 	}
 	c.providerCheck = &providerCheck{client: c.provider, period: config.RecheckPeriod, selected: c.selected}
-	c.budget = &budget{config: config, client: c.api.CoreV1().ConfigMaps(config.BudgetNamespace), selected: c.selected}
+	c.budget = &budget{config: config, client: c.deps.API.CoreV1().ConfigMaps(config.BudgetNamespace), selected: c.selected}
 
 	// Both loops wait for the same caches, but a Node's event wakes only that Node's sync.
-	triggers := append(controller.Optional(deps.Conditional.Informers...), controller.Trigger{
+	triggers := c.management.Triggers(controller.Trigger{
 		Informer: deps.Nodes.Informer(),
 		Concerns: func(node metav1.Object) bool { return needsSync(node.(*corev1.Node)) },
 		Wake:     func(name string) { c.Enqueue(name) },
-	})
-	if deps.Operator != nil {
-		triggers = append(triggers, controller.Trigger{Informer: deps.Operator.Informer()})
-	}
-	c.reporter = controller.NewLoop(controller.Options{
-		Name: ControllerName + "Report", Recorder: deps.Recorder, Triggers: triggers, Sync: c.syncReport,
 	})
 	c.Loop = controller.NewLoop(controller.Options{
 		Name: ControllerName, Recorder: deps.Recorder, Triggers: triggers, Sync: c.syncNode,
 		Workers: config.Concurrency,
 	})
+	c.reporter = c.Beside(controller.Options{Name: "Report", Triggers: triggers, Sync: c.syncReport})
 	return c, nil
 }
 
 func (c *reconciler) Run(ctx context.Context, workers int) {
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	defer broadcaster.Shutdown()
-	broadcaster.StartRecordingToSink(eventSink{ctx, c.config.Timeout, c.api.CoreV1().Events("")})
+	broadcaster.StartRecordingToSink(eventSink{ctx, c.config.Timeout, c.deps.API.CoreV1().Events("")})
 	c.nodeEvents = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: kube.NodeCleanupAccount})
-	var reporting sync.WaitGroup
-	defer reporting.Wait()
-	reporting.Go(func() { c.reporter.Run(ctx, 1) })
 	c.Loop.Run(ctx, workers)
 }
 
-func (c *reconciler) selected() []*corev1.Node {
-	nodes, _ := c.nodes.List(c.config.Selector) // A cache cannot fail to list.
-	return nodes
-}
+func (c *reconciler) selected() []*corev1.Node { return kube.List(c.nodes, c.config.Selector) }
 
 // syncNode reports a failed request as the Node's finding, and repeats it after a RecheckPeriod. It does not return
 // it as an error, which would log a server's words and ask the provider far more often.
@@ -112,7 +102,7 @@ func (c *reconciler) syncNode(ctx context.Context, name string) (time.Duration, 
 		return 0, kube.IgnoreNotFound(err, name)
 	}
 
-	memory := c.store.memoryOf(node)
+	memory := c.memoryOf(node)
 	s := c.observe(ctx, node, management.State, memory)
 	p := decide(c.config, s, memory, time.Now())
 	for p.needs != 0 {
@@ -153,10 +143,8 @@ func (c *reconciler) followManagement(ctx context.Context, state operatorv1.Mana
 	if state == c.lastState {
 		return nil
 	}
-	for _, node := range c.selected() {
-		if needsSync(node) {
-			c.Enqueue(node.Name)
-		}
+	for _, node := range kube.Filter(c.selected(), needsSync) {
+		c.Enqueue(node.Name)
 	}
 	if state == operatorv1.Removed && !c.config.DryRun {
 		if err := c.budget.remove(ctx); err != nil {

@@ -2,8 +2,8 @@ package nodelifecycle
 
 import (
 	"cmp"
+	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -80,63 +80,21 @@ func (l leaseHistory) expiry(ready corev1.ConditionStatus) time.Time {
 	return l.unchangedSince.Add(l.duration)
 }
 
-// nodeStore has the outcome of the last sync of each Node that is not Ready. Only a Node's own sync changes its entry.
-type nodeStore struct {
-	mu     sync.Mutex
-	byName map[string]storedNode
-}
-
+// storedNode is the outcome of the last sync of a Node that is not Ready.
 type storedNode struct {
 	memory nodeMemory
 	status NodeStatus
 }
 
-func (s *nodeStore) get(name string) storedNode {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.byName[name]
-}
-
-func (s *nodeStore) put(node storedNode) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.byName[node.status.Name] = node
-}
-
-func (s *nodeStore) delete(name string) (found bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	_, found = s.byName[name]
-	delete(s.byName, name)
-	return found
-}
-
-// statuses are sorted by name.
-func (s *nodeStore) statuses() (all []NodeStatus) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, node := range s.byName {
-		all = append(all, node.status)
-	}
-	slices.SortFunc(all, func(a, b NodeStatus) int { return cmp.Compare(a.Name, b.Name) })
-	return all
-}
-
-// firstWithReason returns the name of a Node, or "".
-func (s *nodeStore) firstWithReason(reason Reason) (first string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for name, node := range s.byName {
-		if node.status.Reason == reason && (first == "" || name < first) {
-			first = name
-		}
-	}
-	return first
+// statuses are those of all stored Nodes, by name.
+func (c *reconciler) statuses() []NodeStatus {
+	stored := c.store.Clone()
+	return kube.Map(slices.Sorted(maps.Keys(stored)), func(name string) NodeStatus { return stored[name].status })
 }
 
 // memoryOf returns nothing that was seen in another unreadyPeriod.
-func (s *nodeStore) memoryOf(node *corev1.Node) nodeMemory {
-	if memory := s.get(node.Name).memory; memory.period == periodOf(node) {
+func (c *reconciler) memoryOf(node *corev1.Node) nodeMemory {
+	if memory := c.store.Get(node.Name).memory; memory.period == periodOf(node) {
 		return memory
 	}
 	return nodeMemory{period: periodOf(node)}

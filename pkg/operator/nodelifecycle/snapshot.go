@@ -1,6 +1,7 @@
 package nodelifecycle
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -63,7 +64,11 @@ func (c *reconciler) observeMore(ctx context.Context, s snapshot, p plan) snapsh
 	switch p.needs {
 	case needsBudget:
 		s.budget = new(c.budget.observe(ctx))
-		s.wronglyGone = c.store.firstWithReason(ReasonLeaseRenewing)
+		for name, stored := range c.store.All {
+			if stored.status.Reason == ReasonLeaseRenewing {
+				s.wronglyGone = min(name, cmp.Or(s.wronglyGone, name))
+			}
+		}
 	case needsProviderCheck:
 		s.providerWorks = new(c.providerCheck.passedSince(ctx, p.memory.goneSince))
 	case needsLiveReads:
@@ -71,7 +76,7 @@ func (c *reconciler) observeMore(ctx context.Context, s snapshot, p plan) snapsh
 		ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
 		defer cancel()
 		s.live = &liveNode{}
-		s.live.node, s.live.err = kube.Get(ctx, c.api.CoreV1().Nodes().Get, s.node.Name)
+		s.live.node, s.live.err = kube.Get(ctx, c.deps.API.CoreV1().Nodes().Get, s.node.Name)
 		management, err := c.management.Read()
 		s.live.stillManaged = err == nil && management.State == operatorv1.Managed
 	}
@@ -85,7 +90,7 @@ func (c *reconciler) readMachine(ctx context.Context, node *corev1.Node) reading
 	if state == Gone {
 		ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
 		defer cancel()
-		r.lease, r.leaseErr = kube.Get(ctx, c.api.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get, node.Name)
+		r.lease, r.leaseErr = kube.Get(ctx, c.deps.API.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get, node.Name)
 		r.leaseAt = time.Now()
 	}
 	return r

@@ -70,14 +70,14 @@ const reportDelay = 100 * time.Millisecond
 
 // reportNode stores the outcome of a sync, and sends an event if the reason is new.
 func (c *reconciler) reportNode(ctx context.Context, node *corev1.Node, p plan) {
-	before := c.store.get(node.Name)
+	before := c.store.Get(node.Name)
 	reason := Reason(p.finding.Reason)
 	status := NodeStatus{Name: node.Name, Reason: reason, Message: p.finding.Message, Since: before.status.Since}
 	isNew := reason != before.status.Reason || node.UID != before.memory.period.uid
 	if isNew {
 		status.Since = time.Now()
 	}
-	c.store.put(storedNode{memory: p.memory, status: status})
+	c.store.Store(node.Name, storedNode{memory: p.memory, status: status})
 	if status != before.status {
 		c.reporter.EnqueueAfter(controller.DefaultKey, reportDelay)
 	}
@@ -94,7 +94,8 @@ func (c *reconciler) reportNode(ctx context.Context, node *corev1.Node, p plan) 
 }
 
 func (c *reconciler) forget(name string) {
-	if c.store.delete(name) {
+	if c.store.Get(name).status.Name != "" {
+		c.store.Delete(name)
 		c.reporter.EnqueueAfter(controller.DefaultKey, reportDelay)
 	}
 }
@@ -102,31 +103,27 @@ func (c *reconciler) forget(name string) {
 // report publishes the summary and the conditions, and returns when they would change by themselves.
 func (c *reconciler) report(ctx context.Context, management controller.Management) (time.Duration, error) {
 	unsynced := func(node *corev1.Node) bool {
-		return !kube.IsNodeReady(node) && c.store.get(node.Name).status.Reason == ""
+		return !kube.IsNodeReady(node) && c.store.Get(node.Name).status.Reason == ""
 	}
-	incomplete := !c.reportMemory.reported && management.State == operatorv1.Managed &&
+	incomplete := !c.reportMemory.faults.Started() && management.State == operatorv1.Managed &&
 		slices.ContainsFunc(c.selected(), unsynced)
-	summary := Summary{Nodes: c.store.statuses(), Deleted: int(c.deletions.Load())}
+	summary := Summary{Nodes: c.statuses(), Deleted: int(c.deletions.Load())}
 	if c.deps.OnSummary != nil {
 		c.deps.OnSummary(summary)
 	}
 	wanted, memory := decideConditions(c.config, management, summary.Nodes, incomplete, c.reportMemory, time.Now())
 	c.reportMemory = memory
+	requeueAfter := controller.Soonest(memory.firstReport.NextExpiry(), memory.faults.NextExpiry())
 	if c.deps.Operator == nil || wanted == nil {
-		return memory.timers.NextExpiry(), nil
+		return requeueAfter, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
 	defer cancel()
-	err := conditions.Apply(ctx, c.deps.Operator, conditions.FieldManager(ControllerName), wanted)
-	return memory.timers.NextExpiry(), err
+	return requeueAfter, conditions.Apply(ctx, c.deps.Operator, conditions.FieldManager(ControllerName), wanted)
 }
 
-type reportMemory struct {
-	// reported is whether this process has decided the conditions before.
-	reported bool
-	// timers has one for each Node whose calls fail, under its name.
-	timers controller.Timers
-}
+// reportMemory times the wait for a complete list of Nodes, and then each Node whose calls fail.
+type reportMemory struct{ firstReport, faults controller.Timers }
 
 // decideConditions is a pure function. A new leader knows nothing at first, and would clear every condition. So while
 // its list of Nodes is incomplete it returns none, for DegradedAfter at most, and the last leader's conditions stay.
@@ -134,28 +131,13 @@ func decideConditions(
 	config Config, m controller.Management, nodes []NodeStatus, incomplete bool, memory reportMemory, now time.Time,
 ) ([]operatorv1.OperatorCondition, reportMemory) {
 	if incomplete {
-		const firstReport = "first report"
-		memory.timers = memory.timers.Advance(now, controller.Waits{firstReport: config.DegradedAfter})
-		if !memory.timers.Expired(firstReport) {
+		memory.firstReport = memory.firstReport.Advance(now, controller.Waits{"": config.DegradedAfter})
+		if !memory.firstReport.Expired("") {
 			return nil, memory
 		}
 	}
-
-	// A fault that the last leader reported has lasted long enough already.
-	wait := config.DegradedAfter
-	inherited := Reason(m.ReasonIf(ControllerName+"Degraded", operatorv1.ConditionTrue))
-	if !memory.reported && slices.ContainsFunc(nodes, func(node NodeStatus) bool { return node.Reason == inherited }) {
-		wait = 0
-	}
-	waits := controller.Waits{}
-	for _, node := range nodes {
-		if node.Reason == ReasonProviderFailing || node.Reason == ReasonRequestFailing {
-			waits[node.Name] = wait
-		}
-	}
-	timers := memory.timers.Advance(now, waits)
-
-	var blocked, degraded, pending conditions.Findings
+	var blocked, pending conditions.Findings
+	var faults []controller.Fault
 	for _, node := range nodes {
 		found := conditions.Found(conditions.Reason(node.Reason), "Node %s: %s", node.Name, node.Message)
 		if node.Reason.HoldsBack() {
@@ -163,10 +145,12 @@ func decideConditions(
 		} else if node.Reason == ReasonConfirming || node.Reason == ReasonTooYoung {
 			pending = append(pending, found)
 		}
-		if timers.Expired(node.Name) {
-			degraded = append(degraded, found)
+		if node.Reason == ReasonProviderFailing || node.Reason == ReasonRequestFailing {
+			faults = append(faults, controller.Fault{Finding: found, Key: node.Name, After: config.DegradedAfter})
 		}
 	}
+	reported := conditions.ReasonIf(m.Reported, ControllerName+"Degraded", operatorv1.ConditionTrue)
+	degraded, timers := memory.faults.Lasting(now, faults, reported)
 	if m.State != operatorv1.Managed {
 		blocked = append(blocked, m.Finding("No Node is cleaned up"))
 	}
@@ -177,7 +161,7 @@ func decideConditions(
 		blocked.Condition(ControllerName+"Blocked", false, "No Node's deletion is blocked"),
 		degraded.Condition(ControllerName+"Degraded", false, "No lasting fault"),
 		pending.Condition(ControllerName+"Pending", false, "No Node awaits deletion"),
-	}, reportMemory{reported: true, timers: timers}
+	}, reportMemory{faults: timers}
 }
 
 // eventSink ends its requests with the controller. client-go's own would wait for ever on a server that hangs.

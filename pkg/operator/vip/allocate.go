@@ -10,6 +10,7 @@ import (
 
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
@@ -142,9 +143,8 @@ func (a allocator) acceptOrKeep(p *pool, last allocation) allocation {
 	}
 	// An address whose ID went to a static pod or an older pool needs another. The rest keep theirs, even if excluded.
 	inUse := slices.Collect(maps.Values(last.ids))
-	excluded := slices.DeleteFunc(slices.Clone(a.policy.ExcludedRouterIDs), func(id v1alpha1.RouterID) bool {
-		return slices.Contains(inUse, id)
-	})
+	isUnused := func(id v1alpha1.RouterID) bool { return !slices.Contains(inUse, id) }
+	excluded := kube.Filter(a.policy.ExcludedRouterIDs, isUnused)
 	last.ids, _ = a.assignIDs(p, request{addresses: last.addresses, excluded: excluded}, last.ids)
 	last.addresses = slices.DeleteFunc(last.addresses, func(ip netip.Addr) bool { return last.ids[ip] == 0 })
 	return last
@@ -222,8 +222,5 @@ func (a allocator) assignIDs(p *pool, r request, current routerIDs) (ids routerI
 		}
 		r.addresses = remaining
 	}
-	for _, ip := range r.addresses {
-		without = append(without, ip.String())
-	}
-	return ids, without
+	return ids, kube.Map(r.addresses, netip.Addr.String)
 }

@@ -2,6 +2,7 @@ package vip
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	configv1 "github.com/openshift/api/config/v1"
@@ -10,7 +11,6 @@ import (
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/informers"
 	coreinformers "k8s.io/client-go/informers/core/v1"
@@ -83,18 +83,11 @@ type Dependencies struct {
 }
 
 func (c Config) validate() field.ErrorList {
-	errs := metav1validation.ValidateLabels(c.Labels, field.NewPath("labels"))
-	if c.Image == "" {
-		errs = append(errs, field.Required(field.NewPath("image"), ""))
-	}
-	for _, problem := range validation.IsDNS1123Label(c.Namespace) {
-		errs = append(errs, field.Invalid(field.NewPath("namespace"), c.Namespace, problem))
-	}
-	if c.DegradedAfter < 0 {
-		path := field.NewPath("degradedAfter")
-		errs = append(errs, field.Invalid(path, c.DegradedAfter.String(), "must not be negative"))
-	}
-	return errs
+	return slices.Concat(
+		metav1validation.ValidateLabels(c.Labels, field.NewPath("labels")),
+		kube.RequireFields(nil, map[string]bool{"image": c.Image != ""}),
+		kube.RequireDNSLabel(field.NewPath("namespace"), c.Namespace),
+		kube.RequireNonNegative(field.NewPath("degradedAfter"), c.DegradedAfter))
 }
 
 func (d Dependencies) validate() field.ErrorList {

@@ -61,7 +61,7 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	c := &reconciler{config: config, deps: deps}
 	c.management = controller.NewManagementReader(deps.Operator, controller.Conditionals(deps.Conditional))
 	c.Loop = controller.NewLoop(controller.Options{
-		Name: ControllerName, Recorder: deps.Recorder, Triggers: triggers(deps), Sync: c.sync,
+		Name: ControllerName, Recorder: deps.Recorder, Triggers: c.triggers(), Sync: c.sync,
 	})
 	return c, nil
 }
@@ -72,14 +72,12 @@ func (c *reconciler) sync(ctx context.Context, _ string) (time.Duration, error) 
 		return 0, err
 	}
 	states := make(map[types.UID]*poolState, len(s.pools))
-	ordered := make([]*poolState, len(s.pools))
 	var group errgroup.Group
 	group.SetLimit(parallelPools)
 	for i, allocated := range allocate(c.config, s) {
 		p := s.pools[i]
 		state := cmp.Or(c.pools[p.UID], &poolState{})
 		states[p.UID] = state
-		ordered[i] = state
 		if p != state.pool || !reflect.DeepEqual(allocated, state.allocation) || !time.Now().Before(state.recheckAt) {
 			group.Go(func() error {
 				c.syncPool(ctx, s, p, allocated, state)
@@ -91,9 +89,9 @@ func (c *reconciler) sync(ctx context.Context, _ string) (time.Duration, error) 
 	c.last = s
 	c.pools = states
 
-	err = c.reportOperator(ctx, s.management, ordered)
-	recheck := controller.Soonest(s.management.Recheck, c.summary.recheck)
-	for _, state := range ordered {
+	err = c.reportOperator(ctx, s.management, kube.Map(s.pools, func(p *pool) *poolState { return states[p.UID] }))
+	recheck := controller.Soonest(s.management.Recheck, c.summary.outages.NextExpiry(), c.summary.faults.NextExpiry())
+	for _, state := range states {
 		recheck = controller.Soonest(recheck, max(time.Until(state.recheckAt), time.Millisecond))
 	}
 	return recheck, err
@@ -122,26 +120,20 @@ func (c *reconciler) syncPool(ctx context.Context, s snapshot, p *pool, allocate
 	state.recheckAt = now.Add(recheck)
 }
 
-func triggers(deps Dependencies) controller.Triggers {
-	all := controller.Triggers{
-		{Informer: deps.Operator.Informer()},
-		{Informer: deps.Pools.Informer()},
-		{Informer: deps.Nodes.Informer(), Changed: func(before, after metav1.Object) bool {
-			return !sameNode(before.(*corev1.Node), after.(*corev1.Node))
-		}},
-	}
+func (c *reconciler) triggers() controller.Triggers {
+	nodeChanged := func(a, b metav1.Object) bool { return !sameNode(a.(*corev1.Node), b.(*corev1.Node)) }
+	all := c.management.Triggers(
+		controller.Trigger{Informer: c.deps.Pools.Informer()},
+		controller.Trigger{Informer: c.deps.Nodes.Informer(), Changed: nodeChanged})
 	hasLabel := func(object metav1.Object) bool { return object.GetLabels()[Label] != "" }
-	core, rbac := deps.Objects.Core().V1(), deps.Objects.Rbac().V1()
+	core, rbac := c.deps.Objects.Core().V1(), c.deps.Objects.Rbac().V1()
 	for _, informer := range []factory.Informer{
 		core.Pods().Informer(), core.ConfigMaps().Informer(), core.ServiceAccounts().Informer(),
-		rbac.Roles().Informer(), rbac.RoleBindings().Informer(), deps.Objects.Apps().V1().DaemonSets().Informer(),
+		rbac.Roles().Informer(), rbac.RoleBindings().Informer(), c.deps.Objects.Apps().V1().DaemonSets().Informer(),
 	} {
 		all = append(all, controller.Trigger{Informer: informer, Concerns: hasLabel})
 	}
-	for _, informer := range deps.PolicyInformers {
-		all = append(all, controller.Trigger{Informer: informer})
-	}
-	return append(all, controller.Optional(deps.Conditional.Informers...)...)
+	return append(all, controller.On(c.deps.PolicyInformers...)...)
 }
 
 // sameNode compares all that the controller reads of a Node, so a heartbeat is no change.

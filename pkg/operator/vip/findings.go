@@ -12,6 +12,7 @@ import (
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -20,7 +21,6 @@ const (
 	reasonNothingServed = "NothingServed"
 	reasonNoNodes       = "NoNodes"
 	reasonAgentSilent   = "AgentSilent"
-	reasonRollingOut    = "RollingOut"
 )
 
 // handoverTime is how long an address may be between two agents' reports before Available turns False.
@@ -31,32 +31,28 @@ type findings struct {
 	// These make the pool's own conditions.
 	unconfigured, unavailable, conflicts, unready conditions.Findings
 	// These go to the operator's Degraded and Progressing.
-	faults      []fault
+	faults      []controller.Fault
 	progressing bool
 }
 
-// fault is a finding that the operator's conditions report.
-type fault struct {
-	conditions.Finding
-	// subject tells it from the pool's other faults, and stays the same for as long as it lasts.
-	subject string
-	// temporary is true if it may pass by itself, and so is reported only after Config.DegradedAfter.
-	temporary bool
+// fault returns a finding as the operator's conditions report it. The subject tells it from the pool's other faults.
+func (p *pool) fault(f conditions.Finding, subject string, after time.Duration) controller.Fault {
+	f = conditions.Found(f.Reason, "Pool %s: %s", p, f.Message)
+	return controller.Fault{Finding: f, Key: p.String() + " " + subject, After: after}
 }
 
-func (next *plan) addRefusals(p *pool, refusals conditions.Findings) {
+func (next *plan) addRefusals(p *pool, refusals conditions.Findings, wait time.Duration) {
 	next.unconfigured = refusals
-	for _, refusal := range refusals {
-		f := fault{Finding: refusal, subject: fmt.Sprint(refusal.Reason, p.Generation)}
+	next.faults = kube.Map(refusals, func(refusal conditions.Finding) controller.Fault {
 		if refusal.Reason == reasonNoNodes { // It may be a node that is being replaced.
-			f = fault{Finding: refusal, subject: "nodes", temporary: true}
+			return p.fault(refusal, "nodes", wait)
 		}
-		next.faults = append(next.faults, f)
-	}
+		return p.fault(refusal, fmt.Sprint(refusal.Reason, p.Generation), 0)
+	})
 }
 
 // addAgentFindings counts only nodes in service as faults, so a drain or a reboot is none.
-func (next *plan) addAgentFindings(p *pool, members []member, h holders, digest string) {
+func (next *plan) addAgentFindings(p *pool, members []member, h holders, digest string, wait time.Duration) {
 	for i, m := range members {
 		problem := agentProblem(p, m, h.silent[m.name], digest)
 		next.status.Nodes[i].Message = problem.Message
@@ -66,7 +62,7 @@ func (next *plan) addAgentFindings(p *pool, members []member, h holders, digest 
 		if problem.Reason != "" && m.inService() {
 			finding := conditions.Found(problem.Reason, "On node %s, %s", m.name, problem.Message)
 			next.unready = append(next.unready, finding)
-			next.faults = append(next.faults, fault{Finding: finding, subject: "agent on " + m.name, temporary: true})
+			next.faults = append(next.faults, p.fault(finding, "agent on "+m.name, wait))
 		}
 	}
 }
@@ -148,7 +144,7 @@ func (next *plan) addHolderFindings(p *pool, addresses []netip.Addr, members []m
 		}
 	}
 	for _, conflict := range next.conflicts {
-		next.faults = append(next.faults, fault{Finding: conflict, subject: string(conflict.Reason)})
+		next.faults = append(next.faults, p.fault(conflict, string(conflict.Reason), 0))
 	}
 }
 

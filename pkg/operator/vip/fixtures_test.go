@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
@@ -96,7 +97,7 @@ func (p *pool) answer(node string, held ...string) {
 		Status:     corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
 	}
 	report := protocol.Report{
-		Digest:  protocol.Digest(p.published(protocol.ConfigKey)),
+		Digest:  kube.Digest(p.published(protocol.ConfigKey)),
 		Subnets: []netip.Prefix{netip.MustParsePrefix(fmt.Sprintf("203.0.113.%d/24", node[0]))},
 	}
 	report.RollCall, _ = strconv.Atoi(p.published(protocol.RollCallKey))

@@ -49,12 +49,7 @@ func (p *pool) selects(spec poolSpec, node *corev1.Node) bool {
 
 // checkNodes refuses a spec that selects no node, or too many.
 func checkNodes(p *pool, nodes []*corev1.Node) (refusals conditions.Findings) {
-	selected := 0
-	for _, node := range nodes {
-		if p.selects(p.Spec, node) {
-			selected++
-		}
-	}
+	selected := len(kube.Filter(nodes, func(node *corev1.Node) bool { return p.selects(p.Spec, node) }))
 	switch {
 	case !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return matches(p.Spec, node) }):
 		refusals.Add(reasonNoNodes, "spec.nodeSelector: no node has the labels %s; label one, or change this",
@@ -116,7 +111,7 @@ func listMembers(p *pool, spec poolSpec, nodes []*corev1.Node) (members []member
 // withNextRoles returns the members with the roles that they should have now.
 func withNextRoles(p *pool, transport v1alpha1.Transport, members []member) (next []member) {
 	isNewPool := !slices.ContainsFunc(members, member.joined)
-	digest := protocol.Digest(p.published(protocol.ConfigKey))
+	digest := kube.Digest(p.published(protocol.ConfigKey))
 	lagging := slices.ContainsFunc(members, func(m member) bool {
 		return m.joined() && m.running() && m.report.Digest != digest
 	})
@@ -125,7 +120,7 @@ func withNextRoles(p *pool, transport v1alpha1.Transport, members []member) (nex
 		mayJoin := isNewPool || m.report.Digest != ""
 		if transport == v1alpha1.TransportUnicast {
 			// Until every running member sends to it, it would hear no advert, and take every address.
-			listed, _ := p.agentConfig.Node(m.name)
+			listed := p.agentConfig.Node(m.name)
 			isPeer := len(listed.Subnets) > 0 && slices.Equal(listed.Subnets, m.report.UsableSubnets())
 			mayJoin = isPeer && !lagging && m.report.Digest != ""
 		}

@@ -6,10 +6,12 @@ import (
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
+	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
@@ -51,7 +53,7 @@ func decide(config Config, s snapshot, p *pool, a allocation, last memory, now t
 	next := plan{action: operatorv1.Managed, memory: last}
 	next.memory.started = true
 	next.status.Serving = a.spec
-	next.addRefusals(p, a.refusals)
+	next.addRefusals(p, a.refusals, config.DegradedAfter)
 	if endpoint := p.Spec.ControlPlaneEndpoint; endpoint != nil {
 		ip, _ := protocol.ParseAddress(endpoint.Host) // What is no address is not among those served.
 		next.status.Initialization = &v1alpha1.Initialization{Provisioned: slices.Contains(a.addresses, ip)}
@@ -74,7 +76,7 @@ func decide(config Config, s snapshot, p *pool, a allocation, last memory, now t
 	if !last.started && ready != nil && ready.Reason == reasonAgentSilent {
 		timeout = 0
 	}
-	if !last.started && s.management.ReasonIf(progressingType, operatorv1.ConditionTrue) == reasonRollingOut {
+	if !last.started && v1helpers.IsOperatorConditionTrue(s.management.Reported, progressingType) {
 		next.memory.assumeRolloutUntil = now.Add(config.DegradedAfter)
 	}
 	members := withNextRoles(p, a.spec.Transport, listMembers(p, *a.spec, s.nodes))
@@ -96,7 +98,7 @@ func decide(config Config, s snapshot, p *pool, a allocation, last memory, now t
 	data := map[string]string{protocol.ConfigKey: text, protocol.RollCallKey: strconv.Itoa(next.memory.ping.number)}
 	next.objects = render(config, p, *a.spec, data, members)
 
-	next.addAgentFindings(p, members, h, protocol.Digest(text))
+	next.addAgentFindings(p, members, h, kube.Digest(text), config.DegradedAfter)
 	next.addHolderFindings(p, a.addresses, members, h, now)
 	next.followRollout(members, now)
 	next.recheck = controller.Soonest(next.recheck, h.timers.NextExpiry(), next.memory.holderTimers.NextExpiry())
@@ -113,8 +115,8 @@ func agentConfig(p *pool, a allocation, members []member, placed placements) (co
 		if config.Transport == v1alpha1.TransportUnicast {
 			node.Subnets = m.report.UsableSubnets()
 			// An agent that found itself unlisted would stop, so a lost report must not unlist it.
-			if listed, _ := p.agentConfig.Node(m.name); len(node.Subnets) == 0 {
-				node.Subnets = listed.Subnets
+			if len(node.Subnets) == 0 {
+				node.Subnets = p.agentConfig.Node(m.name).Subnets
 			}
 		}
 		config.Nodes = append(config.Nodes, node)

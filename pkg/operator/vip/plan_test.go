@@ -71,7 +71,7 @@ func TestTwoLiveHoldersAreAConflictUntilOneDies(t *testing.T) {
 		w.sync(time.Second)
 		if second > 5 {
 			require.Contains(t, p.says("Conflict"), "True MultipleHolders 198.51.100.1 is served by a, b")
-			require.NotEmpty(t, w.summary.degraded.Findings)
+			require.NotEmpty(t, w.summary.degraded)
 		}
 	}
 	for range 35 {
@@ -90,17 +90,17 @@ func TestADeadHolderThatNobodyReplaces(t *testing.T) {
 		p.answer("c")
 	}
 	require.Contains(t, p.says("Available"), "False NoHolder No agent reports serving 198.51.100.1")
-	require.Empty(t, w.summary.unavailable.Findings)
+	require.Empty(t, w.summary.unavailable)
 	w.sync(testConfig.DegradedAfter)
 	want := conditions.Findings{{
 		Reason:  "NoHolder",
 		Message: "Pool system/p: No agent reports serving 198.51.100.1; see status.nodes for the state of each",
 	}}
-	require.Equal(t, want, w.summary.unavailable.Findings)
+	require.Equal(t, want, w.summary.unavailable)
 
 	w.changeLeader(conditions.New("VirtualIPAvailable", false, "NoHolder", "other words"))
 	w.sync(0)
-	require.Equal(t, want, w.summary.unavailable.Findings)
+	require.Equal(t, want, w.summary.unavailable)
 }
 
 func TestACorrectedPoolGetsTimeToStart(t *testing.T) {
@@ -109,7 +109,7 @@ func TestACorrectedPoolGetsTimeToStart(t *testing.T) {
 	w.sync(0)
 	p.Spec.Addresses = []string{theAddress}
 	w.sync(time.Hour)
-	require.Empty(t, w.summary.unavailable.Findings)
+	require.Empty(t, w.summary.unavailable)
 }
 
 func TestLosingTheReportsUnlistsNoUnicastNode(t *testing.T) {
@@ -151,7 +151,7 @@ func TestAnotherPoolsRolloutIsNotInheritedForEver(t *testing.T) {
 	w.sync(0)
 	w.sync(testConfig.DegradedAfter)
 	require.Empty(t, w.summary.progressing)
-	require.NotEmpty(t, w.summary.degraded.Findings)
+	require.NotEmpty(t, w.summary.degraded)
 }
 
 func TestDecideChangesNoneOfItsInputs(t *testing.T) {
@@ -197,7 +197,7 @@ func TestACordonedNodeHandsOverAndARebootIsNoFault(t *testing.T) {
 		p.answer("c")
 		p.answer(standby, theAddress)
 		w.sync(time.Second)
-		require.Empty(t, slices.Concat(w.summary.degraded.Findings, w.summary.progressing, w.summary.unavailable.Findings))
+		require.Empty(t, slices.Concat(w.summary.degraded, w.summary.progressing, w.summary.unavailable))
 	}
 	require.Contains(t, p.says("Ready"), "True")
 
@@ -225,9 +225,9 @@ func TestAMissingAgentDegradesOnlyOnceItLasts(t *testing.T) {
 	delete(p.agents, "b")
 	w.sync(0)
 	require.Contains(t, p.says("Ready"), "On node b, no agent runs")
-	require.Empty(t, w.summary.degraded.Findings)
+	require.Empty(t, w.summary.degraded)
 	w.sync(testConfig.DegradedAfter)
-	require.Contains(t, w.summary.degraded.Findings[0].Message, "Pod Security")
+	require.Contains(t, w.summary.degraded[0].Message, "Pod Security")
 }
 
 func TestAUnicastNewcomerWaitsUntilEveryoneSendsToIt(t *testing.T) {

@@ -1,8 +1,6 @@
 package vip
 
 import (
-	"encoding/json"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -70,7 +68,7 @@ func renderDaemonSet(image string, p *pool, spec poolSpec, meta metav1.ObjectMet
 	daemonSet.ObjectMeta = meta
 	daemonSet.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{Label: p.Name}}
 	daemonSet.Spec.Template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: meta.Labels}, Spec: pod}
-	text, _ := json.Marshal(daemonSet.Spec.Template) // No field can fail to encode.
-	daemonSet.Spec.Template.Annotations = map[string]string{templateAnnotation: protocol.Digest(string(text))}
+	digest := kube.Digest(kube.JSON(daemonSet.Spec.Template))
+	daemonSet.Spec.Template.Annotations = map[string]string{templateAnnotation: digest}
 	return daemonSet
 }

@@ -2,7 +2,6 @@ package vip
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -65,20 +64,12 @@ func (c *reconciler) observe() (s snapshot, err error) {
 	if err == nil && c.deps.Policy != nil {
 		s.policy, err = c.deps.Policy()
 	}
-	hasLabel, _ := labels.Parse(Label) // The label is well formed.
-	pods, podsErr := c.deps.Objects.Core().V1().Pods().Lister().List(hasLabel)
-	nodes, nodesErr := c.deps.Nodes.Lister().List(labels.Everything())
-	resources, poolsErr := c.deps.Pools.Lister().List(labels.Everything())
-	if err := errors.Join(err, podsErr, nodesErr, poolsErr); err != nil {
-		return s, err
-	}
-	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
-	s.nodes = nodes
+	s.nodes = kube.Newest(kube.List(c.deps.Nodes.Lister(), labels.Everything()))
 	s.static = map[string][]protocol.Address{}
 	podsByPool := map[string][]*corev1.Pod{}
-	for _, pod := range pods {
+	for _, pod := range kube.List(c.deps.Objects.Core().V1().Pods().Lister(), kube.HasLabel(Label)) {
 		name := pod.Labels[Label]
-		if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; !mirror {
+		if !kube.IsMirrorPod(pod) {
 			podsByPool[pod.Namespace+"/"+name] = append(podsByPool[pod.Namespace+"/"+name], pod)
 		} else if pod.Namespace == protocol.StaticNamespace {
 			// A config that its agent would refuse serves nothing.
@@ -88,6 +79,7 @@ func (c *reconciler) observe() (s snapshot, err error) {
 		}
 	}
 
+	resources := kube.List(c.deps.Pools.Lister(), labels.Everything())
 	sameCluster := slices.EqualFunc(s.nodes, c.last.nodes, sameNode) && s.management.Reason == c.last.management.Reason
 	for _, resource := range slices.SortedFunc(slices.Values(resources), byAge) {
 		state := c.pools[resource.UID]
@@ -102,7 +94,7 @@ func (c *reconciler) observe() (s snapshot, err error) {
 		}
 		s.pools = append(s.pools, p)
 	}
-	return s, nil
+	return s, err
 }
 
 func byAge[T metav1.Object](a, b T) int {

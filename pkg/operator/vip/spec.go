@@ -90,9 +90,7 @@ func validateToleration(t corev1.Toleration, path *field.Path) (errs field.Error
 		if t.Key == "" {
 			errs = append(errs, field.Required(path.Child("key"), "unless the operator is Exists"))
 		}
-		for _, problem := range validation.IsValidLabelValue(t.Value) {
-			errs = append(errs, field.Invalid(path.Child("value"), t.Value, problem))
-		}
+		errs = append(errs, kube.Invalid(path.Child("value"), t.Value, validation.IsValidLabelValue(t.Value))...)
 	default:
 		errs = append(errs, field.NotSupported(path.Child("operator"), t.Operator, []string{"Equal", "Exists"}))
 	}

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 )
 
@@ -90,8 +91,8 @@ func share(addresses []netip.Addr, nodes zones, load map[string]int, was nodeOf,
 			if order := cmp.Or(
 				cmp.Compare(load[a], load[b]),
 				cmp.Compare(zoneLoad[nodes[a]], zoneLoad[nodes[b]]),
-				trueFirst(had[a] > quota[a], had[b] > quota[b]),
-				trueFirst(nodes[a] != avoid, nodes[b] != avoid),
+				kube.TrueFirst(had[a] > quota[a], had[b] > quota[b]),
+				kube.TrueFirst(nodes[a] != avoid, nodes[b] != avoid),
 			); order != 0 {
 				return order
 			}
@@ -114,14 +115,4 @@ func share(addresses []netip.Addr, nodes zones, load map[string]int, was nodeOf,
 	for i, ip := range moving {
 		into[ip] = slots[i]
 	}
-}
-
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
 }

@@ -88,51 +88,45 @@ func movedAddresses(before, after []v1alpha1.AddressStatus) (moves []string) {
 	return moves
 }
 
-// summary is what the operator's conditions say of all pools. It is also the memory of the next summary.
+// summary is what the operator's conditions say of all pools.
 type summary struct {
-	// started is false until this process has first managed the pools.
-	started               bool
-	unavailable, degraded lastingFaults
-	progressing           conditions.Findings
-	recheck               time.Duration
+	unavailable, degraded, progressing conditions.Findings
+	// These timers are the memory of the next summary.
+	outages, faults controller.Timers
 }
 
 // summarize is a pure function.
 func summarize(config Config, m controller.Management, pools []*poolState, last summary, now time.Time) summary {
-	next := summary{started: last.started || m.State == operatorv1.Managed}
-	var outages, faults []fault
-	for _, state := range pools {
+	var next summary
+	var outages, faults []controller.Fault
+	// No guest may delay the host's upgrade, and its GuestCluster reports on its pool.
+	ofHost := func(state *poolState) bool { return state.pool.Spec.ControlPlaneEndpoint == nil }
+	for _, state := range kube.Filter(pools, ofHost) {
 		p := state.pool
-		// No guest may delay the host's upgrade, and its GuestCluster reports on its pool.
-		if p.Spec.ControlPlaneEndpoint != nil {
-			continue
-		}
 		for _, finding := range state.plan.unavailable {
 			// A pool that has never served anything is Degraded, but takes nothing down.
 			if finding.Reason != reasonNothingServed {
-				outages = append(outages, fault{Finding: finding, temporary: true}.of(p))
+				outages = append(outages, p.fault(finding, "outage", config.DegradedAfter))
 			}
 		}
-		for _, f := range state.plan.faults {
-			faults = append(faults, f.of(p))
-		}
+		faults = append(faults, state.plan.faults...)
 		if state.failure != nil {
-			faults = append(faults, fault{writeFailing(state.failure), "writes", true}.of(p))
+			faults = append(faults, p.fault(writeFailing(state.failure), "writes", config.DegradedAfter))
 		}
 		if state.plan.progressing {
-			next.progressing.Add(reasonRollingOut, "Pool %s: replacing the outdated agents", p)
+			next.progressing.Add("RollingOut", "Pool %s: replacing the outdated agents", p)
 		}
 	}
+	wasUnavailable := conditions.ReasonIf(m.Reported, availableType, operatorv1.ConditionFalse)
+	wasDegraded := conditions.ReasonIf(m.Reported, degradedType, operatorv1.ConditionTrue)
+	// The timers do not start before the pools are managed, so they can still take over what was reported.
+	if m.State == operatorv1.Managed || last.faults.Started() {
+		next.unavailable, next.outages = last.outages.Lasting(now, outages, wasUnavailable)
+		next.degraded, next.faults = last.faults.Lasting(now, faults, wasDegraded)
+	}
 	if m.Failed {
-		faults = append(faults, fault{Finding: notManaged(m), subject: m.Reason})
+		next.degraded = append(next.degraded, notManaged(m))
 	}
-	if last.started {
-		m.Reported = nil // Only an earlier process's conditions tell what the timers do not.
-	}
-	wait := config.DegradedAfter
-	next.unavailable = last.unavailable.next(outages, wait, m.ReasonIf(availableType, operatorv1.ConditionFalse), now)
-	next.degraded = last.degraded.next(faults, wait, m.ReasonIf(degradedType, operatorv1.ConditionTrue), now)
-	next.recheck = controller.Soonest(next.unavailable.timers.NextExpiry(), next.degraded.timers.NextExpiry())
 	return next
 }
 
@@ -140,43 +134,9 @@ func notManaged(m controller.Management) conditions.Finding {
 	return m.Finding("The pools are not looked after")
 }
 
-// of returns the fault with the pool's name in its message and subject.
-func (f fault) of(p *pool) fault {
-	return fault{conditions.Found(f.Reason, "Pool %s: %s", p, f.Message), p.String() + " " + f.subject, f.temporary}
-}
-
-// lastingFaults are those that have lasted long enough to be reported.
-type lastingFaults struct {
-	conditions.Findings
-	timers controller.Timers
-	// grown is whether one of them had not been reported before.
-	grown bool
-}
-
-// next times the faults. If an earlier leader reported the reason of one, none waits, so the condition does not flap.
-func (last lastingFaults) next(
-	faults []fault, wait time.Duration, reported conditions.Reason, now time.Time,
-) lastingFaults {
-	inherited := slices.ContainsFunc(faults, func(f fault) bool { return f.Reason == reported })
-	waits := controller.Waits{}
-	for _, f := range faults {
-		waits[f.subject] = 0
-		if f.temporary && !inherited {
-			waits[f.subject] = wait
-		}
-	}
-	next := lastingFaults{timers: last.timers.Advance(now, waits)}
-	for _, f := range faults {
-		if next.timers.Expired(f.subject) {
-			next.Findings = append(next.Findings, f.Finding)
-			next.grown = next.grown || !inherited && !last.timers.Expired(f.subject)
-		}
-	}
-	return next
-}
-
 func (c *reconciler) reportOperator(ctx context.Context, m controller.Management, pools []*poolState) error {
-	c.summary = summarize(c.config, m, pools, c.summary, time.Now())
+	last := c.summary
+	c.summary = summarize(c.config, m, pools, last, time.Now())
 	if c.deps.OnStatus != nil {
 		c.deps.OnStatus(Status{UpToDate: len(c.summary.progressing) == 0 && m.State != operatorv1.Unmanaged})
 	}
@@ -189,7 +149,7 @@ func (c *reconciler) reportOperator(ctx context.Context, m controller.Management
 	wanted := []operatorv1.OperatorCondition{available, degraded, progressing}
 	if len(pools) == 0 {
 		wanted = nil
-	} else if c.summary.degraded.grown {
+	} else if last.faults.Started() && len(c.summary.degraded) > len(last.degraded) {
 		c.Recorder().Warning(degraded.Reason, degraded.Message)
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)

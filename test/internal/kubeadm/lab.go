@@ -87,7 +87,7 @@ func (l *Lab) up(ctx context.Context) (err error) {
 // addMember runs kubeadm init on the first node, and kubeadm join on the others.
 func (l *Lab) addMember(ctx context.Context, n *Node) (err error) {
 	first := l.Nodes[0]
-	// As docs/virtual-ips.md has it.
+	// As docs/static-virtual-ip.md has it.
 	if _, err := n.Run(ctx, "sh", "-c", `mkdir -p "$1" && "$0" vip-manifest --image "$2" --address "$3" >"$1"planeguard-vip.yaml`,
 		repo.Path("_output", runtime.GOARCH, "planeguard"), manifests, Image, Endpoint); err != nil {
 		return err

@@ -1,4 +1,4 @@
-// Package v1alpha1 holds the resources of the planeguard.dev/v1alpha1 API.
+// Package v1alpha1 contains the resources of the planeguard.dev/v1alpha1 API.
 //
 // +kubebuilder:object:generate=true
 // +kubebuilder:validation:Optional

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -18,11 +19,16 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 )
 
-// Decoding can make an object sixty times larger, and a list hundreds of times. So objects are small, and no
-// list is decoded whole.
+// These limit what one guest may put in the operator's memory, which the host's guard shares. Decoding can make an
+// object sixty times larger, and a list hundreds of times. So objects are small, and no list is decoded whole.
 const (
-	maxObject = 512 << 10
-	maxPage   = 16 << 20
+	maxObject    = 512 << 10
+	maxPage      = 16 << 20
+	maxNodes     = 10_000
+	maxNodeBytes = 32 << 20
+	// entryBytes is about what a label or a taint costs besides its text.
+	entryBytes  = 64
+	listTimeout = time.Minute
 )
 
 var (
@@ -87,12 +93,6 @@ func (f *frames) Read(into []byte) (int, error) {
 	return n, err
 }
 
-const (
-	pageSize = "200"
-	// These are the numbers of a NodeList's fields in protobuf.
-	metadataField, itemsField = 1, 2
-)
-
 // Probe asks for something that needs the guest's credentials, rights and storage.
 func (c *Connection) Probe(ctx context.Context) error {
 	_, err := c.page(ctx, "1", "", func(*corev1.Node) {})
@@ -102,7 +102,7 @@ func (c *Connection) Probe(ctx context.Context) error {
 // EachNode lists the guest's Nodes, decoding one at a time, and returns the resource version of the list.
 func (c *Connection) EachNode(ctx context.Context, visit func(*corev1.Node)) (string, error) {
 	for next := ""; ; {
-		list, err := c.page(ctx, pageSize, next, visit)
+		list, err := c.page(ctx, "200", next, visit)
 		if err != nil || list.Continue == "" {
 			return list.ResourceVersion, err
 		}
@@ -111,6 +111,7 @@ func (c *Connection) EachNode(ctx context.Context, visit func(*corev1.Node)) (st
 }
 
 func (c *Connection) page(ctx context.Context, limit, next string, visit func(*corev1.Node)) (metav1.ListMeta, error) {
+	const metadataField, itemsField = 1, 2 // These are the numbers of a NodeList's fields in protobuf.
 	var list metav1.ListMeta
 	body, err := c.core.RESTClient().Get().Resource("nodes").Param("limit", limit).Param("continue", next).Do(ctx).Raw()
 	if err != nil {

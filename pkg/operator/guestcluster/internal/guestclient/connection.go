@@ -1,3 +1,4 @@
+// Package guestclient connects to a guest cluster, whose kubeconfig and answers are a tenant's and not to be trusted.
 package guestclient
 
 import (
@@ -40,7 +41,7 @@ func (c *Connection) CoordinationV1() coordinationclient.CoordinationV1Interface
 	return c.coordination
 }
 
-// Connect sends nothing yet. It makes its own transport, since client-go never frees those that it makes.
+// Connect sends nothing yet.
 func Connect(config *rest.Config) (*Connection, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.Burst = 50, 100
@@ -48,21 +49,17 @@ func Connect(config *rest.Config) (*Connection, error) {
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf
 	config.NegotiatedSerializer = singleObjects
 	config.WarningHandler = rest.NoWarnings{}
-	tlsConfig, err := rest.TLSConfigFor(config)
-	if err != nil {
-		return nil, err
-	}
 	c := &Connection{dialer: connrotation.NewDialer((&net.Dialer{Timeout: dialTimeout}).DialContext)}
-	base := utilnet.SetTransportDefaults(&http.Transport{TLSClientConfig: tlsConfig, DialContext: c.dialer.DialContext})
-	transport, err := rest.HTTPWrappersForConfig(config, bounded{base})
+	config.Dial = c.dialer.DialContext
+	// This is the default. Setting it keeps the transport out of client-go's cache, which may never free it.
+	config.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return bounded{next} })
+	client, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
 	}
-	client := &http.Client{
-		Transport: transport,
-		// A guest must not aim the operator at another address.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	// A guest must not aim the operator at another address.
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	group := func(path string, version schema.GroupVersion) (*rest.RESTClient, error) {
 		config.APIPath, config.GroupVersion = path, &version
 		return rest.RESTClientForConfigAndClient(config, client)

@@ -1,4 +1,3 @@
-// Package guestclient connects to a guest cluster, whose kubeconfig and answers are a tenant's and not to be trusted.
 package guestclient
 
 import (

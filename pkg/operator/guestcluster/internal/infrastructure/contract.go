@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -28,8 +27,8 @@ type Report struct {
 	// Endpoint is nil if the object has none that is whole and well formed.
 	Endpoint                      *v1alpha1.APIEndpoint
 	FailureReason, FailureMessage string
-	// Ready has no Type if the object has no such condition.
-	Ready metav1.Condition
+	// NotReady is the reason and message of a Ready condition that is not True. It is empty if there is none.
+	NotReady string
 }
 
 // Read takes a field of the wrong type for a missing one.
@@ -55,9 +54,8 @@ func Read(object *unstructured.Unstructured) Report {
 
 	conditions, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
 	for _, item := range conditions {
-		if c, isMap := item.(map[string]any); isMap && c["type"] == "Ready" {
-			r.Ready = metav1.Condition{Type: "Ready", Reason: text(c, "reason"), Message: text(c, "message")}
-			r.Ready.Status = metav1.ConditionStatus(text(c, "status"))
+		if c, isMap := item.(map[string]any); isMap && c["type"] == "Ready" && c["status"] != "True" {
+			r.NotReady = text(c, "reason") + " " + text(c, "message")
 		}
 	}
 	return r
@@ -68,44 +66,36 @@ func text(fields map[string]any, path ...string) string {
 	return message.Clip(value)
 }
 
-// definition is a CRD.
+// definition is a CRD without its schemas, which are nearly all of it.
 type definition struct {
 	apiextensionsv1.CustomResourceDefinition
+	// served has the names of the served versions, highest first.
+	served []string
 }
 
-// definitionOf drops the schemas, which are nearly all of a CRD.
 func definitionOf(object *unstructured.Unstructured) (*definition, error) {
-	versions, _, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", "versions")
-	items, _ := versions.([]any)
-	for _, item := range items {
-		if fields, isMap := item.(map[string]any); isMap {
-			delete(fields, "schema")
-		}
-	}
 	var d definition
 	err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &d.CustomResourceDefinition)
-	d.Annotations, d.ManagedFields = nil, nil
+	for _, v := range d.Spec.Versions {
+		if v.Served {
+			d.served = append(d.served, v.Name)
+		}
+	}
+	slices.SortFunc(d.served, func(a, b string) int { return version.CompareKubeAwareVersionStrings(b, a) })
+	d.Annotations, d.ManagedFields, d.Spec.Versions = nil, nil, nil
 	return &d, err
 }
 
 // contractVersion returns the highest served version of the newest contract, or "".
 func (d *definition) contractVersion() string {
 	for _, label := range contractLabels {
-		listed := strings.Split(d.Labels[label], "_")
-		if best := d.highestServed(func(name string) bool { return slices.Contains(listed, name) }); best != "" {
-			return best
+		for _, name := range d.served {
+			if slices.Contains(strings.Split(d.Labels[label], "_"), name) {
+				return name
+			}
 		}
 	}
 	return ""
-}
-
-func (d *definition) highestServed(eligible func(string) bool) (best string) {
-	for _, v := range d.Spec.Versions {
-		if v.Served && eligible(v.Name) && (best == "" || version.CompareKubeAwareVersionStrings(v.Name, best) > 0) {
-			best = v.Name
-		}
-	}
-	return best
 }
 
 func (d *definition) resource(version string) schema.GroupVersionResource {

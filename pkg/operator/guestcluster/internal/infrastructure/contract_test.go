@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
@@ -24,7 +23,9 @@ func TestRead(t *testing.T) {
 		"status: {ready: true, initialization: {provisioned: false}}":                      {},
 		"status: {ready: 'true', conditions: 3, failureReason: []}":                        {},
 		`status: {failureMessage: "a\e[2J\nb"}`:                                            {FailureMessage: "a [2J b"},
-		"status: {conditions: [3, {type: Other}, {type: Ready, status: 'False'}]}":         {Ready: metav1.Condition{Type: "Ready", Status: "False"}},
+		"status: {conditions: [3, {type: Other}, {type: Ready, status: 'False'}]}":         {NotReady: " "},
+		"status: {conditions: [{type: Ready, reason: Hot, message: no fan}]}":              {NotReady: "Hot no fan"},
+		"status: {conditions: [{type: Ready, status: 'True', reason: Cool}]}":              {},
 		"spec: {controlPlaneEndpoint: {host: ' 2001:db8::1', port: 443}}":                  {Endpoint: &v1alpha1.APIEndpoint{Host: "2001:db8::1", Port: 443}},
 		"spec: {controlPlaneEndpoint: {host: API.example.com, port: 443}}":                 {Endpoint: &v1alpha1.APIEndpoint{Host: "API.example.com", Port: 443}},
 		"spec: {controlPlaneEndpoint: {host: '', port: 443}}":                              {},
@@ -34,6 +35,14 @@ func TestRead(t *testing.T) {
 	} {
 		require.Equal(t, want, Read(parse(t, text)), text)
 	}
+}
+
+func TestADefinitionKeepsNoSchema(t *testing.T) {
+	const schema = "{openAPIV3Schema: {type: object, properties: {a: {type: array, maxItems: 3, items: {type: number, minimum: 1}, default: [1]}}}}"
+	d, err := definitionOf(parse(t, "spec: {versions: [{name: v1, served: true, schema: "+schema+"}, {name: v2, served: true}]}"))
+	require.NoError(t, err)
+	require.Equal(t, []string{"v2", "v1"}, d.served)
+	require.Empty(t, d.Spec.Versions)
 }
 
 func TestTheNewestContractAndItsHighestServedVersionWin(t *testing.T) {

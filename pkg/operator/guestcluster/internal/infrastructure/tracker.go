@@ -120,7 +120,7 @@ func (t *Tracker) Watch(lifetime context.Context, guest string, ref *v1alpha1.In
 	}
 	for _, s := range needed {
 		if t.informers[s] == nil {
-			t.informers[s] = startInformer(lifetime, t.client, s, func() { go t.wakeGuests(s) })
+			t.informers[s] = t.startInformer(lifetime, s)
 		}
 	}
 	for s, i := range t.informers {
@@ -137,17 +137,6 @@ func (t *Tracker) Watch(lifetime context.Context, guest string, ref *v1alpha1.In
 	}
 }
 
-// wakeGuests needs a goroutine of its own, because the tracker has its lock while it asks an informer for its cache.
-func (t *Tracker) wakeGuests(s source) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if i := t.informers[s]; i != nil {
-		for guest := range i.guests {
-			t.wake(guest)
-		}
-	}
-}
-
 // Fetch reads an object with no cache, whether or not its CRD still has the contract label.
 // It returns nil if the object or the CRD is gone.
 func Fetch(ctx context.Context, client dynamic.Interface, crd, namespace, name string) (*Object, error) {
@@ -158,16 +147,15 @@ func Fetch(ctx context.Context, client dynamic.Interface, crd, namespace, name s
 	d, err := definitionOf(raw)
 	if err != nil {
 		return nil, err
-	}
-	version := cmp.Or(d.contractVersion(), d.highestServed(func(string) bool { return true }))
-	if version == "" {
+	} else if len(d.served) == 0 {
 		return nil, fmt.Errorf("CRD %s serves no version; serve one, or delete the CRD", crd)
 	}
-	object, err := client.Resource(d.resource(version)).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	resource := d.resource(cmp.Or(d.contractVersion(), d.served[0]))
+	object, err := client.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return nil, kube.IgnoreNotFound(err, name)
 	}
-	return &Object{Unstructured: object, Resource: d.resource(version)}, nil
+	return &Object{Unstructured: object, Resource: resource}, nil
 }
 
 // source is what an informer watches.
@@ -185,10 +173,17 @@ type informer struct {
 	failure atomic.Pointer[error]
 }
 
-// startInformer calls changed whenever an object changes, the cache fills, or a failure begins or ends.
-func startInformer(ctx context.Context, client dynamic.Interface, s source, changed func()) *informer {
+// startInformer wakes the informer's guests whenever an object changes, the cache fills, or a failure begins or ends.
+func (t *Tracker) startInformer(ctx context.Context, s source) *informer {
 	i := &informer{guests: sets.New[string]()}
 	i.failure.Store(new(error))
+	changed := func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		for guest := range i.guests {
+			t.wake(guest)
+		}
+	}
 	setFailure := func(err error) {
 		// A cache stays good through a change of API server, but not through the loss of the right to it.
 		if err != nil && i.HasSynced() && !apierrors.IsForbidden(err) {
@@ -199,7 +194,7 @@ func startInformer(ctx context.Context, client dynamic.Interface, s source, chan
 			changed()
 		}
 	}
-	objects := client.Resource(s.resource).Namespace(s.namespace)
+	objects := t.client.Resource(s.resource).Namespace(s.namespace)
 	i.SharedIndexInformer = cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			options.LabelSelector = s.selector
@@ -219,7 +214,7 @@ func startInformer(ctx context.Context, client dynamic.Interface, s source, chan
 			}
 			return events, err
 		},
-	}, client), &unstructured.Unstructured{}, 0, cache.Indexers{})
+	}, t.client), &unstructured.Unstructured{}, 0, cache.Indexers{})
 
 	// These fail only on an informer that has started.
 	_ = i.SetTransform(func(item any) (any, error) {

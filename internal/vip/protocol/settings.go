@@ -2,9 +2,7 @@ package protocol
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
@@ -64,41 +62,6 @@ var interfaceName = regexp.MustCompile(`^[a-zA-Z0-9][-a-zA-Z0-9_.]{0,14}$`)
 // SafeInterface reports whether keepalived would read the name as one plain word. Linux allows far more.
 func SafeInterface(name string) bool { return interfaceName.MatchString(name) }
 
-// Validate names every field that is unfit to serve.
-func (c Config) Validate() field.ErrorList {
-	path := field.NewPath("addresses")
-	if len(c.Addresses) > MaxAddresses {
-		return field.ErrorList{field.TooMany(path, len(c.Addresses), MaxAddresses)}
-	}
-	errs := c.validate(nil)
-	requireUsable := func(path *field.Path, ip netip.Addr) {
-		if why := unusable(ip); why != "" {
-			errs = append(errs, field.Invalid(path, ip.String(), why))
-		}
-	}
-	for i, address := range c.Addresses {
-		ipPath, idPath := path.Index(i).Child("ip"), path.Index(i).Child("routerID")
-		earlier := c.Addresses[:i]
-		requireUsable(ipPath, address.IP)
-		if slices.ContainsFunc(earlier, func(other Address) bool { return other.IP == address.IP }) {
-			errs = append(errs, field.Duplicate(ipPath, address.IP.String()))
-		}
-		errs = append(errs, inRange(idPath, int32(address.RouterID), 1, MaxAddresses)...)
-		if slices.ContainsFunc(earlier, func(other Address) bool { return other.RouterID == address.RouterID }) {
-			errs = append(errs, field.Duplicate(idPath, address.RouterID))
-		}
-	}
-	for i, peer := range c.Peers {
-		requireUsable(field.NewPath("peers").Index(i), peer)
-	}
-	for i, node := range c.Nodes {
-		for j, subnet := range node.Subnets {
-			requireUsable(field.NewPath("nodes").Index(i).Child("subnets").Index(j), subnet.Addr())
-		}
-	}
-	return errs
-}
-
 func (s Settings) validate(path *field.Path) field.ErrorList {
 	transports := []v1alpha1.Transport{v1alpha1.TransportMulticast, v1alpha1.TransportUnicast}
 	errs := kube.RequireOneOf(path.Child("transport"), s.Transport, transports...)
@@ -148,62 +111,4 @@ func inRange(path *field.Path, value, lowest, highest int32) field.ErrorList {
 		return field.ErrorList{field.Invalid(path, value, fmt.Sprintf("must be from %d to %d", lowest, highest))}
 	}
 	return nil
-}
-
-const hasZone = "must not have a zone; leave out the % and what follows it"
-
-// mistakes are what people write in place of an address. The first that matches is the cause.
-var mistakes = []struct{ pattern, message string }{
-	{`^$`, "is empty; write an IPv4 or IPv6 address"},
-	{`://`, "is a URL; write only its IP address"},
-	{`^[[:xdigit:]]*[.:][[:xdigit:].:]+ *- *[[:xdigit:].:]+$`, "is a range; give each address separately"},
-	{`[.:].*[,;\s]+.*[.:]`, "is a list; give each address separately"},
-	{`/`, "is in CIDR form; write one address, without a prefix length"},
-	{`%`, hasZone},
-	{`^([\d.]+|\[.*\]):\d+$`, "has a port; write only the address, without a port or brackets"},
-	{`^\[.*\]$`, "has brackets; write the address without them"},
-	{`^(\d+\.)*0\d+(\.\d+)*$`, "has a number with a leading zero, which some programs read as octal; remove the zero"},
-	{`^([\w-]+\.)*[a-zA-Z][\w-]*\.?(:\d+)?$`, "is a host name; write the IP address that it stands for"},
-}
-
-// ParseAddress reads an address in any spelling, and refuses one that no node could serve.
-// The error completes a sentence that starts with the text.
-func ParseAddress(text string) (netip.Addr, error) {
-	text = strings.TrimSpace(text)
-	ip, err := netip.ParseAddr(text)
-	if err != nil {
-		for _, mistake := range mistakes {
-			if regexp.MustCompile(mistake.pattern).MatchString(text) {
-				return ip, errors.New(mistake.message)
-			}
-		}
-		return ip, errors.New("is not an IPv4 or IPv6 address; write one such as 198.51.100.10 or 2001:db8::10")
-	}
-	if ip.Zone() == "" {
-		ip = ip.Unmap()
-	}
-	if why := unusable(ip); why != "" {
-		return netip.Addr{}, errors.New(why)
-	}
-	return ip, nil
-}
-
-func unusable(ip netip.Addr) string {
-	switch {
-	case !ip.IsValid():
-		return "must be an address"
-	case ip.Zone() != "": // A zone is free text, which must never reach keepalived.
-		return hasZone
-	case ip.Is4In6():
-		return "must not be an IPv4-mapped address"
-	case ip.IsUnspecified(), ip.Is4() && ip.As4()[0] == 0:
-		return "must not be an unspecified address"
-	case ip.IsLoopback():
-		return "must not be a loopback address"
-	case ip.IsMulticast():
-		return "must not be a multicast address"
-	case !ip.IsGlobalUnicast():
-		return "must not be a link-local or broadcast address"
-	}
-	return ""
 }

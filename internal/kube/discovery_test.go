@@ -1,4 +1,4 @@
-package operator
+package kube
 
 import (
 	"io"
@@ -6,12 +6,13 @@ import (
 	"net/http/httptest"
 	"testing"
 
+	configv1 "github.com/openshift/api/config/v1"
 	configclient "github.com/openshift/client-go/config/clientset/versioned"
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
 )
 
-func TestOnlyTheAPIServerCanSayThatThisIsNotOpenShift(t *testing.T) {
+func TestOnlyTheAPIServerCanSayThatAnAPIIsAbsent(t *testing.T) {
 	groups := func(groupVersion string) string {
 		return `{"kind": "APIGroupList", "apiVersion": "v1", "groups": [{"versions": [{"groupVersion": "` + groupVersion + `"}]}]}`
 	}
@@ -38,7 +39,7 @@ func TestOnlyTheAPIServerCanSayThatThisIsNotOpenShift(t *testing.T) {
 			}))
 			defer server.Close()
 			client := configclient.NewForConfigOrDie(&rest.Config{Host: server.URL})
-			served, err := discoverOpenShift(t.Context(), client.Discovery().RESTClient())
+			served, err := ServedResources(t.Context(), client.Discovery().RESTClient(), configv1.GroupVersion)
 			require.Equal(t, test.known, err == nil, "the error is %v", err)
 			require.Len(t, served, test.resources)
 		})

@@ -1,0 +1,122 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+	"k8s.io/klog/v2"
+)
+
+// kernelAddress is an address of one of the node's interfaces.
+type kernelAddress struct {
+	prefix netip.Prefix
+	link   string
+	index  int
+	// expires is whether it has the short lifetime that only an agent gives.
+	expires bool
+}
+
+// network is what the kernel has at one moment.
+type network struct {
+	// links gives the index of each interface, which is never zero.
+	links map[string]int
+	// addresses leave out those that this agent manages, which are in served.
+	addresses []kernelAddress
+	served    []netip.Addr
+}
+
+// kernel reads and writes addresses over one netlink socket.
+type kernel struct {
+	handle *netlink.Handle
+	// A node may have hundreds of links, so they are listed only every two seconds. Each listing makes new maps.
+	links    map[string]int
+	names    map[int]string
+	listedAt time.Time
+}
+
+func (k *kernel) listLinks() {
+	links, err := net.Interfaces()
+	k.listedAt = time.Now()
+	if err != nil {
+		klog.ErrorS(err, "Cannot list the node's interfaces, and will keep trying")
+		return
+	}
+	k.links, k.names = map[string]int{}, map[int]string{}
+	for _, link := range links {
+		if link.Flags&net.FlagLoopback == 0 {
+			k.links[link.Name] = link.Index
+			k.names[link.Index] = link.Name
+		}
+	}
+}
+
+// addresses returns the usable ones in a fixed order.
+func (k *kernel) addresses() ([]kernelAddress, error) {
+	if time.Since(k.listedAt) >= 2*time.Second {
+		k.listLinks()
+	}
+	listed, err := k.handle.AddrList(nil, netlink.FAMILY_ALL)
+	// Any change to an address, such as another pool's renewal, spoils a listing under way.
+	for tries := 0; errors.Is(err, netlink.ErrDumpInterrupted) && tries < 20; tries++ {
+		time.Sleep(time.Millisecond)
+		listed, err = k.handle.AddrList(nil, netlink.FAMILY_ALL)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var all []kernelAddress
+	for _, a := range listed {
+		ip, _ := netip.AddrFromSlice(a.IP)
+		ip = ip.Unmap()
+		bits, _ := a.Mask.Size()
+		// For IPv4 the bit of a temporary address means a secondary one.
+		transient := ip.Is6() && a.Flags&(unix.IFA_F_TENTATIVE|unix.IFA_F_DADFAILED|unix.IFA_F_TEMPORARY) != 0
+		if link, known := k.names[a.LinkIndex]; known && ip.IsGlobalUnicast() && !transient {
+			expires := a.ValidLft >= 0 && a.ValidLft <= lifetimeSeconds
+			all = append(all, kernelAddress{netip.PrefixFrom(ip, bits), link, a.LinkIndex, expires})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b kernelAddress) int { return cmp.Compare(a.index, b.index) })
+	return all, nil
+}
+
+func (a kernelAddress) forNetlink() (netlink.Link, *netlink.Addr) {
+	ip := a.prefix.Addr()
+	return &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: a.index}},
+		&netlink.Addr{IPNet: &net.IPNet{IP: ip.AsSlice(), Mask: net.CIDRMask(ip.BitLen(), ip.BitLen())}}
+}
+
+// renew restarts the address's lifetime. A preferred lifetime of zero keeps it from being picked as a source.
+func (k *kernel) renew(a kernelAddress) error {
+	link, address := a.forNetlink()
+	address.ValidLft = lifetimeSeconds
+	if a.prefix.Addr().Is6() {
+		address.Flags = unix.IFA_F_NODAD
+	}
+	return k.handle.AddrReplace(link, address)
+}
+
+func (k *kernel) remove(a kernelAddress) error {
+	if err := k.handle.AddrDel(a.forNetlink()); !errors.Is(err, unix.EADDRNOTAVAIL) {
+		return err
+	}
+	return nil
+}
+
+// requireCapabilities prevents a worse failure: without NET_ADMIN, keepalived wins elections and serves nothing.
+func requireCapabilities() error {
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
+		return err
+	}
+	if needed := uint32(1<<unix.CAP_NET_ADMIN | 1<<unix.CAP_NET_RAW); sets[0].Effective&needed != needed {
+		return errors.New("the agent needs the capabilities NET_ADMIN and NET_RAW: add them to its securityContext")
+	}
+	return nil
+}
