@@ -32,8 +32,7 @@ func (f fakeCluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	const node = `{"metadata": {"name": "w1"}}`
-	const ourGroup = `{"metadata": {"name": "planeguard.dev"}, "versions": [{"version": "v1alpha1", "resources": [
-		{"resource": "planeguards"}, {"resource": "virtualippools"}, {"resource": "guestclusters"}]}]}`
+	const ourGroup = `{"name": "planeguard.dev", "versions": [{"groupVersion": "planeguard.dev/v1alpha1"}]}`
 	w.Header().Set("Content-Type", "application/json")
 	name := path.Base(r.URL.Path)
 	body := "{}"
@@ -42,9 +41,11 @@ func (f fakeCluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.NotFound(w, r)
 		return
 	case name == "apis" && f.withoutCRDs:
-		body = `{"items": [{"metadata": {"name": "apps"}}]}`
+		body = `{"groups": [{"name": "apps", "versions": [{"groupVersion": "apps/v1"}]}]}`
 	case name == "apis":
-		body = `{"items": [` + ourGroup + `]}`
+		body = `{"groups": [` + ourGroup + `]}`
+	case name == "v1alpha1":
+		body = `{"resources": [{"name": "planeguards"}, {"name": "virtualippools"}, {"name": "guestclusters"}]}`
 	case name == "nodes":
 		body = `{"items": [` + node + `]}`
 	case name == "w1":

@@ -65,7 +65,7 @@ func summarize(s snapshot, m memory, removals map[guardID]error, now time.Time) 
 	if !rollingOut && !s.is(operatorv1.Unmanaged) {
 		r.version = s.version
 	}
-	r.conditions = m.conditions(s, findFaults(s, m, removals), now)
+	r.conditions, m = conditionsOf(s, m, findFaults(s, m, removals), now)
 	return r, m
 }
 
@@ -109,8 +109,11 @@ func findFaults(s snapshot, m memory, removals map[guardID]error) (faults []cont
 	return faults
 }
 
-// conditions returns what no single guard can report, and advances the timers.
-func (m *memory) conditions(s snapshot, faults []controller.Fault, now time.Time) []operatorv1.OperatorCondition {
+// conditionsOf returns what no single guard can report, and the next memory.
+func conditionsOf(
+	s snapshot, m memory, faults []controller.Fault, now time.Time,
+) ([]operatorv1.OperatorCondition, memory) {
+	faults = slices.Clone(faults)
 	var inherited conditions.Reason
 	if !m.reported {
 		inherited = conditions.ReasonIf(s.planeGuard.Status.Conditions, degradedType, operatorv1.ConditionTrue)
@@ -124,7 +127,7 @@ func (m *memory) conditions(s snapshot, faults []controller.Fault, now time.Time
 	degraded, m.timers = m.timers.Lasting(now, faults, "")
 	isStarting := func(f controller.Fault) bool { return f.Reason == reasonNotStarting && !m.timers.Expired(f.Key) }
 	if inherited == reasonDeadlocked && slices.ContainsFunc(faults, isStarting) {
-		return nil // Only the guards can tell whether the deadlock is over.
+		return nil, m // Only the guards can tell whether the deadlock is over.
 	}
 	m.reported = true
 	for _, id := range s.wanted {
@@ -154,7 +157,7 @@ func (m *memory) conditions(s snapshot, faults []controller.Fault, now time.Time
 		progressing.Condition(controllerName+"Progressing", false, "No guard is starting or leaving"),
 		unprotected.Condition(controllerName+"Protected", true, "Every guard is running"),
 		degraded.Condition(controllerName+"Upgradeable", true, "spec.guards is in force"),
-	}
+	}, m
 }
 
 // deadlocked returns the cordoned nodes that wait for each other, each having won a different guard's budget.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -13,28 +12,41 @@ import (
 )
 
 func (c *Controller) apply(ctx context.Context, planeGuard *v1alpha1.PlaneGuard, p plan) error {
-	client := c.deps.Client.PlaneguardV1alpha1()
-	pools := client.VirtualIPPools(c.deps.Config.Namespace)
 	var errs []error
-	for i, pool := range slices.Concat(p.save, p.remove) {
-		err := kube.RequireCurrentSpec(ctx, client.PlaneGuards(), planeGuard)
-		switch {
-		case err != nil:
-			err = kube.IgnoreNotFound(err, planeGuard.Name)
-		case i >= len(p.save):
-			err = pools.Delete(ctx, pool.Name, kube.SameUID(pool))
-			if err == nil {
-				c.deps.Recorder.Eventf("PoolDeleted", "Deleted pool %s, which has left the PlaneGuard", pool.Name)
-			}
-		case pool.UID == "":
-			_, err = pools.Create(ctx, pool, metav1.CreateOptions{})
-		default:
-			_, err = pools.Update(ctx, pool, metav1.UpdateOptions{})
+	write := func(pool *v1alpha1.VirtualIPPool, request func(context.Context, *v1alpha1.VirtualIPPool) error) {
+		err := kube.RequireCurrentSpec(ctx, c.deps.Client.PlaneguardV1alpha1().PlaneGuards(), planeGuard)
+		if err == nil {
+			err = request(ctx, pool)
 		}
-		// After either of these two errors the cache is behind, and its catching up brings another sync.
-		if err != nil && !kube.IsStale(err) && !kube.IsNotFound(err, pool.Name) {
+		// After any of these errors the cache is behind, and its catching up brings another sync.
+		cacheIsBehind := kube.IsStale(err) || kube.IsNotFound(err, pool.Name) || kube.IsNotFound(err, planeGuard.Name)
+		if err != nil && !cacheIsBehind {
 			errs = append(errs, fmt.Errorf("pool %s: %w", pool.Name, err))
 		}
 	}
+	for _, pool := range p.save {
+		write(pool, c.savePool)
+	}
+	for _, pool := range p.remove {
+		write(pool, c.deletePool)
+	}
 	return errors.Join(errs...)
+}
+
+func (c *Controller) savePool(ctx context.Context, pool *v1alpha1.VirtualIPPool) (err error) {
+	pools := c.deps.Client.PlaneguardV1alpha1().VirtualIPPools(c.deps.Config.Namespace)
+	if pool.UID == "" {
+		_, err = pools.Create(ctx, pool, metav1.CreateOptions{})
+	} else {
+		_, err = pools.Update(ctx, pool, metav1.UpdateOptions{})
+	}
+	return err
+}
+
+func (c *Controller) deletePool(ctx context.Context, pool *v1alpha1.VirtualIPPool) error {
+	err := c.deps.Client.PlaneguardV1alpha1().VirtualIPPools(pool.Namespace).Delete(ctx, pool.Name, kube.SameUID(pool))
+	if err == nil {
+		c.deps.Recorder.Eventf("PoolDeleted", "Deleted pool %s, which has left the PlaneGuard", pool.Name)
+	}
+	return err
 }

@@ -107,7 +107,7 @@ func newSimulation(t *testing.T, seed uint64, taken map[string]int) *simulation 
 	}
 	s.config = Config{
 		Name: "sim", Namespace: "ns", Image: "image:0", ActiveProbe: true, MinReady: 2 * time.Second,
-		NodeSelectors: []labels.Selector{hasLabel(memberLabel)},
+		NodeSelectors: []labels.Selector{kube.HasLabel(memberLabel)},
 		Operands:      []Operand{{Name: "operand", Probe: Probe{Host: NodeIP, Port: simulatedPort}}},
 	}.withDefaults()
 	if seed%3 == 0 {

@@ -157,11 +157,11 @@ func TestMemoryEndsWithItsUnreadyPeriod(t *testing.T) {
 		"a kubelet that reports":  func(n *corev1.Node) { n.Status.Conditions[0].Status = corev1.ConditionFalse },
 		"a provider ID":           func(n *corev1.Node) { n.Spec.ProviderID = "x://y" },
 	} {
-		store, node := nodeStore{byName: map[string]storedNode{}}, lostNode()
-		store.put(storedNode{memory: nodeMemory{period: periodOf(node), goneSince: epoch}, status: NodeStatus{Name: "w1"}})
-		require.Equal(t, epoch, store.memoryOf(node).goneSince)
+		c, node := &reconciler{}, lostNode()
+		c.store.Store(node.Name, storedNode{memory: nodeMemory{period: periodOf(node), goneSince: epoch}})
+		require.Equal(t, epoch, c.memoryOf(node).goneSince)
 		change(node)
-		require.Zero(t, store.memoryOf(node).goneSince, name)
+		require.Zero(t, c.memoryOf(node).goneSince, name)
 	}
 }
 
