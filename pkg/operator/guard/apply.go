@@ -124,7 +124,8 @@ func (w writer) closeBudget(ctx context.Context, budget *policyv1.PodDisruptionB
 }
 
 func (w writer) deleteBudget(ctx context.Context, a action) error {
-	if err := w.budgets().Delete(ctx, a.budget.Name, kube.SameUID(a.budget)); err != nil {
+	err := w.budgets().Delete(ctx, a.budget.Name, kube.SameUID(a.budget))
+	if err != nil {
 		return kube.IgnoreNotFound(err, a.budget.Name)
 	}
 	w.recorder.Warningf("ProtectionRemoved", "Deleted budget %s: %s", klog.KObj(a.budget), a.why)

@@ -86,7 +86,8 @@ func (w writer) addToBudget(ctx context.Context, guard *corev1.Pod) error {
 }
 
 func (w writer) deleteGuard(ctx context.Context, a action) error {
-	if err := w.pods().Delete(ctx, a.pod.Name, kube.SameUID(a.pod)); err != nil {
+	err := w.pods().Delete(ctx, a.pod.Name, kube.SameUID(a.pod))
+	if err != nil {
 		return err
 	}
 	if a.kind == releaseGuard {
@@ -103,7 +104,8 @@ func (w writer) markNotReady(ctx context.Context, guard *corev1.Pod, why string)
 	condition := corev1apply.PodCondition().WithType(corev1.PodReady).WithStatus(corev1.ConditionFalse).
 		WithReason(reasonMemberDown).WithMessage(why).WithLastTransitionTime(metav1.Now())
 	change := changeTo(guard).WithStatus(corev1apply.PodStatus().WithConditions(condition))
-	if err := w.patch(ctx, change, "status"); err != nil {
+	err := w.patch(ctx, change, "status")
+	if err != nil {
 		return err
 	}
 	w.recorder.Warningf(reasonMemberDown, "Marked guard %s not Ready: %s", klog.KObj(guard), why)
@@ -146,7 +148,8 @@ func (w writer) repairGuard(ctx context.Context, m *member) error {
 	}
 	options := kube.SameUID(m.guard)
 	options.Preconditions.ResourceVersion = &m.guard.ResourceVersion
-	if err := w.pods().Delete(ctx, m.guard.Name, options); err != nil {
+	err := w.pods().Delete(ctx, m.guard.Name, options)
+	if err != nil {
 		return err
 	}
 	w.recorder.Eventf("GuardReplaced", "Deleted outdated guard %s, which was not Ready", klog.KObj(m.guard))
@@ -178,7 +181,8 @@ func (w writer) changeImage(ctx context.Context, m *member) error {
 	if imagesDigest(admitted) != imagesDigest(m.guard) { // Otherwise nothing will restart.
 		change.WithAnnotations(map[string]string{supersededAnnotation: kube.JSON(containerRuns(m.guard))})
 	}
-	if err := w.patch(ctx, change); err != nil {
+	err = w.patch(ctx, change)
+	if err != nil {
 		return asRefusal(err)
 	}
 	w.recorder.Eventf("GuardImageChanged", "Changed the image of guard %s to %s", klog.KObj(m.guard), w.config.Image)

@@ -31,8 +31,10 @@
 //
 // When a member dies, its guard stays Ready until a kubelet says otherwise, and that kubelet has often died too.
 // The budget would then grant the drain of a second member. So the controller raises minAvailable to the number of
-// members, which refuses every drain. That is a hold. It ends when the dead member's guard is no longer Ready.
+// members, which refuses every drain. That is a hold. It ends when the dead member's guard is no longer Ready, and
+// the budget's status has stopped counting it.
 //
-// A sync may be stuck on a request to the very API server that has died. So hold.go runs a second loop, which shares
-// no memory with the first, and only ever makes the budget stricter.
+// A sync may be stuck on a request to the very API server that has died. So hold.go runs a second loop, which reads
+// the same caches and probes, but has its own queue and memory. Either loop can start a hold. The second only ever
+// makes the budget stricter, so ending and reporting a hold are left to the first.
 package guard

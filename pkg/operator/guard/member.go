@@ -36,8 +36,8 @@ type member struct {
 	message string
 }
 
-// findMembers pairs each member with its guard. Any other pod of ours is an orphan.
-func findMembers(config Config, s snapshot) (members []*member, orphans []*corev1.Pod) {
+// findMembers pairs each member with its guard. Any other pod of ours is a stray.
+func findMembers(config Config, s snapshot) (members []*member, strays []*corev1.Pod) {
 	byPodName := map[string]*member{}
 	for _, node := range s.nodes {
 		m := &member{
@@ -53,7 +53,7 @@ func findMembers(config Config, s snapshot) (members []*member, orphans []*corev
 		}
 		m := byPodName[pod.Name]
 		if m == nil || pod.Spec.NodeName != m.name {
-			orphans = append(orphans, pod)
+			strays = append(strays, pod)
 			continue
 		}
 		m.guard, m.inBudget = pod, config.budgetSelects(pod)
@@ -65,7 +65,7 @@ func findMembers(config Config, s snapshot) (members []*member, orphans []*corev
 			_, m.evicted = s.budget.Status.DisruptedPods[pod.Name]
 		}
 	}
-	return members, orphans
+	return members, strays
 }
 
 // cordoned checks both signs: the controller manager adds the taint some time after the field is set.

@@ -27,7 +27,9 @@ type plan struct {
 	// minAvailable is what the budget should have, and holds are the reasons for refusing every drain, if any.
 	minAvailable int32
 	holds        []string
-	probeURLs    []string
+	// loweringAwaits is what must happen first, if minAvailable is kept higher than the members and holds need.
+	loweringAwaits string
+	probeURLs      []string
 
 	memory       memory
 	requeueAfter time.Duration // Zero means that only an event can change the plan.
@@ -38,8 +40,8 @@ type planner struct {
 	plan
 	config Config
 	state  snapshot
-	// orphans are pods of ours that are no member's guard.
-	orphans []*corev1.Pod
+	// strays are pods of ours that are no member's guard.
+	strays []*corev1.Pod
 	// unanswered has the failures of each operand that answers our probe on no member.
 	unanswered map[string][]string
 	// probesPending is whether some probe has no result that can be trusted yet.
@@ -113,7 +115,7 @@ func decideInactive(config Config, state snapshot) (p plan, isInactive bool) {
 // newPlanner works out the state of each member, and the next memory.
 func newPlanner(config Config, state snapshot, previous memory, now time.Time) *planner {
 	p := &planner{config: config, state: state}
-	p.members, p.orphans = findMembers(config, state)
+	p.members, p.strays = findMembers(config, state)
 	p.memory = memory{members: map[string]memberMemory{}}
 	p.memory.operandTimers = previous.operandTimers.Advance(now, p.absentOperands())
 	p.renderGuards()
@@ -183,9 +185,9 @@ func (p *planner) planAccount() {
 
 // planDeletions deletes the pods that protect nothing, and the guards of released members.
 func (p *planner) planDeletions() {
-	for _, orphan := range p.orphans {
-		if orphan.DeletionTimestamp == nil {
-			p.do(action{kind: deleteGuard, pod: orphan, why: "it is no member's guard"})
+	for _, stray := range p.strays {
+		if stray.DeletionTimestamp == nil {
+			p.do(action{kind: deleteGuard, pod: stray, why: "it is no member's guard"})
 		}
 	}
 	for _, m := range p.members {

@@ -1,6 +1,8 @@
 package guard
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -39,36 +41,43 @@ func largestOdd(count int32) int32 {
 	return max(count-1+count%2, 0)
 }
 
-// planBudget runs after everything that can ask for a hold. It returns nil if the budget is as it should be.
-func (p *planner) planBudget() *action {
-	existing := p.state.budget
-	current, overcounts := minAvailableOf(existing), p.statusOvercounts()
+// chooseMinAvailable runs after everything that can ask for a hold.
+func (p *planner) chooseMinAvailable() {
 	if p.expired("staleStatus") {
 		p.holds = append(p.holds, "kube-controller-manager has not updated the budget's status")
 	}
-
-	// A Ready orphan counts as healthy for as long as it exists, so the minimum is one higher for each.
-	p.minAvailable = p.usualMinAvailable + p.readyOrphans()
-	why := "it follows the members"
+	// A Ready stray counts as healthy for as long as it exists, so the minimum is one higher for each.
+	p.minAvailable = p.usualMinAvailable + p.readyStrays()
 	if len(p.holds) > 0 {
-		p.minAvailable = max(p.minAvailable, int32(len(p.members))+p.readyOrphans())
-		why = message.List(p.holds)
-		if overcounts {
-			p.minAvailable = max(p.minAvailable, existing.Status.CurrentHealthy)
+		p.minAvailable = max(p.minAvailable, int32(len(p.members))+p.readyStrays())
+		if p.statusOvercounts() { // The hold must also cover the guards that are counted wrongly.
+			p.minAvailable = max(p.minAvailable, p.state.budget.Status.CurrentHealthy)
 		}
 	}
-	if overcounts || p.probesUncertain() {
-		p.minAvailable = max(p.minAvailable, current)
+	// The minimum is lowered only when it is certain that the reason for a higher one has passed.
+	switch stored := minAvailableOf(p.state.budget); {
+	case stored <= p.minAvailable:
+	case p.statusOvercounts():
+		p.minAvailable, p.loweringAwaits = stored, "kube-controller-manager has updated the budget's status"
+	case p.probesUncertain():
+		p.minAvailable, p.loweringAwaits = stored, "the operator's own probes have an answer from each operand"
 	}
+}
 
+// planBudget returns the write that brings the budget to minAvailable, or nil if it needs none.
+func (p *planner) planBudget() *action {
+	p.chooseMinAvailable()
+	existing := p.state.budget
 	desired := renderBudget(p.config, existing, p.minAvailable, p.rememberedMembers)
+	why := cmp.Or(message.List(p.holds), "it follows the members")
 	switch {
 	case existing == nil:
 		// This does not count as tightening: a stale snapshot could make a new budget too small.
 		return &action{kind: saveBudget, budget: desired, why: why, isNew: true}
 	case !equality.Semantic.DeepEqual(desired, existing):
-		return &action{kind: saveBudget, budget: desired, why: why, tightens: p.minAvailable > current}
-	case statusIgnoresRaise(existing), len(p.holds) > 0 && overcounts && allowsUnreadyEviction(existing):
+		return &action{kind: saveBudget, budget: desired, why: why, tightens: p.minAvailable > minAvailableOf(existing)}
+	case statusIgnoresRaise(existing), len(p.holds) > 0 && p.statusOvercounts() && allowsUnreadyEviction(existing):
+		// The spec is right, but the status is behind, and would still let an unready guard go.
 		return &action{kind: closeBudget, budget: desired, tightens: true}
 	}
 	return nil
@@ -76,13 +85,13 @@ func (p *planner) planBudget() *action {
 
 // statusOvercounts reports whether the budget's status counts more healthy guards than there are.
 func (p *planner) statusOvercounts() bool {
-	ready := int32(len(namesOf(p.members, (*member).countsAsReady))) + p.readyOrphans()
+	ready := int32(len(namesOf(p.members, (*member).countsAsReady))) + p.readyStrays()
 	return p.state.budget != nil && p.state.budget.Status.CurrentHealthy > ready
 }
 
-func (p *planner) readyOrphans() int32 {
-	counts := func(orphan *corev1.Pod) bool { return p.config.budgetSelects(orphan) && kube.IsPodReady(orphan) }
-	return int32(len(kube.Filter(p.orphans, counts)))
+func (p *planner) readyStrays() int32 {
+	counts := func(stray *corev1.Pod) bool { return p.config.budgetSelects(stray) && kube.IsPodReady(stray) }
+	return int32(len(kube.Filter(p.strays, counts)))
 }
 
 // holdInForce reports whether the budget refuses every drain, and its status was computed knowing so.

@@ -28,7 +28,7 @@ func (p *planner) planRollout() {
 		}
 	}
 	next := kube.Find(p.members, (*member).needsReplacement)
-	if next != nil && allStable && p.usualMinAvailable < int32(len(p.members)) && p.readyOrphans() == 0 {
+	if next != nil && allStable && p.usualMinAvailable < int32(len(p.members)) && p.readyStrays() == 0 {
 		p.replace(next)
 	}
 }

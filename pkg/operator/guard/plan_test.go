@@ -125,12 +125,12 @@ func TestMinAvailable(t *testing.T) {
 	}
 }
 
-func TestBudgetIsLoweredOnlyAfterTheOrphanIsUncounted(t *testing.T) {
+func TestBudgetIsLoweredOnlyAfterTheStrayIsUncounted(t *testing.T) {
 	s := newScene(testConfig(), 4)
-	orphan := s.guard(3)
+	stray := s.guard(3)
 	s.nodes = s.nodes[:3]
 	require.Equal(t, []actionKind{deleteGuard}, kinds(s.after(0)))
-	orphan.DeletionTimestamp = &metav1.Time{}
+	stray.DeletionTimestamp = &metav1.Time{}
 	require.Empty(t, kinds(s.after(0)))
 	s.budget.Status.CurrentHealthy = 3
 	require.EqualValues(t, 2, minAvailableOf(s.after(0).actions[0].budget))
@@ -271,7 +271,7 @@ func TestStatusThatLetsUnreadyGuardsGoIsClosed(t *testing.T) {
 	})
 }
 
-func TestHoldCoversAnOrphanThatIsGoneButStillCounted(t *testing.T) {
+func TestHoldCoversAnStrayThatIsGoneButStillCounted(t *testing.T) {
 	s := newScene(testConfig(), 3)
 	s.budget.Status.CurrentHealthy, s.nodes[0].Status.Conditions = 4, nodeConditions(false)
 	require.EqualValues(t, 4, s.after(0).status.MinAvailable)

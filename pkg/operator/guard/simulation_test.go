@@ -64,7 +64,7 @@ func TestStaleCacheWeakensNothing(t *testing.T) {
 	s.setMember(s.machines[3], true)
 	s.settle()
 
-	// To this cache the new member's guard is an orphan, and the budget one too high.
+	// To this cache the new member's guard is a stray, and the budget one too high.
 	s.refresh(1, 2, 3)
 	require.NoError(t, s.stores[0].Replace(beforeTheJoin, ""))
 	s.sync(false)

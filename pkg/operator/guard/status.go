@@ -132,6 +132,9 @@ func writeFindings(config Config, result outcome) []finding {
 	case len(result.holds) > 0:
 		found = newFinding("Held", "Drains are held because %s", message.List(result.holds))
 		found.blocksDrains = true
+	case result.loweringAwaits != "":
+		found = newFinding("Held", "Drains are held until %s", result.loweringAwaits)
+		found.blocksDrains = true
 	case stored > result.minAvailable:
 		found = newFinding("Held", "Drains are held because budget %s could not be lowered yet", config.budgetName())
 		found.blocksDrains = true
@@ -163,7 +166,8 @@ func statusOf(config Config, result outcome) Status {
 	return status
 }
 
-// conditionsOf returns the full set that the guard owns, with Degraded first. To add a condition, add it here.
+// conditionsOf returns the full set that the guard owns, with Degraded first, since a drop-in guard publishes only that.
+// Add a new condition at the end.
 func conditionsOf(prefix string, p plan, findings []finding) []operatorv1.OperatorCondition {
 	// Lasting faults go in front, since the first finding gives a condition's reason.
 	slices.SortStableFunc(findings, func(a, b finding) int { return kube.TrueFirst(a.degraded, b.degraded) })

@@ -118,6 +118,23 @@ func TestStatusIsOfTheStoredBudget(t *testing.T) {
 	})
 }
 
+func TestAnEarlierLeadersHoldIsReportedUntilTheFirstProbesAnswer(t *testing.T) {
+	config := testConfig()
+	config.ActiveProbe = true
+	s := newScene(config, 3)
+	s.budget.Spec.MinAvailable.IntVal, s.budget.Status.DesiredHealthy = 3, 3
+	drainAllowed := func() *operatorv1.OperatorCondition {
+		return v1helpers.FindOperatorCondition(s.after(0).conditions, "ServerGuardDrainAllowed")
+	}
+	require.Equal(t, "Held", drainAllowed().Reason)
+
+	s.probes = map[string]probe.Result{}
+	for _, url := range s.after(0).probeURLs {
+		s.probes[url] = passing
+	}
+	require.Equal(t, operatorv1.ConditionTrue, drainAllowed().Status)
+}
+
 func TestMissingRightsAreTimedAndNotCounted(t *testing.T) {
 	s := newScene(testConfig(), 3)
 	failAfter := func(d time.Duration) string {
