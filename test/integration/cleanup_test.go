@@ -32,6 +32,7 @@ func TestCleanupOfAPodRescheduledUnderANewName(t *testing.T) {
 	c.start()
 	c.setReady("old", corev1.ConditionUnknown)
 	c.awaitReason("old", nodelifecycle.ReasonMachinePresent)
+	c.awaitEvent("old", "MachinePresent") // Without it, planeguard status would go on showing an earlier reason.
 	c.requireKept("live old")
 
 	began := time.Now()

@@ -63,7 +63,8 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 		provider:   &providerClient{provider: deps.Provider, timeout: config.Timeout},
 	}
 	c.providerCheck = &providerCheck{client: c.provider, period: config.RecheckPeriod, selected: c.selected}
-	c.budget = &budget{config: config, client: c.deps.API.CoreV1().ConfigMaps(config.BudgetNamespace), selected: c.selected}
+	configMaps := c.deps.API.CoreV1().ConfigMaps(config.BudgetNamespace)
+	c.budget = &budget{config: config, client: configMaps, selected: c.selected}
 
 	// Both loops wait for the same caches, but a Node's event wakes only that Node's sync.
 	triggers := c.management.Triggers(controller.Trigger{

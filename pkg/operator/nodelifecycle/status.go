@@ -18,7 +18,7 @@ import (
 // Reason says why a Node that is not Ready is still there. It is also the reason of the Node's event.
 type Reason string
 
-// These reasons end by themselves, or need no action.
+// These reasons block nothing: the machine exists, a wait will end by itself, or the Node is not ours to delete.
 const (
 	ReasonMachinePresent Reason = "MachinePresent"
 	ReasonMachineStopped Reason = "MachineStopped"
@@ -81,7 +81,7 @@ func (c *reconciler) reportNode(ctx context.Context, node *corev1.Node, p plan) 
 	if status != before.status {
 		c.reporter.EnqueueAfter(controller.DefaultKey, reportDelay)
 	}
-	if !isNew || reason == ReasonMachinePresent {
+	if !isNew {
 		return
 	}
 	eventType := corev1.EventTypeNormal
