@@ -13,6 +13,7 @@ import (
 )
 
 // instance is one address as keepalived runs it on this node. Interface is the only text, and is known to be plain.
+// keepalived is reloaded only when its instances change, so everything that its template uses must be a field here.
 type instance struct {
 	IP        netip.Addr
 	Interface string

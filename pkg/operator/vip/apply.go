@@ -45,7 +45,8 @@ func (c *reconciler) apply(ctx context.Context, state *poolState) error {
 	// The agents must not be told what a new leader could not find in the status. Configured is left for later,
 	// since it says that the objects have been written.
 	if !sameDecisions(next.status, p.Status) {
-		if err := c.writeStatus(ctx, state, next.conditions(state.failure)[1:]); err != nil {
+		allButConfigured := next.conditions(state.failure)[1:]
+		if err := c.writeStatus(ctx, state, allButConfigured); err != nil {
 			return err
 		}
 	}
@@ -177,7 +178,8 @@ func (o owned[T]) createOrRepair(ctx context.Context) (err error) {
 	var missing T
 	live := o.cached
 	if live == missing {
-		if _, err := o.client.Create(ctx, o.want, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+		_, err = o.client.Create(ctx, o.want, metav1.CreateOptions{})
+		if !apierrors.IsAlreadyExists(err) {
 			return err
 		}
 		// The cache is behind, or the object has lost its label, or it is someone else's.
@@ -207,7 +209,8 @@ func (o owned[T]) remove(ctx context.Context) error {
 		return nil
 	}
 	name := o.cached.GetName()
-	if err := kube.IgnoreNotFound(o.client.Delete(ctx, name, kube.SameUID(o.cached)), name); err != nil {
+	err := o.client.Delete(ctx, name, kube.SameUID(o.cached))
+	if kube.IgnoreNotFound(err, name) != nil {
 		return fmt.Errorf("cannot delete %s %s: %w", o.kind, name, err)
 	}
 	return nil
