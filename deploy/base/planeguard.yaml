@@ -535,16 +535,17 @@ spec:
                   PodDisruptionBudget that lets one member be drained at a time. Removing an entry removes its pods and budget,
                   once any guard added in the same edit is Ready. By default nothing is guarded.
                 items:
-                  description: Guard is a pod on every member node and one budget
-                    for them.
+                  description: Guard runs a guard pod on every member node, under
+                    one PodDisruptionBudget that lets one node be drained at a time.
                   properties:
                     activeProbe:
                       description: |-
                         activeProbe makes the operator probe the operands itself, so that it notices a death that the member's
-                        kubelet cannot report.
+                        kubelet cannot report. It is on by default with a preset.
                       type: boolean
                     command:
-                      description: command replaces the image's own.
+                      description: command replaces the image's own command. It must
+                        keep running until it gets SIGTERM.
                       items:
                         maxLength: 4096
                         type: string
@@ -553,22 +554,23 @@ spec:
                       x-kubernetes-list-type: atomic
                     degradedAfterSeconds:
                       description: |-
-                        degradedAfterSeconds is how long a fault that may pass by itself is borne before it sets Degraded.
+                        degradedAfterSeconds is how long a temporary fault may last before Degraded is set.
                         The default is 60. An operand that is down gets ten times as long.
                       format: int32
                       maximum: 86400
                       minimum: 1
                       type: integer
                     expectedMembers:
-                      description: expectedMembers keeps the budget at expectedMembers-1
-                        or above, so that it does not shrink with a lost Node.
+                      description: |-
+                        expectedMembers is how many members there should be. The budget then keeps at least one fewer than this,
+                        even if the Node of a dead member is deleted.
                       format: int32
                       maximum: 1000
                       minimum: 1
                       type: integer
                     hostNetwork:
-                      description: hostNetwork lets the guards start while the pod
-                        network is broken.
+                      description: hostNetwork lets the guard pods start while the
+                        pod network is broken. It is on by default with a preset.
                       type: boolean
                     image:
                       description: |-
@@ -605,20 +607,21 @@ spec:
                       minimum: 1
                       type: integer
                     name:
-                      description: name gives the pods <name>-guard-<node> and the
-                        budget <name>-guard-pdb.
+                      description: name identifies the guard. Its pods are called
+                        <name>-guard-<node>, and its budget <name>-guard-pdb.
                       maxLength: 40
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     namespace:
-                      description: namespace holds the operands and the guard's own
-                        objects. With the Kubeadm preset it defaults to kube-system.
+                      description: |-
+                        namespace is where the operands run, and where the guard's own objects go. With a preset it is kube-system
+                        by default.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     nodeSelectors:
                       description: |-
-                        nodeSelectors picks the members: nodes that match any one. The default is nodes labelled
+                        nodeSelectors picks the members, which are the nodes that match any one selector. The default is nodes labelled
                         node-role.kubernetes.io/control-plane or node-role.kubernetes.io/master.
                       items:
                         description: |-
@@ -698,14 +701,14 @@ spec:
                           == 'In' || e.operator == 'NotIn') == (has(e.values) && size(e.values)
                           > 0)))
                     operands:
-                      description: operands are the programs to cover. A member is
-                        healthy when all of them are.
+                      description: operands are the programs to protect, where no
+                        preset is given. A member is healthy when all of them are.
                       items:
                         description: Operand is one program that runs on every member.
                         properties:
                           name:
-                            description: name names the guard container that probes
-                              this operand.
+                            description: name identifies the operand. It is also the
+                              name of the guard container that probes it.
                             maxLength: 63
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                             type: string
@@ -713,24 +716,29 @@ spec:
                             description: probe tells whether the operand is healthy.
                             properties:
                               failureThreshold:
-                                description: failureThreshold defaults to 2.
+                                description: failureThreshold is how many probes must
+                                  fail in a row for the member to be unhealthy. The
+                                  default is 2.
                                 format: int32
                                 minimum: 1
                                 type: integer
                               host:
-                                description: host is PodIP (the default), NodeIP or
-                                  Loopback.
+                                description: 'host is the address to probe: the operand
+                                  pod''s (PodIP, the default), the node''s (NodeIP),
+                                  or Loopback.'
                                 enum:
                                 - PodIP
                                 - NodeIP
                                 - Loopback
                                 type: string
                               path:
-                                description: path defaults to /healthz.
+                                description: path is the path of the URL. The default
+                                  is /healthz.
                                 maxLength: 1024
                                 type: string
                               periodSeconds:
-                                description: periodSeconds defaults to 1.
+                                description: periodSeconds is the time between two
+                                  probes. The default is 1.
                                 format: int32
                                 minimum: 1
                                 type: integer
@@ -741,19 +749,22 @@ spec:
                                 minimum: 1
                                 type: integer
                               scheme:
-                                description: scheme defaults to HTTPS. The certificate
-                                  is not checked.
+                                description: scheme is HTTP or HTTPS (the default).
+                                  The certificate is not checked.
                                 enum:
                                 - HTTP
                                 - HTTPS
                                 type: string
                               successThreshold:
-                                description: successThreshold defaults to 1.
+                                description: successThreshold is how many probes must
+                                  pass in a row for it to be healthy again. The default
+                                  is 1.
                                 format: int32
                                 minimum: 1
                                 type: integer
                               timeoutSeconds:
-                                description: timeoutSeconds defaults to 3.
+                                description: timeoutSeconds is how long a probe may
+                                  take before it fails. The default is 3.
                                 format: int32
                                 minimum: 1
                                 type: integer
@@ -855,9 +866,9 @@ spec:
                       type: boolean
                     preset:
                       description: |-
-                        preset Kubeadm covers kube-apiserver, kube-controller-manager, kube-scheduler and, unless it is external,
-                        etcd, with the probes of their mirror pods. It turns on activeProbe and hostNetwork. Without
-                        expectedMembers it keeps a majority of the largest odd member count it has seen.
+                        preset is a ready-made list of operands. Kubeadm covers kube-apiserver, kube-controller-manager, kube-scheduler
+                        and, unless it is external, etcd, with the probes of their mirror pods. It turns on activeProbe and hostNetwork.
+                        Unless expectedMembers is set, its budget keeps a majority of the largest odd number of members ever seen.
                       enum:
                       - Kubeadm
                       type: string
@@ -1365,25 +1376,25 @@ spec:
                         description: MemberStatus is the state of one member.
                         properties:
                           cordoned:
-                            description: cordoned is whether the node is unschedulable.
+                            description: cordoned is true if the node is unschedulable.
                             type: boolean
                           guarded:
-                            description: guarded is whether a drain of the node has
-                              to ask the budget.
+                            description: guarded is true if the node has a running
+                              guard pod, so that a drain of it has to ask the budget.
                             type: boolean
                           healthy:
-                            description: healthy is whether the member counts towards
-                              the budget.
+                            description: healthy is true if the member's operands
+                              pass their probes, and it counts towards the budget.
                             type: boolean
                           mayDisrupt:
-                            description: mayDisrupt is whether the other members can
+                            description: mayDisrupt is true if the other members can
                               do without this one now.
                             type: boolean
                           message:
                             description: message says why the member is not healthy.
                             type: string
                           node:
-                            description: node is the member's name.
+                            description: node is the name of the member's Node.
                             type: string
                         required:
                         - node
@@ -1391,18 +1402,20 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     minAvailable:
-                      description: minAvailable is the budget's minimum.
+                      description: minAvailable is how many members the budget keeps.
+                        During a hold it is all of them.
                       format: int32
                       type: integer
                     name:
                       description: name is the guard's name.
                       type: string
                     namespace:
-                      description: namespace holds the guard's objects.
+                      description: namespace is where the guard's pods and budget
+                        are.
                       type: string
                     successors:
-                      description: successors is set on a guard that has left the
-                        spec. It is removed when these guards are Ready.
+                      description: successors is set on a guard that has been taken
+                        out of the spec. The guard stays until these ones are Ready.
                       items:
                         type: string
                       type: array
@@ -2275,14 +2288,24 @@ rules:
   resources:
   - planeguards
   verbs:
+  - get
   - list
   - watch
+  - create
 - apiGroups:
   - planeguard.dev
   resources:
   - planeguards/status
   verbs:
+  - update
   - patch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
+  - watch
 - apiGroups:
   - config.openshift.io
   resources:
@@ -2327,28 +2350,6 @@ rules:
   verbs:
   - create
 - apiGroups:
-  - planeguard.dev
-  resources:
-  - planeguards
-  verbs:
-  - get
-  - list
-  - watch
-  - create
-- apiGroups:
-  - planeguard.dev
-  resources:
-  - planeguards/status
-  verbs:
-  - update
-- apiGroups:
-  - policy
-  resources:
-  - poddisruptionbudgets
-  verbs:
-  - list
-  - watch
-- apiGroups:
   - ""
   resources:
   - nodes
@@ -2356,21 +2357,6 @@ rules:
   - get
   - list
   - watch
-- apiGroups:
-  - planeguard.dev
-  resources:
-  - planeguards
-  verbs:
-  - get
-  - list
-  - watch
-- apiGroups:
-  - planeguard.dev
-  resources:
-  - planeguards/status
-  verbs:
-  - update
-  - patch
 - apiGroups:
   - planeguard.dev
   resources:
@@ -2501,6 +2487,14 @@ rules:
   - get
   - update
 - apiGroups:
+  - planeguard.dev
+  resources:
+  - virtualippools
+  verbs:
+  - create
+  - update
+  - delete
+- apiGroups:
   - ""
   resources:
   - events
@@ -2519,14 +2513,6 @@ rules:
   - replicasets
   verbs:
   - get
-- apiGroups:
-  - planeguard.dev
-  resources:
-  - virtualippools
-  verbs:
-  - create
-  - update
-  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
