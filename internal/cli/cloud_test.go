@@ -33,7 +33,7 @@ func TestFlagsThatTheCloudControllerManagerWouldRefuse(t *testing.T) {
 		"--node-cleanup-concurrency=0x10":   "--node-cleanup-concurrency",
 		"--node-cleanup-selector=a=(":       "--node-cleanup-selector",
 		"--node-cleanup-selector=":          "--node-cleanup-selector is empty",
-		"--node-cleanup-selector= ":         "--node-cleanup-selector is empty",
+		"--node-cleanup-selector= ":         "--node-cleanup-selector is empty", //nolint:gocritic // The space is the input.
 		"--bind-address=":                   "--bind-address is empty",
 		"--cloud-provider=aws":              "has only hostpod",
 		"--cloud-config=":                   "--cloud-config is required",

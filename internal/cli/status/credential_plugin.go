@@ -62,7 +62,7 @@ func relayStderr() (restore func()) {
 	}()
 	return func() {
 		os.Stderr = stderr
-		writer.Close()
+		_ = writer.Close()
 		select {
 		case <-copied: // The last of the plugin's output says why it failed.
 		case <-time.After(100 * time.Millisecond): // The plugin, or a child of it, still has the pipe open.

@@ -93,7 +93,8 @@ func (o *observer) observe() (snapshot, error) {
 func (s snapshot) refreshed(ctx context.Context, client kubernetes.Interface, config Config) (snapshot, error) {
 	pods := slices.DeleteFunc(slices.Clone(s.pods), func(pod *corev1.Pod) bool { return config.owns(pod) })
 	for _, selector := range config.ownPodSelectors() {
-		list, err := client.CoreV1().Pods(config.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
+		options := metav1.ListOptions{LabelSelector: selector.String()}
+		list, err := client.CoreV1().Pods(config.Namespace).List(ctx, options)
 		if err != nil {
 			return s, fmt.Errorf("listing guards: %w", err)
 		}

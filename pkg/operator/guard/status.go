@@ -166,8 +166,8 @@ func statusOf(config Config, result outcome) Status {
 	return status
 }
 
-// conditionsOf returns the full set that the guard owns, with Degraded first, since a drop-in guard publishes only that.
-// Add a new condition at the end.
+// conditionsOf returns the full set that the guard owns, with Degraded first, since a drop-in guard publishes only
+// that. Add a new condition at the end.
 func conditionsOf(prefix string, p plan, findings []finding) []operatorv1.OperatorCondition {
 	// Lasting faults go in front, since the first finding gives a condition's reason.
 	slices.SortStableFunc(findings, func(a, b finding) int { return kube.TrueFirst(a.degraded, b.degraded) })

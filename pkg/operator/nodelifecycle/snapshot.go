@@ -90,7 +90,8 @@ func (c *reconciler) readMachine(ctx context.Context, node *corev1.Node) reading
 	if state == Gone {
 		ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
 		defer cancel()
-		r.lease, r.leaseErr = kube.Get(ctx, c.deps.API.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get, node.Name)
+		leases := c.deps.API.CoordinationV1().Leases(corev1.NamespaceNodeLease)
+		r.lease, r.leaseErr = kube.Get(ctx, leases.Get, node.Name)
 		r.leaseAt = time.Now()
 	}
 	return r

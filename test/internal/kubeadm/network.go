@@ -143,7 +143,7 @@ func (n *Node) Addresses() (addresses []netip.Addr, err error) {
 	return addresses, err
 }
 
-// Holder returns the only node whose kernel has the address.
+// NodeServing returns the only node whose kernel has the address.
 func (l *Lab) NodeServing(address string) (*Node, error) {
 	var serving []string
 	for _, n := range l.Nodes {
