@@ -4,8 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -21,8 +19,7 @@ func TestInstallAndUninstall(t *testing.T) {
 		require.Len(t, pod.Spec.Containers, 4, "stacked etcd and the three components")
 		require.True(t, cluster.Asks(image)(pod))
 	}
-	nodes := strings.Fields(g.Run("get", "pods", "-n", cluster.OperatorNamespace, "-o", "jsonpath={.items[*].spec.nodeName}"))
-	require.Len(t, slices.Compact(slices.Sorted(slices.Values(nodes))), 2, "the replicas share a node")
+	require.Len(t, operatorNodes(g), 2, "the replicas share a node")
 	require.NotContains(t, g.Run("label", "--dry-run=server", "--overwrite", "namespace", cluster.OperatorNamespace, "pod-security.kubernetes.io/enforce=restricted"), "violate")
 
 	require.NoError(t, uninstall(t.Context()))

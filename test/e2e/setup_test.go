@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/test/internal/cluster"
@@ -36,6 +38,11 @@ func setUpFrom(t *testing.T, program, image string, clients ...func(*testing.T))
 	cluster.Eventually(t, func() error { return g.Install(t.Context(), program, "--image", image) })
 	cluster.Eventually(t, func() error { return g.Apply(t.Context(), cluster.PlaneGuardWith(preset)) })
 	g.AwaitCalm(3)
+	if len(operatorNodes(g)) == 1 {
+		// An earlier test has cordoned two nodes at once. This is the remedy that docs/install.md gives.
+		g.Run("rollout", "restart", "-n", cluster.OperatorNamespace, "deployment/planeguard")
+		g.AwaitCalm(3)
+	}
 	for _, start := range clients {
 		start(t)
 	}
@@ -47,6 +54,20 @@ func setUpFrom(t *testing.T, program, image string, clients ...func(*testing.T))
 		}
 	})
 	return g
+}
+
+// operatorNodes returns the nodes that run a replica of the operator.
+func operatorNodes(g cluster.Guard) []string {
+	replicas := metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=operator"}
+	pods, err := g.Kube.CoreV1().Pods(cluster.OperatorNamespace).List(g.T.Context(), replicas)
+	require.NoError(g.T, err)
+	nodes := sets.New[string]()
+	for _, pod := range pods.Items {
+		if pod.DeletionTimestamp == nil {
+			nodes.Insert(pod.Spec.NodeName)
+		}
+	}
+	return sets.List(nodes)
 }
 
 // setUpInLab is setUp for a test that breaks machines. It fails if the operator ever reports Degraded.
