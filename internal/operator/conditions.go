@@ -1,24 +1,14 @@
 package operator
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"slices"
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
-	apply "github.com/openshift/client-go/operator/applyconfigurations/operator/v1"
 	"github.com/openshift/library-go/pkg/operator/events"
-	"github.com/openshift/library-go/pkg/operator/genericoperatorclient"
 	"github.com/openshift/library-go/pkg/operator/status"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/dynamic/dynamicinformer"
-	"k8s.io/client-go/rest"
-	"k8s.io/utils/clock"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
@@ -82,33 +72,4 @@ func (c withoutSummary) GetOperatorState() (*operatorv1.OperatorSpec, *operatorv
 		return v1helpers.FindOperatorCondition(summaryTypes, condition.Type) != nil
 	})
 	return spec, state, resourceVersion, nil
-}
-
-func newOperatorClient(c *rest.Config) (v1helpers.OperatorClient, dynamicinformer.DynamicSharedInformerFactory, error) {
-	ownsNoSpec := func(*unstructured.Unstructured, string) (*apply.OperatorSpecApplyConfiguration, error) {
-		return apply.OperatorSpec(), nil
-	}
-	api := v1alpha1.SchemeGroupVersion
-	return genericoperatorclient.NewClusterScopedOperatorClient(clock.RealClock{}, c,
-		api.WithResource("planeguards"), api.WithKind("PlaneGuard"), ownsNoSpec, ownedConditions)
-}
-
-// ownedConditions returns the conditions that the field manager last applied. The client needs them to keep
-// transition times, and to skip a write that would change nothing.
-func ownedConditions(u *unstructured.Unstructured, manager string) (*apply.OperatorStatusApplyConfiguration, error) {
-	var owned fieldpath.Set
-	for _, entry := range u.GetManagedFields() {
-		appliedStatus := entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == "status"
-		if entry.Manager == manager && appliedStatus && entry.FieldsV1 != nil {
-			if err := owned.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())); err != nil {
-				return nil, err
-			}
-		}
-	}
-	var all apply.OperatorStatusApplyConfiguration
-	err := json.Unmarshal([]byte(kube.JSON(u.Object["status"])), &all)
-	isOwned := func(c apply.OperatorConditionApplyConfiguration) bool {
-		return owned.Has(fieldpath.MakePathOrDie("status", "conditions", fieldpath.KeyByFields("type", *c.Type)))
-	}
-	return &apply.OperatorStatusApplyConfiguration{Conditions: kube.Filter(all.Conditions, isOwned)}, err
 }
