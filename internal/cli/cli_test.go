@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"regexp"
 	"testing"
 	"time"
 
@@ -44,8 +45,12 @@ func runCommand(t *testing.T, kubeconfig string, args ...string) outcome {
 	case <-ctx.Done():
 		t.Fatalf("%q did not end, or left its output open", args)
 	}
-	return outcome{code: command.ProcessState.ExitCode(), stdout: stdout.String(), stderr: stderr.String()}
+	complaints := raceNotice.ReplaceAllString(stderr.String(), "")
+	return outcome{code: command.ProcessState.ExitCode(), stdout: stdout.String(), stderr: complaints}
 }
+
+// raceNotice is what library-go logs at the start of any program that is built with the race detector.
+var raceNotice = regexp.MustCompile(`.*\] Data race detection enabled\n`)
 
 func TestAnEmptyNamespaceNeverWidensRights(t *testing.T) {
 	for _, flag := range []string{"--guard-namespaces", "--pool-namespaces", "--guest-namespaces"} {
