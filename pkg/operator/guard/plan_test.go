@@ -271,7 +271,7 @@ func TestStatusThatLetsUnreadyGuardsGoIsClosed(t *testing.T) {
 	})
 }
 
-func TestHoldCoversAnStrayThatIsGoneButStillCounted(t *testing.T) {
+func TestHoldCoversAStrayThatIsGoneButStillCounted(t *testing.T) {
 	s := newScene(testConfig(), 3)
 	s.budget.Status.CurrentHealthy, s.nodes[0].Status.Conditions = 4, nodeConditions(false)
 	require.EqualValues(t, 4, s.after(0).status.MinAvailable)
