@@ -39,17 +39,18 @@ linters:
           allow:
           - github.com/planeguard/planeguard/internal/controller
           - github.com/planeguard/planeguard/internal/kube
+          - github.com/planeguard/planeguard/internal/member/protocol
           - github.com/planeguard/planeguard/internal/vip/protocol
           deny:
           - {pkg: github.com/openshift/library-go/pkg/controller/controllercmd, desc: the caller owns the process}
           - {pkg: github.com/planeguard/planeguard/internal/, desc: the programs import the public packages and not the reverse}
-        vip:
-          files: ["**/internal/vip/**"]
+        agents:
+          files: ["**/internal/member/**", "**/internal/vip/**"]
           deny:
           - {pkg: github.com/planeguard/planeguard/pkg/operator, desc: the agent and the controller share only the protocol}
           - {pkg: github.com/planeguard/planeguard/internal/operator, desc: the agent works without the operator}
         commands:
-          files: ["**/internal/operator/**", "**/internal/vip/**"]
+          files: ["**/internal/member/**", "**/internal/operator/**", "**/internal/vip/**"]
           deny:
           - {pkg: github.com/planeguard/planeguard/internal/cli, desc: the commands lie above everything else}
         cloud-app:

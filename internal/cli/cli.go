@@ -12,6 +12,7 @@ import (
 
 	"github.com/planeguard/planeguard/internal/cli/manifests"
 	"github.com/planeguard/planeguard/internal/cli/status"
+	memberagent "github.com/planeguard/planeguard/internal/member/agent"
 	"github.com/planeguard/planeguard/internal/operator"
 	"github.com/planeguard/planeguard/internal/operator/version"
 )
@@ -24,7 +25,7 @@ func Run(args []string) int {
 		Short: "Keeps a self-hosted Kubernetes control plane up through maintenance and failure",
 	}
 	root.AddCommand(operator.NewCommand(), status.NewCommand(manifests.Namespace, &exitCode), manifests.NewCommand())
-	root.AddCommand(manifests.NewStaticVIPCommand())
+	root.AddCommand(manifests.NewStaticVIPCommand(), memberagent.NewCommand())
 	root.AddCommand(&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, RunE: printVersion})
 	root.AddCommand(nodeCommands()...)
 	root.SetArgs(args[1:])

@@ -1,7 +1,9 @@
 package kube
 
 import (
+	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +14,9 @@ const (
 	ControlPlaneLabel = "node-role.kubernetes.io/control-plane"
 	MasterLabel       = "node-role.kubernetes.io/master"
 )
+
+// EtcdLabel marks a node that runs etcd, in the clusters of RKE2 and k3s.
+const EtcdLabel = "node-role.kubernetes.io/etcd"
 
 // MembersAnnotation has the count that a guard remembers.
 const MembersAnnotation = "planeguard.dev/members"
@@ -25,6 +30,12 @@ func IsControlPlane(node metav1.Object) bool {
 	_, controlPlane := node.GetLabels()[ControlPlaneLabel]
 	_, master := node.GetLabels()[MasterLabel]
 	return controlPlane || master
+}
+
+// HasEtcdRole reports whether the Node has EtcdLabel.
+func HasEtcdRole(node metav1.Object) bool {
+	_, found := node.GetLabels()[EtcdLabel]
+	return found
 }
 
 // RememberedMembers returns the count on a guard's object, or zero if there is none that makes sense.
@@ -64,4 +75,19 @@ func IsPodFinished(pod *corev1.Pod) bool {
 // IsMirrorPod reports whether the pod stands for a static pod.
 func IsMirrorPod(pod *corev1.Pod) bool {
 	return metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
+}
+
+// PodFlag returns the last value that the pod's containers give a flag, such as "--secure-port", or "".
+func PodFlag(pod *corev1.Pod, name string) (value string) {
+	for _, container := range pod.Spec.Containers {
+		words := slices.Concat(container.Command, container.Args)
+		for i, word := range words {
+			if joined, found := strings.CutPrefix(word, name+"="); found {
+				value = joined
+			} else if word == name && i+1 < len(words) {
+				value = words[i+1]
+			}
+		}
+	}
+	return value
 }

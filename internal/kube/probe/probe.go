@@ -1,5 +1,5 @@
-// Package probe checks a server's health as a kubelet does: with no proxy, no credentials and no redirects.
-// It serves the guard's active probe, the virtual IP agent's health check and the operator's API failover.
+// Package probe checks a server's health as a kubelet does, with no proxy and no redirects. It serves the guard's
+// active probe, the two agents and the operator's API failover.
 package probe
 
 import (
@@ -28,7 +28,14 @@ type Result struct {
 	StatusCode int
 	// TimedOut is whether the server was silent, as against refusing.
 	TimedOut bool
+	// Since is when [WatchConnection] first had this outcome. It tells one failure from the next.
+	Since time.Time
 }
+
+// Error lets a transport or a dialer choose the Failure of a Result.
+type Error string
+
+func (e Error) Error() string { return string(e) }
 
 // Passed reports whether the server is healthy.
 func (r Result) Passed() bool { return r.Failure == "" }
@@ -44,7 +51,7 @@ func HTTPGet(ctx context.Context, transport http.RoundTripper, url string, timeo
 	request.Header.Set("User-Agent", "planeguard-probe")
 	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return noAnswer(err)
+		return NoAnswer(err)
 	}
 	defer response.Body.Close()
 	_, _ = io.CopyN(io.Discard, response.Body, maxBody) // The status decides.
@@ -58,18 +65,25 @@ func HTTPGet(ctx context.Context, transport http.RoundTripper, url string, timeo
 func tcpSocket(ctx context.Context, address string, timeout time.Duration) Result {
 	connection, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", address)
 	if err != nil {
-		return noAnswer(err)
+		return NoAnswer(err)
 	}
 	_ = connection.Close()
 	return Result{}
 }
 
-func noAnswer(err error) Result {
+// NoAnswer describes an error of a connection.
+func NoAnswer(err error) Result {
 	if os.IsTimeout(err) {
 		return Result{Failure: "does not answer", TimedOut: true}
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return Result{Failure: "cannot be reached: " + errno.Error()}
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return Result{Failure: "has a certificate that cannot be verified"}
+	}
+	if refusal, ok := errors.AsType[Error](err); ok {
+		return Result{Failure: string(refusal)}
 	}
 	return Result{Failure: "gives no answer in that protocol"}
 }
@@ -94,10 +108,11 @@ func Watch(ctx context.Context, target string, schedule Schedule, changed func(R
 	if !strings.Contains(target, "://") {
 		probe = func() Result { return tcpSocket(ctx, target, schedule.Timeout) }
 	}
-	repeat(ctx, schedule, probe, changed)
+	Repeat(ctx, schedule, probe, changed)
 }
 
-func repeat(ctx context.Context, schedule Schedule, probe func() Result, changed func(Result)) {
+// Repeat is [Watch] for any kind of probe.
+func Repeat(ctx context.Context, schedule Schedule, probe func() Result, changed func(Result)) {
 	ticker := time.NewTicker(schedule.Period)
 	defer ticker.Stop()
 	var outcome *Result

@@ -39,7 +39,7 @@ func TestThresholds(t *testing.T) {
 				return results[rune(test.probes[len(reported)-1])]
 			}
 			schedule := Schedule{Period: time.Microsecond, FailureThreshold: 2, SuccessThreshold: 3, FailOnTimeout: test.failOnTimeout}
-			repeat(ctx, schedule, next, func(result Result) { reported[len(reported)-1] = (result.Failure + "+")[0] })
+			Repeat(ctx, schedule, next, func(result Result) { reported[len(reported)-1] = (result.Failure + "+")[0] })
 			require.Equal(t, test.reported, string(reported))
 		})
 	}

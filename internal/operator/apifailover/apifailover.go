@@ -34,9 +34,9 @@ import (
 
 const (
 	checkPeriod = 300 * time.Millisecond
-	// checkTimeout is shorter than the guard's probe timeout, so that a hold finds a working connection.
-	// Moving for no reason costs only a reconnection.
-	checkTimeout = time.Second
+	// checkTimeout is short because an API server whose etcd has died goes silent, and would not pass on the report
+	// of that death. Moving for no reason costs only a reconnection, and happens only if another server is quicker.
+	checkTimeout = 600 * time.Millisecond
 	// giveUpAfter is how long no endpoint may answer before the configured address is used again, and then
 	// how long until they are tried again.
 	giveUpAfter = 10 * time.Second
@@ -48,6 +48,7 @@ type Dialer struct {
 	configured  string // host:port
 	readyz      string
 	tlsConfig   *tls.Config
+	config      *rest.Config
 	connections *connrotation.Dialer
 	// current is the endpoint in use, or nil for the configured address.
 	current atomic.Pointer[endpoint]
@@ -57,6 +58,8 @@ type Dialer struct {
 type endpoint struct {
 	address   string
 	transport *http.Transport
+	// checks adds the client's credentials if the server refuses anonymous requests.
+	checks http.RoundTripper
 }
 
 // New returns a Dialer for the server of config. It dials the configured address until Run finds better.
@@ -65,7 +68,7 @@ func New(config *rest.Config) (*Dialer, error) {
 	if err != nil {
 		return nil, err
 	}
-	tlsConfig, err := rest.TLSConfigFor(rest.AnonymousClientConfig(config))
+	tlsConfig, err := rest.TLSConfigFor(config)
 	if err != nil {
 		return nil, err
 	}
@@ -73,6 +76,7 @@ func New(config *rest.Config) (*Dialer, error) {
 		configured: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")),
 		readyz:     (&url.URL{Scheme: "https", Host: server.Host, Path: "/readyz"}).String(),
 		tlsConfig:  tlsConfig,
+		config:     rest.CopyConfig(config),
 	}
 	d.connections = connrotation.NewDialer(func(ctx context.Context, network, address string) (net.Conn, error) {
 		// Any other address is a proxy's.
@@ -166,16 +170,21 @@ func (d *Dialer) use(ctx context.Context, next *endpoint) {
 }
 
 func (d *Dialer) endpoint(address string) *endpoint {
-	return &endpoint{address: address, transport: &http.Transport{
+	transport := &http.Transport{
 		TLSClientConfig: d.tlsConfig,
 		DialContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, "tcp", address) },
-	}}
+	}
+	e := &endpoint{address: address, transport: transport, checks: transport}
+	// An error here is one of the config, and stops the client itself from being made.
+	if authenticated, err := rest.HTTPWrappersForConfig(d.config, transport); err == nil {
+		e.checks = probe.AuthenticateIfRefused(transport, authenticated)
+	}
+	return e
 }
 
-// ready sends no credentials, so a server that refuses anonymous requests passes by answering at all.
+// ready takes only a pass for healthy. A 401 says nothing: it is also the answer of a server that has lost its etcd.
 func (d *Dialer) ready(ctx context.Context, server *endpoint) bool {
-	code := probe.HTTPGet(ctx, server.transport, d.readyz, checkTimeout).StatusCode
-	return code != 0 && code < http.StatusInternalServerError
+	return probe.HTTPGet(ctx, server.checks, d.readyz, checkTimeout).Passed()
 }
 
 // Rules returns the rights that WatchEndpoints needs in the default namespace.

@@ -16,8 +16,8 @@ import (
 // server answers with its own address. All of httptest's servers share one certificate, as API servers share a name.
 type server struct {
 	*httptest.Server
-	unready, silent atomic.Bool
-	watching        chan struct{}
+	unready, silent, refusesAnonymous atomic.Bool
+	watching                          chan struct{}
 }
 
 func newServer(t *testing.T) *server {
@@ -29,8 +29,10 @@ func newServer(t *testing.T) *server {
 			<-r.Context().Done()
 		case s.silent.Load():
 			<-r.Context().Done()
-		case r.URL.Path == "/readyz" && r.Header.Get("Authorization") != "":
-			t.Error("a check carried credentials")
+		case s.refusesAnonymous.Load() && r.Header.Get("Authorization") == "":
+			w.WriteHeader(http.StatusUnauthorized)
+		case r.URL.Path == "/readyz" && r.Header.Get("Authorization") != "" && !s.refusesAnonymous.Load():
+			t.Error("a check carried credentials that nobody asked for")
 		case r.URL.Path == "/readyz" && s.unready.Load():
 			w.WriteHeader(http.StatusInternalServerError)
 		default:
@@ -46,7 +48,11 @@ func (s *server) address() string { return s.Listener.Addr().String() }
 func TestClientLeavesAServerThatFails(t *testing.T) {
 	for name, fail := range map[string]func(*server){
 		"is not ready": func(s *server) { s.unready.Store(true) },
-		"goes silent":  func(s *server) { s.silent.Store(true) },
+		"is not ready, and refuses anonymous requests": func(s *server) {
+			s.refusesAnonymous.Store(true)
+			s.unready.Store(true)
+		},
+		"goes silent": func(s *server) { s.silent.Store(true) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			configured, first, second := newServer(t), newServer(t), newServer(t)
@@ -93,4 +99,14 @@ func TestEndpointWithAnotherCertificateIsNotUsed(t *testing.T) {
 	dialer, err := New(&rest.Config{Host: "https://127.0.0.1:1"})
 	require.NoError(t, err)
 	require.False(t, dialer.move(t.Context(), nil, []string{stranger.address()}))
+}
+
+func TestServerThatRefusesAnonymousRequestsIsUsed(t *testing.T) {
+	hardened := newServer(t)
+	hardened.refusesAnonymous.Store(true)
+	config := &rest.Config{Host: "https://127.0.0.1:1", BearerToken: "secret"}
+	config.CAData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hardened.Certificate().Raw})
+	dialer, err := New(config)
+	require.NoError(t, err)
+	require.Eventually(t, func() bool { return dialer.move(t.Context(), nil, []string{hardened.address()}) }, time.Minute, 10*time.Millisecond)
 }

@@ -1,0 +1,108 @@
+package agent
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"syscall"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/planeguard/planeguard/internal/kube/probe"
+)
+
+// checkTimeout is how long an operand may take to answer. It outlasts most of etcd's elections.
+const checkTimeout = 2 * time.Second
+
+// localDialer connects only to this node. An address that the members share would give another member's answer.
+var localDialer = &net.Dialer{Timeout: checkTimeout, Control: func(_, address string, _ syscall.RawConn) error {
+	dialled, err := netip.ParseAddrPort(address)
+	if err != nil || dialled.Addr().IsLoopback() {
+		return err
+	}
+	own, err := net.InterfaceAddrs()
+	if err == nil && !slices.ContainsFunc(own, func(a net.Addr) bool {
+		prefix, _ := netip.ParsePrefix(a.String())
+		return prefix.Addr() == dialled.Addr().Unmap()
+	}) {
+		return probe.Error("is not an address of this node")
+	}
+	return err
+}}
+
+// localTransports reach the servers of this node.
+type localTransports struct {
+	// anonymous verifies no certificate, and sends no secret.
+	anonymous http.RoundTripper
+	// authenticated sends the agent's token, to a server that has the certificate of this cluster's API servers.
+	authenticated http.RoundTripper
+}
+
+func newLocalTransports(config *rest.Config) (localTransports, error) {
+	over := func(config *tls.Config) http.RoundTripper {
+		return &http.Transport{
+			TLSClientConfig: config, DialContext: localDialer.DialContext,
+			DisableCompression: true, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: checkTimeout,
+		}
+	}
+	verifying, err := rest.TLSConfigFor(config)
+	if err != nil {
+		return localTransports{}, err
+	}
+	authenticated, err := rest.HTTPWrappersForConfig(config, over(verifying))
+	trusting := &tls.Config{InsecureSkipVerify: true} //nolint:gosec // No secret is sent.
+	return localTransports{anonymous: over(trusting), authenticated: authenticated}, err
+}
+
+// check is one way to ask an operand whether it is healthy.
+type check struct {
+	// target names it in messages.
+	target string
+	run    func(context.Context) probe.Result
+}
+
+func (t localTransports) httpCheck(url string) check {
+	transport := probe.AuthenticateIfRefused(t.anonymous, roundTripper(func(r *http.Request) (*http.Response, error) {
+		response, err := t.authenticated.RoundTrip(r)
+		if _, unverified := errors.AsType[*tls.CertificateVerificationError](err); unverified {
+			err = probe.Error("refuses anonymous requests, and gets no token because it lacks the certificate of " +
+				"this cluster's API servers")
+		}
+		return response, err
+	}))
+	return check{url, func(ctx context.Context) probe.Result { return probe.HTTPGet(ctx, transport, url, checkTimeout) }}
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
+
+// firstToAnswer returns a probe that finds which of the checks reaches the operand, and keeps to that one while it
+// does. A Failure begins with the target.
+func firstToAnswer(ctx context.Context, checks []check) func() probe.Result {
+	current, hasAnswered := 0, false
+	return func() probe.Result {
+		failure := probe.Result{Failure: "has no address to check"}
+		for i := range checks {
+			index := (current + i) % len(checks)
+			result := checks[index].run(ctx)
+			if !result.Passed() {
+				result.Failure = checks[index].target + " " + result.Failure
+			}
+			// An operand that has gone silent is not looked for elsewhere, which would only delay the verdict.
+			if result.StatusCode != 0 || result.TimedOut && hasAnswered {
+				current, hasAnswered = index, result.StatusCode != 0
+				return result
+			}
+			if i == 0 {
+				failure = result
+			}
+		}
+		return failure
+	}
+}

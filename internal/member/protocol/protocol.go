@@ -1,0 +1,98 @@
+// Package protocol is what the guard controller and the member agents tell each other. Each direction is one
+// ConfigMap, with a key for each node: the controller writes a [Config] there, and the agent a [Report].
+//
+// An agent may be a release older or newer than the controller, so fields are only ever added.
+package protocol
+
+import (
+	"encoding/json"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// These operands are more to the agent than a URL to check.
+const (
+	Etcd      = "etcd"
+	APIServer = "kube-apiserver"
+)
+
+// HealthPath passes while every operand of the member does. LivePath passes while the agent runs.
+const (
+	HealthPath = "/healthz"
+	LivePath   = "/livez"
+)
+
+// Config is what one member's agent is to do.
+type Config struct {
+	Operands []Operand `json:"operands"`
+	// APIServers are the host:port addresses of the other members' API servers, through which the agent can still
+	// report when its own is down.
+	APIServers []string `json:"apiServers,omitempty"`
+	// Ping asks the agent to show that it is alive. It checks every operand again, and then repeats this text.
+	Ping string `json:"ping,omitempty"`
+	// EtcdID is the controller's own record of which etcd member runs here. It outlasts that member and the agent.
+	EtcdID string `json:"etcdID,omitempty"`
+}
+
+// Operand is one program to check.
+type Operand struct {
+	Name string `json:"name"`
+	// URLs are where it may listen on this node, the likeliest first. Those of etcd have no path.
+	URLs []string `json:"urls"`
+	// Optional is set while the operand is only looked for. It is reported, and has no bearing on HealthPath.
+	Optional bool `json:"optional,omitempty"`
+}
+
+// Report is what an agent has found. It stays the same for as long as the member does.
+type Report struct {
+	// Pod is the agent's.
+	Pod  types.UID `json:"pod"`
+	Ping string    `json:"ping,omitempty"`
+	// Failures has an entry for each operand. It is "" if the operand is healthy.
+	Failures map[string]string `json:"failures"`
+	// Etcd is what this node's etcd last said, and nil if it has never answered.
+	Etcd *EtcdCluster `json:"etcd,omitempty"`
+	// EndpointFailure is why the configured endpoint of etcd could not be read.
+	EndpointFailure string `json:"endpointFailure,omitempty"`
+}
+
+// EtcdCluster is etcd as one of its members sees it.
+type EtcdCluster struct {
+	// LocalID is that member's ID, in hexadecimal, as etcdctl prints it.
+	LocalID string `json:"localID"`
+	// Members is sorted by ID.
+	Members []EtcdMember `json:"members"`
+	// Complete is false if Members lacks those that are down, as the metrics of etcd 3.5 do.
+	Complete bool `json:"complete"`
+	// Alarms are names such as NOSPACE.
+	Alarms []string `json:"alarms,omitempty"`
+}
+
+// EtcdMember is a voter or a learner. Metrics tell of another member only its ID and Connection.
+type EtcdMember struct {
+	ID   string `json:"id"`
+	Name string `json:"name,omitempty"`
+	// PeerHost is the host of its first peer URL.
+	PeerHost   string     `json:"peerHost,omitempty"`
+	Learner    bool       `json:"learner,omitempty"`
+	Leader     bool       `json:"leader,omitempty"`
+	Connection Connection `json:"connection,omitempty"`
+}
+
+// Connection says whether one etcd member hears from another. It is "" if that is not known.
+type Connection string
+
+// The known states of a connection.
+const (
+	Connected    Connection = "Connected"
+	Disconnected Connection = "Disconnected"
+)
+
+// Decode returns nil unless the text is a T.
+func Decode[T Config | Report](text string) *T {
+	var decoded *T
+	if json.Unmarshal([]byte(text), &decoded) != nil {
+		return nil
+	}
+	return decoded
+}
