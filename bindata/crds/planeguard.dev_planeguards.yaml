@@ -123,6 +123,11 @@ spec:
                         activeProbe makes the operator probe the operands itself, so that it notices a death that the member's
                         kubelet cannot report. It is on by default with a preset.
                       type: boolean
+                    alwaysCordoned:
+                      description: |-
+                        alwaysCordoned gives cordoned members a guard too. A member that has been drained then gets a new one when it has
+                        rebooted, is uncordoned, or has a new value of the annotation planeguard.dev/returned.
+                      type: boolean
                     command:
                       description: command replaces the image's own command. It must
                         keep running until it gets SIGTERM.
@@ -140,6 +145,56 @@ spec:
                       maximum: 86400
                       minimum: 1
                       type: integer
+                    etcd:
+                      description: etcd is for an etcd that the preset cannot find,
+                        or cannot read in full, at its metrics port.
+                      properties:
+                        endpoint:
+                          description: |-
+                            endpoint is the URL of etcd on the member itself. With hostCertificates it is the client port, by default
+                            https://127.0.0.1:2379. Without them it is a port that serves etcd's metrics to anyone.
+                          maxLength: 1024
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be one URL with a port and no path, such
+                              as https://127.0.0.1:2379
+                            rule: self.matches('^https?://[^/, ]+:[0-9]+/?$')
+                        external:
+                          description: external says that etcd runs on no member,
+                            so that only the other operands are counted.
+                          type: boolean
+                        hostCertificates:
+                          description: |-
+                            hostCertificates lets the member agent list etcd's members. It then runs as root, with the folders of these
+                            files mounted read-only, and could read every Secret.
+                          properties:
+                            ca:
+                              description: ca is the authority that signed etcd's
+                                certificate.
+                              maxLength: 1024
+                              pattern: ^/
+                              type: string
+                            cert:
+                              description: cert is a client certificate that etcd
+                                accepts.
+                              maxLength: 1024
+                              pattern: ^/
+                              type: string
+                            key:
+                              description: key is the key of cert.
+                              maxLength: 1024
+                              pattern: ^/
+                              type: string
+                          required:
+                          - ca
+                          - cert
+                          - key
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: external cannot be set with endpoint or hostCertificates
+                        rule: '!has(self.external) || !self.external || !has(self.endpoint)
+                          && !has(self.hostCertificates)'
                     expectedMembers:
                       description: |-
                         expectedMembers is how many members there should be. The budget then keeps at least one fewer than this,
@@ -179,6 +234,14 @@ spec:
                       maxItems: 8
                       type: array
                       x-kubernetes-list-type: atomic
+                    memberAgentPort:
+                      description: |-
+                        memberAgentPort is where the member agent listens, on 127.0.0.1 of each member. The default lies between 19000
+                        and 19999, and follows from the guard's namespace and name.
+                      format: int32
+                      maximum: 65535
+                      minimum: 1024
+                      type: integer
                     minReadySeconds:
                       description: minReadySeconds is how long every guard must have
                         been Ready before a rollout goes on. The default is 10.
@@ -202,7 +265,8 @@ spec:
                     nodeSelectors:
                       description: |-
                         nodeSelectors picks the members, which are the nodes that match any one selector. The default is nodes labelled
-                        node-role.kubernetes.io/control-plane or node-role.kubernetes.io/master.
+                        node-role.kubernetes.io/control-plane or node-role.kubernetes.io/master and, with a preset, those
+                        labelled node-role.kubernetes.io/etcd.
                       items:
                         description: |-
                           A label selector is a label query over a set of resources. The result of matchLabels and
@@ -441,16 +505,18 @@ spec:
                       x-kubernetes-list-type: map
                     ownedByNode:
                       description: |-
-                        ownedByNode makes each Node the controller of its guard, so that kubectl drain needs no --force.
+                        ownedByNode makes each Node the controller of its guard, in place of the budget.
                         Some drain tools take such a pod for a static one and skip it.
                       type: boolean
                     preset:
                       description: |-
-                        preset is a ready-made list of operands. Kubeadm covers kube-apiserver, kube-controller-manager, kube-scheduler
-                        and, unless it is external, etcd, with the probes of their mirror pods. It turns on activeProbe and hostNetwork.
-                        Unless expectedMembers is set, its budget keeps a majority of the largest odd number of members ever seen.
+                        preset is a ready-made list of operands: etcd, kube-apiserver, kube-controller-manager and kube-scheduler, as
+                        that installer runs them. It runs the member agent, which checks them on each member and asks etcd for its voters.
+                        It also turns on activeProbe and hostNetwork.
                       enum:
                       - Kubeadm
+                      - RKE2
+                      - K3s
                       type: string
                     unhealthyPodEvictionPolicy:
                       description: |-
@@ -472,6 +538,8 @@ spec:
                     rule: has(self.preset) != has(self.operands)
                   - message: namespace is required without a preset
                     rule: has(self.preset) || has(self.__namespace__)
+                  - message: etcd and memberAgentPort need a preset
+                    rule: has(self.preset) || !has(self.etcd) && !has(self.memberAgentPort)
                 maxItems: 32
                 type: array
                 x-kubernetes-list-map-keys:
@@ -950,6 +1018,53 @@ spec:
                 items:
                   description: GuardStatus is the state of one guard.
                   properties:
+                    blockedBy:
+                      description: blockedBy says what refuses drains even while every
+                        member is healthy.
+                      type: string
+                    etcd:
+                      description: etcd is set once a member agent has read etcd.
+                      properties:
+                        alarms:
+                          description: alarms are those that etcd has raised, such
+                            as NOSPACE.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        members:
+                          description: members are the voters and learners.
+                          items:
+                            description: EtcdMemberStatus is one voter or learner.
+                            properties:
+                              down:
+                                description: down is true if it is known to have failed,
+                                  or never to have started.
+                                type: boolean
+                              id:
+                                description: id is in hexadecimal, as etcdctl prints
+                                  it.
+                                type: string
+                              leader:
+                                description: leader is true if it leads.
+                                type: boolean
+                              learner:
+                                description: learner is true if it is known to have
+                                  no vote.
+                                type: boolean
+                              name:
+                                description: name is known only with hostCertificates.
+                                type: string
+                              node:
+                                description: node is the guard's member that it is
+                                  known to run on.
+                                type: string
+                            required:
+                            - id
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      type: object
                     members:
                       description: members are the nodes that the guard covers.
                       items:
@@ -993,6 +1108,29 @@ spec:
                       description: namespace is where the guard's pods and budget
                         are.
                       type: string
+                    operands:
+                      description: operands has each operand of each member that has
+                        a member agent.
+                      items:
+                        description: OperandStatus is what a member's agent says of
+                          one operand.
+                        properties:
+                          healthy:
+                            description: healthy is not set while the agent does not
+                              answer.
+                            type: boolean
+                          name:
+                            description: name is the operand's.
+                            type: string
+                          node:
+                            description: node is the name of the member's Node.
+                            type: string
+                        required:
+                        - name
+                        - node
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
                     successors:
                       description: successors is set on a guard that has been taken
                         out of the spec. The guard stays until these ones are Ready.
@@ -1000,6 +1138,10 @@ spec:
                         type: string
                       type: array
                       x-kubernetes-list-type: atomic
+                    unverified:
+                      description: unverified says what the guard cannot see. While
+                        it is set, no drain is known to be safe.
+                      type: string
                   required:
                   - name
                   type: object

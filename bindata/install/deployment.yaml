@@ -29,6 +29,10 @@ spec:
       tolerations:
       - {key: node-role.kubernetes.io/control-plane, operator: Exists}
       - {key: node-role.kubernetes.io/master, operator: Exists}
+      - {key: node-role.kubernetes.io/controlplane, operator: Exists}
+      - {key: node-role.kubernetes.io/etcd, operator: Exists}
+      - {key: CriticalAddonsOnly, operator: Exists}
+      - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
       # Unlike anti-affinity, this lets both replicas run, and be upgraded, when only one node can take them.
       topologySpreadConstraints:
       - maxSkew: 1

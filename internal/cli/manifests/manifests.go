@@ -35,7 +35,7 @@ type options struct {
 	image, hostNamespace       string
 	onlyCRDs, asPrometheusRule bool
 	// Each of these has the values of one flag, and each value may list several names with commas.
-	guardNamespaces, poolNamespaces, guestNamespaces []string
+	guardNamespaces, poolNamespaces, guestNamespaces, taints []string
 }
 
 // NewCommand returns planeguard manifests.
@@ -60,6 +60,9 @@ func NewCommand() *cobra.Command {
 	flags.StringArrayVar(&o.guestNamespaces, "guest-namespaces", nil,
 		"Grant the right to manage guests, and so to read Secrets by name, only in the namespaces `A,B`, which must "+
 			"exist. The default is all, or none with --guard-namespaces or --pool-namespaces.")
+	flags.StringArrayVar(&o.taints, "tolerate", nil,
+		"Let the operator run on control-plane nodes that have taints with the keys `A,B`, besides the usual ones. "+
+			"planeguard check says which are needed.")
 	flags.BoolVar(&o.onlyCRDs, "crds", false, "Print only the CRDs.")
 
 	alerts := printCommand("alerts", "Print the alerts, as a Prometheus rule file", o.alerts)
@@ -102,11 +105,12 @@ func (o *options) install(*cobra.Command) ([]byte, error) {
 	guards, guardsErr := parseNamespaces("--guard-namespaces", o.guardNamespaces)
 	pools, poolsErr := parseNamespaces("--pool-namespaces", o.poolNamespaces)
 	guests, guestsErr := parseNamespaces("--guest-namespaces", o.guestNamespaces)
-	if err := errors.Join(validateImage(o.image), guardsErr, poolsErr, guestsErr); err != nil {
+	tolerations, taintsErr := parseTaints(o.taints)
+	if err := errors.Join(validateImage(o.image), guardsErr, poolsErr, guestsErr, taintsErr); err != nil {
 		return nil, err
 	}
-	deployment := bindata.MustDecode[appsv1.Deployment]("install/deployment.yaml")
-	deployment.ObjectMeta = meta(Namespace, deployment.Name)
+	deployment := Deployment()
+	deployment.Spec.Template.Spec.Tolerations = append(deployment.Spec.Template.Spec.Tolerations, tolerations...)
 	deployment.Spec.Template.Spec.Containers[0].Image = o.image
 
 	namespace := &corev1.Namespace{ObjectMeta: meta("", Namespace)}
@@ -115,6 +119,13 @@ func (o *options) install(*cobra.Command) ([]byte, error) {
 	objects := append([]runtime.Object{namespace}, operatorRBAC(guards, pools, guests)...)
 	stream, err := toStream(append(objects, deployment))
 	return append(crds(), stream...), err
+}
+
+// Deployment returns the operator's, with no image.
+func Deployment() *appsv1.Deployment {
+	deployment := bindata.MustDecode[appsv1.Deployment]("install/deployment.yaml")
+	deployment.ObjectMeta = meta(Namespace, deployment.Name)
+	return deployment
 }
 
 func crds() (stream []byte) {
@@ -196,6 +207,19 @@ func parseNamespaces(flag string, values []string) ([]string, error) {
 		}
 	}
 	return namespaces, nil
+}
+
+// parseTaints takes a key, or a whole taint as kubectl writes it. An empty key would tolerate every taint.
+func parseTaints(values []string) (tolerations []corev1.Toleration, _ error) {
+	for _, taint := range splitLists(values) {
+		key, _, _ := strings.Cut(taint, ":")
+		key, _, _ = strings.Cut(key, "=")
+		if len(validation.IsQualifiedName(key)) > 0 {
+			return nil, fmt.Errorf("--tolerate %q: give the keys of taints with commas, as in dedicated,example.com/a", taint)
+		}
+		tolerations = append(tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists})
+	}
+	return tolerations, nil
 }
 
 func validateImage(image string) error {

@@ -45,7 +45,7 @@ func operatorRBAC(guardNamespaces, poolNamespaces, guestNamespaces []string) []r
 		newClusterRole("status", status.ClusterRules()),
 		newClusterRole("metrics", metrics.ScraperRules()))
 
-	guards := newClusterRole("guards", guard.NamespaceRules())
+	guards := newClusterRole("guards", slices.Concat(guard.NamespaceRules(), guard.AgentRules()))
 	objects = append(append(objects, guards), bind(guards, guardNamespaces)...)
 	pools := newClusterRole("pools", vip.NamespaceRules())
 	objects = append(append(objects, pools), bind(pools, poolNamespaces)...)

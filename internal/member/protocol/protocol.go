@@ -8,6 +8,8 @@ import (
 	"encoding/json"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // These operands are more to the agent than a URL to check.
@@ -41,6 +43,13 @@ type Operand struct {
 	URLs []string `json:"urls"`
 	// Optional is set while the operand is only looked for. It is reported, and has no bearing on HealthPath.
 	Optional bool `json:"optional,omitempty"`
+	// FromPod is the controller's own record that URLs were read from the operand's pod.
+	FromPod bool `json:"fromPod,omitempty"`
+}
+
+// Find returns the operand of this name, or the zero value.
+func (c Config) Find(name string) Operand {
+	return kube.Find(c.Operands, func(operand Operand) bool { return operand.Name == name })
 }
 
 // Report is what an agent has found. It stays the same for as long as the member does.

@@ -18,6 +18,10 @@ import (
 // ManagedLabels tell the operator's objects from those of other operators that vendor the library.
 var ManagedLabels = labels.Set{"app.kubernetes.io/managed-by": "planeguard"}
 
+var presets = map[v1alpha1.Preset]func(name, image string) guard.Config{
+	v1alpha1.PresetKubeadm: guard.Kubeadm, v1alpha1.PresetRKE2: guard.RKE2, v1alpha1.PresetK3s: guard.K3s,
+}
+
 // ConfigOf translates an entry of spec.guards, and names each of its faults below path.
 func ConfigOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guard.Config, field.ErrorList) {
 	var errs field.ErrorList
@@ -35,9 +39,17 @@ func ConfigOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guar
 	}
 
 	config := guard.Config{Name: entry.Name, Image: cmp.Or(entry.Image, defaultImage)}
-	if entry.Preset == v1alpha1.PresetKubeadm {
-		config = guard.Kubeadm(config.Name, config.Image)
+	if preset := presets[entry.Preset]; preset != nil {
+		config = preset(config.Name, config.Image)
+		// The guard's own image may be one that only waits.
+		config.Agent = &guard.Agent{Image: defaultImage, Port: entry.MemberAgentPort}
+		etcd := etcdOf(ptr.Deref(entry.Etcd, v1alpha1.Etcd{}))
+		// The entry has this field elsewhere than a Config does, so its faults are named here, and only here.
+		if errs = etcd.Validate(path.Child("etcd")); len(errs) == 0 {
+			config.Agent.Etcd = etcd
+		}
 	}
+	config.AlwaysCordoned = entry.AlwaysCordoned
 	config.Namespace = cmp.Or(entry.Namespace, config.Namespace)
 	config.Labels = ManagedLabels
 	config.Command = entry.Command
@@ -46,7 +58,7 @@ func ConfigOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guar
 	config.ActiveProbe = ptr.Deref(entry.ActiveProbe, config.ActiveProbe)
 	config.HostNetwork = ptr.Deref(entry.HostNetwork, config.HostNetwork && !entry.UserNamespace)
 	config.UserNamespace = entry.UserNamespace
-	config.OwnedByNode = entry.OwnedByNode
+	config.OwnedByNode, config.OwnedByBudget = entry.OwnedByNode, !entry.OwnedByNode
 	config.MinReady = time.Duration(entry.MinReadySeconds) * time.Second
 	config.DegradedAfter = time.Duration(entry.DegradedAfterSeconds) * time.Second
 	for _, secret := range entry.ImagePullSecrets {
@@ -77,4 +89,9 @@ func ConfigOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guar
 		errs = append(errs, field.Invalid(path.Child("image"), config.Image, err.Error()))
 	}
 	return config, append(errs, config.Validate(path)...)
+}
+
+func etcdOf(entry v1alpha1.Etcd) guard.Etcd {
+	files := guard.HostCertificates(ptr.Deref(entry.HostCertificates, v1alpha1.HostCertificates{}))
+	return guard.Etcd{External: entry.External, Endpoint: entry.Endpoint, HostCertificates: files}
 }

@@ -71,6 +71,7 @@ func (c *Controller) start(l launch) error {
 		Client: c.deps.Kube, Operator: g, Recorder: c.deps.Recorder,
 		Budgets:         namespace.Policy().V1().PodDisruptionBudgets(),
 		ServiceAccounts: namespace.Core().V1().ServiceAccounts(),
+		AgentObjects:    watch(labels.Set{guard.AgentLabel: l.config.Name}.AsSelector()),
 		OnStatus: func(status guard.Status) {
 			previous := g.status.Swap(&status)
 			if !reflect.DeepEqual(previous, &status) {

@@ -50,10 +50,7 @@ func summarize(s snapshot, m memory, removals map[guardID]error, now time.Time) 
 		}
 		m.listed = append(m.listed, entry)
 		if status := s.running[idOf(entry)].status; status != nil && status.Active {
-			entry.MinAvailable = new(status.MinAvailable)
-			for _, member := range status.Members {
-				entry.Members = append(entry.Members, v1alpha1.MemberStatus(member))
-			}
+			describe(&entry, *status)
 		}
 		r.guards = append(r.guards, entry)
 	}
@@ -67,6 +64,23 @@ func summarize(s snapshot, m memory, removals map[guardID]error, now time.Time) 
 	}
 	r.conditions, m = conditionsOf(s, m, findFaults(s, m, removals), now)
 	return r, m
+}
+
+// describe copies a guard's own status to its entry in the PlaneGuard's.
+func describe(entry *v1alpha1.GuardStatus, status guard.Status) {
+	entry.MinAvailable, entry.BlockedBy, entry.Unverified = new(status.MinAvailable), status.BlockedBy, status.Unverified
+	for _, member := range status.Members {
+		entry.Members = append(entry.Members, v1alpha1.MemberStatus(member))
+	}
+	for _, operand := range status.Operands {
+		entry.Operands = append(entry.Operands, v1alpha1.OperandStatus(operand))
+	}
+	if status.Etcd != nil {
+		entry.Etcd = &v1alpha1.EtcdStatus{Alarms: status.Etcd.Alarms}
+		for _, member := range status.Etcd.Members {
+			entry.Etcd.Members = append(entry.Etcd.Members, v1alpha1.EtcdMemberStatus(member))
+		}
+	}
 }
 
 func findFaults(s snapshot, m memory, removals map[guardID]error) (faults []controller.Fault) {

@@ -32,6 +32,12 @@ const (
 	repairGuard   actionKind = "deleting an unready outdated guard"
 	dryRunImage   actionKind = "trying a new image"
 	changeImage   actionKind = "changing a guard's image"
+	setOwners     actionKind = "setting a guard's owners"
+	grantDrain    actionKind = "granting a drain"
+	replaceGuard  actionKind = "deleting an outdated guard"
+	saveAgent     actionKind = "saving the member agent"
+	pruneReports  actionKind = "deleting the reports of former members"
+	removeAgent   actionKind = "removing the member agent"
 )
 
 // action is one step of a plan. Each kind uses only some of the fields.
@@ -42,7 +48,12 @@ type action struct {
 	pod     *corev1.Pod
 	budget  *policyv1.PodDisruptionBudget
 	account *corev1.ServiceAccount
+	agent   agentObjects
+	owners  []metav1.OwnerReference
+	nodes   []string
 	isNew   bool
+	// independent is whether later actions may go ahead if this one fails.
+	independent bool
 	// tightens is whether the action only makes the budget stricter, which is safe however stale the snapshot.
 	tightens bool
 }
@@ -71,7 +82,7 @@ func (w writer) apply(ctx context.Context, a action) (stored *policyv1.PodDisrup
 	case createGuard:
 		err = w.createGuard(ctx, a.member)
 	case addToBudget:
-		err = w.addToBudget(ctx, a.pod)
+		err = w.addToBudget(ctx, a.pod, a.member.alwaysCordoned)
 	case deleteGuard, releaseGuard:
 		err = w.deleteGuard(ctx, a)
 	case markNotReady:
@@ -84,6 +95,16 @@ func (w writer) apply(ctx context.Context, a action) (stored *policyv1.PodDisrup
 		_, err = w.dryRunImage(ctx, a.member)
 	case changeImage:
 		err = w.changeImage(ctx, a.member)
+	case setOwners:
+		err = w.setOwners(ctx, a)
+	case grantDrain, replaceGuard:
+		err = w.deletePastBudget(ctx, a)
+	case saveAgent:
+		err = w.saveAgent(ctx, a.agent)
+	case pruneReports:
+		err = w.pruneReports(ctx, a.nodes)
+	case removeAgent:
+		err = w.removeAgent(ctx)
 	}
 	// A pod that has gone meanwhile needs nothing more, and its deletion brings another sync.
 	if err == nil || a.pod != nil && kube.IsNotFound(err, a.pod.Name) {

@@ -3,6 +3,7 @@ package guard
 import (
 	"context"
 	"fmt"
+	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -66,16 +67,17 @@ func (w writer) createGuard(ctx context.Context, m *member) error {
 		return asRefusal(err)
 	}
 	w.recorder.Eventf("GuardCreated", "Created guard %s", klog.KObj(guard))
-	return kube.IgnoreNotFound(w.addToBudget(ctx, guard), guard.Name)
+	return kube.IgnoreNotFound(w.addToBudget(ctx, guard, false), guard.Name)
 }
 
 // addToBudget gives a guard the label that the budget selects. A drain cordons before it lists pods, so if the node
-// is uncordoned while the guard exists, every later drain will see the guard.
-func (w writer) addToBudget(ctx context.Context, guard *corev1.Pod) error {
-	if !w.config.budgetSelects(guard) {
+// is uncordoned while the guard exists, every later drain will see the guard. On a node that is always cordoned, the
+// guard joins in a later sync, once bootsAnnotation has recorded it.
+func (w writer) addToBudget(ctx context.Context, guard *corev1.Pod, despiteCordon bool) error {
+	if !w.config.budgetSelects(guard) && !despiteCordon {
 		node, err := kube.Get(ctx, w.client.CoreV1().Nodes().Get, guard.Spec.NodeName)
 		if node == nil || cordoned(node) {
-			return err // If that is nil, the next sync deletes the guard.
+			return err // If that is nil, the next sync decides about the guard.
 		}
 	}
 	change := changeTo(guard).WithLabels(w.config.budgetedPodLabels())
@@ -97,6 +99,31 @@ func (w writer) deleteGuard(ctx context.Context, a action) error {
 		w.recorder.Eventf("GuardDeleted", "Deleted guard %s: %s", klog.KObj(a.pod), a.why)
 	}
 	return nil
+}
+
+// setOwners replaces the whole list, which a strategic merge would only add to.
+func (w writer) setOwners(ctx context.Context, a action) error {
+	change := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{UID: a.pod.UID, OwnerReferences: a.owners}}
+	_, err := w.pods().Patch(ctx, a.pod.Name, types.MergePatchType, []byte(kube.JSON(change)), metav1.PatchOptions{})
+	return err
+}
+
+// deletePastBudget does what the Eviction API would if the budget allowed it. The write to the budget's status fails
+// if anything has changed since the plan was made, so that two leaders cannot each let a member go.
+func (w writer) deletePastBudget(ctx context.Context, a action) error {
+	if a.kind == replaceGuard {
+		if err := w.dryRunReplacement(ctx, a.member); err != nil {
+			return err
+		}
+	}
+	_, err := kube.UpdateStatus(ctx, w.budgets(), a.budget, func(budget *policyv1.PodDisruptionBudget) {
+		budget.Status.DisruptedPods = map[string]metav1.Time{a.pod.Name: metav1.Now()}
+		maps.Copy(budget.Status.DisruptedPods, a.budget.Status.DisruptedPods)
+	})
+	if err != nil {
+		return err
+	}
+	return w.deleteGuard(ctx, a)
 }
 
 // markNotReady overwrites the guard's Ready condition, as the node controller does. Only the kubelet sets it back.

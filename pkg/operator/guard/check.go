@@ -3,6 +3,8 @@ package guard
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/client-go/kubernetes"
@@ -21,10 +23,11 @@ type Verdict struct {
 
 // MayDisrupt asks the API server whether the guard's member on the node may be restarted now: whether every
 // other member is healthy and the budget is satisfied without this one. As with a drain, a released member
-// always may, and so may an unready one under AlwaysAllow. Without a budget only a sole member may.
+// always may, and so may an unready one under AlwaysAllow, and one whose drain the controller would grant past the
+// budget. Without a budget only a sole member may.
 //
 // It reserves nothing, so a drain can start right after a yes. Of the Config it reads Name, Namespace,
-// NodeSelectors, ExpectedMembers and DropIn.
+// NodeSelectors, ExpectedMembers and DropIn, and what sets the default of NodeSelectors.
 func MayDisrupt(ctx context.Context, client kubernetes.Interface, config Config, node string) (Verdict, error) {
 	verdicts, err := MayDisruptEach(ctx, client, config)
 	verdict, isMember := verdicts[node]
@@ -56,6 +59,8 @@ func MayDisruptEach(ctx context.Context, client kubernetes.Interface, config Con
 func mayDisrupt(config Config, budget *policyv1.PodDisruptionBudget, members []*member, m *member) Verdict {
 	minAvailable, others := minAvailableOf(budget), int32(len(members))-1
 	unhealthy := namesOf(members, func(other *member) bool { return other != m && !other.healthy() })
+	grantedByController := budget != nil &&
+		slices.Contains(strings.Split(budget.Annotations[drainableAnnotation], ","), m.name)
 	switch {
 	case budget == nil && others == 0 && config.ExpectedMembers <= 1:
 		return Verdict{Allowed: true, Reason: "it is the only member"}
@@ -66,6 +71,8 @@ func mayDisrupt(config Config, budget *policyv1.PodDisruptionBudget, members []*
 	case ptr.Equal(budget.Spec.UnhealthyPodEvictionPolicy, new(policyv1.AlwaysAllow)) &&
 		m.guarded() && !m.countsAsReady():
 		return Verdict{Allowed: true, Reason: "it is unready, and the policy is AlwaysAllow"}
+	case grantedByController && (!m.healthy() || len(unhealthy) == 0):
+		return Verdict{Allowed: true, Reason: "the others can do without it, so its guard is deleted once it is cordoned"}
 	case len(unhealthy) > 0:
 		return Verdict{Reason: "other members are unhealthy or drained: " + message.List(unhealthy)}
 	case others < minAvailable:

@@ -32,13 +32,19 @@ type Config struct {
 
 	// Operands are the programs that the guard covers, at most 16. A member is healthy when all of them are.
 	Operands []Operand
-	// NodeSelectors picks the members: nodes that match any one. The default is [ControlPlaneNodes].
+	// NodeSelectors picks the members: nodes that match any one. The default is [ControlPlaneNodes], and
+	// with an Agent also the nodes labelled node-role.kubernetes.io/etcd.
 	NodeSelectors []labels.Selector
+	// Agent, if set, has the operands checked on each member, and etcd asked for its voters.
+	Agent *Agent
+	// AlwaysCordoned gives cordoned members a guard too. A member that has been drained then gets a new one when it
+	// has rebooted, is uncordoned, or has a new value of [ReturnedAnnotation].
+	AlwaysCordoned bool
 
 	// ExpectedMembers keeps minAvailable at ExpectedMembers-1 or above, however many Nodes exist.
 	ExpectedMembers int32
 	// RememberMembers keeps minAvailable at a majority of the largest odd member count seen, or above.
-	// ExpectedMembers overrides and resets that memory.
+	// ExpectedMembers overrides and resets that memory, and so do the voters that an Agent finds.
 	RememberMembers bool
 	// UnhealthyPodEvictionPolicy defaults to IfHealthyBudget. AlwaysAllow lets any number of unready members
 	// be drained, which does not suit a quorum.
@@ -55,6 +61,9 @@ type Config struct {
 	// OwnedByNode makes each Node the controller of its guard, so that kubectl drain needs no --force.
 	// Some drain tools take such a pod for a static one and skip it.
 	OwnedByNode bool
+	// OwnedByBudget does the same with the budget as the controller, which no drain tool skips. The service account
+	// is a second owner, so that deleting either of the two deletes no guard.
+	OwnedByBudget bool
 
 	// DropIn keeps the names, labels, pod and single condition of library-go's guard, and adopts its objects.
 	// A namespace has room for one such guard. Start from the [DropIn] function.
@@ -124,10 +133,13 @@ func ControlPlaneNodes() []labels.Selector {
 
 // MemberSelectors returns NodeSelectors, or its default. Node informers may be narrowed to these.
 func (c Config) MemberSelectors() []labels.Selector {
-	if len(c.NodeSelectors) == 0 {
-		return ControlPlaneNodes()
+	switch {
+	case len(c.NodeSelectors) > 0:
+		return slices.Clone(c.NodeSelectors)
+	case c.readsEtcd():
+		return append(ControlPlaneNodes(), kube.HasLabel(kube.EtcdLabel))
 	}
-	return slices.Clone(c.NodeSelectors)
+	return ControlPlaneNodes()
 }
 
 // PodSelectors matches every pod that the controller needs to see. Pod informers may be narrowed to these.
@@ -138,6 +150,9 @@ func (c Config) PodSelectors() []labels.Selector {
 			selectors = append(selectors, operand.Selector)
 		}
 	}
+	if c.Agent != nil {
+		selectors = append(selectors, c.agentLabels().AsSelector())
+	}
 	return selectors
 }
 
@@ -147,6 +162,9 @@ func (c Config) withDefaults() Config {
 	c.ImagePullSecrets = slices.Clone(c.ImagePullSecrets)
 	c.Labels = maps.Clone(c.Labels)
 	c.NodeSelectors = c.MemberSelectors()
+	if c.Agent != nil {
+		c.Agent = c.Agent.withDefaults(c)
+	}
 	c.UnhealthyPodEvictionPolicy = cmp.Or(c.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget)
 	c.MinReady = cmp.Or(c.MinReady, 10*time.Second)
 	c.DegradedAfter = cmp.Or(c.DegradedAfter, time.Minute)

@@ -40,6 +40,8 @@ type Dependencies struct {
 	Budgets policyinformers.PodDisruptionBudgetInformer
 	// ServiceAccounts must contain those of the namespace.
 	ServiceAccounts coreinformers.ServiceAccountInformer
+	// AgentObjects is needed only with an [Agent]. It must see the namespace's objects that have [AgentLabel].
+	AgentObjects informers.SharedInformerFactory
 
 	// Conditional says whether the guard should exist. The zero value says that it should.
 	Conditional conditional.Pair
@@ -47,28 +49,31 @@ type Dependencies struct {
 	OnStatus func(Status)
 }
 
-// WithInformers returns the Dependencies with all four kinds of informer taken from two shared factories.
+// WithInformers returns the Dependencies with every informer taken from two shared factories.
 func (d Dependencies) WithInformers(clusterWide, inNamespace informers.SharedInformerFactory) Dependencies {
 	d.Nodes = []coreinformers.NodeInformer{clusterWide.Core().V1().Nodes()}
 	d.Pods = []coreinformers.PodInformer{inNamespace.Core().V1().Pods()}
 	d.Budgets = inNamespace.Policy().V1().PodDisruptionBudgets()
 	d.ServiceAccounts = inNamespace.Core().V1().ServiceAccounts()
+	d.AgentObjects = inNamespace
 	return d
 }
 
-func (d Dependencies) validate(path *field.Path) field.ErrorList {
+func (d Dependencies) validate(config Config, path *field.Path) field.ErrorList {
 	return kube.RequireFields(path, map[string]bool{
 		"client": d.Client != nil, "operator": d.Operator != nil, "recorder": d.Recorder != nil,
 		"budgets": d.Budgets != nil, "serviceAccounts": d.ServiceAccounts != nil,
-		"nodes": len(d.Nodes) > 0 && !slices.Contains(d.Nodes, nil),
-		"pods":  len(d.Pods) > 0 && !slices.Contains(d.Pods, nil),
+		"nodes":        len(d.Nodes) > 0 && !slices.Contains(d.Nodes, nil),
+		"pods":         len(d.Pods) > 0 && !slices.Contains(d.Pods, nil),
+		"agentObjects": d.AgentObjects != nil || config.Agent == nil,
 	})
 }
 
 // New returns the controller of one guard, or an error that names every bad field.
 // It picks its own number of workers. Its name is the prefix of its condition types.
 func New(config Config, deps Dependencies) (factory.Controller, error) {
-	if errs := append(config.Validate(nil), deps.validate(field.NewPath("dependencies"))...); len(errs) > 0 {
+	errs := append(config.Validate(nil), deps.validate(config, field.NewPath("dependencies"))...)
+	if len(errs) > 0 {
 		return nil, fmt.Errorf("guard %q: %w", config.Name, errs.ToAggregate())
 	}
 	config = config.withDefaults()

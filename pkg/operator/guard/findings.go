@@ -25,6 +25,10 @@ type finding struct {
 	unprotected bool
 	// blocksDrains means that no healthy member can be drained.
 	blocksDrains bool
+	// unverified means that the guard cannot see whether a drain is safe. It implies unprotected.
+	unverified bool
+	// ofLayout means that drains are blocked although the members may all be healthy.
+	ofLayout bool
 	// degraded means that the fault will not end by itself. It is set for you when any timer of degradeAfter expires.
 	degraded     bool
 	degradeAfter controller.Waits
@@ -46,7 +50,10 @@ const (
 	operandDownFactor = 10
 )
 
-const reasonBelowFloor conditions.Reason = "BelowFloor"
+const (
+	reasonBelowFloor        conditions.Reason = "BelowFloor"
+	reasonOverlappingBudget conditions.Reason = "OverlappingBudget"
+)
 
 func noMembers(config Config) finding {
 	selectors := kube.Map(config.NodeSelectors, labels.Selector.String)
@@ -78,6 +85,9 @@ func (p *planner) diagnose() {
 			p.findings = append(p.findings, p.diagnoseRefusal(m, kept))
 		}
 	}
+	p.diagnoseCordons()
+	p.diagnoseAgents()
+	p.diagnoseEtcd()
 	p.diagnoseBudget()
 	// library-go's guard makes do with any account of that name, so a drop-in guard does too.
 	if p.state.hasForeignAccount(p.config) && !p.config.DropIn {
@@ -105,6 +115,9 @@ func (p *planner) diagnoseMember(m *member) finding {
 	switch {
 	case m.released:
 		return newFinding("MemberReleased", "Node %s is released by its %s annotation", m.name, ReleaseAnnotation)
+	case m.cordoned && m.alwaysCordoned:
+		return newFinding("MemberDrained", "Node %s has been drained, and gets a new guard when it has rebooted or its "+
+			"annotation %s has a new value", m.name, ReturnedAnnotation)
 	case m.cordoned && !m.guarded():
 		return newFinding("MemberDrained", "Node %s is cordoned and has no running guard", m.name)
 	case m.nodeNotReady:
@@ -123,7 +136,7 @@ func (p *planner) diagnoseUnguarded(m *member) finding {
 	var found finding
 	var kubeletReported bool
 	switch {
-	case m.guard == nil && m.desired == nil:
+	case m.guard == nil && m.desired == nil && p.config.Agent == nil:
 		found = newFinding("GuardMissing", "Node %s has no guard because there is no address to probe", m.name)
 	case m.guard == nil:
 		found = newFinding("GuardMissing", "Node %s has no guard yet", m.name)
@@ -180,6 +193,8 @@ func (p *planner) diagnoseUnhealthy(m *member) finding {
 	case stopped != "":
 		found = newFinding("GuardNotRunning", "The guard on %s is not running: %s", m.name, stopped)
 		found.degraded, found.remedy = badImage, p.podRemedy(m, badImage)
+	case m.usesAgent() && !m.agent.silent:
+		found, wait = p.diagnoseByAgent(m)
 	case m.probeFailure != "" && kubeletSaysReady(m.guard):
 		found = newFinding("MemberSuspected", "Node %s fails the operator's own probe, "+
 			"though its kubelet has reported no fault: %s", m.name, m.probeFailure)
@@ -210,25 +225,44 @@ func failingProbes(m *member) string {
 	return cmp.Or(message.List(failing), "its kubelet's next report")
 }
 
+// diagnoseCordons finds cordons that no drain explains, since the budget lets only one healthy member be drained.
+func (p *planner) diagnoseCordons() {
+	drained := namesOf(p.members, func(m *member) bool { return m.cordoned && !m.hasGuard() && !m.released && !m.down() })
+	wait := p.config.DegradedAfter
+	switch {
+	case p.config.AlwaysCordoned || len(drained) == 0:
+		return
+	case len(drained) == 1 && slices.ContainsFunc(p.members, func(m *member) bool { return !m.cordoned }):
+		return
+	case len(drained) == 1: // This is also how it looks when all members are drained at once.
+		wait *= operandDownFactor
+	}
+	found := newFinding("MembersCordoned", "These members get no guard because they are cordoned: %s", message.List(drained))
+	found.remedy = "uncordon them, or set alwaysCordoned if they are meant to stay so"
+	found.degradeAfter = controller.Waits{fmt.Sprint("cordoned/", wait): wait}
+	p.findings = append(p.findings, found)
+}
+
 func (p *planner) diagnoseBudget() {
 	for _, other := range p.state.otherBudgets {
 		selector, err := metav1.LabelSelectorAsSelector(other.Spec.Selector)
 		if err == nil && selector.Matches(p.config.budgetedPodLabels()) {
-			found := newFinding("OverlappingBudget",
+			found := newFinding(reasonOverlappingBudget,
 				"PodDisruptionBudget %s also selects the guards on %s, so every eviction fails",
 				other.Name, message.List(namesOf(p.members, func(*member) bool { return true })))
-			found.blocksDrains, found.degraded, found.remedy = true, true, "narrow its selector"
+			found.blocksDrains, found.ofLayout, found.degraded, found.remedy = true, true, true, "narrow its selector"
 			p.findings = append(p.findings, found)
 		}
 	}
-	if count := int32(len(p.members)); p.usualMinAvailable >= count {
+	if count := int32(len(p.members)); p.floor >= count {
 		source := fmt.Sprintf("expectedMembers is %d", p.config.ExpectedMembers)
 		if p.config.ExpectedMembers == 0 {
 			source = fmt.Sprintf("there were once %d", p.rememberedMembers)
 		}
 		found := newFinding(reasonBelowFloor, "There are %d members and %s, so %d must stay; add a member, or set "+
-			"expectedMembers to %d if the cluster has shrunk on purpose", count, source, p.usualMinAvailable, count)
-		found.blocksDrains = true
+			"expectedMembers to %d if the cluster has shrunk on purpose", count, source, p.floor, count)
+		found.blocksDrains, found.ofLayout = true, true
+		found.degradeAfter = controller.Waits{"belowFloor": p.config.DegradedAfter}
 		p.findings = append(p.findings, found)
 	}
 }

@@ -1,6 +1,9 @@
 package guard
 
 import (
+	"cmp"
+	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -12,13 +15,18 @@ import (
 // member is what is known about one node that the guard covers.
 type member struct {
 	memberMemory
-	name         string
-	node         *corev1.Node
-	cordoned     bool
-	released     bool
-	nodeNotReady bool
-	// probeFailure is why the controller's own probe fails, or "".
+	name string
+	node *corev1.Node
+	// cordoned is whether the member is being drained. alwaysCordoned is whether it has a cordon that says nothing of
+	// that; it then counts as cordoned once its guard is gone.
+	cordoned, alwaysCordoned bool
+	released                 bool
+	nodeNotReady             bool
+	// probeFailure is why the controller's own probe fails, or what the member's agent finds wrong, or "".
 	probeFailure string
+	agent        memberAgent
+	// etcdID is that of the etcd member that is known to run here, or "".
+	etcdID string
 
 	guard *corev1.Pod // May be nil.
 	// inBudget is whether the budget selects the guard.
@@ -65,7 +73,31 @@ func findMembers(config Config, s snapshot) (members []*member, strays []*corev1
 			_, m.evicted = s.budget.Status.DisruptedPods[pod.Name]
 		}
 	}
+	boots := guardedBoots(s)
+	for _, m := range members {
+		if config.AlwaysCordoned && m.cordoned {
+			m.alwaysCordoned, m.cordoned = true, !m.hasGuard() && boots[m.name] == bootOf(m.node)
+		}
+	}
 	return members, strays
+}
+
+// bootOf changes when the node's maintenance is over.
+func bootOf(node *corev1.Node) string {
+	return kube.Digest(fmt.Sprint(node.UID, "/", node.Status.NodeInfo.BootID, "/", node.Annotations[ReturnedAnnotation]))
+}
+
+// guardedBoots returns what bootsAnnotation has, by node.
+func guardedBoots(s snapshot) (boots map[string]string) {
+	var text string
+	if s.account != nil {
+		text = s.account.Annotations[bootsAnnotation]
+	}
+	if s.budget != nil {
+		text = cmp.Or(s.budget.Annotations[bootsAnnotation], text)
+	}
+	_ = json.Unmarshal([]byte(text), &boots) // An unreadable record is none.
+	return boots
 }
 
 // cordoned checks both signs: the controller manager adds the taint some time after the field is set.

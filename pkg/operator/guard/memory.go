@@ -15,6 +15,8 @@ import (
 type memory struct {
 	// operandTimers has one for each optional operand that has gone from every member.
 	operandTimers controller.Timers
+	// agentTimers are those of findAgents.
+	agentTimers controller.Timers
 	// timers are those of planner.waits.
 	timers  controller.Timers
 	members map[string]memberMemory
@@ -63,6 +65,9 @@ const (
 	// markAfter is how long the controller's probe must fail before it overrules the kubelet, unless a drain is
 	// waiting. A hold ends as soon as the probe passes, but a kubelet takes up to 10 s to report Ready again.
 	markAfter = 10 * time.Second
+	// grantAfter is how long a member must have been down before the controller lets it be drained past the budget.
+	// It outlasts an election, in which every member's etcd fails for a moment.
+	grantAfter = 3 * time.Second
 	// retryRefusalAfter spaces out requests that admission has refused. No event says when it would accept them.
 	retryRefusalAfter = 5 * time.Second
 	// replaceFailedAfter keeps a kubelet that rejects every guard from causing a tight loop.
@@ -86,6 +91,7 @@ func (p *planner) waits() controller.Waits {
 	for _, m := range p.members {
 		waitIf(m.refusal != nil, m.refusalTimer(), retryRefusalAfter)
 		waitIf(m.probeFailure != "", "probeFailing/"+m.name, markAfter)
+		waitIf(p.drainCostsNothing(m), "costsNothing/"+m.name, grantAfter)
 		if m.hasGuard() {
 			waits[m.guardTimer("exists")] = replaceFailedAfter
 			waitIf(m.countsAsReady() && awaitsRestart(m.guard), m.guardTimer("awaitsRestart"), restartHoldLimit)

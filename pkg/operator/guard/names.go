@@ -14,6 +14,11 @@ import (
 const (
 	// NameLabel is on every object that a guard makes. Its value is the guard's name.
 	NameLabel = "planeguard.dev/guard"
+	// AgentLabel is on the objects and pods of the member agent, in place of NameLabel. Its value is the guard's name.
+	AgentLabel = "planeguard.dev/member-agent"
+	// ReturnedAnnotation on a Node that is always cordoned says that its maintenance is over, where it needed no
+	// reboot. Any value that differs from the last one does. See [Config.AlwaysCordoned].
+	ReturnedAnnotation = "planeguard.dev/returned"
 	// ReleaseAnnotation on a Node removes its guard whatever the budget says, so that it can be drained.
 	// The value is "true", or the names of the guards to remove, separated by commas.
 	ReleaseAnnotation = "planeguard.dev/release"
@@ -26,6 +31,13 @@ const (
 	// budgetLabel is what the budget selects. A new guard gets it only when its node is seen to be uncordoned
 	// after the guard exists; a guard that a drain has missed must never refill the budget.
 	budgetLabel = "planeguard.dev/budget"
+
+	// agentAnnotation on the budget says that the agent's objects may exist, and so have to be removed in the end.
+	agentAnnotation = "planeguard.dev/has-member-agent"
+	// drainableAnnotation on the budget lists the members whose drain the budget refuses, and the controller grants.
+	drainableAnnotation = "planeguard.dev/drainable"
+	// bootsAnnotation on the budget and the service account has the boot in which each member last had a guard.
+	bootsAnnotation = "planeguard.dev/guarded-boots"
 
 	// Admission may rewrite any part of a pod, so drift is judged from what these annotations say we asked for.
 	specAnnotation   = "planeguard.dev/spec"
@@ -47,6 +59,16 @@ func (c Config) podName(node string) string {
 }
 
 func (c Config) budgetName() string { return c.Name + "-guard-pdb" }
+
+func (c Config) agentName() string { return c.Name + "-member-agent" }
+
+func (c Config) reportsName() string { return c.Name + "-member-reports" }
+
+func (c Config) agentLabels() labels.Set { return labels.Set{AgentLabel: c.Name} }
+
+func (c Config) ownsAsAgent(object metav1.Object) bool {
+	return object.GetNamespace() == c.Namespace && object.GetLabels()[AgentLabel] == c.Name
+}
 
 func (c Config) accountName() string {
 	if c.DropIn {

@@ -9,6 +9,7 @@ import (
 	operatorv1 "github.com/openshift/api/operator/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/planeguard/planeguard/internal/controller"
@@ -30,6 +31,9 @@ type plan struct {
 	// loweringAwaits is what must happen first, if minAvailable is kept higher than the members and holds need.
 	loweringAwaits string
 	probeURLs      []string
+	etcd           etcdCluster
+	// awaitsCaches is whether it is too early to report, because the agents' reports have not been read yet.
+	awaitsCaches bool
 
 	memory       memory
 	requeueAfter time.Duration // Zero means that only an event can change the plan.
@@ -46,8 +50,12 @@ type planner struct {
 	unanswered map[string][]string
 	// probesPending is whether some probe has no result that can be trusted yet.
 	probesPending bool
-	// usualMinAvailable is minAvailable when there is no hold.
-	usualMinAvailable int32
+	// usualMinAvailable is minAvailable when there is no hold. It is never below floor.
+	usualMinAvailable, floor int32
+	// required has, for each member that the others cannot do without, why that is.
+	required map[*member]string
+	// drainable goes in drainableAnnotation.
+	drainable []string
 	// rememberedMembers is the count that goes in MembersAnnotation.
 	rememberedMembers int32
 }
@@ -62,7 +70,10 @@ func decide(config Config, state snapshot, previous memory, now time.Time) plan 
 	p.planDeletions()
 	p.planDownMembers()
 	p.planRollout()
+	p.planGrants()
 	p.planNewGuards()
+	p.planOwners()
+	p.planAgent()
 	if budget := p.planBudget(); budget != nil {
 		p.actions = slices.Insert(p.actions, 0, *budget)
 	}
@@ -118,8 +129,14 @@ func newPlanner(config Config, state snapshot, previous memory, now time.Time) *
 	p.members, p.strays = findMembers(config, state)
 	p.memory = memory{members: map[string]memberMemory{}}
 	p.memory.operandTimers = previous.operandTimers.Advance(now, p.absentOperands())
+	p.findAgents(previous.agentTimers, now)
 	p.renderGuards()
 	p.readProbes()
+	if config.Agent != nil {
+		p.pingAgents()
+		p.readEtcd()
+		p.readReports()
+	}
 	p.sizeBudget()
 	for _, m := range p.members {
 		remembered := previous.members[m.name]
@@ -132,7 +149,11 @@ func newPlanner(config Config, state snapshot, previous memory, now time.Time) *
 		p.memory.members[m.name] = m.memberMemory
 	}
 	p.memory.timers = previous.timers.Advance(now, p.waits())
-	p.requeueAfter = controller.Soonest(p.memory.timers.NextExpiry(), p.memory.operandTimers.NextExpiry())
+	p.requeueAfter = controller.Soonest(p.memory.timers.NextExpiry(), p.memory.operandTimers.NextExpiry(),
+		p.memory.agentTimers.NextExpiry())
+	if p.awaitsCaches { // No event tells that an empty cache has synced.
+		p.probesPending, p.requeueAfter = true, controller.FirstRetry
+	}
 	return p
 }
 
@@ -165,6 +186,9 @@ func (p *planner) renderGuards() {
 		}
 		pods := operandPods(operand, p.state.pods)
 		for _, m := range p.members {
+			if !p.expects(operand, m, pods) {
+				continue
+			}
 			m.targets[operand.Name] = resolveTarget(operand, m, p.members, pods)
 			m.operandsReady = m.operandsReady && pods[m.name] != nil && kube.IsPodReady(pods[m.name])
 		}
@@ -173,11 +197,15 @@ func (p *planner) renderGuards() {
 		if !slices.ContainsFunc(slices.Collect(maps.Values(m.targets)), func(t target) bool { return t.Host == "" }) {
 			m.desired = renderPod(p.config, m.node, m.targets)
 		}
+		p.chooseGuard(m)
+		if m.desired != nil && p.config.OwnedByBudget {
+			m.desired.OwnerReferences = p.owners()
+		}
 	}
 }
 
 func (p *planner) planAccount() {
-	desired := renderAccount(p.config, p.state.account, p.rememberedMembers)
+	desired := renderAccount(p.config, p.state.account, p.records())
 	if !p.state.hasForeignAccount(p.config) && !equality.Semantic.DeepEqual(desired, p.state.account) {
 		p.do(action{kind: saveAccount, account: desired, isNew: p.state.account == nil})
 	}
@@ -216,6 +244,36 @@ func (p *planner) planNewGuards() {
 	}
 }
 
+// owners returns those of a guard under OwnedByBudget, or nil until both exist.
+func (p *planner) owners() []metav1.OwnerReference {
+	budget, account := p.state.budget, p.state.account
+	if budget == nil || account == nil || budget.DeletionTimestamp != nil || account.DeletionTimestamp != nil {
+		return nil
+	}
+	return []metav1.OwnerReference{
+		{APIVersion: "policy/v1", Kind: "PodDisruptionBudget", Name: budget.Name, UID: budget.UID, Controller: new(true)},
+		{APIVersion: "v1", Kind: "ServiceAccount", Name: account.Name, UID: account.UID},
+	}
+}
+
+// planOwners gives the guards their owners in place, also when one of those has been deleted and made again.
+func (p *planner) planOwners() {
+	owners := p.owners()
+	for _, m := range p.members {
+		if !p.config.OwnedByBudget || owners == nil || !m.hasGuard() {
+			continue
+		}
+		others := kube.Filter(m.guard.OwnerReferences, func(existing metav1.OwnerReference) bool {
+			return !slices.ContainsFunc(owners, func(o metav1.OwnerReference) bool { return o.Kind == existing.Kind })
+		})
+		hasController := metav1.GetControllerOf(&metav1.ObjectMeta{OwnerReferences: others}) != nil
+		wanted := append(others, owners...)
+		if !hasController && !equality.Semantic.DeepEqual(wanted, m.guard.OwnerReferences) {
+			p.do(action{kind: setOwners, pod: m.guard, owners: wanted, independent: true})
+		}
+	}
+}
+
 // refusedRecently reports whether admission refused the member's guard too recently to ask again.
 func (p *planner) refusedRecently(m *member) bool {
 	return m.refusal != nil && !p.expired(m.refusalTimer())
@@ -229,6 +287,9 @@ func decideRemoval(config Config, state snapshot, why string) []action {
 		if config.owns(pod) && pod.DeletionTimestamp == nil {
 			actions = append(actions, action{kind: deleteGuard, pod: pod, why: why})
 		}
+	}
+	if state.mayHaveAgent() {
+		actions = append(actions, action{kind: removeAgent})
 	}
 	if state.account != nil && config.owns(state.account) && state.account.DeletionTimestamp == nil {
 		actions = append(actions, action{kind: deleteAccount, account: state.account})

@@ -2,6 +2,8 @@ package guard
 
 import (
 	"cmp"
+	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -13,7 +15,8 @@ import (
 	"github.com/planeguard/planeguard/internal/kube"
 )
 
-// sizeBudget works out minAvailable for when there is no hold: one less than the members, or the floor.
+// sizeBudget works out minAvailable for when there is no hold: one less than the members, or the floor. It is all of
+// the members while the drain of some member could cost etcd its quorum, or an operand its last copy.
 func (p *planner) sizeBudget() {
 	count, expected := int32(len(p.members)), p.config.ExpectedMembers
 	floor := expected - 1
@@ -21,6 +24,9 @@ func (p *planner) sizeBudget() {
 	case !p.config.RememberMembers:
 	case expected > 0:
 		p.rememberedMembers = largestOdd(expected)
+	case p.etcd.complete: // Its voters are then kept by the rules below.
+		p.rememberedMembers = int32(len(p.etcd.voters()))
+	case p.config.Agent != nil && p.config.Agent.Etcd.External: // There is no quorum to keep.
 	default:
 		// Two objects carry the count, so that losing one of them loses nothing.
 		p.rememberedMembers = largestOdd(count)
@@ -34,7 +40,30 @@ func (p *planner) sizeBudget() {
 			floor = p.rememberedMembers/2 + 1
 		}
 	}
-	p.usualMinAvailable = max(count-1, floor)
+	p.floor, p.usualMinAvailable = floor, max(count-1, floor)
+	p.findRequiredMembers()
+	if len(p.required) > 0 || len(p.etcd.missing) > 0 {
+		p.usualMinAvailable = max(count, floor)
+	}
+}
+
+// records returns the annotations that both the budget and the service account carry. "" removes one.
+func (p *planner) records() map[string]string {
+	records := map[string]string{MembersAnnotation: "", bootsAnnotation: ""}
+	if p.rememberedMembers > 0 {
+		records[MembersAnnotation] = strconv.Itoa(int(p.rememberedMembers))
+	}
+	if p.config.AlwaysCordoned {
+		stored, boots := guardedBoots(p.state), map[string]string{}
+		for _, m := range p.members {
+			boots[m.name] = stored[m.name]
+			if m.hasGuard() {
+				boots[m.name] = bootOf(m.node)
+			}
+		}
+		records[bootsAnnotation] = kube.JSON(boots)
+	}
+	return records
 }
 
 func largestOdd(count int32) int32 {
@@ -68,7 +97,12 @@ func (p *planner) chooseMinAvailable() {
 func (p *planner) planBudget() *action {
 	p.chooseMinAvailable()
 	existing := p.state.budget
-	desired := renderBudget(p.config, existing, p.minAvailable, p.rememberedMembers)
+	annotations := p.records()
+	annotations[drainableAnnotation] = strings.Join(p.drainable, ",")
+	if p.config.Agent != nil {
+		annotations[agentAnnotation] = "true"
+	}
+	desired := renderBudget(p.config, existing, p.minAvailable, annotations)
 	why := cmp.Or(message.List(p.holds), "it follows the members")
 	switch {
 	case existing == nil:

@@ -19,7 +19,7 @@ func (p *planner) readProbes() {
 	for _, operand := range p.config.Operands {
 		failures, answered := map[*member]string{}, false
 		for _, m := range p.members {
-			if !p.config.ActiveProbe || !reachable(operand, m) {
+			if !p.config.ActiveProbe || m.usesAgent() || !reachable(operand, m, p.members) {
 				continue
 			}
 			url := m.targets[operand.Name].url()
@@ -42,13 +42,14 @@ func (p *planner) readProbes() {
 }
 
 // reachable reports whether the operand's address means the same from the controller as from the member.
-func reachable(operand Operand, m *member) bool {
+func reachable(operand Operand, m *member, members []*member) bool {
 	t := m.targets[operand.Name]
+	sharesHost := func(other *member) bool { return other != m && other.targets[operand.Name].Host == t.Host }
 	switch {
 	case t.Host == "":
 		return false
 	case operand.Probe.FromOperand:
-		return !t.onLoopback() || hasAddress(m.node, t.Host)
+		return hasAddress(m.node, t.Host) || !t.onLoopback() && !slices.ContainsFunc(members, sharesHost)
 	}
 	return operand.Probe.Host != Loopback
 }
@@ -84,7 +85,7 @@ func (p *planner) planDownMembers() {
 
 // markIsHarmlessIfWrong reports whether marking m's guard could permit only a drain that a healthy m is due anyway.
 func (p *planner) markIsHarmlessIfWrong(m *member) bool {
-	return p.config.UnhealthyPodEvictionPolicy == policyv1.IfHealthyBudget && p.othersSuffice(m) && p.holdInForce()
+	return p.config.budgetPolicy() == policyv1.IfHealthyBudget && p.othersSuffice(m) && p.holdInForce()
 }
 
 // othersSuffice reports whether enough other members are healthy for the budget to do without m.

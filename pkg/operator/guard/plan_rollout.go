@@ -28,14 +28,22 @@ func (p *planner) planRollout() {
 		}
 	}
 	next := kube.Find(p.members, (*member).needsReplacement)
-	if next != nil && allStable && p.usualMinAvailable < int32(len(p.members)) && p.readyStrays() == 0 {
+	if next != nil && allStable && p.canSpareAMember() {
 		p.replace(next)
 	}
+}
+
+// canSpareAMember reports whether, if all members are healthy, only a required one has to stay.
+func (p *planner) canSpareAMember() bool {
+	return p.floor < int32(len(p.members)) && len(p.etcd.missing) == 0 && p.readyStrays() == 0
 }
 
 // needsReplacement leaves out a cordoned node, which would get no new guard, and a member that is down, which could
 // not start one.
 func (m *member) needsReplacement() bool {
+	if m.alwaysCordoned && !m.canPatchImage() { // A drain that began between the two pods would go unnoticed.
+		return false
+	}
 	return m.drift() != noDrift && !m.cordoned && !m.released && !m.down() && m.inBudget && !kube.IsPodFinished(m.guard)
 }
 
@@ -101,6 +109,8 @@ func (p *planner) replace(m *member) {
 		noHold := p.budgetIsCurrent() && minAvailableOf(budget) == p.usualMinAvailable
 		if noHold && budget.Status.DisruptionsAllowed > 0 {
 			p.do(action{kind: evictGuard, member: m, pod: m.guard})
+		} else if noHold && len(p.required) > 0 && budget.Status.CurrentHealthy == int32(len(p.members)) {
+			p.do(action{kind: replaceGuard, member: m, pod: m.guard, budget: budget, why: "it is outdated"})
 		}
 	case m.refusal != nil:
 		// Drains are not held for a change that admission is likely to refuse again.
@@ -132,5 +142,6 @@ func (p *planner) isRollingOut(previous memory) bool {
 	starting := slices.ContainsFunc(p.members, func(m *member) bool {
 		return !m.cordoned && !m.released && !m.nodeNotReady && (!m.countsAsReady() || awaitsRestart(m.guard))
 	})
-	return slices.ContainsFunc(p.members, (*member).outdated) || starting && (wasRollingOut || installing)
+	outdated := slices.ContainsFunc(p.members, func(m *member) bool { return m.outdated() || m.agent.outdated })
+	return outdated || starting && (wasRollingOut || installing)
 }

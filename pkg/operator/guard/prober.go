@@ -3,6 +3,7 @@ package guard
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/planeguard/planeguard/internal/controller"
@@ -17,7 +18,7 @@ var probeSchedule = probe.Schedule{
 	FailureThreshold: 2, SuccessThreshold: 4, FailOnTimeout: true,
 }
 
-// prober probes a changing set of URLs in the background.
+// prober probes a changing set of URLs in the background. To a bare host:port it only keeps a connection open.
 type prober struct {
 	loop *controller.Loop
 	// changed is called after each new result.
@@ -40,8 +41,12 @@ func (p *prober) setURLs(urls []string) {
 			p.results.Store(url, result)
 			p.changed()
 		}
-		if p.stops[url] == nil {
+		switch {
+		case p.stops[url] != nil:
+		case strings.Contains(url, "://"):
 			p.stops[url] = p.loop.Go(func(ctx context.Context) { probe.Watch(ctx, url, probeSchedule, record) })
+		default:
+			p.stops[url] = p.loop.Go(func(ctx context.Context) { probe.WatchConnection(ctx, url, record) })
 		}
 	}
 }

@@ -3,7 +3,6 @@ package guard
 import (
 	"cmp"
 	"slices"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -39,10 +38,7 @@ func renderPod(config Config, node *corev1.Node, targets map[string]target) *cor
 	if config.UserNamespace {
 		spec.HostUsers = new(false)
 	}
-	for _, secret := range config.ImagePullSecrets {
-		spec.ImagePullSecrets = append(spec.ImagePullSecrets, corev1.LocalObjectReference{Name: secret})
-	}
-	spec.Containers = nil
+	spec.ImagePullSecrets, spec.Containers = config.pullSecrets(), nil
 	var hostKinds []Host
 	for _, operand := range config.Operands {
 		if target, covered := targets[operand.Name]; covered {
@@ -67,6 +63,12 @@ func renderPod(config Config, node *corev1.Node, targets map[string]target) *cor
 	return pod
 }
 
+func (c Config) pullSecrets() []corev1.LocalObjectReference {
+	return kube.Map(c.ImagePullSecrets, func(name string) corev1.LocalObjectReference {
+		return corev1.LocalObjectReference{Name: name}
+	})
+}
+
 func renderContainer(config Config, operand Operand, target target) corev1.Container {
 	container := *podTemplate.Spec.Containers[0].DeepCopy()
 	container.Name, container.Command = operand.Name, slices.Clone(config.Command)
@@ -83,11 +85,11 @@ func renderContainer(config Config, operand Operand, target target) corev1.Conta
 
 // renderBudget returns the desired budget on top of the existing one, which may be nil.
 func renderBudget(
-	config Config, existing *policyv1.PodDisruptionBudget, minAvailable, remembered int32,
+	config Config, existing *policyv1.PodDisruptionBudget, minAvailable int32, annotations map[string]string,
 ) *policyv1.PodDisruptionBudget {
 	budget := cmp.Or(existing, budgetTemplate).DeepCopy()
-	renderMeta(config, &budget.ObjectMeta, config.budgetName(), remembered)
-	policy := config.UnhealthyPodEvictionPolicy
+	renderMeta(config, &budget.ObjectMeta, config.budgetName(), annotations)
+	policy := config.budgetPolicy()
 	if minAvailable == 0 {
 		// IfHealthyBudget never releases an unready pod from a budget of zero.
 		policy = policyv1.AlwaysAllow
@@ -105,9 +107,9 @@ func renderBudget(
 }
 
 // renderAccount returns the desired service account on top of the existing one, which may be nil.
-func renderAccount(config Config, existing *corev1.ServiceAccount, remembered int32) *corev1.ServiceAccount {
+func renderAccount(config Config, existing *corev1.ServiceAccount, annotations map[string]string) *corev1.ServiceAccount {
 	account := cmp.Or(existing, accountTemplate).DeepCopy()
-	renderMeta(config, &account.ObjectMeta, config.accountName(), remembered)
+	renderMeta(config, &account.ObjectMeta, config.accountName(), annotations)
 	if config.DropIn {
 		account.Labels = labels.Merge(account.Labels, config.budgetLabels())
 	}
@@ -115,10 +117,13 @@ func renderAccount(config Config, existing *corev1.ServiceAccount, remembered in
 	return account
 }
 
-func renderMeta(config Config, meta *metav1.ObjectMeta, name string, remembered int32) {
+// renderMeta removes each of the annotations whose value is "".
+func renderMeta(config Config, meta *metav1.ObjectMeta, name string, annotations map[string]string) {
 	meta.Name, meta.Namespace, meta.Labels = name, config.Namespace, labels.Merge(meta.Labels, config.ownLabels())
-	delete(meta.Annotations, MembersAnnotation)
-	if remembered > 0 {
-		metav1.SetMetaDataAnnotation(meta, MembersAnnotation, strconv.Itoa(int(remembered)))
+	for key, value := range annotations {
+		delete(meta.Annotations, key)
+		if value != "" {
+			metav1.SetMetaDataAnnotation(meta, key, value)
+		}
 	}
 }

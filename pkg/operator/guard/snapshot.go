@@ -22,11 +22,12 @@ import (
 type snapshot struct {
 	management   controller.Management
 	nodes        []*corev1.Node // The members, by name.
-	pods         []*corev1.Pod  // Guards and operands, by name.
+	pods         []*corev1.Pod  // Guards, operands and agents, by name.
 	budget       *policyv1.PodDisruptionBudget
 	otherBudgets []*policyv1.PodDisruptionBudget
 	account      *corev1.ServiceAccount
-	probes       map[string]probe.Result // By URL. One that has no result yet is absent.
+	probes       map[string]probe.Result // By URL or address. One that has no result yet is absent.
+	agent        *agentObjects           // Nil without an Agent, and until the caches have synced.
 }
 
 // observer makes snapshots, and no request.
@@ -38,6 +39,7 @@ type observer struct {
 	budgets    kube.Lister[*policyv1.PodDisruptionBudget]
 	accounts   corelisters.ServiceAccountNamespaceLister
 	probes     func() map[string]probe.Result
+	agent      func() *agentObjects // Nil without an Agent.
 }
 
 // newObserver also returns the events that change what it sees.
@@ -64,6 +66,11 @@ func newObserver(config Config, deps Dependencies) (*observer, controller.Trigge
 		o.pods = append(o.pods, pods.Lister().Pods(config.Namespace))
 		triggers = append(triggers, controller.Trigger{Informer: pods.Informer(), Concerns: isGuardOrOperand})
 	}
+	if config.Agent != nil {
+		var ofAgent controller.Triggers
+		o.agent, ofAgent = observeAgent(config, deps.AgentObjects)
+		triggers = append(triggers, ofAgent...)
+	}
 	return o, triggers
 }
 
@@ -85,11 +92,14 @@ func (o *observer) observe() (snapshot, error) {
 		}
 	}
 	s.account, _ = o.accounts.Get(o.config.accountName()) // A cache fails only if the object is absent.
+	if o.agent != nil {
+		s.agent = o.agent()
+	}
 	return s, err
 }
 
 // refreshed replaces everything that safety rests on with what the API server has now.
-// Operand pods and other budgets stay as they were.
+// Operand pods, other budgets and the agent stay as they were.
 func (s snapshot) refreshed(ctx context.Context, client kubernetes.Interface, config Config) (snapshot, error) {
 	pods := slices.DeleteFunc(slices.Clone(s.pods), func(pod *corev1.Pod) bool { return config.owns(pod) })
 	for _, selector := range config.ownPodSelectors() {
@@ -135,4 +145,10 @@ func (s snapshot) hasForeignAccount(config Config) bool {
 func (s snapshot) hasForeignBudget(config Config) bool {
 	ourAccount := s.account != nil && config.owns(s.account)
 	return s.budget != nil && !config.owns(s.budget) && !selectsGuards(config, s.budget) && !ourAccount
+}
+
+// mayHaveAgent reports whether an earlier or the present config may have left objects of the member agent.
+func (s snapshot) mayHaveAgent() bool {
+	annotated := s.budget != nil && metav1.HasAnnotation(s.budget.ObjectMeta, agentAnnotation)
+	return annotated || s.agent != nil && *s.agent != agentObjects{}
 }

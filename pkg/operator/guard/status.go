@@ -31,6 +31,42 @@ type Status struct {
 	MinAvailable int32
 	// Members is sorted by node name.
 	Members []MemberStatus
+	// BlockedBy says what refuses drains even while every member is healthy, or is "".
+	BlockedBy string
+	// Unverified says what the guard cannot see, or is "". Unless it is "", no drain is known to be safe.
+	Unverified string
+	// Operands has each operand of each member that has an agent.
+	Operands []OperandStatus
+	// Etcd is nil unless an agent has read etcd.
+	Etcd *EtcdStatus
+}
+
+// OperandStatus is what a member's agent says of one operand.
+type OperandStatus struct {
+	// Node is the member's name, and Name is the operand's.
+	Node, Name string
+	// Healthy is nil while the agent does not answer.
+	Healthy *bool
+}
+
+// EtcdStatus is etcd as its healthy members see it.
+type EtcdStatus struct {
+	// Members is sorted by ID.
+	Members []EtcdMemberStatus
+	// Alarms are names such as NOSPACE.
+	Alarms []string
+}
+
+// EtcdMemberStatus is one voter or learner.
+type EtcdMemberStatus struct {
+	// ID is in hexadecimal, as etcdctl prints it. Name is known only with [HostCertificates].
+	ID, Name string
+	// Node is the member that it is known to run on, or "".
+	Node string
+	// Learner is whether it is known to have no vote. Leader is whether it leads.
+	Learner, Leader bool
+	// Down is whether it is known to have failed, or never to have started.
+	Down bool
 }
 
 // MemberStatus is the state of one member.
@@ -108,7 +144,7 @@ func newReport(config Config, management controller.Management, result outcome, 
 			found.Message += "; " + found.remedy
 		}
 	}
-	r.status = statusOf(config, result)
+	r.status = statusOf(config, result, findings)
 	r.status.Unwanted = management.State == operatorv1.Removed
 	r.conditions = conditionsOf(config.controllerName(), result.plan, findings)
 	return r
@@ -154,14 +190,30 @@ func writeFindings(config Config, result outcome) []finding {
 	return findings
 }
 
-func statusOf(config Config, result outcome) Status {
-	status := Status{Active: len(result.members) > 0, UpToDate: !result.memory.rollingOut}
+func statusOf(config Config, result outcome, findings []finding) Status {
+	status := Status{Active: len(result.members) > 0, UpToDate: !result.memory.rollingOut, Etcd: result.etcd.status()}
+	messages := func(matches func(finding) bool) string {
+		return message.Lines(kube.Map(kube.Filter(findings, matches), func(f finding) string { return f.Message }))
+	}
+	status.BlockedBy = messages(func(f finding) bool { return f.ofLayout })
+	status.Unverified = messages(func(f finding) bool { return f.unverified })
+	overlaps := slices.ContainsFunc(findings, func(f finding) bool { return f.Reason == reasonOverlappingBudget })
 	for _, m := range result.members {
 		status.MinAvailable = max(minAvailableOf(result.budget), 0)
 		status.Members = append(status.Members, MemberStatus{
-			Node: m.name, Guarded: m.guarded(), Healthy: m.healthy(), Cordoned: m.cordoned, Message: m.message,
-			MayDisrupt: mayDisrupt(config, result.budget, result.members, m).Allowed,
+			Node: m.name, Guarded: m.guarded(), Healthy: m.healthy(), Message: m.message,
+			Cordoned:   m.cordoned || m.alwaysCordoned,
+			MayDisrupt: mayDisrupt(config, result.budget, result.members, m).Allowed && !(overlaps && m.guarded()),
 		})
+		for _, name := range m.agent.operands() {
+			operand := OperandStatus{Node: m.name, Name: name}
+			if failure, known := m.agent.failure(name); known {
+				operand.Healthy = new(failure == "")
+			}
+			if m.usesAgent() {
+				status.Operands = append(status.Operands, operand)
+			}
+		}
 	}
 	return status
 }
@@ -175,7 +227,7 @@ func conditionsOf(prefix string, p plan, findings []finding) []operatorv1.Operat
 		return kube.Map(kube.Filter(findings, matches), func(f finding) conditions.Finding { return f.Finding })
 	}
 	faults := where(func(f finding) bool { return f.degraded })
-	protected := where(func(f finding) bool { return f.unprotected }).
+	protected := where(func(f finding) bool { return f.unprotected || f.unverified }).
 		Condition(prefix+"Protected", true, "Every member has a running guard")
 	drainAllowed := where(func(f finding) bool { return f.blocksDrains }).
 		Condition(prefix+"DrainAllowed", true, "Any one member can be drained")
@@ -199,12 +251,15 @@ func conditionsOf(prefix string, p plan, findings []finding) []operatorv1.Operat
 
 func describeRollout(members []*member, obstacles conditions.Findings) string {
 	text := "Waiting for the new guards to be Ready"
+	if outdated := namesOf(members, func(m *member) bool { return m.agent.outdated }); len(outdated) > 0 {
+		text = "Replacing the outdated member agents on " + message.List(outdated)
+	}
 	if outdated := namesOf(members, (*member).outdated); len(outdated) > 0 {
 		text = "Replacing the outdated guards on " + message.List(outdated)
 	}
 	lines := kube.Map(obstacles, conditions.Finding.Error)
 	for _, m := range members {
-		if m.outdated() && m.cordoned {
+		if m.outdated() && (m.cordoned || m.alwaysCordoned && !m.canPatchImage()) {
 			lines = append(lines, fmt.Sprintf("Node %s is cordoned, so its guard is left as it is", m.name))
 		}
 		if m.countsAsReady() && awaitsRestart(m.guard) {

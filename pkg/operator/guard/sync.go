@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -54,6 +55,9 @@ func (r *reconciler) sync(ctx context.Context, _ string) (time.Duration, error) 
 	if kube.IsStale(result.err) {
 		return 0, result.err // What we know is out of date, so it is not reported.
 	}
+	if result.awaitsCaches {
+		return result.requeueAfter, result.err
+	}
 	next := newReport(r.writer.config, state.management, result, r.lastReport, r.clock.Now())
 	err = r.publish(ctx, next)
 	r.lastReport = next
@@ -69,8 +73,11 @@ func (r *reconciler) apply(ctx context.Context, state snapshot, cached outcome) 
 	if cached.err != nil {
 		return cached
 	}
-	// The probes are read after the budget. If that has a hold from the other loop, they then show why.
+	// The probes and reports are read after the budget. If that has a hold from the other loop, they then show why.
 	state.probes = r.observer.probes()
+	if r.observer.agent != nil {
+		state.agent = r.observer.agent()
+	}
 	result := outcome{plan: decide(r.writer.config, state, cached.memory, r.clock.Now()), budget: state.budget}
 	for _, a := range result.actions {
 		stored, err := r.writer.apply(ctx, a)
@@ -79,8 +86,11 @@ func (r *reconciler) apply(ctx context.Context, state snapshot, cached outcome) 
 		}
 		refused, isRefused := errors.AsType[refusedError](err)
 		if err != nil && !isRefused {
-			result.err = err
-			break // Later actions may rely on this one.
+			result.err = cmp.Or(result.err, err)
+			if a.independent {
+				continue
+			}
+			break
 		}
 		result.memory = result.memory.after(a, refused.error)
 		// Most writes bring an event, but a refusal or a dry run does not.

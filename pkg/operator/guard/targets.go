@@ -25,13 +25,16 @@ type target struct {
 }
 
 func (t target) url() string {
-	address := net.JoinHostPort(t.Host, strconv.Itoa(int(t.Port)))
-	return strings.ToLower(string(t.Scheme)) + "://" + address + rooted(t.Path)
+	return strings.ToLower(string(t.Scheme)) + "://" + t.address(t.Host) + rooted(t.Path)
 }
 
+// address returns the host with the target's port.
+func (t target) address(host string) string { return net.JoinHostPort(host, strconv.Itoa(int(t.Port))) }
+
+// onLoopback counts 0.0.0.0 and :: too, since a connection to either goes there.
 func (t target) onLoopback() bool {
 	address, err := netip.ParseAddr(t.Host)
-	return t.Host == "localhost" || err == nil && address.IsLoopback()
+	return t.Host == "localhost" || err == nil && (address.IsLoopback() || address.IsUnspecified())
 }
 
 func rooted(path string) string {
@@ -51,7 +54,7 @@ func recordedTargets(guard *corev1.Pod) map[string]target {
 func operandPods(operand Operand, pods []*corev1.Pod) map[string]*corev1.Pod {
 	pods = kube.Filter(pods, func(pod *corev1.Pod) bool {
 		selected := operand.Selector != nil && operand.Selector.Matches(labels.Set(pod.Labels))
-		return selected && !kube.IsPodFinished(pod) && pod.Labels[NameLabel] == ""
+		return selected && !kube.IsPodFinished(pod) && pod.Labels[NameLabel]+pod.Labels[AgentLabel] == ""
 	})
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
 		return cmp.Or(

@@ -35,9 +35,10 @@ func (c Config) Validate(path *field.Path) field.ErrorList {
 		kube.RequireOneOf(path.Child("unhealthyPodEvictionPolicy"), c.UnhealthyPodEvictionPolicy,
 			policyv1.IfHealthyBudget, policyv1.AlwaysAllow),
 		c.validateOperands(path.Child("operands")),
+		c.validateAgent(path),
 	)
 	selected, _ := c.budgetSelector()
-	for _, key := range []string{NameLabel, selected} {
+	for _, key := range []string{NameLabel, AgentLabel, selected} {
 		if _, set := c.Labels[key]; set {
 			errs = append(errs, field.Forbidden(path.Child("labels").Key(key), "the controller sets this label"))
 		}
@@ -51,6 +52,9 @@ func (c Config) Validate(path *field.Path) field.ErrorList {
 	}
 	if c.HostNetwork && c.UserNamespace {
 		errs = append(errs, field.Forbidden(path.Child("userNamespace"), "cannot be set together with hostNetwork"))
+	}
+	if c.OwnedByBudget && (c.OwnedByNode || c.DropIn) {
+		errs = append(errs, field.Forbidden(path.Child("ownedByBudget"), "cannot be set with ownedByNode or dropIn"))
 	}
 	errs = append(errs, kube.RequireNonNegative(path.Child("minReady"), c.MinReady)...)
 	return append(errs, kube.RequireNonNegative(path.Child("degradedAfter"), c.DegradedAfter)...)

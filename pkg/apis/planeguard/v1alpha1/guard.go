@@ -8,16 +8,23 @@ import (
 
 // Preset names a ready-made set of operands.
 //
-// +kubebuilder:validation:Enum=Kubeadm
+// +kubebuilder:validation:Enum=Kubeadm;RKE2;K3s
 type Preset string
 
-// PresetKubeadm covers the static pods of a kubeadm control plane.
-const PresetKubeadm Preset = "Kubeadm"
+const (
+	// PresetKubeadm covers the static pods of a kubeadm control plane.
+	PresetKubeadm Preset = "Kubeadm"
+	// PresetRKE2 covers the static pods of RKE2's servers.
+	PresetRKE2 Preset = "RKE2"
+	// PresetK3s covers the programs that run inside k3s's servers.
+	PresetK3s Preset = "K3s"
+)
 
 // Guard runs a guard pod on every member node, under one PodDisruptionBudget that lets one node be drained at a time.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.preset) != has(self.operands)",message="set either preset or operands"
 // +kubebuilder:validation:XValidation:rule="has(self.preset) || has(self.__namespace__)",message="namespace is required without a preset"
+// +kubebuilder:validation:XValidation:rule="has(self.preset) || !has(self.etcd) && !has(self.memberAgentPort)",message="etcd and memberAgentPort need a preset"
 type Guard struct {
 	// name identifies the guard. Its pods are called <name>-guard-<node>, and its budget <name>-guard-pdb.
 	// +required
@@ -25,10 +32,23 @@ type Guard struct {
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Name string `json:"name"`
 
-	// preset is a ready-made list of operands. Kubeadm covers kube-apiserver, kube-controller-manager, kube-scheduler
-	// and, unless it is external, etcd, with the probes of their mirror pods. It turns on activeProbe and hostNetwork.
-	// Unless expectedMembers is set, its budget keeps a majority of the largest odd number of members ever seen.
+	// preset is a ready-made list of operands: etcd, kube-apiserver, kube-controller-manager and kube-scheduler, as
+	// that installer runs them. It runs the member agent, which checks them on each member and asks etcd for its voters.
+	// It also turns on activeProbe and hostNetwork.
 	Preset Preset `json:"preset,omitempty"`
+
+	// etcd is for an etcd that the preset cannot find, or cannot read in full, at its metrics port.
+	Etcd *Etcd `json:"etcd,omitempty"`
+
+	// memberAgentPort is where the member agent listens, on 127.0.0.1 of each member. The default lies between 19000
+	// and 19999, and follows from the guard's namespace and name.
+	// +kubebuilder:validation:Minimum=1024
+	// +kubebuilder:validation:Maximum=65535
+	MemberAgentPort int32 `json:"memberAgentPort,omitempty"`
+
+	// alwaysCordoned gives cordoned members a guard too. A member that has been drained then gets a new one when it has
+	// rebooted, is uncordoned, or has a new value of the annotation planeguard.dev/returned.
+	AlwaysCordoned bool `json:"alwaysCordoned,omitempty"`
 
 	// namespace is where the operands run, and where the guard's own objects go. With a preset it is kube-system
 	// by default.
@@ -44,7 +64,8 @@ type Guard struct {
 	Operands []Operand `json:"operands,omitempty"`
 
 	// nodeSelectors picks the members, which are the nodes that match any one selector. The default is nodes labelled
-	// node-role.kubernetes.io/control-plane or node-role.kubernetes.io/master.
+	// node-role.kubernetes.io/control-plane or node-role.kubernetes.io/master and, with a preset, those
+	// labelled node-role.kubernetes.io/etcd.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=8
 	NodeSelectors []metav1.LabelSelector `json:"nodeSelectors,omitempty"`
@@ -86,7 +107,7 @@ type Guard struct {
 	// userNamespace sets hostUsers: false on the guards. The runtime must support it, and it excludes hostNetwork.
 	UserNamespace bool `json:"userNamespace,omitempty"`
 
-	// ownedByNode makes each Node the controller of its guard, so that kubectl drain needs no --force.
+	// ownedByNode makes each Node the controller of its guard, in place of the budget.
 	// Some drain tools take such a pod for a static one and skip it.
 	OwnedByNode bool `json:"ownedByNode,omitempty"`
 
@@ -180,6 +201,19 @@ type GuardStatus struct {
 	// members are the nodes that the guard covers.
 	// +listType=atomic
 	Members []MemberStatus `json:"members,omitempty"`
+
+	// blockedBy says what refuses drains even while every member is healthy.
+	BlockedBy string `json:"blockedBy,omitempty"`
+
+	// unverified says what the guard cannot see. While it is set, no drain is known to be safe.
+	Unverified string `json:"unverified,omitempty"`
+
+	// operands has each operand of each member that has a member agent.
+	// +listType=atomic
+	Operands []OperandStatus `json:"operands,omitempty"`
+
+	// etcd is set once a member agent has read etcd.
+	Etcd *EtcdStatus `json:"etcd,omitempty"`
 }
 
 // MemberStatus is the state of one member.
@@ -202,4 +236,18 @@ type MemberStatus struct {
 
 	// message says why the member is not healthy.
 	Message string `json:"message,omitempty"`
+}
+
+// OperandStatus is what a member's agent says of one operand.
+type OperandStatus struct {
+	// node is the name of the member's Node.
+	// +required
+	Node string `json:"node"`
+
+	// name is the operand's.
+	// +required
+	Name string `json:"name"`
+
+	// healthy is not set while the agent does not answer.
+	Healthy *bool `json:"healthy,omitempty"`
 }
