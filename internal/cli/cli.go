@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/component-base/cli"
 
+	"github.com/planeguard/planeguard/internal/cli/check"
 	"github.com/planeguard/planeguard/internal/cli/manifests"
 	"github.com/planeguard/planeguard/internal/cli/status"
 	memberagent "github.com/planeguard/planeguard/internal/member/agent"
@@ -25,7 +26,7 @@ func Run(args []string) int {
 		Short: "Keeps a self-hosted Kubernetes control plane up through maintenance and failure",
 	}
 	root.AddCommand(operator.NewCommand(), status.NewCommand(manifests.Namespace, &exitCode), manifests.NewCommand())
-	root.AddCommand(manifests.NewStaticVIPCommand(), memberagent.NewCommand())
+	root.AddCommand(manifests.NewStaticVIPCommand(), memberagent.NewCommand(), check.NewCommand(&exitCode))
 	root.AddCommand(&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, RunE: printVersion})
 	root.AddCommand(nodeCommands()...)
 	root.SetArgs(args[1:])

@@ -72,20 +72,26 @@ func run(ctx context.Context, keep bool) error {
 }
 
 func setUp(ctx context.Context, plane *controlplane.ControlPlane, planeguard string) error {
-	say("Adding three control-plane nodes, with stand-ins for their kubelets and static pods")
+	say("Adding three control-plane nodes, with a real etcd, and stand-ins for their kubelets and other static pods")
 	machines, err := standin.New(ctx, plane.Kube)
 	if err != nil {
 		return err
 	}
+	var nodes []*standin.Node
 	for _, name := range []string{"m1", "m2", "m3"} {
 		node, err := machines.AddNode(ctx, name, map[string]string{"node-role.kubernetes.io/control-plane": ""})
 		if err != nil {
 			return err
 		}
-		if err := node.RunKubeadm(ctx, true); err != nil {
+		if err := node.RunKubeadm(ctx); err != nil {
 			return err
 		}
+		nodes = append(nodes, node)
 	}
+	if err := standin.RunEtcd(ctx, plane.Dir, nodes...); err != nil {
+		return err
+	}
+	machines.RunMemberAgents(ctx, plane.AgentStarter(planeguard))
 	say("Installing planeguard, and running the operator with this PlaneGuard:\n\n" + strings.TrimSpace(planeGuard))
 	if err := plane.InstallOpenShiftCRDs(ctx, cluster.ClusterOperatorCRD, cluster.InfrastructureCRD); err != nil {
 		return err
@@ -112,11 +118,11 @@ func showDrains(ctx context.Context, c *cluster.Cluster, planeguard string) erro
 		return err
 	}
 	say("The first drain completes")
-	if _, err := show(ctx, c, "drain m1 --force --timeout=60s"); err != nil {
+	if _, err := show(ctx, c, "drain m1 --ignore-daemonsets --timeout=60s"); err != nil {
 		return err
 	}
 	say("The second is refused")
-	out, err := show(ctx, c, "drain m2 --force --timeout=4s")
+	out, err := show(ctx, c, "drain m2 --ignore-daemonsets --timeout=4s")
 	if err == nil || !strings.Contains(out, "disruption budget") {
 		return errors.New("the second drain was not refused by the budget")
 	}

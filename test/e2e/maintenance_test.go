@@ -16,7 +16,7 @@ import (
 func TestInstallAndUninstall(t *testing.T) {
 	g := setUp(t)
 	for _, pod := range g.Pods() {
-		require.Len(t, pod.Spec.Containers, 4, "stacked etcd and the three components")
+		require.Len(t, pod.Spec.Containers, 1, "one container probes the agent")
 		require.True(t, cluster.Asks(image)(pod))
 	}
 	require.Len(t, operatorNodes(g), 2, "the replicas share a node")
@@ -67,9 +67,9 @@ func TestPodSecurityRefusesTheProbe(t *testing.T) {
 	g.Run("create", "namespace", namespace)
 	defer g.Run("delete", "namespace", namespace, "--wait=false")
 	g.Run("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=baseline")
-	port := g.Pods()[members[0]].Spec.Containers[1].ReadinessProbe.HTTPGet.Port.IntVal
+	port := g.Run("get", "endpointslice", "kubernetes", "-o", "jsonpath={.ports[0].port}")
 	require.NoError(t, g.Apply(t.Context(), cluster.PlaneGuardWith(preset,
-		fmt.Sprintf(`{name: api, namespace: %s, operands: [{name: api, probe: {host: NodeIP, port: %d, path: /readyz}}]}`, namespace, port))))
+		fmt.Sprintf(`{name: api, namespace: %s, operands: [{name: api, probe: {host: NodeIP, port: %s, path: /readyz}}]}`, namespace, port))))
 	g.AwaitCondition("Degraded", yes, append([]string{"PodSecurityRefused", "probe or lifecycle host", "enforce=privileged"}, members...)...)
 	g.RequireEvictable(true, members...)
 
@@ -104,6 +104,7 @@ func TestUpgradeWithADrainUnderWay(t *testing.T) {
 	g.AwaitPods(3, cluster.Asks(upgradeImage))
 	g.AwaitCalm(3)
 	require.Equal(t, 2, fewest())
+	spreadOperator(g)
 	// Later tests stay on the new version, which spares them a rollout back.
 	image, upgradeImage = upgradeImage, image
 }

@@ -38,14 +38,14 @@ func setUpFrom(t *testing.T, program, image string, clients ...func(*testing.T))
 	cluster.Eventually(t, func() error { return g.Install(t.Context(), program, "--image", image) })
 	cluster.Eventually(t, func() error { return g.Apply(t.Context(), cluster.PlaneGuardWith(preset)) })
 	g.AwaitCalm(3)
-	if len(operatorNodes(g)) == 1 {
-		// An earlier test has cordoned two nodes at once. This is the remedy that docs/install.md gives.
-		g.Run("rollout", "restart", "-n", cluster.OperatorNamespace, "deployment/planeguard")
-		g.AwaitCalm(3)
-	}
 	for _, start := range clients {
 		start(t)
 	}
+	logOnFailure(t)
+	return g
+}
+
+func logOnFailure(t *testing.T) {
 	servers[0].DumpOnFailure(t, "kube-system")
 	servers[0].DumpOnFailure(t, cluster.OperatorNamespace)
 	t.Cleanup(func() {
@@ -53,7 +53,17 @@ func setUpFrom(t *testing.T, program, image string, clients ...func(*testing.T))
 			t.Log(lab.Logs(25))
 		}
 	})
-	return g
+}
+
+// spreadOperator is the remedy that docs/install.md gives for when two nodes have been cordoned at once.
+func spreadOperator(g cluster.Guard) {
+	for _, member := range members {
+		g.Cordon(member, false)
+	}
+	if len(operatorNodes(g)) == 1 {
+		g.Run("rollout", "restart", "-n", cluster.OperatorNamespace, "deployment/planeguard")
+		g.AwaitCalm(3)
+	}
 }
 
 // operatorNodes returns the nodes that run a replica of the operator.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -90,6 +91,8 @@ func upgradeFrom(t *testing.T, commit string) {
 	})
 	require.NotContains(t, g.Run("get", "pods", "-A", "-o", "jsonpath={.items[*].spec.containers[*].image}"), oldImage)
 
+	g.AwaitPods(3, func(pod *corev1.Pod) bool { return len(pod.Spec.Containers) == 1 })
+	g.AwaitCondition("Protected", yes)
 	assert.GreaterOrEqual(t, fewest(), 2, "the fewest Ready guards during the upgrade")
 	for _, client := range []*traffic.Client{client4, client6} {
 		client.Await(failoverPatience, traffic.IsNot(""))
@@ -186,8 +189,11 @@ func (c conditionChange) isFlap() bool {
 		// A later release may add a condition, but not one that tells of a fault.
 		return strings.HasSuffix(c.conditionType, "Degraded") && c.to == yes || strings.HasSuffix(c.conditionType, "Available") && c.to == no
 	case c.kind == "PlaneGuard":
-		// A rollout shows as progress, and drains wait while a guard restarts.
-		return !strings.HasSuffix(c.conditionType, "Progressing") && !strings.HasSuffix(c.conditionType, "DrainAllowed")
+		// A rollout shows as progress, and drains wait while a guard restarts. A member is truly not protected while it
+		// gets its agent, and then the guard pod that probes it.
+		return !slices.ContainsFunc([]string{"Progressing", "DrainAllowed", "Protected"}, func(suffix string) bool {
+			return strings.HasSuffix(c.conditionType, suffix)
+		})
 	case c.kind == "VirtualIPPool":
 		// A pool is not Ready while it lacks an agent.
 		return c.conditionType != v1alpha1.PoolReady

@@ -23,6 +23,17 @@ type installation struct {
 
 func newInstallation(t *testing.T) *installation {
 	t.Helper()
+	in := newEmptyInstallation(t)
+	for _, role := range []string{"control-plane", "master", "control-plane"} {
+		in.addMaster(role)
+	}
+	in.a, in.b, in.c = in.masters[0].Name, in.masters[1].Name, in.masters[2].Name
+	return in
+}
+
+// newEmptyInstallation has no masters yet.
+func newEmptyInstallation(t *testing.T) *installation {
+	t.Helper()
 	in := &installation{t: t}
 	t.Cleanup(func() {
 		for _, args := range []string{"delete planeguards --all", "delete leases --all -n planeguard-system", "delete pods,pdb,sa -A -l planeguard.dev/guard --force"} {
@@ -31,10 +42,6 @@ func newInstallation(t *testing.T) *installation {
 		}
 	})
 	in.Guard = plane.Guard(t, newNamespace(t), "server")
-	for _, role := range []string{"control-plane", "master", "control-plane"} {
-		in.addMaster(role)
-	}
-	in.a, in.b, in.c = in.masters[0].Name, in.masters[1].Name, in.masters[2].Name
 	return in
 }
 

@@ -156,8 +156,12 @@ func TestInvalidGuardHarmsNothing(t *testing.T) {
 	for guard, want := range map[string]string{
 		`{name: Upper, preset: Kubeadm}`:                                                     "spec.guards[0].name",
 		`{name: a, preset: kubeadm}`:                                                         `supported values: "Kubeadm"`,
-		`{name: a}`:                                                                          "set either preset or operands",
-		in.entry("a", "preset: Kubeadm,"):                                                    "set either preset or operands",
+		in.entry("a", "etcd: {external: true},"):                                             "need a preset",
+		`{name: a, preset: K3s, etcd: {endpoint: "127.0.0.1:2379"}}`:                         "must be one URL",
+		`{name: a, preset: RKE2, etcd: {external: true, endpoint: "http://127.0.0.1:2381"}}`: "external cannot be set with",
+		`{name: a, preset: RKE2, etcd: {hostCertificates: {ca: /a/b, cert: /a/c}}}`:          "hostCertificates.key",
+		`{name: a}`:                       "set either preset or operands",
+		in.entry("a", "preset: Kubeadm,"): "set either preset or operands",
 		`{name: a, preset: Kubeadm, expectedMembers: 0}`:                                     "spec.guards[0].expectedMembers",
 		`{name: a, operands: [{name: o, probe: {port: 1, host: NodeIP}}]}`:                   "namespace is required",
 		`{name: a, namespace: x, operands: [{name: o, probe: {port: 1}}]}`:                   "selector is required",
@@ -197,14 +201,12 @@ func TestOperatorKilledMidRolloutIsSucceededByTheStandby(t *testing.T) {
 	require.Equal(t, 2, fewest())
 }
 
-func TestKubeadmPresetReadsTheMirrorPods(t *testing.T) {
+// Here nothing makes pods of the member agent's DaemonSet.
+func TestPresetWithoutItsAgentReadsTheMirrorPods(t *testing.T) {
 	in := newInstallation(t)
-	in.Guard = plane.Guard(t, "kube-system", "control-plane")
-	t.Cleanup(func() {
-		_, _ = plane.Kubectl(context.Background(), "delete", "pods", "-n", "kube-system", "--all", "--force")
-	})
+	in.useKubeSystem()
 	for _, master := range in.masters {
-		require.NoError(t, master.RunKubeadm(t.Context(), false))
+		require.NoError(t, master.RunKubeadm(t.Context()))
 	}
 	in.apply(`{name: control-plane, preset: Kubeadm, minReadySeconds: 1}`)
 	in.start(oldImage)
@@ -221,6 +223,7 @@ func TestKubeadmPresetReadsTheMirrorPods(t *testing.T) {
 		"kube-controller-manager HTTPS://127.0.0.1:20257/healthz",
 		"kube-scheduler HTTPS://127.0.0.1:20259/readyz",
 	}, probes(in.Pods()[in.a]), "with external etcd")
+	in.AwaitCondition("Protected", no, "AgentNotRunning", "has no pod", "DaemonSet kube-system/control-plane-member-agent")
 
 	// Stacked etcd is covered as soon as it is there.
 	var etcd *standin.Operand

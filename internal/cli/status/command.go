@@ -15,6 +15,8 @@ import (
 	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
+
+	"github.com/planeguard/planeguard/internal/cli/connection"
 )
 
 const watchPeriod = time.Second
@@ -27,7 +29,7 @@ var (
 )
 
 type options struct {
-	connection
+	reader
 	output string
 	watch  bool
 	// nodes has every value of --can-drain, so that a second one cannot silently replace the first.
@@ -39,12 +41,12 @@ type options struct {
 // NewCommand returns the command, which looks for the operator in the namespace unless a flag names another.
 // It stores the exit code of its answer in exitCode.
 func NewCommand(namespace string, exitCode *int) *cobra.Command {
-	o := options{connection: connection{defaultNamespace: namespace}}
+	var o options
 	command := &cobra.Command{
 		Use:   "status",
 		Short: "Show which nodes can be drained, which node serves each address, and what awaits cleanup",
 		Example: "  planeguard status\n" +
-			"  planeguard status --can-drain m1 --watch && kubectl drain m1 --ignore-daemonsets --force",
+			"  planeguard status --can-drain m1 --watch && kubectl drain m1 --ignore-daemonsets",
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			if len(args) > 0 {
@@ -54,7 +56,7 @@ func NewCommand(namespace string, exitCode *int) *cobra.Command {
 			if o.output != "" && !slices.Contains(outputFormats, o.output) {
 				return fmt.Errorf("--output %q: must be json or yaml, or be left out for tables", o.output)
 			}
-			defer relayStderr()()
+			defer connection.RelayStderr()()
 			show := o.showReport
 			if len(o.nodes) > 0 {
 				show = o.showAnswer
@@ -68,26 +70,26 @@ func NewCommand(namespace string, exitCode *int) *cobra.Command {
 	flags.BoolVarP(&o.watch, "watch", "w", false, "Print again at each change. With --can-drain, end at the first yes.")
 	flags.StringArrayVar(&o.nodes, "can-drain", nil,
 		"Answer for this `NODE` alone, and exit with 0 for yes, 1 for no and 2 for unknown.")
-	o.addFlags(command)
+	o.AddFlags(command, namespace)
 	completeFormats := cobra.FixedCompletions(outputFormats, cobra.ShellCompDirectiveNoFileComp)
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("output", completeFormats))
-	cobra.CheckErr(command.RegisterFlagCompletionFunc("can-drain", o.completeNodes))
+	cobra.CheckErr(command.RegisterFlagCompletionFunc("can-drain", o.CompleteNodes))
 	return command
 }
 
 func (o *options) showReport(ctx context.Context) (exitCode int, err error) {
-	if err := o.connect(); err != nil {
+	if err := o.Connect(); err != nil {
 		return 1, err
 	}
 	for ; ; time.Sleep(watchPeriod) {
 		report, err := o.readReport(ctx)
 		switch {
-		case o.plugin.err != nil:
-			return exitCodes[Unknown], o.plugin.err
+		case o.PluginError() != nil:
+			return exitCodes[Unknown], o.PluginError()
 		case err != nil && o.shown == "":
-			return 1, errors.New(o.explain(err))
+			return 1, errors.New(o.Explain(err))
 		case err != nil: // A watch outlasts the restart of an API server.
-			report = Report{Operator: Operator{Problem: o.explain(err)}}
+			report = Report{Operator: Operator{Problem: o.Explain(err)}}
 		}
 		if err := o.show(report); err != nil || !o.watch {
 			return 0, err
@@ -99,7 +101,7 @@ func (o *options) showReport(ctx context.Context) (exitCode int, err error) {
 func (o *options) showAnswer(ctx context.Context) (exitCode int, err error) {
 	given := strings.Join(o.nodes, ",")
 	node := nodePrefix.ReplaceAllString(strings.ToLower(strings.TrimSpace(given)), "")
-	err = o.connect()
+	err = o.Connect()
 	if len(validation.IsDNS1123Subdomain(node)) > 0 {
 		err = fmt.Errorf("--can-drain needs the name of one node, but was given %q", given)
 	}
@@ -109,9 +111,9 @@ func (o *options) showAnswer(ctx context.Context) (exitCode int, err error) {
 	for ; ; time.Sleep(watchPeriod) {
 		drain, err := o.readAnswer(ctx, node)
 		if err != nil {
-			drain = Drain{Node: node, CanDrain: Unknown, Reason: o.explain(err)}
+			drain = Drain{Node: node, CanDrain: Unknown, Reason: o.Explain(err)}
 		}
-		finished := !o.watch || drain.CanDrain == Yes || o.isPermanent(err, node)
+		finished := !o.watch || drain.CanDrain == Yes || o.IsPermanent(err, node)
 		if err := o.show(drain); err != nil || finished {
 			return exitCodes[drain.CanDrain], err
 		}

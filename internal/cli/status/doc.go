@@ -2,8 +2,9 @@
 //
 // command.go has the flags, and repeats these steps for --watch:
 //
-//  1. snapshot.go reads the cluster, through the client of connection.go.
+//  1. snapshot.go reads the cluster, through the clients of package connection.
 //  2. drain.go decides from the snapshot whether a node can be drained. What could not be read never counts as a yes.
 //  3. report.go adds the guards, addresses, guests and node cleanup, unless --can-drain asks about one node.
+//     etcd.go adds etcd.
 //  4. text.go prints tables. With --output, the types in types.go are printed as they are.
 package status

@@ -24,17 +24,26 @@ func (s snapshot) canDrain(node *corev1.Node) Drain {
 	for _, entry := range s.planeGuard.Spec.Guards {
 		live := s.live[entry.Name]
 		verdict, isMember := live.verdicts[node.Name]
+		status := s.reportedGuard(live.namespace, entry.Name)
 		reported := s.reportedMember(live.namespace, entry.Name, node.Name)
 		switch {
 		case live.err != nil:
 			add(entry.Name, Unknown, fmt.Sprint("it cannot be checked: ", live.err))
-		case !isMember && reported.Node == "": // This guard has nothing to do with the node.
+		case !isMember && reported.Node == "":
+			// Otherwise this guard has nothing to do with the node.
+			if status.Unverified != "" && hasUnplacedVoter(status.Etcd) {
+				add(entry.Name, Unknown, "one of etcd's voters may run here: "+status.Unverified)
+			}
+		case status.BlockedBy != "" && !reported.MayDisrupt:
+			add(entry.Name, No, status.BlockedBy)
 		case isMember && !verdict.Allowed:
 			add(entry.Name, No, verdict.Reason)
 		case !isMember || reported.Node == "":
 			add(entry.Name, Unknown, "it is inactive or starting, or the operator has yet to see a change of members")
 		case !reported.MayDisrupt:
 			add(entry.Name, No, "the operator does not yet count every other member as healthy")
+		case status.Unverified != "":
+			add(entry.Name, Unknown, status.Unverified)
 		default:
 			add(entry.Name, Yes, verdict.Reason)
 		}
@@ -57,7 +66,7 @@ func (s snapshot) canDrain(node *corev1.Node) Drain {
 			return Drain{Node: node.Name, CanDrain: answer, Reason: strings.Join(reasons[answer], "; ")}
 		}
 	}
-	if kube.IsControlPlane(node) {
+	if kube.IsControlPlane(node) || kube.HasEtcdRole(node) {
 		const reason = "no guard covers this control-plane node; add one to spec.guards of the PlaneGuard"
 		return Drain{Node: node.Name, CanDrain: Unknown, Reason: reason}
 	}
@@ -79,9 +88,14 @@ func (s snapshot) isMember(node string) bool {
 	return len(s.pods[node]) > 0
 }
 
+// reportedGuard returns what the operator says about a guard, or the zero value.
+func (s snapshot) reportedGuard(namespace, name string) v1alpha1.GuardStatus {
+	isGuard := func(g v1alpha1.GuardStatus) bool { return g.Namespace == namespace && g.Name == name }
+	return kube.Find(s.planeGuard.Status.Guards, isGuard)
+}
+
 // reportedMember returns what the operator says about the node as a member of one guard. Its Node is "" if nothing.
 func (s snapshot) reportedMember(namespace, name, node string) v1alpha1.MemberStatus {
-	isGuard := func(g v1alpha1.GuardStatus) bool { return g.Namespace == namespace && g.Name == name }
-	members := kube.Find(s.planeGuard.Status.Guards, isGuard).Members
+	members := s.reportedGuard(namespace, name).Members
 	return kube.Find(members, func(member v1alpha1.MemberStatus) bool { return member.Node == node })
 }

@@ -33,6 +33,8 @@ func TestYesNeedsEverySourceToAgree(t *testing.T) {
 		"a new leader has yet to report":         {func(s *snapshot) { s.planeGuard.Status.Guards[0].Members = nil }, Unknown},
 		"the status is of another namespace":     {func(s *snapshot) { s.planeGuard.Status.Guards[0].Namespace = "old" }, Unknown},
 		"the node has just lost its label":       {func(s *snapshot) { delete(s.live["etcd"].verdicts, "m1") }, Unknown},
+		"the guard cannot see etcd":              {func(s *snapshot) { s.planeGuard.Status.Guards[0].Unverified = "blind" }, Unknown},
+		"another node is required":               {func(s *snapshot) { s.planeGuard.Status.Guards[0].BlockedBy = "m2" }, Yes},
 		"a second guard cannot be read":          {func(s *snapshot) { s.withGuard("other").live["other"] = liveGuard{err: errors.New("forbidden")} }, Unknown},
 		"a second guard refuses":                 {func(s *snapshot) { s.withGuard("other").live["other"].verdicts["m1"] = guard.Verdict{} }, No},
 		"no guard covers a control-plane node":   {func(s *snapshot) { *s = snapshot{planeGuard: &v1alpha1.PlaneGuard{}} }, Unknown},

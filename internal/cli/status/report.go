@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/planeguard/planeguard/internal/cli/connection"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
@@ -22,10 +23,10 @@ import (
 )
 
 // readReport returns the whole report. If the pools, events or guests cannot be read, it has a warning in their place.
-func (c *connection) readReport(ctx context.Context) (Report, error) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+func (c *reader) readReport(ctx context.Context) (Report, error) {
+	ctx, cancel := context.WithTimeout(ctx, connection.ReadTimeout)
 	defer cancel()
-	nodeList, err := c.kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	nodeList, err := c.Kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return Report{}, fmt.Errorf("listing Nodes: %w", err)
 	}
@@ -47,32 +48,35 @@ func (c *connection) readReport(ctx context.Context) (Report, error) {
 	nodes := map[string]*corev1.Node{}
 	for _, node := range nodeList.Items {
 		nodes[node.Name] = &node
-		if kube.IsControlPlane(&node) || s.isMember(node.Name) {
+		if kube.IsControlPlane(&node) || kube.HasEtcdRole(&node) || s.isMember(node.Name) {
 			report.Nodes = append(report.Nodes, s.canDrain(&node))
 		}
 	}
 	for _, guard := range status.Guards {
 		report.addGuard(guard, s.pods, nodes)
+		if guard.Etcd != nil && s.problem != "" {
+			c.addLoggedAlarms(ctx, &report)
+		}
 	}
 
 	warn := func(section string, err error) {
-		report.Warnings = append(report.Warnings, section+": "+c.explain(err))
+		report.Warnings = append(report.Warnings, section+": "+c.Explain(err))
 	}
 	// A guest cluster has none of our CRDs, and that is no fault.
-	if pools, err := c.planeguard.VirtualIPPools("").List(ctx, metav1.ListOptions{}); err == nil {
+	if pools, err := c.PlaneGuard.VirtualIPPools("").List(ctx, metav1.ListOptions{}); err == nil {
 		report.addPools(pools.Items)
-	} else if !c.isMissingCRD(ctx, err, "virtualippools") {
+	} else if !c.IsMissingCRD(ctx, err, "virtualippools") {
 		warn("addresses", err)
 	}
 	fromCleanup := metav1.ListOptions{FieldSelector: "source=" + kube.NodeCleanupAccount}
-	if events, err := c.kube.CoreV1().Events(metav1.NamespaceDefault).List(ctx, fromCleanup); err == nil {
+	if events, err := c.Kube.CoreV1().Events(metav1.NamespaceDefault).List(ctx, fromCleanup); err == nil {
 		report.addCleanup(events.Items, nodes)
 	} else {
 		warn("node cleanup", err)
 	}
-	if guests, err := c.planeguard.GuestClusters("").List(ctx, metav1.ListOptions{}); err == nil {
+	if guests, err := c.PlaneGuard.GuestClusters("").List(ctx, metav1.ListOptions{}); err == nil {
 		report.addGuests(guests.Items)
-	} else if !c.isMissingCRD(ctx, err, "guestclusters") {
+	} else if !c.IsMissingCRD(ctx, err, "guestclusters") {
 		warn("guests", err)
 	}
 	return report, ctx.Err()
@@ -88,12 +92,33 @@ func (r *Report) addGuard(status v1alpha1.GuardStatus, pods map[string][]corev1.
 				member.Operands = operandsOf(&pod, nodes[m.Node])
 			}
 		}
+		if byAgent := reportedOperands(status.Operands, m.Node); len(byAgent) > 0 {
+			member.Operands = byAgent
+		}
 		g.Members = append(g.Members, member)
 	}
+	g.Etcd, g.Unverified = etcdOf(status.Etcd), status.Unverified
 	r.Guards = append(r.Guards, g)
 }
 
-// operandsOf reads a guard pod, which has one container for each operand.
+// reportedOperands returns what the member's agent says of them.
+func reportedOperands(all []v1alpha1.OperandStatus, node string) map[string]Health {
+	operands := map[string]Health{}
+	for _, operand := range all {
+		switch {
+		case operand.Node != node:
+		case operand.Healthy == nil:
+			operands[operand.Name] = HealthUnknown
+		case *operand.Healthy:
+			operands[operand.Name] = Up
+		default:
+			operands[operand.Name] = Down
+		}
+	}
+	return operands
+}
+
+// operandsOf reads the guard pod of a member with no agent, which has one container for each operand.
 func operandsOf(pod *corev1.Pod, node *corev1.Node) map[string]Health {
 	containers := pod.Status.ContainerStatuses
 	allReady := !slices.ContainsFunc(containers, func(c corev1.ContainerStatus) bool { return !c.Ready })

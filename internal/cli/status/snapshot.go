@@ -3,7 +3,6 @@ package status
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
@@ -14,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/planeguard/planeguard/internal/cli/connection"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/operator"
 	"github.com/planeguard/planeguard/internal/operator/guardset"
@@ -29,7 +29,7 @@ const (
 	leaderWarmUp = 5 * time.Second
 )
 
-// ClusterRules returns the rights that the command needs.
+// ClusterRules returns the rights that this command and planeguard check need.
 func ClusterRules() []rbacv1.PolicyRule {
 	group := v1alpha1.SchemeGroupVersion.Group
 	return []rbacv1.PolicyRule{
@@ -39,10 +39,14 @@ func ClusterRules() []rbacv1.PolicyRule {
 		kube.NamedRule(coordinationv1.GroupName, "leases", operator.LeaseName, "get"),
 		kube.Rule("", "nodes", "get", "list"),
 		kube.Rule("", "pods", "list"),
+		kube.NamedRule("", "namespaces", metav1.NamespaceSystem, "get"),
 		kube.Rule("", "events", "list"),
 		kube.Rule("policy", "poddisruptionbudgets", "get"),
 	}
 }
+
+// reader reads a cluster.
+type reader struct{ connection.Connection }
 
 // snapshot is everything that the answers are based on.
 type snapshot struct {
@@ -63,10 +67,10 @@ type liveGuard struct {
 }
 
 // readAnswer answers for one node, which need not be a member.
-func (c *connection) readAnswer(ctx context.Context, name string) (Drain, error) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+func (c *reader) readAnswer(ctx context.Context, name string) (Drain, error) {
+	ctx, cancel := context.WithTimeout(ctx, connection.ReadTimeout)
 	defer cancel()
-	node, err := c.kube.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	node, err := c.Kube.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if kube.IsNotFound(err, name) {
 		return Drain{}, fmt.Errorf("%w; check the name, and that the kubeconfig selects the right cluster", err)
 	} else if err != nil {
@@ -81,14 +85,14 @@ func (c *connection) readAnswer(ctx context.Context, name string) (Drain, error)
 
 // observe looks for the operator first, because that takes a second and the rest should be as fresh as possible.
 // podFields is a field selector for the snapshot's pods.
-func (c *connection) observe(ctx context.Context, podFields string) (snapshot, error) {
+func (c *reader) observe(ctx context.Context, podFields string) (snapshot, error) {
 	s := snapshot{planeGuard: &v1alpha1.PlaneGuard{}, live: map[string]liveGuard{}, pods: map[string][]corev1.Pod{}}
 	operatorProblem, err := c.checkOperator(ctx)
 	if err != nil {
 		return s, fmt.Errorf("reading the operator's Lease: %w", err)
 	}
-	planeGuard, err := kube.Get(ctx, c.planeguard.PlaneGuards().Get, v1alpha1.PlaneGuardName)
-	if err != nil && !c.isMissingCRD(ctx, err, "planeguards") {
+	planeGuard, err := kube.Get(ctx, c.PlaneGuard.PlaneGuards().Get, v1alpha1.PlaneGuardName)
+	if err != nil && !c.IsMissingCRD(ctx, err, "planeguards") {
 		return s, fmt.Errorf("reading the PlaneGuard: %w", err)
 	}
 	if planeGuard == nil {
@@ -108,7 +112,7 @@ func (c *connection) observe(ctx context.Context, podFields string) (snapshot, e
 		config, faults := guardset.ConfigOf(entry, "any-image", nil)
 		live := liveGuard{namespace: config.Namespace, err: faults.ToAggregate()}
 		if len(faults) == 0 {
-			live.verdicts, live.err = guard.MayDisruptEach(ctx, c.kube, config)
+			live.verdicts, live.err = guard.MayDisruptEach(ctx, c.Kube, config)
 		}
 		if apierrors.IsForbidden(live.err) {
 			return s, live.err
@@ -117,7 +121,7 @@ func (c *connection) observe(ctx context.Context, podFields string) (snapshot, e
 	}
 	ours := metav1.ListOptions{LabelSelector: guard.NameLabel + "," + guardset.ManagedLabels.String()}
 	ours.FieldSelector = podFields
-	pods, err := c.kube.CoreV1().Pods("").List(ctx, ours)
+	pods, err := c.Kube.CoreV1().Pods("").List(ctx, ours)
 	if err != nil {
 		return s, fmt.Errorf("listing guard pods: %w", err)
 	}
@@ -129,12 +133,12 @@ func (c *connection) observe(ctx context.Context, podFields string) (snapshot, e
 
 // checkOperator waits to see a leader that has warmed up renew its Lease, so it never compares two machines' clocks.
 // If no leader does, it returns what is wrong.
-func (c *connection) checkOperator(ctx context.Context) (problem string, err error) {
-	name := c.namespace + "/" + operator.LeaseName
+func (c *reader) checkOperator(ctx context.Context) (problem string, err error) {
+	name := c.Namespace + "/" + operator.LeaseName
 	var last coordinationv1.LeaseSpec
 	var deadline time.Time
 	for ; ; time.Sleep(100 * time.Millisecond) {
-		lease, err := kube.Get(ctx, c.kube.CoordinationV1().Leases(c.namespace).Get, operator.LeaseName)
+		lease, err := kube.Get(ctx, c.Kube.CoordinationV1().Leases(c.Namespace).Get, operator.LeaseName)
 		if lease == nil {
 			return "there is no Lease " + name + "; if the operator runs in another namespace, give --namespace", err
 		}
@@ -152,13 +156,4 @@ func (c *connection) checkOperator(ctx context.Context) (problem string, err err
 		}
 		last = now
 	}
-}
-
-// isMissingCRD reports whether a request for one of our resources failed because its CRD is not installed.
-func (c *connection) isMissingCRD(ctx context.Context, err error, resource string) bool {
-	if apierrors.ReasonForError(err) != metav1.StatusReasonNotFound {
-		return false
-	}
-	served, err := kube.ServedResources(ctx, c.kube.Discovery().RESTClient(), v1alpha1.SchemeGroupVersion)
-	return err == nil && !slices.Contains(served, resource)
 }

@@ -162,4 +162,33 @@ func (p *page) guard(g Guard) {
 		}
 		p.row(append(row, plain(m.Message))...)
 	}
+	for line := range strings.Lines(g.Unverified) {
+		p.row(cell{"Not protected: " + strings.TrimSpace(line), yellow})
+	}
+	if g.Etcd != nil {
+		p.etcd(*g.Etcd)
+	}
+}
+
+func (p *page) etcd(etcd Etcd) {
+	voters := len(kube.Filter(etcd.Members, func(m EtcdMember) bool { return !m.Learner }))
+	title := cell{text: fmt.Sprintf("etcd: %d voters, %d needed, no alarm", voters, voters/2+1)}
+	if len(etcd.Alarms) > 0 {
+		title = cell{fmt.Sprintf("etcd: %d voters, %d needed, alarm %s", voters, voters/2+1, message.List(etcd.Alarms)), red}
+	}
+	p.row()
+	p.row(title)
+	p.header("ID NODE ROLE NOTE")
+	for _, m := range etcd.Members {
+		role, note := "voter", cell{}
+		if m.Leader {
+			role = "leader"
+		} else if m.Learner {
+			role = "learner"
+		}
+		if m.Down {
+			note = cell{"down", red}
+		}
+		p.row(plain(m.ID), orDash(m.Node), plain(role), note)
+	}
 }

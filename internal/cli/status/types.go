@@ -45,6 +45,26 @@ type Guard struct {
 	Namespace    string   `json:"namespace"`
 	MinAvailable *int32   `json:"minAvailable,omitempty"`
 	Members      []Member `json:"members"`
+	// Unverified says what the guard cannot see.
+	Unverified string `json:"unverified,omitempty"`
+	Etcd       *Etcd  `json:"etcd,omitempty"`
+}
+
+// Etcd is what the guard's member agents know of etcd.
+type Etcd struct {
+	Members []EtcdMember `json:"members"`
+	Alarms  []string     `json:"alarms"`
+}
+
+// EtcdMember is one voter or learner.
+type EtcdMember struct {
+	ID   string `json:"id"`
+	Name string `json:"name,omitempty"`
+	// Node is empty if it is not known to run on a member of the guard.
+	Node    string `json:"node,omitempty"`
+	Learner bool   `json:"learner"`
+	Leader  bool   `json:"leader"`
+	Down    bool   `json:"down"`
 }
 
 // Member is one row of a guard's table.
@@ -57,10 +77,10 @@ type Member struct {
 	Message  string            `json:"message,omitempty"`
 }
 
-// Health is what a member's kubelet says of an operand's probe.
+// Health is what a member's agent, or else its kubelet, says of an operand.
 type Health string
 
-// HealthUnknown means that the guard pod is not running, or that the kubelet's last report cannot be trusted.
+// HealthUnknown means that nothing checks the operand, or that the last report on it cannot be trusted.
 const (
 	Up            Health = "up"
 	Down          Health = "down"

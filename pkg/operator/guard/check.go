@@ -59,8 +59,9 @@ func MayDisruptEach(ctx context.Context, client kubernetes.Interface, config Con
 func mayDisrupt(config Config, budget *policyv1.PodDisruptionBudget, members []*member, m *member) Verdict {
 	minAvailable, others := minAvailableOf(budget), int32(len(members))-1
 	unhealthy := namesOf(members, func(other *member) bool { return other != m && !other.healthy() })
-	grantedByController := budget != nil &&
-		slices.Contains(strings.Split(budget.Annotations[drainableAnnotation], ","), m.name)
+	isListed := func(annotation string) bool {
+		return slices.Contains(strings.Split(budget.Annotations[annotation], ","), m.name)
+	}
 	switch {
 	case budget == nil && others == 0 && config.ExpectedMembers <= 1:
 		return Verdict{Allowed: true, Reason: "it is the only member"}
@@ -71,8 +72,10 @@ func mayDisrupt(config Config, budget *policyv1.PodDisruptionBudget, members []*
 	case ptr.Equal(budget.Spec.UnhealthyPodEvictionPolicy, new(policyv1.AlwaysAllow)) &&
 		m.guarded() && !m.countsAsReady():
 		return Verdict{Allowed: true, Reason: "it is unready, and the policy is AlwaysAllow"}
-	case grantedByController && (!m.healthy() || len(unhealthy) == 0):
-		return Verdict{Allowed: true, Reason: "the others can do without it, so its guard is deleted once it is cordoned"}
+	case isListed(downAnnotation):
+		return Verdict{Allowed: true, Reason: "it is down already, so its drain costs no vote"}
+	case isListed(spareAnnotation) && len(unhealthy) == 0:
+		return Verdict{Allowed: true, Reason: "every other member is healthy, and they can do without it"}
 	case len(unhealthy) > 0:
 		return Verdict{Reason: "other members are unhealthy or drained: " + message.List(unhealthy)}
 	case others < minAvailable:

@@ -34,8 +34,10 @@ const (
 
 	// agentAnnotation on the budget says that the agent's objects may exist, and so have to be removed in the end.
 	agentAnnotation = "planeguard.dev/has-member-agent"
-	// drainableAnnotation on the budget lists the members whose drain the budget refuses, and the controller grants.
-	drainableAnnotation = "planeguard.dev/drainable"
+	// These two on the budget list the members whose drain the budget refuses, and the controller grants: those that
+	// are down already, and those that can be spared while all the others are healthy.
+	downAnnotation  = "planeguard.dev/down-members"
+	spareAnnotation = "planeguard.dev/spare-members"
 	// bootsAnnotation on the budget and the service account has the boot in which each member last had a guard.
 	bootsAnnotation = "planeguard.dev/guarded-boots"
 

@@ -54,8 +54,8 @@ type planner struct {
 	usualMinAvailable, floor int32
 	// required has, for each member that the others cannot do without, why that is.
 	required map[*member]string
-	// drainable goes in drainableAnnotation.
-	drainable []string
+	// down and spare go in downAnnotation and spareAnnotation.
+	down, spare []string
 	// rememberedMembers is the count that goes in MembersAnnotation.
 	rememberedMembers int32
 }

@@ -98,7 +98,7 @@ func (p *planner) planBudget() *action {
 	p.chooseMinAvailable()
 	existing := p.state.budget
 	annotations := p.records()
-	annotations[drainableAnnotation] = strings.Join(p.drainable, ",")
+	annotations[downAnnotation], annotations[spareAnnotation] = strings.Join(p.down, ","), strings.Join(p.spare, ",")
 	if p.config.Agent != nil {
 		annotations[agentAnnotation] = "true"
 	}

@@ -51,13 +51,14 @@ func (p *planner) planGrants() {
 		case !m.guarded() || m.alwaysCordoned || p.state.budget == nil || p.othersSuffice(m):
 			continue
 		case p.expired("costsNothing/" + m.name):
+			p.down = append(p.down, m.name)
 			why = "its member is down and is being drained, which costs etcd no vote"
 		case p.isSpare(m):
+			p.spare = append(p.spare, m.name)
 			why = "its member is being drained, and the others are healthy and can do without it"
 		default:
 			continue
 		}
-		p.drainable = append(p.drainable, m.name)
 		if m.cordoned && !m.released && !granted {
 			p.do(action{kind: grantDrain, pod: m.guard, budget: p.state.budget, why: why})
 			granted = true

@@ -93,8 +93,10 @@ func startContest(b *testing.B) *contest {
 	ctx := b.Context()
 	c, masters := prepareContest(b, auditPolicy, map[string]string{"node-role.kubernetes.io/master": ""})
 	for _, master := range masters {
-		require.NoError(b, master.RunKubeadm(ctx, true))
+		require.NoError(b, master.RunKubeadm(ctx))
 	}
+	require.NoError(b, standin.RunEtcd(ctx, c.Dir, masters...))
+	c.machines.RunMemberAgents(ctx, c.AgentStarter(planeguard))
 	require.NoError(b, c.InstallOpenShiftCRDs(ctx, cluster.KubeSchedulerCRD))
 	require.NoError(b, c.Apply(ctx, cluster.PlaneGuardWith(`{name: control-plane, preset: Kubeadm}`)+"---\n"+consumer.Manifest("cluster")))
 	g := c.Guard(b, "kube-system", "control-plane")
@@ -107,6 +109,8 @@ func startContest(b *testing.B) *contest {
 	c.peer, err = c.StartAs(ctx, "peer", repo.Path("_output", "tools", "peer"), "--component=kube-apiserver", "--port=26443", "--image", image)
 	require.NoError(b, err)
 	g.AwaitBudget(2, 3)
+	g.AwaitCondition("Protected", "True")
+	g.AwaitCondition("Progressing", "False")
 	c.Guard(b, "kube-system", "peer").AwaitBudget(2, 3)
 	// It would take the workers, which renew no Leases, for dead.
 	c.ControllerManager.Signal(syscall.SIGSTOP)

@@ -102,7 +102,7 @@ func (c *Cluster) AwaitRight(ctx context.Context, namespace, account string, rig
 	})
 }
 
-// Drain runs kubectl drain as the docs give it. The node stays cordoned whatever the outcome.
+// Drain runs kubectl drain, with the --force that a library's ownerless guard needs. The node stays cordoned whatever the outcome.
 func (c *Cluster) Drain(ctx context.Context, node string, timeout time.Duration, flags ...string) (string, error) {
 	return c.Kubectl(ctx, append([]string{"drain", node, "--ignore-daemonsets", "--force", "--timeout", timeout.String()}, flags...)...)
 }

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -32,8 +33,10 @@ type ControlPlane struct {
 	// ControllerManager may be frozen, to see what happens without it.
 	ControllerManager *process.Process
 
-	kubeBin   string
-	server    string
+	kubeBin string
+	server  string
+	// mu guards processes, for the stand-in kubelets.
+	mu        sync.Mutex
 	processes []*process.Process
 
 	apiServer     *process.Process
@@ -137,6 +140,8 @@ func (c *ControlPlane) RestartAPIServer(ctx context.Context) error {
 func (c *ControlPlane) path(name string) string { return filepath.Join(c.Dir, name) }
 
 func (c *ControlPlane) run(program string, args ...string) (*process.Process, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	command := exec.Command(program, args...)
 	command.Env = append(os.Environ(), "TMPDIR="+c.Dir)
 	p, err := process.Start(c.path(fmt.Sprintf("%s-%d.log", filepath.Base(program), len(c.processes))), command)
@@ -147,7 +152,7 @@ func (c *ControlPlane) run(program string, args ...string) (*process.Process, er
 }
 
 func (c *ControlPlane) writeKubeconfig(user, token string) (string, error) {
-	path := c.path(user + ".kubeconfig")
+	path := c.path(user + "-" + rand.Text() + ".kubeconfig")
 	return path, clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"local": {Server: c.server, CertificateAuthority: c.path("apiserver.crt")}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{user: {Token: token}},
@@ -168,6 +173,8 @@ func (c *ControlPlane) KubeconfigFor(ctx context.Context, namespace, account str
 
 // Stop kills everything that the control plane started, and removes its files.
 func (c *ControlPlane) Stop() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, p := range slices.Backward(c.processes) {
 		p.Kill()
 	}

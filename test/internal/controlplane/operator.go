@@ -37,6 +37,17 @@ func (c *ControlPlane) StartAs(ctx context.Context, account, program string, arg
 	return &Operator{Process: p, URL: "https://" + addresses[0]}, err
 }
 
+// AgentStarter returns a function that runs the binary as a member agent, with a service account's rights.
+func (c *ControlPlane) AgentStarter(planeguard string) func(context.Context, string, string, ...string) (*process.Process, error) {
+	return func(ctx context.Context, namespace, account string, args ...string) (*process.Process, error) {
+		kubeconfig, err := c.KubeconfigFor(ctx, namespace, account)
+		if err != nil {
+			return nil, err
+		}
+		return c.run(planeguard, append(args, "--kubeconfig", kubeconfig)...)
+	}
+}
+
 // Get fetches a path from the operator's server, with a bearer token unless that is empty.
 func (o *Operator) Get(ctx context.Context, path, token string) (code int, body string, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, o.URL+path, nil)

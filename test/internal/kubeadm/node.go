@@ -29,6 +29,8 @@ type Node struct {
 	number       string
 	boots        int
 	kubeletFlags []string
+	// onHost has the arguments of the programs that Rearrange has taken out of their static pods.
+	onHost map[string][]string
 	// init is nil while the power is off.
 	init *process.Process
 }

@@ -79,10 +79,12 @@ func (n *Node) syncPod(ctx context.Context, pod *corev1.Pod, containers map[stri
 	state.Phase, state.PodIP, state.PodIPs, state.ContainerStatuses = corev1.PodRunning, n.IP, []corev1.PodIP{{IP: n.IP}}, nil
 	ready := true
 	for _, spec := range pod.Spec.Containers {
-		c := n.ensureContainer(ctx, spec, containers)
+		c := n.ensureContainer(ctx, pod, spec, containers)
 		containerStatus := corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, Ready: c.ready.Load(), RestartCount: c.restarts}
 		if strings.Contains(spec.Image, Unpullable) {
 			containerStatus.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}
+		} else if pod.Labels[agentLabel] != "" && n.agentCrashed.Load() {
+			containerStatus.Ready, containerStatus.State.Waiting = false, &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
 		} else {
 			containerStatus.State.Running = &corev1.ContainerStateRunning{}
 		}
@@ -105,7 +107,7 @@ func (n *Node) syncPod(ctx context.Context, pod *corev1.Pod, containers map[stri
 }
 
 // ensureContainer starts the container, or restarts it if its image has changed.
-func (n *Node) ensureContainer(ctx context.Context, spec corev1.Container, containers map[string]*container) *container {
+func (n *Node) ensureContainer(ctx context.Context, pod *corev1.Pod, spec corev1.Container, containers map[string]*container) *container {
 	old := containers[spec.Name]
 	if old != nil && old.image == spec.Image {
 		return old
@@ -124,6 +126,9 @@ func (n *Node) ensureContainer(ctx context.Context, spec corev1.Container, conta
 		c.restarts++
 	}
 	c.started = true
+	if pod.Labels[agentLabel] != "" {
+		n.running.Go(func() { n.runAgent(ctx, pod, spec) })
+	}
 	if spec.ReadinessProbe == nil {
 		c.ready.Store(true)
 	} else {

@@ -1,5 +1,5 @@
-// Package standin stands in for the kubelets of a control plane that has no machines. It runs no containers,
-// but really sends each pod's readiness probes, to operands that really listen on the node's own loopback address.
+// Package standin stands in for the kubelets of a control plane that has no machines. It runs no containers but
+// the member agent's, and really sends each pod's readiness probes, to operands that really listen on the node's own loopback address.
 package standin
 
 import (
@@ -30,8 +30,9 @@ type Machines struct {
 	client kubernetes.Interface
 	pods   cache.Indexer
 	// subnet is random, so that two runs on one machine do not want the same addresses.
-	subnet int
-	count  atomic.Int32
+	subnet     int
+	count      atomic.Int32
+	startAgent atomic.Pointer[StartAgent]
 }
 
 // New watches the cluster's pods until the context ends.
@@ -52,12 +53,14 @@ func New(ctx context.Context, client kubernetes.Interface) (*Machines, error) {
 type Node struct {
 	Name string
 	IP   string
+	// Etcd is nil until RunEtcd.
+	Etcd *Etcd
 
-	machines *Machines
-	silent   atomic.Bool
-	stop     context.CancelFunc
-	running  sync.WaitGroup
-	operands []*Operand
+	machines             *Machines
+	silent, agentCrashed atomic.Bool
+	stop                 context.CancelFunc
+	running              sync.WaitGroup
+	operands             []*Operand
 }
 
 // AddNode registers a Ready Node. Its kubelet runs until the context ends or Stop is called.
@@ -96,6 +99,9 @@ func (n *Node) Stop() {
 	n.running.Wait()
 	for _, operand := range n.operands {
 		operand.Stop()
+	}
+	if n.Etcd != nil {
+		n.Etcd.Kill()
 	}
 }
 

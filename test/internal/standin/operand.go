@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -106,16 +107,18 @@ func (o *Operand) DeleteMirrorPod(ctx context.Context) error {
 	return o.node.machines.client.CoreV1().Pods(o.spec.Namespace).Delete(ctx, o.podName(), metav1.DeleteOptions{GracePeriodSeconds: new(int64)})
 }
 
-// RunKubeadm starts the static pods of a kubeadm control-plane node.
+// Operand returns the one of this name.
+func (n *Node) Operand(name string) *Operand {
+	return n.operands[slices.IndexFunc(n.operands, func(o *Operand) bool { return o.spec.Name == name })]
+}
+
+// RunKubeadm starts the static pods of a kubeadm control-plane node, but for etcd's.
 // The ports are not kubeadm's, so a guard can only have read them from the mirror pods.
-func (n *Node) RunKubeadm(ctx context.Context, stackedEtcd bool) error {
+func (n *Node) RunKubeadm(ctx context.Context) error {
 	specs := []OperandSpec{
 		kubeadmSpec("kube-apiserver", n.IP, 26443, "/readyz"),
 		kubeadmSpec("kube-controller-manager", "127.0.0.1", 20257, "/healthz"),
 		kubeadmSpec("kube-scheduler", "127.0.0.1", 20259, "/readyz"),
-	}
-	if stackedEtcd {
-		specs = append(specs, KubeadmEtcd())
 	}
 	for _, spec := range specs {
 		if _, err := n.RunOperand(ctx, spec); err != nil {

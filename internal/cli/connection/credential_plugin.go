@@ -1,4 +1,4 @@
-package status
+package connection
 
 import (
 	"fmt"
@@ -42,10 +42,10 @@ func (p *credentialPlugin) RoundTrip(request *http.Request) (*http.Response, err
 	}
 }
 
-// relayStderr puts a pipe in the place of os.Stderr, which client-go gives to a credential plugin. A stuck plugin
+// RelayStderr puts a pipe in the place of os.Stderr, which client-go gives to a credential plugin. A stuck plugin
 // outlives this process, and a script that captures our stderr would wait for the plugin to close it. A terminal is
 // left alone, since the plugin may need to prompt.
-func relayStderr() (restore func()) {
+func RelayStderr() (restore func()) {
 	stderr := os.Stderr
 	if term.IsTerminal(int(stderr.Fd())) {
 		return func() {}

@@ -1,4 +1,5 @@
-package status
+// Package connection gives the commands kubectl's flags for finding a cluster, and clients that cannot hang.
+package connection
 
 import (
 	"cmp"
@@ -20,30 +21,33 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	planeguardclient "github.com/planeguard/planeguard/pkg/generated/clientset/versioned/typed/planeguard/v1alpha1"
 )
 
 const (
-	// readTimeout bounds one reading of the cluster, so that a script never hangs on a dead API server.
-	readTimeout = 30 * time.Second
+	// ReadTimeout bounds one reading of the cluster, so that a script never hangs on a dead API server.
+	ReadTimeout = 30 * time.Second
 	// completionTimeout is as long as anyone waits after pressing Tab.
 	completionTimeout = 3 * time.Second
 	// pluginGrace is how long a cancelled request gets to return. Only a credential plugin delays it for that long.
 	pluginGrace = time.Second
 )
 
-// connection has kubectl's flags for finding a cluster and, after connect, the clients for it.
-type connection struct {
+// Connection has kubectl's flags for finding a cluster and, after Connect, the clients for it.
+type Connection struct {
 	config clientcmd.ClientConfig
-	// namespace is the operator's.
-	namespace, defaultNamespace string
+	// Namespace is the operator's.
+	Namespace, defaultNamespace string
 
-	kube       kubernetes.Interface
-	planeguard planeguardclient.PlaneguardV1alpha1Interface
+	Kube       kubernetes.Interface
+	PlaneGuard planeguardclient.PlaneguardV1alpha1Interface
 	plugin     credentialPlugin
 }
 
-func (c *connection) addFlags(command *cobra.Command) {
+// AddFlags adds the flags to the command. The operator is looked for in the namespace, unless a flag names another.
+func (c *Connection) AddFlags(command *cobra.Command, namespace string) {
+	c.defaultNamespace = namespace
 	files, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
 	c.config = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(files, overrides)
 	names := clientcmd.RecommendedConfigOverrideFlags("")
@@ -53,14 +57,14 @@ func (c *connection) addFlags(command *cobra.Command) {
 	flags := command.Flags()
 	clientcmd.BindOverrideFlags(overrides, flags, names)
 	flags.StringVar(&files.ExplicitPath, "kubeconfig", "", "The kubeconfig file. The default is kubectl's.")
-	flags.StringVarP(&c.namespace, "namespace", "n", c.defaultNamespace, "The operator's namespace.")
+	flags.StringVarP(&c.Namespace, "namespace", "n", c.defaultNamespace, "The operator's namespace.")
 	cobra.CheckErr(command.RegisterFlagCompletionFunc(clientcmd.FlagContext, c.completeContexts))
 }
 
-// connect makes the clients. It sends no request.
-func (c *connection) connect() error {
+// Connect makes the clients. It sends no request.
+func (c *Connection) Connect() error {
 	// As with kubectl, an empty value means the default.
-	c.namespace = cmp.Or(strings.TrimSpace(c.namespace), c.defaultNamespace)
+	c.Namespace = cmp.Or(strings.TrimSpace(c.Namespace), c.defaultNamespace)
 	config, err := c.config.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return errors.New("no cluster is selected: set KUBECONFIG, or give --kubeconfig or --context")
@@ -78,13 +82,13 @@ func (c *connection) connect() error {
 		client = &http.Client{Transport: &c.plugin, Timeout: client.Timeout}
 	}
 	var kubeErr error
-	c.kube, kubeErr = kubernetes.NewForConfigAndClient(config, client)
-	c.planeguard, err = planeguardclient.NewForConfigAndClient(config, client)
+	c.Kube, kubeErr = kubernetes.NewForConfigAndClient(config, client)
+	c.PlaneGuard, err = planeguardclient.NewForConfigAndClient(config, client)
 	return cmp.Or(kubeErr, err)
 }
 
-// explain returns the text of an error from the cluster, with what to do about it.
-func (c *connection) explain(err error) string {
+// Explain returns the text of an error from the cluster, with what to do about it.
+func (c *Connection) Explain(err error) string {
 	switch {
 	case c.plugin.err != nil:
 		return c.plugin.err.Error()
@@ -100,25 +104,38 @@ func (c *connection) explain(err error) string {
 	return err.Error()
 }
 
-// isPermanent reports whether the error will last until a person acts, so that waiting for a yes is pointless.
-func (c *connection) isPermanent(err error, node string) bool {
+// PluginError is set once the kubeconfig's credential plugin is stuck, after which every request fails.
+func (c *Connection) PluginError() error { return c.plugin.err }
+
+// IsPermanent reports whether the error will last until a person acts, so that waiting for a yes is pointless.
+func (c *Connection) IsPermanent(err error, node string) bool {
 	return c.plugin.err != nil || kube.IsNotFound(err, node) ||
 		apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)
 }
 
-func (c *connection) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+func (c *Connection) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 	config, _ := c.config.RawConfig() // A shell has nowhere to show an error.
 	return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
 }
 
-func (c *connection) completeNodes(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+// CompleteNodes completes the name of a Node for a shell.
+func (c *Connection) CompleteNodes(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 	defer cancel()
-	defer relayStderr()()
+	defer RelayStderr()()
 	var names []string
-	if c.connect() == nil {
-		nodes, _ := c.kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{}) // The list is empty after an error.
+	if c.Connect() == nil {
+		nodes, _ := c.Kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{}) // The list is empty after an error.
 		names = kube.Map(nodes.Items, func(node corev1.Node) string { return node.Name })
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+// IsMissingCRD reports whether a request for one of our resources failed because its CRD is not installed.
+func (c *Connection) IsMissingCRD(ctx context.Context, err error, resource string) bool {
+	if apierrors.ReasonForError(err) != metav1.StatusReasonNotFound {
+		return false
+	}
+	served, err := kube.ServedResources(ctx, c.Kube.Discovery().RESTClient(), v1alpha1.SchemeGroupVersion)
+	return err == nil && !slices.Contains(served, resource)
 }
