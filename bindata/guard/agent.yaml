@@ -3,7 +3,6 @@ apiVersion: apps/v1
 kind: DaemonSet
 spec:
   # A new agent starts beside the old one, and takes the port when that exits. One that cannot start replaces nothing.
-  minReadySeconds: 5
   updateStrategy:
     type: RollingUpdate
     rollingUpdate:
@@ -45,6 +44,14 @@ spec:
         - {name: HTTP2_PING_TIMEOUT_SECONDS, value: "2"}
         # There is little to do, and idle threads only cost wake-ups.
         - {name: GOMAXPROCS, value: "1"}
+        # This does the work of minReadySeconds, with which the DaemonSet controller can forget to go on with a surge.
+        startupProbe:
+          httpGet: {scheme: HTTPS, host: 127.0.0.1, path: /livez}
+          initialDelaySeconds: 3
+          periodSeconds: 1
+          timeoutSeconds: 5
+          failureThreshold: 60
+          successThreshold: 1
         livenessProbe:
           httpGet: {scheme: HTTPS, host: 127.0.0.1, path: /livez}
           periodSeconds: 10

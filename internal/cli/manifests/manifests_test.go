@@ -15,6 +15,7 @@ func TestBadOptionsPrintNothing(t *testing.T) {
 		"--image is required":      {},
 		`--image "a\nkind: Pod"`:   {"--image=a\nkind: Pod"},
 		`--guard-namespaces "A_b"`: {"--image=a", "--guard-namespaces=A_b"},
+		`--tolerate ""`:            {"--image=a", "--tolerate="},
 		"--namespace is required":  {"cloud-host", "--namespace="},
 		`--namespace "A_b"`:        {"cloud-host", "--namespace=A_b"},
 		"may follow, after --":     {"cloud-controller-manager", "--image=a", "stray"},

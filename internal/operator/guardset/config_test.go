@@ -65,6 +65,17 @@ func TestPresetCanBeOverridden(t *testing.T) {
 	require.True(t, config.UserNamespace && config.RememberMembers)
 }
 
+func TestEveryPresetHasTheOperatorsOwnAgent(t *testing.T) {
+	for preset := range presets {
+		config, errs := translate(t, `{name: a, preset: `+string(preset)+`, image: example.com/pause:1, memberAgentPort: 2000,
+  alwaysCordoned: true, etcd: {endpoint: "https://b:1", hostCertificates: {ca: /c/d, cert: /c/e, key: /c/f}}}`)
+		require.Empty(t, errs)
+		etcd := guard.Etcd{Endpoint: "https://b:1", HostCertificates: guard.HostCertificates{CA: "/c/d", Cert: "/c/e", Key: "/c/f"}}
+		require.Equal(t, &guard.Agent{Image: "example.com/default:1", Port: 2000, Etcd: etcd}, config.Agent)
+		require.True(t, config.AlwaysCordoned && config.OwnedByBudget)
+	}
+}
+
 // A running guard is restarted whenever its config differs, so the same entry must always give an equal one.
 func TestTranslationIsRepeatable(t *testing.T) {
 	const text = `{name: a, preset: Kubeadm, nodeSelectors: [{matchLabels: {a: a, b: b, c: c}, matchExpressions: [{key: a, operator: In, values: [z, a]}]}]}`
@@ -77,11 +88,12 @@ func TestTranslationIsRepeatable(t *testing.T) {
 
 func TestFaultsAreNamedOnce(t *testing.T) {
 	for text, want := range map[string]string{
-		`{name: a, preset: Kubeadm, image: "Upper/Case"}`:                                "guard.image",
-		`{name: a, preset: Kubeadm, nodeSelectors: [{}]}`:                                "guard.nodeSelectors[0]",
-		`{name: a, preset: Kubeadm, nodeSelectors: [{matchLabels: {"a b": c}}]}`:         "guard.nodeSelectors[0].matchLabels",
-		`{name: a, preset: Kubeadm, hostNetwork: true, userNamespace: true}`:             "guard.userNamespace",
-		`{name: a, namespace: b, operands: [{name: c, selector: {}, probe: {port: 1}}]}`: "guard.operands[0].selector",
+		`{name: a, preset: Kubeadm, image: "Upper/Case"}`:                                   "guard.image",
+		`{name: a, preset: K3s, etcd: {hostCertificates: {ca: /a/b, cert: /a/c, key: /d}}}`: "guard.etcd.hostCertificates.key",
+		`{name: a, preset: Kubeadm, nodeSelectors: [{}]}`:                                   "guard.nodeSelectors[0]",
+		`{name: a, preset: Kubeadm, nodeSelectors: [{matchLabels: {"a b": c}}]}`:            "guard.nodeSelectors[0].matchLabels",
+		`{name: a, preset: Kubeadm, hostNetwork: true, userNamespace: true}`:                "guard.userNamespace",
+		`{name: a, namespace: b, operands: [{name: c, selector: {}, probe: {port: 1}}]}`:    "guard.operands[0].selector",
 	} {
 		_, errs := translate(t, text)
 		require.Len(t, errs, 1, text)

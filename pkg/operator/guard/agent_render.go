@@ -114,6 +114,7 @@ func renderDaemonSet(config Config, meta metav1.ObjectMeta) *appsv1.DaemonSet {
 	container := &pod.Containers[0]
 	container.Image = config.Agent.Image
 	container.LivenessProbe.HTTPGet.Port = intstr.FromInt32(config.Agent.Port)
+	container.StartupProbe.HTTPGet.Port = container.LivenessProbe.HTTPGet.Port
 	container.Args = append(container.Args, fmt.Sprintf("--listen=%s:%d", agentHost, config.Agent.Port),
 		"--namespace="+config.Namespace, "--config-map="+meta.Name, "--reports-map="+config.reportsName())
 	etcd := config.Agent.Etcd

@@ -27,6 +27,14 @@
 //     made again, and its actions are carried out in order.
 //  4. Report (status.go): the findings, and the budget as it was really stored, become the conditions.
 //
+// # With an agent
+//
+// If the Config has an [Agent], the snapshot also has its objects and reports (agent_snapshot.go). Deciding then works
+// out what each agent is to check (agent_targets.go, agent_render.go), takes each member's health from its report
+// (plan_agent.go), and joins the reports into etcd's voters (plan_etcd.go). Where the budget has to refuse some drains
+// and not others, it refuses all, and the controller grants the harmless ones itself (plan_grants.go).
+// findings_agent.go says what cannot be seen, and agent_apply.go writes the agent's objects.
+//
 // # A hold
 //
 // When a member dies, its guard stays Ready until a kubelet says otherwise, and that kubelet has often died too.

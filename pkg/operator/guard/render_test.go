@@ -23,9 +23,12 @@ func TestRenderedPods(t *testing.T) {
 	options.UserNamespace, options.OwnedByNode = true, true
 	options.Operands[0].Probe = Probe{Scheme: corev1.URISchemeHTTP, Host: Loopback, Port: 80, Path: "readyz", PeriodSeconds: 5, FailureThreshold: 3}
 
+	pods := map[string]*corev1.Pod{"agent": renderAgentGuard(K3s("control-plane", "example.com/planeguard:1").withDefaults(), node)}
 	for name, config := range map[string]Config{"default": testConfig(), "options": options, "kubeadm": Kubeadm("control-plane", "example.com/pause:1")} {
-		p := newPlanner(config.withDefaults(), snapshot{nodes: []*corev1.Node{node}}, memory{}, time.Time{})
-		got, err := yaml.Marshal(p.members[0].desired)
+		pods[name] = newPlanner(config.withDefaults(), snapshot{nodes: []*corev1.Node{node}}, memory{}, time.Time{}).members[0].desired
+	}
+	for name, pod := range pods {
+		got, err := yaml.Marshal(pod)
 		require.NoError(t, err)
 		path := filepath.Join("testdata", name+".yaml")
 		if *update {

@@ -3,6 +3,7 @@ package guard
 import (
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,6 +36,12 @@ type machine struct {
 	sick, off bool
 	// hidden: the controller's probes get no answer, though nothing is wrong.
 	hidden bool
+	// These are used only with agents. outages counts the times that it has become unreachable.
+	runs                   string
+	etcdDead, agentCrashed bool
+	outages                int
+	// recovered: it was down, and the controller could not have learnt yet that it is back.
+	recovered bool
 
 	drain drainPhase
 	// listed is the guard that the drain found, or "".
@@ -50,7 +57,12 @@ type machine struct {
 	reimaged time.Time
 }
 
-func (m *machine) failed() bool { return m.sick || m.off }
+func (m *machine) failed() bool { return m.sick && m.runsAPI() || m.off || m.etcdDead }
+
+func (m *machine) mend() {
+	m.recovered = m.recovered || m.failed()
+	m.sick, m.off, m.hidden, m.etcdDead, m.agentCrashed = false, false, false, false, false
+}
 
 func (s *simulation) isMember(m *machine) bool { return s.api.nodes[m.name].Labels[memberLabel] != "" }
 
@@ -58,7 +70,10 @@ func (s *simulation) guardOf(m *machine) *corev1.Pod { return s.api.pods[s.confi
 
 func (s *simulation) setNodeReady(m *machine, ready bool) {
 	if notReady(s.api.nodes[m.name]) == ready {
-		s.api.editNode(m.name, func(node *corev1.Node) { node.Status.Conditions = nodeConditions(ready) })
+		s.api.editNode(m.name, func(node *corev1.Node) {
+			node.Status.Conditions = nodeConditions(ready)
+			node.Status.Conditions[0].LastTransitionTime = metav1.Unix(int64(s.api.version), 0)
+		})
 	}
 }
 
@@ -68,6 +83,9 @@ func (s *simulation) runKubelet(m *machine) {
 		return
 	}
 	s.setNodeReady(m, true)
+	if s.etcd != nil {
+		s.runAgentPod(m)
+	}
 	guard := s.guardOf(m)
 	if guard != nil && guard.DeletionTimestamp != nil {
 		delete(s.api.pods, guard.Name)
@@ -93,9 +111,12 @@ func (s *simulation) runKubelet(m *machine) {
 				status.RestartCount++
 			}
 			pod.Status.Phase = corev1.PodRunning
-			status.Ready = !starting && !m.sick && spec.ReadinessProbe.HTTPGet.Port.IntVal == simulatedPort
+			status.Ready = !starting && !slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return !s.passes(m, c) })
 		}
-		pod.Status.ContainerStatuses = []corev1.ContainerStatus{status}
+		pod.Status.ContainerStatuses = kube.Map(pod.Spec.Containers, func(c corev1.Container) corev1.ContainerStatus {
+			status.Name = c.Name
+			return status
+		})
 		if kube.IsPodReady(pod) != status.Ready || kubeletSaysReady(pod) != status.Ready {
 			pod.Status.Conditions = podConditions(status.Ready, metav1.NewTime(s.clock.Now()))
 		}
@@ -149,6 +170,7 @@ func (s *simulation) endDrain(m *machine) {
 // probe is what the controller's prober would conclude, given time.
 func (s *simulation) probe() {
 	s.probeResults = map[string]probe.Result{}
+	s.probeConnections()
 	for _, m := range s.machines {
 		for _, port := range []int32{simulatedPort, simulatedPort + 1} {
 			result := passing

@@ -32,6 +32,8 @@ type modelAPI struct {
 	budget  *policyv1.PodDisruptionBudget
 	account *corev1.ServiceAccount
 	version int
+	// dryRun is the pod whose creation was last tried, which a rollout does just before it takes that pod.
+	dryRun string
 	// taken is called just before a running guard that the budget selects is evicted, deleted or re-imaged.
 	taken func(guard *corev1.Pod, how string)
 }
@@ -168,6 +170,9 @@ func (a *modelAPI) serve(action clienttesting.Action) (runtime.Object, error) {
 
 func (a *modelAPI) createPod(action clienttesting.CreateActionImpl) (runtime.Object, error) {
 	pod := action.Object.(*corev1.Pod)
+	if len(action.CreateOptions.DryRun) > 0 {
+		a.dryRun = pod.Name
+	}
 	if a.pods[pod.Name] != nil {
 		return nil, errModelExists
 	}

@@ -31,12 +31,13 @@ import (
 )
 
 var (
-	simulationSeeds = flag.Uint64("seeds", 60, "how many seeds the simulation runs")
+	simulationSeeds = flag.Uint64("seeds", 80, "how many seeds the simulation runs")
 	simulationSteps = flag.Int("steps", 600, "how many steps each seed takes")
 )
 
 // TestSimulation runs the real sync against drains, failures, stale caches, kills and config changes in random
-// order, down to between two of its requests. It checks the promise whenever a running guard is taken, and
+// order, and on even seeds also against changes of etcd's voters and crashes of the agents, in several layouts. It goes
+// down to between two of its requests. It checks the promise whenever a running guard is taken, and
 // that the budget reopens in the end. Replay one seed with -run 'Simulation/^7$' -seeds 7.
 func TestSimulation(t *testing.T) {
 	taken := map[string]int{}
@@ -52,7 +53,7 @@ func TestSimulation(t *testing.T) {
 		})
 	}
 	t.Logf("guards taken: %v", taken)
-	if replaying := strings.Contains(flag.Lookup("test.run").Value.String(), "/"); !replaying && len(taken) < 3 {
+	if replaying := strings.Contains(flag.Lookup("test.run").Value.String(), "/"); !replaying && len(taken) < 5 {
 		t.Error("some way of taking a guard was never tried")
 	}
 }
@@ -80,6 +81,9 @@ type simulation struct {
 	taken    map[string]int
 	api      *modelAPI
 	machines []*machine
+	// etcd is nil without agents. With certificates, they cannot tell which members are connected.
+	etcd             *simulatedEtcd
+	withCertificates bool
 
 	config       Config
 	controller   *reconciler
@@ -110,7 +114,11 @@ func newSimulation(t *testing.T, seed uint64, taken map[string]int) *simulation 
 		NodeSelectors: []labels.Selector{kube.HasLabel(memberLabel)},
 		Operands:      []Operand{{Name: "operand", Probe: Probe{Host: NodeIP, Port: simulatedPort}}},
 	}.withDefaults()
-	if seed%3 == 0 {
+	if seed%2 == 0 {
+		s.withCertificates = s.random.IntN(3) == 0
+		s.useAgents(layouts[s.random.IntN(len(layouts))], 3+2*s.random.IntN(2))
+	}
+	if seed%3 == 0 && seed%4 != 0 {
 		s.config.UnhealthyPodEvictionPolicy = policyv1.AlwaysAllow
 	}
 	s.operator = v1helpers.NewFakeOperatorClient(&operatorv1.OperatorSpec{ManagementState: operatorv1.Managed}, &operatorv1.OperatorStatus{}, nil)
@@ -122,6 +130,9 @@ func (s *simulation) setMember(m *machine, member bool) {
 	s.api.editNode(m.name, func(node *corev1.Node) {
 		if node.Labels = nil; member {
 			node.Labels = map[string]string{memberLabel: "yes"}
+			if s.etcd != nil {
+				s.setRoles(m, node)
+			}
 		}
 	})
 	m.unseen = member
@@ -147,7 +158,10 @@ func (s *simulation) newWriter(config Config) writer {
 		if s.killed {
 			return true, nil, errors.New("killed")
 		}
-		object, err := s.api.serve(action)
+		object, served, err := s.serveAgent(action)
+		if !served {
+			object, err = s.api.serve(action)
+		}
 		if action.GetVerb() != "get" && action.GetVerb() != "list" {
 			s.note("  controller: %s %s/%s: %v", action.GetVerb(), action.GetResource().Resource, action.GetSubresource(), err)
 		}
@@ -171,6 +185,10 @@ func (s *simulation) restart() {
 	}
 	s.holds = &holdReconciler{observer: observer, writer: s.newWriter(config), clock: s.clock}
 	s.controller = &reconciler{observer: observer, writer: s.newWriter(config), clock: s.clock, operator: s.operator, setProbeURLs: func([]string) {}}
+	if s.etcd != nil {
+		observer.agent = func() *agentObjects { return new(s.etcd.cached) }
+		s.controller.onStatus = func(status Status) { s.etcd.unverified = status.Unverified != "" }
+	}
 }
 
 // refresh brings the given caches up to date.
@@ -181,6 +199,14 @@ func (s *simulation) refresh(which ...int) {
 	}
 	for _, pod := range s.api.pods {
 		contents[1] = append(contents[1], pod)
+	}
+	if s.etcd != nil {
+		for _, pod := range s.etcd.pods {
+			contents[1] = append(contents[1], pod)
+		}
+		if slices.Contains(which, 3) {
+			s.etcd.cached = s.etcd.stored
+		}
 	}
 	if s.api.budget != nil {
 		contents[2] = []any{s.api.budget}
@@ -199,7 +225,7 @@ func (s *simulation) sync(hostile bool) {
 	s.hostile = hostile
 	s.syncHolds()
 	_, _ = s.controller.sync(s.t.Context(), "") // Errors are the simulation's own doing.
-	s.hostile = false
+	s.hostile, s.api.dryRun = false, ""
 	if s.killed {
 		s.note("controller killed")
 		s.restart()
@@ -215,6 +241,10 @@ func (s *simulation) syncHolds() {
 // detect gives the controller what the detection window promises it: current caches and probes, and a second.
 func (s *simulation) detect() {
 	s.note("detection window passes")
+	if s.etcd != nil {
+		s.detectWithAgents()
+		return
+	}
 	s.probe()
 	for range 2 {
 		s.refresh(0, 1, 2, 3)
@@ -229,6 +259,9 @@ func (s *simulation) detect() {
 
 // blind is whether the controller can reach no operand, and so has only the kubelets' word.
 func (s *simulation) blind() bool {
+	if s.etcd != nil {
+		return false
+	}
 	return s.config.Operands[0].Probe.Port != simulatedPort || !slices.ContainsFunc(s.members(), func(m *machine) bool { return !m.off && !m.hidden })
 }
 
@@ -288,6 +321,8 @@ func (s *simulation) clusterStep() {
 	m := s.machines[s.random.IntN(len(s.machines))]
 	roll := s.random.IntN(200)
 	switch {
+	case s.etcd != nil && s.random.IntN(4) == 0:
+		s.agentStep(m)
 	case roll < 55:
 		s.note("kubelet of %s", m.name)
 		s.runKubelet(m)
@@ -304,14 +339,15 @@ func (s *simulation) clusterStep() {
 		s.endDrain(m)
 	case roll < 180:
 		s.note("%s is mended", m.name)
-		m.sick, m.off, m.hidden = false, false, false
+		m.mend()
 	case roll < 187:
 		s.note("%s fails, power cut: %t", m.name, roll < 183)
 		m.undetected = m.undetected || !m.failed()
+		m.outages++
 		m.sick, m.off = true, m.off || roll < 183
 	case roll < 191:
 		s.note("%s is hidden from the controller", m.name)
-		m.hidden = true
+		m.hidden, m.outages = true, m.outages+1
 	case roll < 195 && m.off:
 		s.note("node controller marks %s not Ready", m.name)
 		s.setNodeReady(m, false)
@@ -345,7 +381,13 @@ func (s *simulation) checkPromise(guard *corev1.Pod, how string) {
 		return
 	}
 	s.taken[how]++
-	defer func() { m.uncounted = how == "evicted" }()
+	defer func() { m.uncounted = how == "evicted" || how == "deleted" && s.etcd != nil }()
+	if s.etcd != nil {
+		if how != "re-imaged" {
+			s.checkPromiseWithAgents(m, guard, how)
+		}
+		return
+	}
 	markedOnSuspicion := kube.PodCondition(guard, corev1.PodReady).Reason == reasonMemberDown && kube.PodCondition(guard, corev1.PodReady).Message != "its Node is not Ready"
 	switch {
 	case how == "deleted" && kubeletSaysReady(guard):
@@ -376,8 +418,11 @@ func (s *simulation) calmRound() {
 func (s *simulation) heal() {
 	s.note("everything is mended")
 	for _, m := range s.machines {
-		m.sick, m.off, m.hidden = false, false, false
+		m.mend()
 		s.endDrain(m)
+	}
+	if s.etcd != nil {
+		s.removeStrayVoters()
 	}
 	s.config.Image, s.config.Operands[0].Probe.Port = "image:final", simulatedPort
 	s.restart()
@@ -388,9 +433,11 @@ func (s *simulation) settle() {
 	for round := range 200 {
 		s.calmRound()
 		count := int32(len(s.members()))
-		if budget := s.api.budget; minAvailableOf(budget) == count-1 && budget.Status.DisruptionsAllowed == 1 && len(s.api.pods) == int(count) &&
+		spare := map[bool]int32{false: 1}[s.needsEveryMember()]
+		if budget := s.api.budget; minAvailableOf(budget) == count-spare && budget.Status.CurrentHealthy == count && budget.Status.DisruptionsAllowed == spare && len(s.api.pods) == int(count) &&
 			!slices.ContainsFunc(values(s.api.pods), func(pod corev1.Pod) bool {
-				return pod.Status.ContainerStatuses[0].Image != s.config.Image || !slices.Equal(pod.Spec.Containers[0].Command, s.config.Command)
+				return pod.Status.ContainerStatuses[0].Image != s.config.Image || !slices.Equal(pod.Spec.Containers[0].Command, s.config.Command) ||
+					probesAgent(&pod) != (s.etcd != nil)
 			}) {
 			return
 		}
@@ -407,5 +454,5 @@ func (s *simulation) note(format string, args ...any) {
 }
 
 func (s *simulation) fail(format string, args ...any) {
-	s.t.Fatalf("%s\n\n%s\n\nlast steps:\n%s", fmt.Sprintf(format, args...), s.api, strings.Join(s.history[max(len(s.history)-70, 0):], "\n"))
+	s.t.Fatalf("%s\n\n%s\n%s\n\nlast steps:\n%s", fmt.Sprintf(format, args...), s.api, s.etcd, strings.Join(s.history[max(len(s.history)-70, 0):], "\n"))
 }

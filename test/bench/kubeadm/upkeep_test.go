@@ -29,6 +29,38 @@ func BenchmarkUpkeep(b *testing.B) {
 	figures.Print("library-go", imageChange(b, ours, peer), containerMemory(b), budgetRestored(b, ours, peer))
 }
 
+// BenchmarkMemberAgent measures the agents of a cluster in which nothing happens.
+func BenchmarkMemberAgent(b *testing.B) {
+	const idle = time.Minute
+	install(b, preset)
+	time.Sleep(idle) // For the heap to reach its usual size.
+	cpuTimes := func() (seconds []float64) {
+		for _, node := range lab.Nodes {
+			pids, err := node.Processes("planeguard", "member-agent")
+			require.NoError(b, err)
+			used, err := process.CPUTime(pids[0])
+			require.NoError(b, err)
+			seconds = append(seconds, used.Seconds())
+		}
+		return seconds
+	}
+	requests := func() float64 {
+		count, err := lab.RequestsBy("system:serviceaccount:kube-system:control-plane-member-agent")
+		require.NoError(b, err)
+		require.Positive(b, count, "the audit log does not show the agents")
+		return float64(count)
+	}
+	before, requestsBefore := cpuTimes(), requests()
+	time.Sleep(idle)
+	cpu := figures.Row{Measure: "CPU of one agent, % of a core"}
+	for i, after := range cpuTimes() {
+		cpu.Ours = append(cpu.Ours, 100*(after-before[i])/idle.Seconds())
+	}
+	figures.Print("library-go", cpu,
+		figures.Row{Measure: "Working set of one agent, MiB", Ours: workingSets(b, "control-plane-member-agent-")},
+		figures.Row{Measure: "API requests of all agents in a minute", Ours: []float64{requests() - requestsBefore}})
+}
+
 func imageChange(b *testing.B, ours cluster.Guard, peer *peer) figures.Row {
 	fewestOurs := ours.WatchFewestReady(b, ours.Namespace, "planeguard.dev/guard="+ours.Name)
 	fewestPeer := ours.WatchFewestReady(b, ours.Namespace, "app=guard")

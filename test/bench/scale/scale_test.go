@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -23,6 +22,7 @@ import (
 	"github.com/planeguard/planeguard/test/internal/consumer"
 	"github.com/planeguard/planeguard/test/internal/controlplane"
 	"github.com/planeguard/planeguard/test/internal/figures"
+	"github.com/planeguard/planeguard/test/internal/process"
 	"github.com/planeguard/planeguard/test/internal/repo"
 	"github.com/planeguard/planeguard/test/internal/standin"
 )
@@ -169,19 +169,10 @@ func (c *contest) cpu(period time.Duration) figures.Row {
 	return row
 }
 
-// cpuTime sums the threads' nanoseconds. The process's own counter moves in steps of 10 ms, which is too coarse.
-func (c *contest) cpuTime(operator *controlplane.Operator) (total time.Duration) {
-	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", operator.PID()))
-	require.NoError(c.b, err)
-	require.NotEmpty(c.b, threads, operator.Log(20))
-	for _, thread := range threads {
-		data, err := os.ReadFile(thread)
-		require.NoError(c.b, err)
-		nanoseconds, err := strconv.ParseInt(strings.Fields(string(data))[0], 10, 64)
-		require.NoError(c.b, err)
-		total += time.Duration(nanoseconds)
-	}
-	return total
+func (c *contest) cpuTime(operator *controlplane.Operator) time.Duration {
+	used, err := process.CPUTime(operator.PID())
+	require.NoError(c.b, err, operator.Log(20))
+	return used
 }
 
 var heapAlloc = regexp.MustCompile(`# HeapAlloc = (\d+)`)

@@ -24,12 +24,12 @@ func (l *Lab) Removals() (removals []Removal, err error) {
 		}
 		for line := range bytes.Lines(log) {
 			var event struct {
-				ObjectRef                                struct{ Name, Subresource string }
+				ObjectRef                                struct{ Resource, Name, Subresource string }
 				ResponseStatus                           struct{ Code int }
 				RequestReceivedTimestamp, StageTimestamp time.Time
 			}
 			// A power cut can leave half a line.
-			if json.Unmarshal(line, &event) == nil && event.ResponseStatus.Code < http.StatusMultipleChoices && !bytes.Contains(line, []byte("dryRun")) {
+			if json.Unmarshal(line, &event) == nil && event.ObjectRef.Resource == "pods" && event.ResponseStatus.Code < http.StatusMultipleChoices && !bytes.Contains(line, []byte("dryRun")) {
 				removals = append(removals, Removal{
 					Pod: event.ObjectRef.Name, Evicted: event.ObjectRef.Subresource == "eviction", Asked: event.RequestReceivedTimestamp, Answered: event.StageTimestamp,
 				})
@@ -37,4 +37,16 @@ func (l *Lab) Removals() (removals []Removal, err error) {
 		}
 	}
 	return removals, nil
+}
+
+// RequestsBy counts a user's entries in the audit logs. assets/audit.yaml says which users have any.
+func (l *Lab) RequestsBy(user string) (count int, err error) {
+	for _, n := range l.Nodes {
+		log, err := os.ReadFile(n.disk("/var/log/audit/log"))
+		if err != nil {
+			return 0, err
+		}
+		count += bytes.Count(log, []byte(`"username":"`+user+`"`))
+	}
+	return count, nil
 }

@@ -9,6 +9,9 @@ import (
 	"runtime"
 	"strings"
 	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 // Process is a running program whose output goes to a file.
@@ -83,6 +86,19 @@ func Tail(path string, lines int) string {
 	}
 	all := strings.Split(strings.TrimSpace(string(data)), "\n")
 	return strings.Join(all[max(len(all)-lines, 0):], "\n")
+}
+
+// CPUTime sums the nanoseconds of a process's threads. Its own counter moves in steps of 10 ms, which is too coarse.
+func CPUTime(pid int) (total time.Duration, _ error) {
+	threads, err := procfs.AllThreads(pid)
+	for _, thread := range threads {
+		statistics, err := thread.Schedstat()
+		if err != nil {
+			return 0, err
+		}
+		total += time.Duration(statistics.RunningNanoseconds)
+	}
+	return total, err
 }
 
 // FreeAddresses returns distinct loopback addresses whose ports were free a moment ago.
