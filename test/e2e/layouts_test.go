@@ -189,8 +189,10 @@ func TestLayoutOfRKE2(t *testing.T) {
 			return kubeadm.Nowhere
 		case pod.Name == "kube-apiserver":
 			kubeadm.SetFlag(pod, "--anonymous-auth", "false")
-			shared := &corev1.TCPSocketAction{Host: kubeadm.Endpoint, Port: intstr.FromInt32(6443)}
-			container.LivenessProbe.ProbeHandler = corev1.ProbeHandler{TCPSocket: shared}
+			port := intstr.FromInt32(6443)
+			container.LivenessProbe.ProbeHandler = corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: port}}
+			shared := &corev1.HTTPGetAction{Scheme: corev1.URISchemeHTTPS, Host: kubeadm.Endpoint, Port: port, Path: "/readyz"}
+			container.ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: shared}}
 		case pod.Name == "kube-scheduler":
 			kubeadm.SetFlag(pod, "--bind-address", n.IP)
 			container.LivenessProbe = nil
