@@ -118,10 +118,8 @@ func TestVoterOnNoMemberRefusesDrains(t *testing.T) {
 	}
 	l.operator.Terminate()
 	l.start(oldImage)
-	l.AwaitPods(3, func(pod *corev1.Pod) bool { return cluster.Ready(pod) && len(pod.Spec.Containers) == 4 })
-	l.AwaitCondition("Protected", no, "its member agent is not running")
-	require.NoError(t, l.BudgetIs(3, 3))
-
+	l.AwaitCondition("Protected", no, "EtcdVoterMissing")
+	l.AwaitBudget(3, 0)
 	for _, node := range l.nodes {
 		node.CrashAgent(false)
 	}
@@ -129,6 +127,14 @@ func TestVoterOnNoMemberRefusesDrains(t *testing.T) {
 	l.AwaitPods(3, isReadyByAgent)
 	l.AwaitBudget(2, 3)
 	l.AwaitCondition("Degraded", no)
+
+	// Where the agent cannot run, the guard goes back to the kubelet's probes, and says so.
+	l.nodes[0].CrashAgent(true)
+	l.AwaitCondition("Protected", no, "AgentNotRunning", "its member agent is not running")
+	l.awaitAnswer(l.names[1], 2, "member agent is not running")
+	l.RequireEvictable(true, l.names...)
+	l.nodes[0].CrashAgent(false)
+	l.AwaitPods(3, isReadyByAgent)
 
 	// A voter whose Node has lost its role is alive, and nothing would stop its drain.
 	l.Run("label", "node", l.names[2], controlPlaneRole+"-")

@@ -22,7 +22,7 @@ func (a *authenticator) RoundTrip(request *http.Request) (*http.Response, error)
 	}
 	if !a.refused.Load() {
 		response, err := a.anonymous.RoundTrip(request)
-		if err != nil || response.StatusCode != http.StatusUnauthorized && response.StatusCode != http.StatusForbidden {
+		if err != nil || !(Result{StatusCode: response.StatusCode}).Refused() {
 			return response, err
 		}
 		_ = response.Body.Close()

@@ -40,6 +40,11 @@ func (e Error) Error() string { return string(e) }
 // Passed reports whether the server is healthy.
 func (r Result) Passed() bool { return r.Failure == "" }
 
+// Refused reports whether the server wants credentials, or other ones. That says nothing of its health.
+func (r Result) Refused() bool {
+	return r.StatusCode == http.StatusUnauthorized || r.StatusCode == http.StatusForbidden
+}
+
 // HTTPGet passes on a status from 200 to 399.
 func HTTPGet(ctx context.Context, transport http.RoundTripper, url string, timeout time.Duration) Result {
 	ctx, cancel := context.WithTimeout(ctx, timeout)

@@ -79,7 +79,10 @@ func (desired agentObjects) differingFrom(existing agentObjects) agentObjects {
 			return slices.Equal(a.Subjects, b.Subjects)
 		}),
 		daemonSet: unlessSame(desired.daemonSet, existing.daemonSet, func(a, b *appsv1.DaemonSet) bool {
-			return equality.Semantic.DeepDerivative(a.Spec, b.Spec)
+			// Admission may rewrite the image. The template's annotation shows whether we have asked for another.
+			spec := a.Spec.DeepCopy()
+			spec.Template.Spec.Containers[0].Image = ""
+			return equality.Semantic.DeepDerivative(*spec, b.Spec)
 		}),
 	}
 }

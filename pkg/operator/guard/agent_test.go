@@ -2,6 +2,7 @@ package guard
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -220,4 +221,75 @@ func TestNewLeaderReportsNothingUntilItHasReadTheAgents(t *testing.T) {
 	result = s.after(agentCachesWait)
 	require.False(t, result.awaitsCaches)
 	require.NotEmpty(t, result.status.Unverified)
+}
+
+// drain cordons the member, and evicts its guard.
+func (s agentScene) drain(i int) {
+	s.nodes[i].Spec.Unschedulable, s.pods[2*i+1].DeletionTimestamp = true, &metav1.Time{}
+}
+
+func (s agentScene) crashAgent(i int) {
+	s.pods[2*i].Status.Phase, s.pods[2*i+1].Status.Conditions = corev1.PodFailed, podConditions(false, metav1.Time{})
+}
+
+// actionsWithin returns all that is planned as the time passes.
+func (s agentScene) actionsWithin(d time.Duration) (all []actionKind) {
+	s.budget = s.sync().actions[0].budget
+	for range d / time.Second {
+		all = append(all, kinds(s.after(time.Second))...)
+	}
+	return all
+}
+
+func TestMemberThatOnlySeemsGoneIsNotDrainedBesideAnother(t *testing.T) {
+	for name, external := range map[string]bool{"it may still vote": false, "it may have the last API server": true} {
+		for _, otherDrained := range []bool{false, true} {
+			s := newAgentScene()
+			s.config.Agent.Etcd.External = external
+			for _, report := range s.reports { // As with certificates.
+				for i := range report.Etcd.Members {
+					report.Etcd.Members[i].Connection = ""
+				}
+			}
+			s.reports["m0"].Failures["kube-scheduler"] = "refuses"
+			if external {
+				s.reports["m2"].Failures[protocol.APIServer] = "refuses"
+			}
+			if otherDrained {
+				s.drain(0)
+			}
+			s.crashAgent(1)
+			s.nodes[1].Spec.Unschedulable, s.nodes[1].Status.Conditions = true, nodeConditions(false)
+			require.Equal(t, !otherDrained, slices.Contains(s.actionsWithin(time.Minute), grantDrain), name)
+		}
+	}
+}
+
+func TestCrashedAgentsGuardIsReplacedOnlyWhileADrainWouldDoNoHarm(t *testing.T) {
+	for _, otherFailure := range []string{"", "refuses"} {
+		s := newAgentScene()
+		s.crashAgent(1)
+		s.reports["m0"].Failures["etcd"] = otherFailure
+		require.Equal(t, otherFailure == "", slices.Contains(s.actionsWithin(2*time.Minute), repairGuard))
+	}
+}
+
+func TestDeadMemberDoesNotAccountForALiveVoter(t *testing.T) {
+	s := newAgentScene()
+	s.reports["m2"].Etcd, s.reports["m2"].Failures["etcd"] = nil, "refuses"
+	for _, name := range []string{"m0", "m1"} {
+		seen := s.reports[name].Etcd
+		seen.Members[2].Connection = protocol.Disconnected
+		seen.Members = append(seen.Members, protocol.EtcdMember{ID: "elsewhere", Connection: protocol.Connected})
+	}
+	require.Contains(t, s.sync().status.Unverified, "voter elsewhere runs on no member")
+}
+
+func TestAgentImageRewrittenByAdmissionIsNoChange(t *testing.T) {
+	config := K3s("a", "image").withDefaults()
+	stored := renderAgent(config, nil)
+	stored.daemonSet.Spec.Template.Spec.Containers[0].Image = "mirror.example.com/image"
+	require.Nil(t, renderAgent(config, nil).differingFrom(stored).daemonSet)
+	config.Agent.Image = "newer"
+	require.NotNil(t, renderAgent(config, nil).differingFrom(stored).daemonSet)
 }

@@ -72,7 +72,7 @@ func mayDisrupt(config Config, budget *policyv1.PodDisruptionBudget, members []*
 	case ptr.Equal(budget.Spec.UnhealthyPodEvictionPolicy, new(policyv1.AlwaysAllow)) &&
 		m.guarded() && !m.countsAsReady():
 		return Verdict{Allowed: true, Reason: "it is unready, and the policy is AlwaysAllow"}
-	case isListed(downAnnotation):
+	case isListed(downAnnotation) && !m.countsAsReady(): // A controller that has stopped leaves its list behind.
 		return Verdict{Allowed: true, Reason: "it is down already, so its drain costs no vote"}
 	case isListed(spareAnnotation) && len(unhealthy) == 0:
 		return Verdict{Allowed: true, Reason: "every other member is healthy, and they can do without it"}

@@ -193,8 +193,17 @@ func (p *planner) diagnoseUnhealthy(m *member) finding {
 	case stopped != "":
 		found = newFinding("GuardNotRunning", "The guard on %s is not running: %s", m.name, stopped)
 		found.degraded, found.remedy = badImage, p.podRemedy(m, badImage)
+	case m.alwaysCordoned && m.outdated() && !m.down() && !kubeletSaysReady(m.guard):
+		found = newFinding("ProbeFailing", "The guard on %s is outdated and not Ready, and its node's cordon keeps it "+
+			"from being replaced", m.name)
+		found.remedy = "while no drain is under way, delete that pod and give the Node's annotation " +
+			ReturnedAnnotation + " a new value"
 	case m.usesAgent() && !m.agent.silent:
 		found, wait = p.diagnoseByAgent(m)
+	case m.probeRefused && !kubeletSaysReady(m.guard):
+		found = newFinding("ProbeFailing", "The guard on %s is not Ready because an operand refuses anonymous "+
+			"requests: %s", m.name, m.probeFailure)
+		found.remedy = "probe a path that needs no credentials, or have a member agent run there"
 	case m.probeFailure != "" && kubeletSaysReady(m.guard):
 		found = newFinding("MemberSuspected", "Node %s fails the operator's own probe, "+
 			"though its kubelet has reported no fault: %s", m.name, m.probeFailure)
@@ -228,13 +237,13 @@ func failingProbes(m *member) string {
 // diagnoseCordons finds cordons that no drain explains, since the budget lets only one healthy member be drained.
 func (p *planner) diagnoseCordons() {
 	drained := namesOf(p.members, func(m *member) bool { return m.cordoned && !m.hasGuard() && !m.released && !m.down() })
+	allCordoned := !slices.ContainsFunc(p.members, func(m *member) bool { return !m.cordoned })
+	if p.config.AlwaysCordoned || p.config.DropIn || len(p.members) == 1 ||
+		len(drained) == 0 || len(drained) == 1 && !allCordoned {
+		return
+	}
 	wait := p.config.DegradedAfter
-	switch {
-	case p.config.AlwaysCordoned || len(drained) == 0:
-		return
-	case len(drained) == 1 && slices.ContainsFunc(p.members, func(m *member) bool { return !m.cordoned }):
-		return
-	case len(drained) == 1: // This is also how it looks when all members are drained at once.
+	if len(drained) < len(p.members) { // So it also looks after a repair of two, or when all are drained at once.
 		wait *= operandDownFactor
 	}
 	found := newFinding("MembersCordoned", "These members get no guard because they are cordoned: %s", message.List(drained))

@@ -24,6 +24,8 @@ type member struct {
 	nodeNotReady             bool
 	// probeFailure is why the controller's own probe fails, or what the member's agent finds wrong, or "".
 	probeFailure string
+	// probeRefused is whether the controller's own probe fails only for want of credentials.
+	probeRefused bool
 	agent        memberAgent
 	// etcdID is that of the etcd member that is known to run here, or "".
 	etcdID string
@@ -132,6 +134,9 @@ func (m *member) guardStarted() bool {
 	stopped, _ := stoppedContainer(m.guard)
 	return stopped == "" && !awaitsRestart(m.guard)
 }
+
+// mayGoDown reports whether nothing now stands between the member and its maintenance.
+func (m *member) mayGoDown() bool { return m.released || m.evicted || m.cordoned && !m.guarded() }
 
 // countsAsReady reports whether the budget takes the member for healthy, rightly or not.
 func (m *member) countsAsReady() bool {

@@ -160,12 +160,8 @@ func (p *planner) chooseGuard(m *member) {
 	case a.running || needsAgent:
 		useAgent = true
 	case m.hasGuard():
-		// Replacing a guard leaves a gap. The crash of an agent must not open one while another member is out.
-		isOut := func(other *member) bool {
-			return other != m && (other.cordoned || other.released || other.nodeNotReady)
-		}
-		useAgent = probesAgent(m.guard) && (!givenUp || slices.ContainsFunc(p.members, isOut))
-	case a.pod != nil:
+		useAgent = probesAgent(m.guard) && !givenUp
+	case a.pod != nil || m.alwaysCordoned: // The guard of such a member could not be replaced later.
 		useAgent = !givenUp
 	case !timers.Expired("noPod/" + m.name):
 		m.desired = nil

@@ -74,16 +74,29 @@ func (p *planner) readEtcd() {
 			m.agent.config.Operands[i].Optional = operand.Name == protocol.Etcd && !required
 		}
 		// Either the member is unhealthy until its etcd answers, or its guard probes that etcd directly.
-		isCovered := required || !m.usesAgent() && m.targets[protocol.Etcd].Host != ""
-		if m.etcdID == "" && isCovered && (m.usesAgent() || m.targets[protocol.Etcd].Host != "") {
+		isCovered := m.usesAgent() && required || !m.usesAgent() && m.targets[protocol.Etcd].Host != ""
+		if m.etcdID == "" && isCovered {
 			p.etcd.presumed = append(p.etcd.presumed, m)
 		}
 	}
-	unplaced := kube.Filter(p.etcd.voters(), func(e *etcdMember) bool { return e.host == nil })
-	slices.SortStableFunc(unplaced, func(a, b *etcdMember) int {
-		return kube.TrueFirst(a.Connection != protocol.Disconnected, b.Connection != protocol.Disconnected)
-	})
-	p.etcd.missing = unplaced[min(len(p.etcd.presumed), len(unplaced)):]
+	p.etcd.missing = p.etcd.votersLeftOver()
+}
+
+// votersLeftOver returns those on no member, less one for each presumed member. A member whose etcd is down cannot be
+// the one that runs a connected voter.
+func (c etcdCluster) votersLeftOver() []*etcdMember {
+	left := kube.Filter(c.voters(), func(e *etcdMember) bool { return e.host == nil })
+	for _, m := range c.presumed {
+		isDown := m.agent.silent || m.agent.fails(protocol.Etcd)
+		i := slices.IndexFunc(left, func(e *etcdMember) bool { return (e.Connection != protocol.Connected) == isDown })
+		if !isDown {
+			i = max(i, 0)
+		}
+		if i >= 0 && len(left) > 0 {
+			left = slices.Delete(left, i, i+1)
+		}
+	}
+	return left
 }
 
 // joinReports returns every member that a healthy member of etcd lists. If none is known to be healthy, older reports

@@ -92,16 +92,18 @@ func (p *planner) drainCostsNothing(m *member) bool {
 	if p.config.readsEtcd() {
 		hasLostVote := isGone || m.agent.fails(protocol.Etcd) && connection != protocol.Connected
 		mayVote := len(p.etcd.votersOn(m)) > 0 || !p.etcd.complete
-		// Even if all that is wrong, the others are a quorum by themselves.
+		// Even if all that is wrong, the others are a quorum by themselves. Unless etcd itself says that the vote is
+		// lost, that must hold without the members that are about to go down too.
 		voting := kube.Filter(p.etcd.voters(), func(e *etcdMember) bool {
-			return e.host != nil && e.host != m && e.host.agent.passes(protocol.Etcd)
+			votes := e.host != nil && e.host != m && e.host.agent.passes(protocol.Etcd)
+			return votes && (connection == protocol.Disconnected || !e.host.mayGoDown())
 		})
 		if mayVote && !hasLostVote || len(voting) < p.etcd.quorum() {
 			return false
 		}
 	}
 	return !slices.ContainsFunc(m.agent.operands(), func(operand string) bool {
-		hasCopy := func(other *member) bool { return other != m && !other.cordoned && other.agent.passes(operand) }
-		return m.agent.passes(operand) && !slices.ContainsFunc(p.members, hasCopy)
+		hasCopy := func(other *member) bool { return other != m && !other.mayGoDown() && other.agent.passes(operand) }
+		return !m.agent.fails(operand) && !slices.ContainsFunc(p.members, hasCopy)
 	})
 }

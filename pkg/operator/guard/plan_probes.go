@@ -29,6 +29,7 @@ func (p *planner) readProbes() {
 			answered = answered || result.StatusCode != 0
 			if !result.Passed() {
 				failures[m] = url + " " + result.Failure
+				m.probeRefused = m.probeRefused || result.Refused()
 			}
 		}
 		if !answered && len(failures) > 0 {
@@ -77,7 +78,8 @@ func (p *planner) planDownMembers() {
 		case m.timesMarked >= maxTimesMarked && !m.cordoned:
 		case m.nodeNotReady:
 			p.do(action{kind: markNotReady, member: m, pod: m.guard, why: "its Node is not Ready"})
-		case (m.cordoned || p.expired("probeFailing/"+m.name)) && p.markIsHarmlessIfWrong(m):
+		case p.expired("costsNothing/" + m.name),
+			(m.cordoned || p.expired("probeFailing/"+m.name)) && p.markIsHarmlessIfWrong(m):
 			p.do(action{kind: markNotReady, member: m, pod: m.guard, why: m.probeFailure})
 		}
 	}

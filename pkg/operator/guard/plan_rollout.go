@@ -70,6 +70,12 @@ func (p *planner) mayRepair(m *member) bool {
 	if !m.guarded() {
 		return true // Replacing a guard that is not running takes nothing away.
 	}
+	// The crash of an agent must not open the gap between two guard pods where a drain would do harm.
+	isOut := func(other *member) bool { return other != m && (other.cordoned || other.released || other.down()) }
+	drainHarms := p.required[m] != "" || !p.canSpareAMember() || slices.ContainsFunc(p.members, isOut)
+	if drainHarms && probesAgent(m.guard) && !probesAgent(m.desired) {
+		return false
+	}
 	var oldWorks, newWorks, newFails bool
 	for _, other := range p.members {
 		if other == m || other.cordoned || other.released || other.down() {

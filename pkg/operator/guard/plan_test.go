@@ -334,3 +334,16 @@ func TestRestartIsSeenThoughARebootResetsTheCount(t *testing.T) {
 	guard.Status.ContainerStatuses[0].ContainerID = "new"
 	require.False(t, awaitsRestart(guard))
 }
+
+func TestRefusedProbeIsShown(t *testing.T) {
+	config := testConfig()
+	config.ActiveProbe = true
+	s := newScene(config, 3)
+	s.probes = map[string]probe.Result{}
+	for i, url := range s.after(0).probeURLs {
+		s.probes[url] = probe.Result{Failure: "answers HTTP 401", StatusCode: 401}
+		s.guard(i).Status.Conditions = podConditions(false, metav1.Time{})
+	}
+	s.after(0)
+	require.Contains(t, degraded(s.after(s.config.DegradedAfter)), "refuses anonymous requests: https://192.0.2.1:8443/healthz answers HTTP 401")
+}
