@@ -163,7 +163,7 @@ func TestLayoutWithEtcdOnTheHost(t *testing.T) {
 	g.AwaitCondition("DrainAllowed", no, victim.Name, "etcd at ")
 	requireRefused(g, 3*time.Second, members[:2]...)
 	g.RequireDrain(victim.Name)
-	require.NoError(t, victim.StartOnHost("etcd"))
+	require.NoError(t, victim.StartOnHost(t.Context(), "etcd"))
 	g.Cordon(victim.Name, false)
 	g.AwaitCalm(3)
 }
@@ -199,7 +199,7 @@ func TestLayoutOfRKE2(t *testing.T) {
 		}
 		return kubeadm.InStaticPod
 	}, func(g cluster.Guard) {
-		// Its kubelet and kube-proxy were given its own API server.
+		// Its kubelet was given its own API server. Its kube-proxy stays cut off, which the agent must not mind.
 		third := lab.Node(etcdOnly)
 		require.NoError(t, third.Filter(t.Context(), fmt.Sprintf(
 			"table ip layout { chain out { type nat hook output priority -110; ip daddr %s tcp dport 6443 dnat to %s; }; }", third.IP, lab.Nodes[0].IP)))

@@ -41,7 +41,9 @@ func (l *Lab) Rearrange(ctx context.Context, place func(*Node, *corev1.Pod) Plac
 }
 
 func (n *Node) rearrange(ctx context.Context, place func(*Node, *corev1.Pod) Placement) error {
-	if _, err := n.Run(ctx, "sh", "-c", `test -d "$1" || cp -r "$0" "$1"`, manifests, stockManifests); err != nil {
+	// With that name, the kubelet of a node that has no API server can be sent to another's.
+	const firstTime = `test -d "$1" || { cp -r "$0" "$1" && sed -i '/^    server:/a\    tls-server-name: kubernetes' /etc/kubernetes/kubelet.conf; }`
+	if _, err := n.Run(ctx, "sh", "-c", firstTime, manifests, stockManifests); err != nil {
 		return err
 	}
 	n.onHost = map[string][]string{}
@@ -75,18 +77,19 @@ func (n *Node) rearrange(ctx context.Context, place func(*Node, *corev1.Pod) Pla
 	}
 	var errs []error
 	for component := range n.onHost {
-		errs = append(errs, n.StartOnHost(component))
+		errs = append(errs, n.StartOnHost(ctx, component))
 	}
 	return errors.Join(errs...)
 }
 
 // StartOnHost starts a program that Rearrange has placed on the host, as after it was killed.
-func (n *Node) StartOnHost(component string) error {
-	words := []string{n.program(component)}
+func (n *Node) StartOnHost(ctx context.Context, component string) error {
+	// It is left to the node's own first process. Under nsenter, a SIGSTOP would stop that too, for good.
+	words := []string{"sh", "-c", `"$@" >>"$0" 2>&1 &`, n.log(component), n.program(component)}
 	for _, arg := range n.onHost[component] {
 		words = append(words, strings.Replace(arg, "=/audit/", "=/var/log/audit/", 1))
 	}
-	_, err := n.Start(words...)
+	_, err := n.Run(ctx, words...)
 	return err
 }
 
