@@ -511,8 +511,8 @@ spec:
                     preset:
                       description: |-
                         preset is a ready-made list of operands: etcd, kube-apiserver, kube-controller-manager and kube-scheduler, as
-                        that installer runs them. It runs the member agent, which checks them on each member and asks etcd for its voters.
-                        It also turns on activeProbe and hostNetwork.
+                        that installer runs them. It runs the member agent, which checks them on each member and asks etcd for its
+                        voters. It also turns on activeProbe and hostNetwork.
                       enum:
                       - Kubeadm
                       - RKE2

@@ -33,6 +33,10 @@ spec:
       - {key: node-role.kubernetes.io/etcd, operator: Exists}
       - {key: CriticalAddonsOnly, operator: Exists}
       - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
+      # No taint evicts the operator, but those of a dead node. To do the same for NoSchedule would include a cordon.
+      - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
+      - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
+      - {operator: Exists, effect: NoExecute}
       # Unlike anti-affinity, this lets both replicas run, and be upgraded, when only one node can take them.
       topologySpreadConstraints:
       - maxSkew: 1

@@ -931,8 +931,8 @@ spec:
                     preset:
                       description: |-
                         preset is a ready-made list of operands: etcd, kube-apiserver, kube-controller-manager and kube-scheduler, as
-                        that installer runs them. It runs the member agent, which checks them on each member and asks etcd for its voters.
-                        It also turns on activeProbe and hostNetwork.
+                        that installer runs them. It runs the member agent, which checks them on each member and asks etcd for its
+                        voters. It also turns on activeProbe and hostNetwork.
                       enum:
                       - Kubeadm
                       - RKE2
@@ -3182,6 +3182,16 @@ spec:
       - key: CriticalAddonsOnly
         operator: Exists
       - key: node.cloudprovider.kubernetes.io/uninitialized
+        operator: Exists
+      - effect: NoExecute
+        key: node.kubernetes.io/not-ready
+        operator: Exists
+        tolerationSeconds: 300
+      - effect: NoExecute
+        key: node.kubernetes.io/unreachable
+        operator: Exists
+        tolerationSeconds: 300
+      - effect: NoExecute
         operator: Exists
       topologySpreadConstraints:
       - labelSelector:

@@ -35,6 +35,12 @@ func ListUnion[T metav1.Object](listers []Lister[T], selectors ...labels.Selecto
 	return Newest(all)
 }
 
+// MatchesAny reports whether any of the selectors selects the object.
+func MatchesAny(selectors []labels.Selector, object metav1.Object) bool {
+	set := labels.Set(object.GetLabels())
+	return slices.ContainsFunc(selectors, func(selector labels.Selector) bool { return selector.Matches(set) })
+}
+
 // HasLabel selects the objects that have the label, whatever its value.
 func HasLabel(key string) labels.Selector {
 	selector, err := labels.Parse(key)

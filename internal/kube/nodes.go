@@ -52,6 +52,11 @@ func NodeReadyCondition(node *corev1.Node) corev1.NodeCondition {
 	return Find(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
 }
 
+// NodeHasAddress reports whether the host is one of the Node's addresses or names.
+func NodeHasAddress(node *corev1.Node, host string) bool {
+	return slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address == host })
+}
+
 // IsNodeReady reports whether the Node is Ready.
 func IsNodeReady(node *corev1.Node) bool {
 	return NodeReadyCondition(node).Status == corev1.ConditionTrue

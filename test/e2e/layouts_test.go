@@ -208,9 +208,9 @@ func TestLayoutOfRKE2(t *testing.T) {
 			"table ip firewall { chain in { type filter hook input priority 0; ip saddr 198.18.0.0/16 drop; }; }"))
 		g.Run("label", "node", etcdOnly, controlPlaneRole+"-")
 		g.Run("label", "nodes", "--all", etcdRole+"=true")
-		g.Run("taint", "nodes", "--all", "CriticalAddonsOnly=true:NoExecute", etcdRole+"=true:NoExecute")
+		g.Run("taint", "nodes", "--all", "CriticalAddonsOnly=true:NoExecute", etcdRole+"=true:NoExecute", "dedicated=servers:NoExecute")
 		awaitNoMirrorPods(g, "tier=control-plane,component!=etcd", "--field-selector=spec.nodeName="+etcdOnly)
-	}, "label node "+etcdOnly+" "+controlPlaneRole+"=", "label nodes --all "+etcdRole+"-", "taint nodes --all CriticalAddonsOnly- "+etcdRole+"-")
+	}, "label node "+etcdOnly+" "+controlPlaneRole+"=", "label nodes --all "+etcdRole+"-", "taint nodes --all CriticalAddonsOnly- dedicated- "+etcdRole+"-")
 
 	for _, name := range []string{"Kubeadm", "RKE2"} {
 		apply(g, `{name: control-plane, preset: `+name+`}`)

@@ -38,11 +38,12 @@ func NewCommand(exitCode *int) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check",
 		Short: "Show what would be guarded on this cluster, what cannot be seen, and the PlaneGuard to apply",
-		Long: "Show which layout the control plane has, what would be guarded, what cannot be seen, and the PlaneGuard " +
-			"to apply. It writes nothing.\nIt exits with 0 if that PlaneGuard is all that is needed, with 1 if " +
-			"something is left to you, and with 2 if the cluster cannot be read.",
-		Example: "  planeguard check\n  planeguard check >planeguard.yaml && kubectl apply --server-side -f planeguard.yaml",
-		Args:    cobra.NoArgs,
+		Long: "Show which layout the control plane has, what would be guarded, what cannot be seen, and the " +
+			"PlaneGuard to apply. It writes nothing.\nIt exits with 0 if that PlaneGuard is all that is needed, " +
+			"with 1 if something is left to you, and with 2 if the cluster cannot be read.",
+		Example: "  planeguard check\n" +
+			"  planeguard check >planeguard.yaml && kubectl apply --server-side -f planeguard.yaml",
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			defer connection.RelayStderr()()
 			*exitCode = 2

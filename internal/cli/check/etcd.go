@@ -25,7 +25,9 @@ var installerCertificates = map[v1alpha1.Preset]v1alpha1.HostCertificates{
 }
 
 func certificatesIn(folder, ca, client string) v1alpha1.HostCertificates {
-	return v1alpha1.HostCertificates{CA: folder + ca + ".crt", Cert: folder + client + ".crt", Key: folder + client + ".key"}
+	return v1alpha1.HostCertificates{
+		CA: folder + ca + ".crt", Cert: folder + client + ".crt", Key: folder + client + ".key",
+	}
 }
 
 // oldEtcdImage matches the tags of the releases whose metrics do not list the members.
@@ -42,7 +44,8 @@ func (a *assessment) assessEtcd() {
 	case slices.ContainsFunc(pods, metricsFallShort):
 		a.layout += ", with etcd in static pods"
 		a.guard.Etcd = &v1alpha1.Etcd{HostCertificates: &certificates}
-		a.note("This etcd does not list its voters at a metrics port, so it needs etcd.hostCertificates. " + certificatesCost)
+		a.note("This etcd does not list its voters at a metrics port, so it needs etcd.hostCertificates. " +
+			certificatesCost)
 	case len(pods) > 0:
 		a.layout += ", with etcd in static pods"
 		a.note("etcd is read at its metrics port. There a learner on no member looks like a voter, and refuses " +
@@ -126,8 +129,7 @@ func (a *assessment) assessEtcdServers() {
 // nodeAt returns the Node that has this address or name, or "".
 func (s snapshot) nodeAt(host string) string {
 	for _, node := range s.nodes {
-		hasIt := slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address == host })
-		if hasIt || node.Name == host {
+		if kube.NodeHasAddress(node, host) || node.Name == host {
 			return node.Name
 		}
 	}
@@ -149,7 +151,9 @@ func (a *assessment) borrowCertificates(servers []*corev1.Pod) {
 		}
 		return ""
 	}
-	files := v1alpha1.HostCertificates{CA: agreed("--etcd-cafile"), Cert: agreed("--etcd-certfile"), Key: agreed("--etcd-keyfile")}
+	files := v1alpha1.HostCertificates{
+		CA: agreed("--etcd-cafile"), Cert: agreed("--etcd-certfile"), Key: agreed("--etcd-keyfile"),
+	}
 	if files.CA == "" || files.Cert == "" || files.Key == "" {
 		a.problem("The API servers do not agree on their certificates for etcd. Set etcd.hostCertificates yourself.")
 		return

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/klog/v2"
 
 	"github.com/planeguard/planeguard/internal/cli/manifests"
@@ -47,16 +46,16 @@ func (a *assessment) problem(format string, args ...any) {
 
 func assess(s snapshot) *assessment {
 	a := &assessment{snapshot: s, operands: map[string][]string{}}
-	if slices.ContainsFunc(s.nodes, func(n *corev1.Node) bool { return metav1.HasLabel(n.ObjectMeta, openShiftLabel) }) {
+	isOpenShift := func(node *corev1.Node) bool { return metav1.HasLabel(node.ObjectMeta, openShiftLabel) }
+	if slices.ContainsFunc(s.nodes, isOpenShift) {
 		a.layout = "OpenShift"
 		a.note("OpenShift's own operators guard its control plane, so no preset is advised here.")
 		return a
 	}
 	a.choosePreset()
 	config, _ := guardset.ConfigOf(*a.guard, "any-image", nil) // The operator reports a bad entry.
-	a.members = kube.Filter(s.nodes, func(node *corev1.Node) bool {
-		return slices.ContainsFunc(config.MemberSelectors(), func(s labels.Selector) bool { return s.Matches(labels.Set(node.Labels)) })
-	})
+	selectors := config.MemberSelectors()
+	a.members = kube.Filter(s.nodes, func(node *corev1.Node) bool { return kube.MatchesAny(selectors, node) })
 	if len(a.members) == 0 {
 		a.layout, a.guard = "no control-plane Nodes", nil
 		a.problem("No Node has a control-plane role, as in a managed cluster, so nothing can be guarded. "+
@@ -173,8 +172,9 @@ func (a *assessment) assessScheduling() {
 		for _, taint := range node.Spec.Taints {
 			tolerates := func(t corev1.Toleration) bool { return t.ToleratesTaint(klog.Background(), &taint, false) }
 			// Kubernetes sets and clears the taints of its own domain.
-			passes := strings.HasPrefix(taint.Key, "node.kubernetes.io/") || taint.Effect == corev1.TaintEffectPreferNoSchedule
-			if !passes && !slices.ContainsFunc(tolerations, tolerates) {
+			isTemporary := strings.HasPrefix(taint.Key, "node.kubernetes.io/")
+			blocks := taint.Effect == corev1.TaintEffectNoSchedule && !isTemporary
+			if blocks && !slices.ContainsFunc(tolerations, tolerates) {
 				keys = append(keys, taint.Key)
 			}
 		}
@@ -186,8 +186,8 @@ func (a *assessment) assessScheduling() {
 		return !slices.Contains(a.tolerated, key)
 	})
 	if len(keys) > 0 {
-		a.problem("The operator cannot be scheduled on every member. Install it with: planeguard manifests --tolerate %s",
-			strings.Join(keys, ","))
+		a.problem("The operator cannot be scheduled on every member. Install it with: "+
+			"planeguard manifests --tolerate %s", strings.Join(keys, ","))
 	}
 	if a.podSecurity != "" && a.podSecurity != "privileged" {
 		a.problem("Pod Security would refuse the guards. Run: kubectl label --overwrite namespace %s %s=privileged",

@@ -19,7 +19,7 @@ func (a *assessment) print(out io.Writer) error {
 	page := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
 	fmt.Fprintf(page, "# Layout: %s\n", a.layout)
 	if len(a.members) > 0 {
-		fmt.Fprint(page, "#\n# MEMBER\tOPERANDS\n")
+		fmt.Fprintln(page, "#\n# MEMBER\tOPERANDS")
 	}
 	for _, node := range a.members {
 		fmt.Fprintf(page, "# %s\t%s\n", message.Clip(node.Name), strings.Join(a.operands[node.Name], ", "))

@@ -215,7 +215,7 @@ func parseTaints(values []string) (tolerations []corev1.Toleration, _ error) {
 		key, _, _ := strings.Cut(taint, ":")
 		key, _, _ = strings.Cut(key, "=")
 		if len(validation.IsQualifiedName(key)) > 0 {
-			return nil, fmt.Errorf("--tolerate %q: give the keys of taints with commas, as in dedicated,example.com/a", taint)
+			return nil, fmt.Errorf("--tolerate %q: give the keys of taints, as in dedicated,example.com/a", taint)
 		}
 		tolerations = append(tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists})
 	}

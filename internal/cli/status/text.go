@@ -172,9 +172,10 @@ func (p *page) guard(g Guard) {
 
 func (p *page) etcd(etcd Etcd) {
 	voters := len(kube.Filter(etcd.Members, func(m EtcdMember) bool { return !m.Learner }))
-	title := cell{text: fmt.Sprintf("etcd: %d voters, %d needed, no alarm", voters, voters/2+1)}
+	quorum := fmt.Sprintf("etcd: %d voters, %d needed, ", voters, voters/2+1)
+	title := plain(quorum + "no alarm")
 	if len(etcd.Alarms) > 0 {
-		title = cell{fmt.Sprintf("etcd: %d voters, %d needed, alarm %s", voters, voters/2+1, message.List(etcd.Alarms)), red}
+		title = cell{quorum + "alarm " + message.List(etcd.Alarms), red}
 	}
 	p.row()
 	p.row(title)

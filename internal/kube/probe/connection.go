@@ -57,8 +57,9 @@ func WatchConnection(ctx context.Context, address string, changed func(Result)) 
 
 // awaitEnd returns why the connection has ended, and closes it.
 func awaitEnd(ctx context.Context, connection net.Conn) error {
-	defer connection.Close()
-	defer context.AfterFunc(ctx, func() { _ = connection.Close() })()
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	context.AfterFunc(ctx, func() { _ = connection.Close() })
 	// A server logs an error for a connection with no handshake.
 	secured := tls.Client(connection, &tls.Config{InsecureSkipVerify: true}) //nolint:gosec // Nothing is sent.
 	handshake, cancel := context.WithTimeout(ctx, connectTimeout)

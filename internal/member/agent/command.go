@@ -108,7 +108,7 @@ func (o options) run(ctx context.Context) error {
 		}
 	}
 	if o.configDir != "" {
-		text, _ := os.ReadFile(filepath.Join(o.configDir, o.node)) //nolint:gosec // Without it, the agent waits.
+		text, _ := os.ReadFile(filepath.Join(o.configDir, o.node)) // Without it, the agent waits.
 		configure(string(text))
 	}
 

@@ -69,7 +69,9 @@ func (c *etcdClient) dial(ctx context.Context, _ string) (connection net.Conn, e
 	if err != nil {
 		return nil, probe.Error(fmt.Sprint("cannot be asked, because the cert and key files cannot be used: ", err))
 	}
-	config := &tls.Config{RootCAs: authorities, Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2"}}
+	config := &tls.Config{
+		RootCAs: authorities, Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2"},
+	}
 	return (&tls.Dialer{NetDialer: localDialer, Config: config}).DialContext(ctx, "tcp", address.Host)
 }
 
@@ -93,7 +95,8 @@ func (c *etcdClient) failure(err error) probe.Result {
 	answer := status.Convert(err)
 	switch dialFailure := c.dialFailure.Load(); {
 	case strings.HasPrefix(answer.Message(), "etcdserver: "):
-		return probe.Result{Failure: "answers " + strconv.Quote(answer.Message()), StatusCode: http.StatusServiceUnavailable}
+		failure := "answers " + strconv.Quote(answer.Message())
+		return probe.Result{Failure: failure, StatusCode: http.StatusServiceUnavailable}
 	case answer.Code() == codes.DeadlineExceeded:
 		return probe.NoAnswer(context.DeadlineExceeded)
 	case dialFailure != nil:
@@ -123,7 +126,7 @@ func (c *etcdClient) read(ctx context.Context) (*protocol.EtcdCluster, probe.Res
 	cluster.Complete = true
 	for _, listed := range list.Members {
 		member := protocol.EtcdMember{ID: hexID(listed.ID), Name: listed.Name, Learner: listed.IsLearner}
-		member.Leader = listed.ID == localID && listed.ID == local.Leader
+		member.Leader = listed.ID == localID && local.Leader == localID
 		if peer, err := url.Parse(cmp.Or(listed.PeerURLs...)); err == nil {
 			member.PeerHost = peer.Hostname()
 		}

@@ -75,7 +75,8 @@ func (t localTransports) httpCheck(url string) check {
 		}
 		return response, err
 	}))
-	return check{url, func(ctx context.Context) probe.Result { return probe.HTTPGet(ctx, transport, url, checkTimeout) }}
+	get := func(ctx context.Context) probe.Result { return probe.HTTPGet(ctx, transport, url, checkTimeout) }
+	return check{url, get}
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)

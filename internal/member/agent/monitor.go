@@ -77,7 +77,8 @@ func (m *monitor) configure(ctx context.Context, config *protocol.Config) {
 		}
 		sources := m.etcdSources(ctx, operand.URLs)
 		m.awaited.Insert(membersTask)
-		go m.watchOperand(ctx, operand.Name, etcdSchedule, kube.Map(sources, func(s etcdSource) check { return s.check }))
+		checks := kube.Map(sources, func(source etcdSource) check { return source.check })
+		go m.watchOperand(ctx, operand.Name, etcdSchedule, checks)
 		go wait.UntilWithContext(ctx, func(ctx context.Context) { m.readEtcd(ctx, sources) }, membersPeriod)
 	}
 }

@@ -68,7 +68,8 @@ func summarize(s snapshot, m memory, removals map[guardID]error, now time.Time) 
 
 // describe copies a guard's own status to its entry in the PlaneGuard's.
 func describe(entry *v1alpha1.GuardStatus, status guard.Status) {
-	entry.MinAvailable, entry.BlockedBy, entry.Unverified = new(status.MinAvailable), status.BlockedBy, status.Unverified
+	entry.MinAvailable = new(status.MinAvailable)
+	entry.BlockedBy, entry.Unverified = status.BlockedBy, status.Unverified
 	for _, member := range status.Members {
 		entry.Members = append(entry.Members, v1alpha1.MemberStatus(member))
 	}

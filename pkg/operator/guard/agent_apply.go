@@ -54,12 +54,16 @@ func (w writer) agentWriters(desired agentObjects) []agentObjectWriter {
 	configMaps, daemonSets := core.ConfigMaps(namespace), w.client.AppsV1().DaemonSets(namespace)
 	return []agentObjectWriter{
 		agentObject[*corev1.ConfigMap]{config, configMaps, coreKind("ConfigMap"), name, desired.config},
-		agentObject[*corev1.ConfigMap]{config, configMaps, coreKind("ConfigMap"), config.reportsName(), desired.reports},
+		agentObject[*corev1.ConfigMap]{
+			config, configMaps, coreKind("ConfigMap"), config.reportsName(), desired.reports,
+		},
 		agentObject[*corev1.ServiceAccount]{
 			config, core.ServiceAccounts(namespace), coreKind("ServiceAccount"), name, desired.account,
 		},
 		agentObject[*rbacv1.Role]{config, rbac.Roles(namespace), rbacKind("Role"), name, desired.role},
-		agentObject[*rbacv1.RoleBinding]{config, rbac.RoleBindings(namespace), rbacKind("RoleBinding"), name, desired.binding},
+		agentObject[*rbacv1.RoleBinding]{
+			config, rbac.RoleBindings(namespace), rbacKind("RoleBinding"), name, desired.binding,
+		},
 		agentObject[*appsv1.DaemonSet]{
 			config, daemonSets, appsv1.SchemeGroupVersion.WithKind("DaemonSet"), name, desired.daemonSet,
 		},
@@ -134,6 +138,7 @@ func (w writer) pruneReports(ctx context.Context, nodes []string) error {
 		data[node] = nil
 	}
 	patch, name := []byte(kube.JSON(map[string]map[string]*string{"data": data})), w.config.reportsName()
-	_, err := w.client.CoreV1().ConfigMaps(w.config.Namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+	configMaps := w.client.CoreV1().ConfigMaps(w.config.Namespace)
+	_, err := configMaps.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 	return kube.IgnoreNotFound(err, name)
 }

@@ -127,7 +127,8 @@ var variables = strings.NewReplacer("$(NODE)", "node", "$(NODE_IP)", "192.0.2.1"
 // Validate returns every fault, with field names below path, which may be nil.
 func (e Etcd) Validate(fields *field.Path) (errs field.ErrorList) {
 	if e.External && e != (Etcd{External: true}) {
-		return field.ErrorList{field.Forbidden(fields.Child("external"), "cannot be set with endpoint or hostCertificates")}
+		const problem = "cannot be set with endpoint or hostCertificates"
+		return field.ErrorList{field.Forbidden(fields.Child("external"), problem)}
 	}
 	invalid := func(at *field.Path, value, problem string) { errs = append(errs, field.Invalid(at, value, problem)) }
 	// expanded returns "" for a text that is not to be looked at further.

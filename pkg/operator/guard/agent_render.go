@@ -150,7 +150,8 @@ func mountCertificates(pod *corev1.PodSpec, files HostCertificates) {
 		name := fmt.Sprint("etcd-", len(pod.Volumes))
 		// A member that runs no etcd may lack the folder, and needs its agent all the same.
 		source := &corev1.HostPathVolumeSource{Path: folder, Type: new(corev1.HostPathDirectoryOrCreate)}
-		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: source}})
+		volume := corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: source}}
+		pod.Volumes = append(pod.Volumes, volume)
 		container.VolumeMounts = append(container.VolumeMounts,
 			corev1.VolumeMount{Name: name, MountPath: hostMount + folder, ReadOnly: true})
 	}

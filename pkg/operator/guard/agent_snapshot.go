@@ -21,7 +21,8 @@ func observeAgent(config Config, from informers.SharedInformerFactory) (func() *
 	}
 	var triggers controller.Triggers
 	for _, informer := range all {
-		triggers = append(triggers, controller.Trigger{Informer: informer, Concerns: config.ownsAsAgent, Optional: true})
+		trigger := controller.Trigger{Informer: informer, Concerns: config.ownsAsAgent, Optional: true}
+		triggers = append(triggers, trigger)
 	}
 	return func() *agentObjects {
 		if slices.ContainsFunc(all, func(informer cache.SharedIndexInformer) bool { return !informer.HasSynced() }) {

@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -107,7 +106,7 @@ func (p *planner) apiServerAddress(m *member) string {
 		if err != nil || operand.Probe.Host == Loopback {
 			continue
 		}
-		if !(target{Host: parsed.Hostname()}).onLoopback() || slices.Contains(nodeAddresses(m.node), parsed.Hostname()) {
+		if host := parsed.Hostname(); !(target{Host: host}).onLoopback() || kube.NodeHasAddress(m.node, host) {
 			return parsed.Host
 		}
 	}
@@ -118,7 +117,8 @@ func (p *planner) apiServerAddress(m *member) string {
 func (p *planner) watchedAddress(m *member) string {
 	address := p.apiServerAddress(m)
 	if host := nodeAddress(m.node); address == "" && host != "" {
-		return target{Port: cmp.Or(m.node.Status.DaemonEndpoints.KubeletEndpoint.Port, defaultKubeletPort)}.address(host)
+		kubelet := target{Port: cmp.Or(m.node.Status.DaemonEndpoints.KubeletEndpoint.Port, defaultKubeletPort)}
+		return kubelet.address(host)
 	}
 	return address
 }

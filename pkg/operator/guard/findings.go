@@ -116,8 +116,8 @@ func (p *planner) diagnoseMember(m *member) finding {
 	case m.released:
 		return newFinding("MemberReleased", "Node %s is released by its %s annotation", m.name, ReleaseAnnotation)
 	case m.cordoned && m.alwaysCordoned:
-		return newFinding("MemberDrained", "Node %s has been drained, and gets a new guard when it has rebooted or its "+
-			"annotation %s has a new value", m.name, ReturnedAnnotation)
+		return newFinding("MemberDrained", "Node %s has been drained, and gets a new guard when it has rebooted "+
+			"or its annotation %s has a new value", m.name, ReturnedAnnotation)
 	case m.cordoned && !m.guarded():
 		return newFinding("MemberDrained", "Node %s is cordoned and has no running guard", m.name)
 	case m.nodeNotReady:
@@ -236,7 +236,8 @@ func failingProbes(m *member) string {
 
 // diagnoseCordons finds cordons that no drain explains, since the budget lets only one healthy member be drained.
 func (p *planner) diagnoseCordons() {
-	drained := namesOf(p.members, func(m *member) bool { return m.cordoned && !m.hasGuard() && !m.released && !m.down() })
+	looksDrained := func(m *member) bool { return m.cordoned && !m.hasGuard() && !m.released && !m.down() }
+	drained := namesOf(p.members, looksDrained)
 	allCordoned := !slices.ContainsFunc(p.members, func(m *member) bool { return !m.cordoned })
 	if p.config.AlwaysCordoned || p.config.DropIn || len(p.members) == 1 ||
 		len(drained) == 0 || len(drained) == 1 && !allCordoned {
@@ -246,7 +247,8 @@ func (p *planner) diagnoseCordons() {
 	if len(drained) < len(p.members) { // So it also looks after a repair of two, or when all are drained at once.
 		wait *= operandDownFactor
 	}
-	found := newFinding("MembersCordoned", "These members get no guard because they are cordoned: %s", message.List(drained))
+	found := newFinding("MembersCordoned", "These members get no guard because they are cordoned: %s",
+		message.List(drained))
 	found.remedy = "uncordon them, or set alwaysCordoned if they are meant to stay so"
 	found.degradeAfter = controller.Waits{fmt.Sprint("cordoned/", wait): wait}
 	p.findings = append(p.findings, found)

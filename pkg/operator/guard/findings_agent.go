@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,7 +29,7 @@ func (p *planner) diagnoseByAgent(m *member) (found finding, wait time.Duration)
 		found.remedy = "check that operand on the node; if it is etcd and listens elsewhere, set etcd.endpoint"
 	default:
 		found = newFinding("OperandNotReady", "Node %s is not healthy: %s", m.name, m.probeFailure)
-		found.remedy = "check that operand's logs on the node, or correct the node's role if it is not meant to run there"
+		found.remedy = "check that operand's logs on the node, or correct the node's role if it is not to run there"
 		wait *= operandDownFactor
 	}
 	return found, wait
@@ -43,15 +42,10 @@ func (p *planner) agentProblem(m *member) string {
 	case m.agent.pod == nil:
 		return "its member agent has no pod"
 	}
-	stopped, _ := stoppedContainer(m.agent.pod)
-	return "its member agent " + cmp.Or(prefixed("is not running: ", stopped), "has not reported")
-}
-
-func prefixed(prefix, text string) string {
-	if text == "" {
-		return ""
+	if stopped, _ := stoppedContainer(m.agent.pod); stopped != "" {
+		return "its member agent is not running: " + stopped
 	}
-	return prefix + text
+	return "its member agent has not reported"
 }
 
 func (p *planner) agentRemedy() string {
@@ -94,7 +88,8 @@ func (p *planner) diagnoseAgentRollout() {
 			if m.agent.outdated && p.config.ownsAsAgent(pod) && agentNode(pod) == m.name && stopped != "" {
 				found := newFinding("AgentNotRunning", "The new member agent on %s is not running: %s", m.name, stopped)
 				found.degraded, found.remedy = badImage, p.agentRemedy()
-				found.degradeAfter = controller.Waits{"newAgent/" + m.name: silentKubeletFactor * p.config.DegradedAfter}
+				wait := silentKubeletFactor * p.config.DegradedAfter
+				found.degradeAfter = controller.Waits{"newAgent/" + m.name: wait}
 				p.findings = append(p.findings, found)
 			}
 		}
@@ -148,7 +143,8 @@ func (p *planner) diagnoseEtcd() {
 
 func (p *planner) diagnoseMissingVoter(e *etcdMember) finding {
 	name := e.ID
-	if details := slices.DeleteFunc([]string{e.Name, e.PeerHost}, func(s string) bool { return s == "" }); len(details) > 0 {
+	details := kube.Filter([]string{e.Name, e.PeerHost}, func(detail string) bool { return detail != "" })
+	if len(details) > 0 {
 		name += " (" + strings.Join(details, " at ") + ")"
 	}
 	found := newFinding("EtcdVoterMissing", "Drains are refused because etcd's voter %s runs on no member; "+

@@ -86,7 +86,8 @@ func findMembers(config Config, s snapshot) (members []*member, strays []*corev1
 
 // bootOf changes when the node's maintenance is over.
 func bootOf(node *corev1.Node) string {
-	return kube.Digest(fmt.Sprint(node.UID, "/", node.Status.NodeInfo.BootID, "/", node.Annotations[ReturnedAnnotation]))
+	returned := node.Annotations[ReturnedAnnotation]
+	return kube.Digest(fmt.Sprint(node.UID, "/", node.Status.NodeInfo.BootID, "/", returned))
 }
 
 // guardedBoots returns what bootsAnnotation has, by node.

@@ -180,7 +180,8 @@ func (p *planner) pingAgents() {
 	for _, m := range p.members {
 		var signs []string
 		if m.nodeNotReady {
-			signs = append(signs, "Node not Ready since "+timestamp(kube.NodeReadyCondition(m.node).LastTransitionTime.Time))
+			since := kube.NodeReadyCondition(m.node).LastTransitionTime
+			signs = append(signs, "Node not Ready since "+timestamp(since.Time))
 		}
 		var unreachable string
 		if address := p.watchedAddress(m); p.config.ActiveProbe && m.usesAgent() && address != "" {

@@ -102,7 +102,8 @@ func (c etcdCluster) votersLeftOver() []*etcdMember {
 // joinReports returns every member that a healthy member of etcd lists. If none is known to be healthy, older reports
 // stand in, so that no voter is forgotten when the agents stop.
 func (p *planner) joinReports() map[string]*etcdMember {
-	reporting := kube.Filter(p.members, func(m *member) bool { return m.agent.report != nil && m.agent.report.Etcd != nil })
+	hasReadEtcd := func(m *member) bool { return m.agent.report != nil && m.agent.report.Etcd != nil }
+	reporting := kube.Filter(p.members, hasReadEtcd)
 	isHealthy := func(m *member) bool { return m.agent.passes(protocol.Etcd) }
 	sources := reporting
 	if slices.ContainsFunc(reporting, isHealthy) {
@@ -154,7 +155,7 @@ func (p *planner) placeEtcdMembers(byID map[string]*etcdMember) {
 	}
 	for _, id := range slices.Sorted(maps.Keys(byID)) {
 		for _, m := range p.members {
-			if e := byID[id]; e.Name == m.name || e.PeerHost != "" && hasAddress(m.node, e.PeerHost) {
+			if e := byID[id]; e.Name == m.name || e.PeerHost != "" && kube.NodeHasAddress(m.node, e.PeerHost) {
 				place(e, m)
 			}
 		}

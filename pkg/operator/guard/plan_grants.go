@@ -74,7 +74,8 @@ func (p *planner) isSpare(m *member) bool {
 	// The status shows a guard that has gone since the pods were listed.
 	ready := int32(len(namesOf(p.members, (*member).countsAsReady)))
 	statusAgrees := p.budgetIsCurrent() && p.state.budget.Status.CurrentHealthy == ready
-	return statusAgrees && !slices.ContainsFunc(p.members, func(other *member) bool { return other != m && !other.healthy() })
+	isOut := func(other *member) bool { return other != m && !other.healthy() }
+	return statusAgrees && !slices.ContainsFunc(p.members, isOut)
 }
 
 // drainCostsNothing reports whether m is down already, and its drain would take neither a vote nor the last healthy

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // maxTimesMarked is how often a guard is marked not Ready while its member stays down. A kubelet that keeps reporting
@@ -50,7 +52,7 @@ func reachable(operand Operand, m *member, members []*member) bool {
 	case t.Host == "":
 		return false
 	case operand.Probe.FromOperand:
-		return hasAddress(m.node, t.Host) || !t.onLoopback() && !slices.ContainsFunc(members, sharesHost)
+		return kube.NodeHasAddress(m.node, t.Host) || !t.onLoopback() && !slices.ContainsFunc(members, sharesHost)
 	}
 	return operand.Probe.Host != Loopback
 }

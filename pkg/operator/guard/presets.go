@@ -41,12 +41,13 @@ func K3s(name, image string) Config {
 }
 
 func controlPlane(name, image string, apiServer Probe) Config {
+	etcd := Probe{Scheme: corev1.URISchemeHTTP, Host: Loopback, Port: 2381, Path: "/readyz"}
 	return Config{
 		Name:      name,
 		Namespace: metav1.NamespaceSystem,
 		Image:     image,
 		Operands: []Operand{
-			{Name: protocol.Etcd, Probe: Probe{Scheme: corev1.URISchemeHTTP, Host: Loopback, Port: 2381, Path: "/readyz"}},
+			{Name: protocol.Etcd, Probe: etcd},
 			{Name: protocol.APIServer, Probe: apiServer},
 			{Name: "kube-controller-manager", Probe: Probe{Host: Loopback, Port: 10257}},
 			{Name: "kube-scheduler", Probe: Probe{Host: Loopback, Port: 10259}},

@@ -107,7 +107,9 @@ func renderBudget(
 }
 
 // renderAccount returns the desired service account on top of the existing one, which may be nil.
-func renderAccount(config Config, existing *corev1.ServiceAccount, annotations map[string]string) *corev1.ServiceAccount {
+func renderAccount(
+	config Config, existing *corev1.ServiceAccount, annotations map[string]string,
+) *corev1.ServiceAccount {
 	account := cmp.Or(existing, accountTemplate).DeepCopy()
 	renderMeta(config, &account.ObjectMeta, config.accountName(), annotations)
 	if config.DropIn {

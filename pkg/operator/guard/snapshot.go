@@ -53,8 +53,8 @@ func newObserver(config Config, deps Dependencies) (*observer, controller.Trigge
 	podSelectors := config.PodSelectors()
 	inNamespace := func(object metav1.Object) bool { return object.GetNamespace() == config.Namespace }
 	isAccount := func(a metav1.Object) bool { return inNamespace(a) && a.GetName() == config.accountName() }
-	isMember := func(node metav1.Object) bool { return matchesAny(config.NodeSelectors, node) }
-	isGuardOrOperand := func(pod metav1.Object) bool { return inNamespace(pod) && matchesAny(podSelectors, pod) }
+	isMember := func(node metav1.Object) bool { return kube.MatchesAny(config.NodeSelectors, node) }
+	isGuardOrOperand := func(pod metav1.Object) bool { return inNamespace(pod) && kube.MatchesAny(podSelectors, pod) }
 	triggers := o.management.Triggers(
 		controller.Trigger{Informer: deps.Budgets.Informer(), Concerns: inNamespace},
 		controller.Trigger{Informer: deps.ServiceAccounts.Informer(), Concerns: isAccount})
@@ -72,11 +72,6 @@ func newObserver(config Config, deps Dependencies) (*observer, controller.Trigge
 		triggers = append(triggers, ofAgent...)
 	}
 	return o, triggers
-}
-
-func matchesAny(selectors []labels.Selector, object metav1.Object) bool {
-	set := labels.Set(object.GetLabels())
-	return slices.ContainsFunc(selectors, func(selector labels.Selector) bool { return selector.Matches(set) })
 }
 
 func (o *observer) observe() (snapshot, error) {

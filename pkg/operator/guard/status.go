@@ -203,7 +203,7 @@ func statusOf(config Config, result outcome, findings []finding) Status {
 		status.Members = append(status.Members, MemberStatus{
 			Node: m.name, Guarded: m.guarded(), Healthy: m.healthy(), Message: m.message,
 			Cordoned:   m.cordoned || m.alwaysCordoned,
-			MayDisrupt: mayDisrupt(config, result.budget, result.members, m).Allowed && !(overlaps && m.guarded()),
+			MayDisrupt: mayDisrupt(config, result.budget, result.members, m).Allowed && (!overlaps || !m.guarded()),
 		})
 		for _, name := range m.agent.operands() {
 			operand := OperandStatus{Node: m.name, Name: name}

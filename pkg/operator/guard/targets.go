@@ -87,7 +87,7 @@ func resolveTarget(operand Operand, m *member, members []*member, pods map[strin
 		}
 		for _, sibling := range members {
 			if borrowed, found := declaredTarget(pods[sibling.name]); found {
-				if !borrowed.onLoopback() || hasAddress(sibling.node, borrowed.Host) {
+				if !borrowed.onLoopback() || kube.NodeHasAddress(sibling.node, borrowed.Host) {
 					borrowed.Host = nodeIP
 				}
 				return borrowed
@@ -147,8 +147,4 @@ func nodeAddress(node *corev1.Node) string {
 		return kube.Find(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == wanted }).Address
 	}
 	return cmp.Or(first(corev1.NodeInternalIP), first(corev1.NodeExternalIP))
-}
-
-func hasAddress(node *corev1.Node, host string) bool {
-	return slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address == host })
 }

@@ -33,8 +33,8 @@ type Guard struct {
 	Name string `json:"name"`
 
 	// preset is a ready-made list of operands: etcd, kube-apiserver, kube-controller-manager and kube-scheduler, as
-	// that installer runs them. It runs the member agent, which checks them on each member and asks etcd for its voters.
-	// It also turns on activeProbe and hostNetwork.
+	// that installer runs them. It runs the member agent, which checks them on each member and asks etcd for its
+	// voters. It also turns on activeProbe and hostNetwork.
 	Preset Preset `json:"preset,omitempty"`
 
 	// etcd is for an etcd that the preset cannot find, or cannot read in full, at its metrics port.
