@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"time"
 
 	"github.com/distribution/reference"
@@ -77,7 +78,8 @@ func (o *options) run(ctx context.Context, cc *controllercmd.ControllerContext) 
 	config := rest.CopyConfig(cc.KubeConfig)
 	// client-go's 5 requests a second would make a hold queue behind other work.
 	config.QPS, config.Burst = 100, 200
-	dialer, err := apifailover.New(config)
+	lease := path.Join("/apis/coordination.k8s.io/v1/namespaces", cc.OperatorNamespace, "leases", LeaseName)
+	dialer, err := apifailover.New(config, lease)
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"net"
 	"net/http"
 	"net/netip"
@@ -67,21 +66,10 @@ type check struct {
 }
 
 func (t localTransports) httpCheck(url string) check {
-	transport := probe.AuthenticateIfRefused(t.anonymous, roundTripper(func(r *http.Request) (*http.Response, error) {
-		response, err := t.authenticated.RoundTrip(r)
-		if _, unverified := errors.AsType[*tls.CertificateVerificationError](err); unverified {
-			err = probe.Error("refuses anonymous requests, and gets no token because it lacks the certificate of " +
-				"this cluster's API servers")
-		}
-		return response, err
-	}))
+	transport := &authenticator{localTransports: t}
 	get := func(ctx context.Context) probe.Result { return probe.HTTPGet(ctx, transport, url, checkTimeout) }
 	return check{url, get}
 }
-
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
 
 // firstToAnswer returns a probe that finds which of the checks reaches the operand, and keeps to that one while it
 // does. A Failure begins with the target.

@@ -2,7 +2,7 @@
 //
 // Through the kubernetes Service or a load balancer, a connection may lead to the very member that has just
 // died. client-go needs 45 s to notice a silent server, and never notices one whose etcd has gone. So the
-// Dialer connects straight to one of the Service's endpoints, watches its /readyz, and moves when that fails.
+// Dialer connects straight to one of the Service's endpoints, keeps reading through it, and moves when that fails.
 // Only the address dialled changes: the certificate is still checked against the configured name.
 package apifailover
 
@@ -36,7 +36,7 @@ const (
 	checkPeriod = 300 * time.Millisecond
 	// checkTimeout is short because an API server whose etcd has died goes silent, and would not pass on the report
 	// of that death. Moving for no reason costs only a reconnection, and happens only if another server is quicker.
-	checkTimeout = 600 * time.Millisecond
+	checkTimeout = 500 * time.Millisecond
 	// giveUpAfter is how long no endpoint may answer before the configured address is used again, and then
 	// how long until they are tried again.
 	giveUpAfter = 10 * time.Second
@@ -45,11 +45,12 @@ const (
 
 // Dialer dials the API server in use.
 type Dialer struct {
-	configured  string // host:port
-	readyz      string
-	tlsConfig   *tls.Config
-	config      *rest.Config
-	connections *connrotation.Dialer
+	configured string // host:port
+	// readyz and object are the URLs of the two checks.
+	readyz, object string
+	tlsConfig      *tls.Config
+	config         *rest.Config
+	connections    *connrotation.Dialer
 	// current is the endpoint in use, or nil for the configured address.
 	current atomic.Pointer[endpoint]
 }
@@ -58,12 +59,13 @@ type Dialer struct {
 type endpoint struct {
 	address   string
 	transport *http.Transport
-	// checks adds the client's credentials if the server refuses anonymous requests.
+	// checks adds the credentials to transport, which verifies the server.
 	checks http.RoundTripper
 }
 
 // New returns a Dialer for the server of config. It dials the configured address until Run finds better.
-func New(config *rest.Config) (*Dialer, error) {
+// objectPath is that of a small object that the client may get. It need not exist.
+func New(config *rest.Config, objectPath string) (*Dialer, error) {
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, err
@@ -75,9 +77,12 @@ func New(config *rest.Config) (*Dialer, error) {
 	d := &Dialer{
 		configured: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")),
 		readyz:     (&url.URL{Scheme: "https", Host: server.Host, Path: "/readyz"}).String(),
+		object:     (&url.URL{Scheme: "https", Host: server.Host, Path: objectPath}).String(),
 		tlsConfig:  tlsConfig,
 		config:     rest.CopyConfig(config),
 	}
+	// library-go's wrapper would replace the dialer of each endpoint, and so check whichever server the Service picks.
+	d.config.WrapTransport = nil
 	d.connections = connrotation.NewDialer(func(ctx context.Context, network, address string) (net.Conn, error) {
 		// Any other address is a proxy's.
 		if current := d.current.Load(); current != nil && address == d.configured {
@@ -113,7 +118,7 @@ func (d *Dialer) Run(ctx context.Context, addresses func() []string) {
 		current := d.current.Load()
 		candidates := addresses()
 		// With one API server there is nowhere to move to.
-		working := current == nil && len(candidates) < 2 || current != nil && d.ready(ctx, current)
+		working := current == nil && len(candidates) < 2 || current != nil && d.reads(ctx, current)
 		if !working {
 			working = d.move(ctx, current, candidates)
 		}
@@ -136,7 +141,7 @@ func (d *Dialer) move(ctx context.Context, from *endpoint, addresses []string) b
 		go func() {
 			candidate := d.endpoint(address)
 			defer candidate.transport.CloseIdleConnections()
-			if d.ready(ctx, candidate) {
+			if d.ready(ctx, candidate) && d.reads(ctx, candidate) {
 				answers <- address
 			} else {
 				answers <- ""
@@ -177,7 +182,7 @@ func (d *Dialer) endpoint(address string) *endpoint {
 	e := &endpoint{address: address, transport: transport, checks: transport}
 	// An error here is one of the config, and stops the client itself from being made.
 	if authenticated, err := rest.HTTPWrappersForConfig(d.config, transport); err == nil {
-		e.checks = probe.AuthenticateIfRefused(transport, authenticated)
+		e.checks = authenticated
 	}
 	return e
 }
@@ -185,6 +190,14 @@ func (d *Dialer) endpoint(address string) *endpoint {
 // ready takes only a pass for healthy. A 401 says nothing: it is also the answer of a server that has lost its etcd.
 func (d *Dialer) ready(ctx context.Context, server *endpoint) bool {
 	return probe.HTTPGet(ctx, server.checks, d.readyz, checkTimeout).Passed()
+}
+
+// reads reports whether the server can still read from etcd. /readyz would not do: it asks etcd once a second, and
+// repeats the last answer meanwhile. A server that asks us to slow down is working.
+func (d *Dialer) reads(ctx context.Context, server *endpoint) bool {
+	result := probe.HTTPGet(ctx, server.checks, d.object, checkTimeout)
+	code := result.StatusCode
+	return result.Passed() || code == http.StatusNotFound || code == http.StatusTooManyRequests
 }
 
 // Rules returns the rights that WatchEndpoints needs in the default namespace.

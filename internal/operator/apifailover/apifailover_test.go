@@ -16,8 +16,8 @@ import (
 // server answers with its own address. All of httptest's servers share one certificate, as API servers share a name.
 type server struct {
 	*httptest.Server
-	unready, silent, refusesAnonymous atomic.Bool
-	watching                          chan struct{}
+	unready, silent, withoutEtcd, refusesAnonymous, refusesAll atomic.Bool
+	watching                                                   chan struct{}
 }
 
 func newServer(t *testing.T) *server {
@@ -31,8 +31,10 @@ func newServer(t *testing.T) *server {
 			<-r.Context().Done()
 		case s.refusesAnonymous.Load() && r.Header.Get("Authorization") == "":
 			w.WriteHeader(http.StatusUnauthorized)
-		case r.URL.Path == "/readyz" && r.Header.Get("Authorization") != "" && !s.refusesAnonymous.Load():
-			t.Error("a check carried credentials that nobody asked for")
+		case r.URL.Path == "/object" && s.withoutEtcd.Load():
+			<-r.Context().Done()
+		case s.refusesAll.Load():
+			w.WriteHeader(http.StatusUnauthorized)
 		case r.URL.Path == "/readyz" && s.unready.Load():
 			w.WriteHeader(http.StatusInternalServerError)
 		default:
@@ -47,19 +49,21 @@ func (s *server) address() string { return s.Listener.Addr().String() }
 
 func TestClientLeavesAServerThatFails(t *testing.T) {
 	for name, fail := range map[string]func(*server){
-		"is not ready": func(s *server) { s.unready.Store(true) },
-		"is not ready, and refuses anonymous requests": func(s *server) {
-			s.refusesAnonymous.Store(true)
-			s.unready.Store(true)
-		},
-		"goes silent": func(s *server) { s.silent.Store(true) },
+		"has lost its etcd, and still says that it is ready": func(s *server) { s.withoutEtcd.Store(true) },
+		"answers 401 to everyone":                            func(s *server) { s.refusesAll.Store(true) },
+		"goes silent":                                        func(s *server) { s.silent.Store(true) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			configured, first, second := newServer(t), newServer(t), newServer(t)
 			config := &rest.Config{Host: configured.URL, BearerToken: "secret"}
 			config.CAData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: configured.Certificate().Raw})
-			dialer, err := New(config)
+			config.WrapTransport = func(transport http.RoundTripper) http.RoundTripper { // As library-go's does.
+				transport.(*http.Transport).DialContext = nil
+				return transport
+			}
+			dialer, err := New(config, "/object")
 			require.NoError(t, err)
+			config.WrapTransport = nil
 			config.Dial = dialer.DialContext
 			client, err := rest.HTTPClientFor(config)
 			require.NoError(t, err)
@@ -96,7 +100,7 @@ func TestClientLeavesAServerThatFails(t *testing.T) {
 
 func TestEndpointWithAnotherCertificateIsNotUsed(t *testing.T) {
 	stranger := newServer(t)
-	dialer, err := New(&rest.Config{Host: "https://127.0.0.1:1"})
+	dialer, err := New(&rest.Config{Host: "https://127.0.0.1:1"}, "/object")
 	require.NoError(t, err)
 	require.False(t, dialer.move(t.Context(), nil, []string{stranger.address()}))
 }
@@ -106,7 +110,7 @@ func TestServerThatRefusesAnonymousRequestsIsUsed(t *testing.T) {
 	hardened.refusesAnonymous.Store(true)
 	config := &rest.Config{Host: "https://127.0.0.1:1", BearerToken: "secret"}
 	config.CAData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hardened.Certificate().Raw})
-	dialer, err := New(config)
+	dialer, err := New(config, "/object")
 	require.NoError(t, err)
 	require.Eventually(t, func() bool { return dialer.move(t.Context(), nil, []string{hardened.address()}) }, time.Minute, 10*time.Millisecond)
 }

@@ -1,19 +1,19 @@
-package probe
+package agent
 
 import (
+	"crypto/tls"
+	"errors"
 	"net/http"
 	"sync/atomic"
+
+	"github.com/planeguard/planeguard/internal/kube/probe"
 )
 
-// AuthenticateIfRefused returns a transport that asks anonymously until an HTTPS server refuses that, and with
-// credentials from then on. The authenticated transport must verify the server's certificate. Requests have no body.
-func AuthenticateIfRefused(anonymous, authenticated http.RoundTripper) http.RoundTripper {
-	return &authenticator{anonymous: anonymous, authenticated: authenticated}
-}
-
+// authenticator asks one operand anonymously until it refuses that, and with the agent's token from then on.
+// Its requests have no body.
 type authenticator struct {
-	anonymous, authenticated http.RoundTripper
-	refused                  atomic.Bool
+	localTransports
+	refused atomic.Bool
 }
 
 func (a *authenticator) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -22,7 +22,7 @@ func (a *authenticator) RoundTrip(request *http.Request) (*http.Response, error)
 	}
 	if !a.refused.Load() {
 		response, err := a.anonymous.RoundTrip(request)
-		if err != nil || !(Result{StatusCode: response.StatusCode}).Refused() {
+		if err != nil || !(probe.Result{StatusCode: response.StatusCode}).Refused() {
 			return response, err
 		}
 		_ = response.Body.Close()
@@ -30,5 +30,9 @@ func (a *authenticator) RoundTrip(request *http.Request) (*http.Response, error)
 	response, err := a.authenticated.RoundTrip(request)
 	// After a failure the server may be another one, or have other settings, so it is asked anonymously again.
 	a.refused.Store(err == nil && response.StatusCode < http.StatusBadRequest)
+	if _, unverified := errors.AsType[*tls.CertificateVerificationError](err); unverified {
+		err = probe.Error("refuses anonymous requests, and gets no token because it lacks the certificate of " +
+			"this cluster's API servers")
+	}
 	return response, err
 }
