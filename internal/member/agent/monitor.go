@@ -16,20 +16,23 @@ import (
 	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
-// One lost connection is no failure, and an operand that comes back for an instant is not healthy. etcd is checked
-// twice as often, since only its own agent can see that it has died.
-var (
-	schedule = probe.Schedule{
-		Period: 500 * time.Millisecond, FailureThreshold: 2, SuccessThreshold: 3, FailOnTimeout: true,
+// scheduleOf has the shortest period for etcd, whose death matters most. One lost connection is no failure, and an
+// operand that comes back for an instant is not healthy.
+func scheduleOf(operand string) probe.Schedule {
+	period := time.Second
+	switch operand {
+	case protocol.Etcd:
+		period = 250 * time.Millisecond
+	case protocol.APIServer:
+		period = 500 * time.Millisecond
 	}
-	etcdSchedule = probe.Schedule{
-		Period: 250 * time.Millisecond, FailureThreshold: 2, SuccessThreshold: 4, FailOnTimeout: true,
-	}
-)
+	passes := int32(1 + time.Second/period)
+	return probe.Schedule{Period: period, FailureThreshold: 2, SuccessThreshold: passes, FailOnTimeout: true}
+}
 
 const (
 	// membersPeriod is how often etcd is asked for its members, which costs it some milliseconds of CPU.
-	membersPeriod = time.Second
+	membersPeriod = 2 * time.Second
 	// membersTask stands for that reading among the names of the operands, none of which can have a space.
 	membersTask = "etcd members"
 )
@@ -72,19 +75,19 @@ func (m *monitor) configure(ctx context.Context, config *protocol.Config) {
 		}
 		m.awaited.Insert(operand.Name)
 		if operand.Name != protocol.Etcd {
-			go m.watchOperand(ctx, operand.Name, schedule, kube.Map(operand.URLs, m.local.httpCheck))
+			go m.watchOperand(ctx, operand.Name, kube.Map(operand.URLs, m.local.httpCheck))
 			continue
 		}
 		sources := m.etcdSources(ctx, operand.URLs)
 		m.awaited.Insert(membersTask)
 		checks := kube.Map(sources, func(source etcdSource) check { return source.check })
-		go m.watchOperand(ctx, operand.Name, etcdSchedule, checks)
+		go m.watchOperand(ctx, operand.Name, checks)
 		go wait.UntilWithContext(ctx, func(ctx context.Context) { m.readEtcd(ctx, sources) }, membersPeriod)
 	}
 }
 
-func (m *monitor) watchOperand(ctx context.Context, name string, schedule probe.Schedule, checks []check) {
-	probe.Repeat(ctx, schedule, firstToAnswer(ctx, checks), func(result probe.Result) {
+func (m *monitor) watchOperand(ctx context.Context, name string, checks []check) {
+	probe.Repeat(ctx, scheduleOf(name), firstToAnswer(ctx, checks), func(result probe.Result) {
 		m.record(ctx, name, func(report *protocol.Report) { report.Failures[name] = result.Failure })
 	})
 }

@@ -37,6 +37,8 @@ const (
 	// checkTimeout is short because an API server whose etcd has died goes silent, and would not pass on the report
 	// of that death. Moving for no reason costs only a reconnection, and happens only if another server is quicker.
 	checkTimeout = 500 * time.Millisecond
+	// moveTimeout outlasts an election of etcd's leader, at whose end the first server to answer is taken at once.
+	moveTimeout = 2500 * time.Millisecond
 	// giveUpAfter is how long no endpoint may answer before the configured address is used again, and then
 	// how long until they are tried again.
 	giveUpAfter = 10 * time.Second
@@ -118,7 +120,7 @@ func (d *Dialer) Run(ctx context.Context, addresses func() []string) {
 		current := d.current.Load()
 		candidates := addresses()
 		// With one API server there is nowhere to move to.
-		working := current == nil && len(candidates) < 2 || current != nil && d.reads(ctx, current)
+		working := current == nil && len(candidates) < 2 || current != nil && d.reads(ctx, current, checkTimeout)
 		if !working {
 			working = d.move(ctx, current, candidates)
 		}
@@ -131,17 +133,16 @@ func (d *Dialer) Run(ctx context.Context, addresses func() []string) {
 	}
 }
 
-// move switches to whichever other address answers first, and reports whether any did.
+// move switches to whichever address answers first, unless that is the one in use, and reports whether any did.
 func (d *Dialer) move(ctx context.Context, from *endpoint, addresses []string) bool {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	addresses = kube.Filter(addresses, func(address string) bool { return from == nil || address != from.address })
 	answers := make(chan string, len(addresses))
 	for _, address := range addresses {
 		go func() {
 			candidate := d.endpoint(address)
 			defer candidate.transport.CloseIdleConnections()
-			if d.ready(ctx, candidate) && d.reads(ctx, candidate) {
+			if d.ready(ctx, candidate) && d.reads(ctx, candidate, moveTimeout) {
 				answers <- address
 			} else {
 				answers <- ""
@@ -149,10 +150,14 @@ func (d *Dialer) move(ctx context.Context, from *endpoint, addresses []string) b
 		}()
 	}
 	for range addresses {
-		if address := <-answers; address != "" {
-			d.use(ctx, d.endpoint(address))
-			return true
+		address := <-answers
+		if address == "" {
+			continue
 		}
+		if from == nil || address != from.address {
+			d.use(ctx, d.endpoint(address))
+		}
+		return true
 	}
 	return false
 }
@@ -189,13 +194,13 @@ func (d *Dialer) endpoint(address string) *endpoint {
 
 // ready takes only a pass for healthy. A 401 says nothing: it is also the answer of a server that has lost its etcd.
 func (d *Dialer) ready(ctx context.Context, server *endpoint) bool {
-	return probe.HTTPGet(ctx, server.checks, d.readyz, checkTimeout).Passed()
+	return probe.HTTPGet(ctx, server.checks, d.readyz, moveTimeout).Passed()
 }
 
 // reads reports whether the server can still read from etcd. /readyz would not do: it asks etcd once a second, and
 // repeats the last answer meanwhile. A server that asks us to slow down is working.
-func (d *Dialer) reads(ctx context.Context, server *endpoint) bool {
-	result := probe.HTTPGet(ctx, server.checks, d.object, checkTimeout)
+func (d *Dialer) reads(ctx context.Context, server *endpoint, timeout time.Duration) bool {
+	result := probe.HTTPGet(ctx, server.checks, d.object, timeout)
 	code := result.StatusCode
 	return result.Passed() || code == http.StatusNotFound || code == http.StatusTooManyRequests
 }

@@ -42,10 +42,21 @@ func BenchmarkBlindWindow(b *testing.B) {
 		install(b, preset)
 		rows = append(rows,
 			measure(b, fault{"etcd dies under the API server in use", inUse, "etcd"}, "control-plane", false),
+			measure(b, fault{"etcd dies on a member that does not lead it", etcdFollower, "etcd"}, "control-plane", false),
 			measure(b, fault{"API server dies on the leader's node", leader, "kube-apiserver"}, "control-plane", false),
 			measure(b, fault{"Power cut at the leader's node", leader, ""}, "control-plane", false))
 	})
 	figures.Print("library-go", rows...)
+}
+
+// etcdFollower returns a node whose etcd can die with no election, during which nothing could be written.
+func etcdFollower(lab *kubeadm.Lab, ctx context.Context) (*kubeadm.Node, error) { //nolint:revive // Shaped like a method.
+	out, err := lab.Nodes[0].Kubectl(ctx, "get", "planeguard", "cluster", "-o", "jsonpath={.status.guards[0].etcd.members[?(@.leader)].node}")
+	if err != nil {
+		return nil, err
+	}
+	followers := lab.Others(lab.Node(out))
+	return followers[rand.N(len(followers))], nil
 }
 
 // measure times one and the same fault for our guard and, if asked, the peer's.
