@@ -336,7 +336,7 @@ func TestInstallConfinedToSomeNamespaces(t *testing.T) {
 	in.start(oldImage)
 	in.AwaitBudget(2, 3)
 	in.AwaitCondition("Degraded", yes, "ElsewhereGuard", "forbidden", `namespace "kube-system"`)
-	for namespace, want := range map[string]bool{"kube-system": false, in.Namespace: false, cluster.OperatorNamespace: true} {
+	for namespace, want := range map[string]bool{"kube-system": false, in.Namespace: true, cluster.OperatorNamespace: true} {
 		_, err := in.Kubectl(t.Context(), "auth", "can-i", "create", "daemonsets", "-n", namespace, "--as=system:serviceaccount:planeguard-system:planeguard")
 		require.Equal(t, want, err == nil, namespace)
 	}

@@ -85,7 +85,7 @@ func firstToAnswer(ctx context.Context, checks []check) func() probe.Result {
 			}
 			// An operand that has gone silent is not looked for elsewhere, which would only delay the verdict.
 			if result.StatusCode != 0 || result.TimedOut && hasAnswered {
-				current, hasAnswered = index, result.StatusCode != 0
+				current, hasAnswered = index, true
 				return result
 			}
 			if i == 0 {

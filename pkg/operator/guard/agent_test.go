@@ -10,6 +10,7 @@ import (
 	operatorv1 "github.com/openshift/api/operator/v1"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -194,6 +195,28 @@ func TestWhatCannotBeSeenIsSaid(t *testing.T) {
 		require.Contains(t, result.status.Unverified, want)
 		require.Equal(t, want == "", result.conditions[3].Status == operatorv1.ConditionTrue, result.conditions[3])
 	}
+}
+
+func TestVoterCountsEvenAfterEveryAgentHasCrashed(t *testing.T) {
+	s := newAgentScene()
+	s.reports["m0"].Etcd.Members = append(s.reports["m0"].Etcd.Members, protocol.EtcdMember{ID: "new", Connection: protocol.Disconnected})
+	require.EqualValues(t, 3, s.sync().minAvailable)
+	for i := range 3 {
+		s.crashAgent(i)
+	}
+	require.EqualValues(t, 3, s.sync().minAvailable)
+}
+
+func TestAgentsCrashNeverMeetsAlwaysAllow(t *testing.T) {
+	s := newAgentScene()
+	s.config.UnhealthyPodEvictionPolicy = policyv1.AlwaysAllow
+	require.Equal(t, policyv1.IfHealthyBudget, *s.sync().actions[0].budget.Spec.UnhealthyPodEvictionPolicy)
+	s.drain(0)
+	s.crashAgent(1)
+	s.nodes[1].Spec.Unschedulable = true
+	require.NotContains(t, s.actionsWithin(time.Minute), grantDrain)
+	s.nodes[2].Spec.Unschedulable, s.reports["m2"].Failures["kube-scheduler"] = true, "refuses"
+	require.Contains(t, s.actionsWithin(time.Minute), grantDrain)
 }
 
 func TestLearnerDoesNotCount(t *testing.T) {

@@ -232,10 +232,10 @@ func (s *simulation) agentStep(m *machine) {
 	case roll < 92 && m.runsEtcd():
 		s.note("etcd dies on %s", m.name)
 		m.undetected, m.etcdDead = m.undetected || !m.etcdDead, true
-	case roll == 92 && !slices.Contains(s.etcd.voters, ghostID):
+	case roll >= 92 && roll < 96 && !slices.Contains(s.etcd.voters, ghostID):
 		s.note("a voter is added and never starts")
 		s.etcd.voters, s.etcd.unseen = append(s.etcd.voters, ghostID), true
-	case roll > 92:
+	case roll >= 96:
 		s.removeStrayVoters()
 	}
 }
