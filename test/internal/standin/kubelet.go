@@ -81,11 +81,12 @@ func (n *Node) syncPod(ctx context.Context, pod *corev1.Pod, containers map[stri
 	for _, spec := range pod.Spec.Containers {
 		c := n.ensureContainer(ctx, pod, spec, containers)
 		containerStatus := corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, Ready: c.ready.Load(), RestartCount: c.restarts}
-		if strings.Contains(spec.Image, Unpullable) {
+		switch {
+		case strings.Contains(spec.Image, Unpullable):
 			containerStatus.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}
-		} else if pod.Labels[agentLabel] != "" && n.agentCrashed.Load() {
+		case pod.Labels[agentLabel] != "" && n.agentCrashed.Load():
 			containerStatus.Ready, containerStatus.State.Waiting = false, &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
-		} else {
+		default:
 			containerStatus.State.Running = &corev1.ContainerStateRunning{}
 		}
 		if !c.started {
