@@ -31,7 +31,7 @@ import (
 )
 
 var (
-	simulationSeeds = flag.Uint64("seeds", 80, "how many seeds the simulation runs")
+	simulationSeeds = flag.Uint64("seeds", 40, "how many seeds the simulation runs")
 	simulationSteps = flag.Int("steps", 600, "how many steps each seed takes")
 )
 

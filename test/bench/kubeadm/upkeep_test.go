@@ -31,7 +31,7 @@ func BenchmarkUpkeep(b *testing.B) {
 
 // BenchmarkMemberAgent measures the agents of a cluster in which nothing happens.
 func BenchmarkMemberAgent(b *testing.B) {
-	const idle = time.Minute
+	const idle = 30 * time.Second
 	install(b, preset)
 	time.Sleep(idle) // For the heap to reach its usual size.
 	cpuTimes := func() (seconds []float64) {
@@ -58,7 +58,7 @@ func BenchmarkMemberAgent(b *testing.B) {
 	}
 	figures.Print("library-go", cpu,
 		figures.Row{Measure: "Working set of one agent, MiB", Ours: workingSets(b, "control-plane-member-agent-")},
-		figures.Row{Measure: "API requests of all agents in a minute", Ours: []float64{requests() - requestsBefore}})
+		figures.Row{Measure: "API requests of all agents meanwhile", Ours: []float64{requests() - requestsBefore}})
 }
 
 func imageChange(b *testing.B, ours cluster.Guard, peer *peer) figures.Row {
