@@ -316,3 +316,26 @@ func TestAgentImageRewrittenByAdmissionIsNoChange(t *testing.T) {
 	config.Agent.Image = "newer"
 	require.NotNil(t, renderAgent(config, nil).differingFrom(stored).daemonSet)
 }
+
+func TestMemberThatStillVotesIsNotDrainedBesideAnother(t *testing.T) {
+	s := newAgentScene()
+	s.reports["m0"].Failures["kube-scheduler"], s.reports["m1"].Failures["kube-scheduler"] = "refuses", "refuses"
+	s.nodes[1].Spec.Unschedulable = true
+	require.NotContains(t, s.actionsWithin(time.Minute), grantDrain)
+}
+
+func TestSpareMemberGoesOnlyWhileTheOthersAreHealthy(t *testing.T) {
+	for _, otherDrained := range []bool{false, true} {
+		s := newAgentScene()
+		delete(s.nodes[1].Labels, kube.ControlPlaneLabel)
+		delete(s.nodes[2].Labels, kube.ControlPlaneLabel)
+		s.nodes[1].Spec.Unschedulable = true
+		s.budget = s.sync().actions[0].budget
+		s.budget.Status.CurrentHealthy = 3
+		if otherDrained {
+			s.drain(2)
+			s.budget.Status.CurrentHealthy = 2
+		}
+		require.Equal(t, !otherDrained, slices.Contains(kinds(s.sync()), grantDrain))
+	}
+}
