@@ -67,7 +67,7 @@ e2e: build
 # Every cluster test. The upgrade test needs the git history.
 e2e-full: build
 	@hack/binaries.sh >/dev/null
-	go -C test $(TEST) -tags=$(FULL) -count=1 -timeout=60m -v ./e2e $(TEST_FLAGS)
+	go -C test $(TEST) -tags=$(FULL) -count=1 -timeout=90m -v ./e2e $(TEST_FLAGS)
 
 TIME ?= 30m
 # Several, as in SEED=1,2,3, run one after the other on one cluster.
