@@ -29,6 +29,7 @@ spec:
         - --node-name=$(NODE)
         - --pod-uid=$(POD_UID)
         - --config-dir=/etc/planeguard
+        - --state-dir=/var/lib/planeguard
         env:
         - name: NODE
           valueFrom:
@@ -69,3 +70,8 @@ spec:
             drop: [ALL]
         volumeMounts:
         - {name: config, mountPath: /etc/planeguard, readOnly: true}
+        - {name: state, mountPath: /var/lib/planeguard}
+      volumes:
+      # The webhook's keys outlast a reboot here. kubectl drain minds no emptyDir of a DaemonSet.
+      - name: state
+        emptyDir: {}

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"net/url"
@@ -17,11 +18,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
 	"github.com/planeguard/planeguard/internal/controller"
-	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
@@ -29,24 +30,34 @@ const (
 	dialTimeout = time.Second
 	// retryPause stays short however long the API is away. An informer would back off for half a minute.
 	retryPause = time.Second
+	// headStart is how long one way of asking has before the next is tried too.
+	headStart = 150 * time.Millisecond
 )
 
 // apiServers are the ways to the API. The kubernetes Service alone would not do: it may lead to the very API server
 // whose failure is to be reported.
 type apiServers struct {
 	// config verifies the name of the configured server, whichever address is dialled.
-	config                *rest.Config
-	configured, namespace string
+	config          *rest.Config
+	httpClient      *http.Client
+	namespace, node string
 
 	mu sync.Mutex
 	// hosts are the servers' URLs, the best first.
 	hosts []string
 	// reordered is closed when another host becomes the best.
 	reordered chan struct{}
-	clients   map[string]coreclient.ConfigMapInterface
+	clients   map[string]apiClient
 }
 
-func newAPIServers(config *rest.Config, namespace string) (*apiServers, error) {
+// apiClient talks to one API server, in the guard's namespace.
+type apiClient struct {
+	configMaps coreclient.ConfigMapInterface
+	pods       coreclient.PodInterface
+	budgets    policyclient.PodDisruptionBudgetInterface
+}
+
+func newAPIServers(config *rest.Config, namespace, node string) (*apiServers, error) {
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, err
@@ -56,30 +67,28 @@ func newAPIServers(config *rest.Config, namespace string) (*apiServers, error) {
 	config.Dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
 	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
 	config.QPS = -1
-	_, err = coreclient.NewForConfig(config)
+	httpClient, err := rest.HTTPClientFor(config)
 	return &apiServers{
-		config: config, configured: config.Host, namespace: namespace, hosts: []string{config.Host},
-		reordered: make(chan struct{}), clients: map[string]coreclient.ConfigMapInterface{},
+		config: config, httpClient: httpClient, namespace: namespace, node: node, hosts: []string{config.Host},
+		reordered: make(chan struct{}), clients: map[string]apiClient{},
 	}, err
 }
 
 // prefer puts this node's own API server first while the member is healthy, since the agent knows at once when that
 // one fails. Otherwise the other members' go first.
 func (s *apiServers) prefer(config protocol.Config, report protocol.Report) {
-	var own, others []string
-	healthy := true
-	for _, operand := range config.Operands {
-		healthy = healthy && (operand.Optional || report.Failures[operand.Name] == "")
-		if operand.Name == protocol.APIServer && len(operand.URLs) > 0 {
-			if parsed, err := url.Parse(operand.URLs[0]); err == nil {
-				own = []string{"https://" + parsed.Host}
-			}
+	own := ownAPIServers(config)
+	own = own[:min(len(own), 1)]
+	var others []string
+	for _, member := range config.Members {
+		if member.Node != s.node && member.APIServer != "" {
+			others = append(others, "https://"+member.APIServer)
 		}
 	}
-	others = kube.Map(config.APIServers, func(address string) string { return "https://" + address })
-	hosts := slices.Concat(others, []string{s.configured}, own)
-	if healthy {
-		hosts = slices.Concat(own, []string{s.configured}, others)
+	hosts := slices.Concat(own, []string{s.config.Host}, others)
+	fails := func(operand protocol.Operand) bool { return !operand.Optional && report.Failures[operand.Name] != "" }
+	if slices.ContainsFunc(config.Operands, fails) {
+		hosts = slices.Concat(others, []string{s.config.Host}, own)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -90,24 +99,84 @@ func (s *apiServers) prefer(config protocol.Config, report protocol.Report) {
 	s.hosts = hosts
 }
 
-// list returns a client for each server, the best first, and a channel that is closed when another is the best.
-func (s *apiServers) list() (clients []coreclient.ConfigMapInterface, reordered <-chan struct{}) {
+// ownAPIServers returns the URLs at which this node's API server may be, the likeliest first.
+func ownAPIServers(config protocol.Config) (hosts []string) {
+	for _, address := range config.Find(protocol.APIServer).URLs {
+		if parsed, err := url.Parse(address); err == nil {
+			hosts = append(hosts, "https://"+parsed.Host)
+		}
+	}
+	return hosts
+}
+
+// client returns the one of the server with this URL.
+func (s *apiServers) client(host string) (apiClient, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, host := range s.hosts {
-		if s.clients[host] == nil {
-			config := rest.CopyConfig(s.config)
-			config.Host = host
-			client, err := coreclient.NewForConfig(config)
-			if err != nil {
-				utilruntime.HandleError(err)
-				continue
-			}
-			s.clients[host] = client.ConfigMaps(s.namespace)
-		}
-		clients = append(clients, s.clients[host])
+	if client, exists := s.clients[host]; exists {
+		return client, nil
 	}
-	return clients, s.reordered
+	config := rest.CopyConfig(s.config)
+	config.Host = host
+	core, coreErr := coreclient.NewForConfigAndClient(config, s.httpClient)
+	policy, policyErr := policyclient.NewForConfigAndClient(config, s.httpClient)
+	if err := cmp.Or(coreErr, policyErr); err != nil {
+		return apiClient{}, err
+	}
+	namespace := s.namespace
+	s.clients[host] = apiClient{core.ConfigMaps(namespace), core.Pods(namespace), policy.PodDisruptionBudgets(namespace)}
+	return s.clients[host], nil
+}
+
+// list returns a client for each server, the best first, and a channel that is closed when another is the best.
+func (s *apiServers) list() (clients []apiClient, reordered <-chan struct{}) {
+	s.mu.Lock()
+	hosts, reordered := s.hosts, s.reordered
+	s.mu.Unlock()
+	for _, host := range hosts {
+		client, err := s.client(host)
+		if err != nil {
+			utilruntime.HandleError(err)
+			continue
+		}
+		clients = append(clients, client)
+	}
+	return clients, reordered
+}
+
+// onAnyServer returns as soon as the request has succeeded on one API server, and otherwise the error of each.
+func onAnyServer[T any](
+	ctx context.Context, servers *apiServers, request func(context.Context, apiClient) (T, error),
+) (none T, _ error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type outcome struct {
+		value T
+		err   error
+	}
+	clients, _ := servers.list()
+	outcomes := make(chan outcome, len(clients))
+	var errs []error
+	for started := 0; len(errs) < len(clients); {
+		var next <-chan time.Time
+		if started < len(clients) {
+			client := clients[started]
+			go func() {
+				value, err := request(ctx, client)
+				outcomes <- outcome{value, err}
+			}()
+			started, next = started+1, time.After(headStart)
+		}
+		select {
+		case <-next:
+		case o := <-outcomes:
+			if o.err == nil {
+				return o.value, nil
+			}
+			errs = append(errs, o.err)
+		}
+	}
+	return none, errors.Join(errs...)
 }
 
 // follow calls seen with each version of the ConfigMap, until the context ends. A deletion is ignored.
@@ -124,7 +193,7 @@ func (s *apiServers) follow(ctx context.Context, name string, seen func(*corev1.
 			}
 		}()
 		for _, client := range clients {
-			if watchOnce(round, client, name, seen) {
+			if watchOnce(round, client.configMaps, name, seen) {
 				break
 			}
 		}

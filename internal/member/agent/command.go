@@ -7,16 +7,19 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"sync"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/grpclog"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/member/lock"
 	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
@@ -24,6 +27,7 @@ type options struct {
 	node, podUID                     string
 	listen, kubeconfig, configDir    string
 	namespace, configMap, reportsMap string
+	guard, stateDir, fleetLock       string
 	etcd                             etcdEndpoint
 }
 
@@ -54,12 +58,15 @@ func NewCommand() *cobra.Command {
 	}
 	required(&o.node, "node-name", "This Node's name.")
 	required(&o.podUID, "pod-uid", "The UID of the agent's pod.")
-	required(&o.listen, "listen", "The loopback `address:port` on which to serve /healthz.")
+	required(&o.listen, "listen", "The loopback `address:port` on which to serve /healthz and the webhook.")
+	required(&o.guard, "guard", "The guard's name.")
+	required(&o.stateDir, "state-dir", "A folder that lasts as long as the pod, for the webhook's certificates.")
 	required(&o.namespace, "namespace", "The namespace of the ConfigMaps.")
 	required(&o.configMap, "config-map", "The ConfigMap to follow.")
 	required(&o.reportsMap, "reports-map", "The ConfigMap to report to.")
 	flags.StringVar(&o.configDir, "config-dir", "",
 		"Where --config-map is mounted. That copy is used until an API server answers.")
+	flags.StringVar(&o.fleetLock, "fleet-lock", "", "The loopback `address:port` on which to serve FleetLock, if any.")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "A kubeconfig file. The default is the pod's service account.")
 	flags.StringVar(&o.etcd.url, "etcd-endpoint", "",
 		"The `URL` of this node's etcd: its client port with the next three flags, and otherwise its metrics port.")
@@ -86,7 +93,7 @@ func (o options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	servers, err := newAPIServers(config, o.namespace)
+	servers, err := newAPIServers(config, o.namespace, o.node)
 	if err != nil {
 		return err
 	}
@@ -94,17 +101,29 @@ func (o options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	certificates := &certificates{dir: o.stateDir}
+	trusted := newReporter(servers, o.reportsMap, protocol.CertificatesKey(types.UID(o.podUID)), io.Discard)
+	bundle, err := certificates.rotate(time.Now())
+	if err != nil {
+		return err
+	}
+	trusted.set(bundle)
+
 	reports := newReporter(servers, o.reportsMap, o.node, os.Stdout)
-	checks := &monitor{local: local, endpoint: o.etcd, pod: types.UID(o.podUID)}
+	checks := &monitor{local: local, endpoint: o.etcd, node: o.node, pod: types.UID(o.podUID)}
+	pings := newPinger(o.node, newReporter(servers, o.reportsMap, protocol.PingsKey(o.node), io.Discard))
+	hook := &webhook{guard: o.guard, servers: servers, monitor: checks, pings: pings, retest: newWakeUp()}
 	checks.changed = func(config protocol.Config, report protocol.Report) {
 		servers.prefer(config, report)
-		reports.set(&report)
+		reports.set(kube.JSON(report))
+		hook.follow(config, report)
 	}
 	configure := func(text string) {
 		config := protocol.Decode[protocol.Config](text)
 		checks.configure(ctx, config)
 		if config == nil { // This node is no member, or not yet.
-			reports.set(nil)
+			reports.set("")
+			pings.reporter.set("")
 		}
 	}
 	if o.configDir != "" {
@@ -112,16 +131,34 @@ func (o options) run(ctx context.Context) error {
 		configure(string(text))
 	}
 
-	var running sync.WaitGroup
-	defer running.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	running.Go(func() { servers.follow(ctx, o.configMap, func(c *corev1.ConfigMap) { configure(c.Data[o.node]) }) })
-	// In an upgrade the new agent starts beside the old one. Only the one that has the port reports.
+	running, ctx := errgroup.WithContext(ctx)
+	start := func(task func()) { running.Go(func() error { task(); return nil }) }
+	start(func() { servers.follow(ctx, o.configMap, func(c *corev1.ConfigMap) { configure(c.Data[o.node]) }) })
+	start(func() {
+		servers.follow(ctx, o.reportsMap, func(c *corev1.ConfigMap) {
+			for _, r := range []*reporter{trusted, reports, pings.reporter} {
+				r.resendUnless(c.Data[r.key])
+			}
+			pings.receive(checks.currentConfig().Members, c.Data)
+		})
+	})
+	start(func() { trusted.run(ctx) })
+	running.Go(func() error { return certificates.keepRotating(ctx, trusted.set) })
+	// In an upgrade the new agent starts beside the old one. Only the one that has the port speaks for the node.
 	listener := awaitPort(ctx, o.listen)
 	if listener == nil {
-		return nil
+		return running.Wait()
 	}
-	running.Go(func() { reports.run(ctx) })
-	return serve(ctx, listener, checks.failures)
+	start(func() { reports.run(ctx) })
+	start(func() { pings.reporter.run(ctx) })
+	start(func() { pings.answer(ctx, checks.checkNow) })
+	start(func() { hook.keepTesting(ctx) })
+	if o.fleetLock != "" {
+		locks := lock.Client{Budgets: anyServersBudgets{servers}, Budget: lock.BudgetName(o.guard)}
+		running.Go(func() error { return fleetLock{node: o.node, locks: locks}.run(ctx, o.fleetLock) })
+	}
+	handler := healthHandler(checks.failures)
+	handler.Handle("POST "+protocol.WebhookPath, hook)
+	running.Go(func() error { return serve(ctx, certificates.secure(listener), handler) })
+	return running.Wait()
 }

@@ -7,4 +7,8 @@
 //   - To the kubelet, which probes the guard pod at /healthz (server.go). That needs no API server.
 //   - To the controller, as a report that is written whenever it changes (report.go). That needs only one API server
 //     that works, on any member.
+//
+// It also serves the API server of its node a webhook for the guards' evictions (webhook.go, eviction.go,
+// certificates.go). For each one it has every other member checked there and then (members.go, pings.go).
+// On request it serves FleetLock, by which the node's update agent takes the maintenance lock (fleetlock.go).
 package agent

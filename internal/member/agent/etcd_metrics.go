@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
@@ -40,12 +41,14 @@ func (t localTransports) etcdMetrics(url string) etcdSource {
 	url = strings.TrimSuffix(url, "/")
 	// Both paths need a quorum, whatever the probe of etcd's own pod asks. Neither fails for NOSPACE, whose repair
 	// must not be blocked. etcd has the first from 3.5.11.
-	path := "/readyz"
-	health := func(ctx context.Context) probe.Result {
-		result := probe.HTTPGet(ctx, t.anonymous, url+path, checkTimeout)
-		if result.StatusCode == http.StatusNotFound {
-			path = "/health?exclude=NOSPACE"
-			result = probe.HTTPGet(ctx, t.anonymous, url+path, checkTimeout)
+	var isOld atomic.Bool
+	health := func(ctx context.Context) (result probe.Result) {
+		if !isOld.Load() {
+			result = probe.HTTPGet(ctx, t.anonymous, url+"/readyz", checkTimeout)
+		}
+		if isOld.Load() || result.StatusCode == http.StatusNotFound {
+			isOld.Store(true)
+			result = probe.HTTPGet(ctx, t.anonymous, url+"/health?exclude=NOSPACE", checkTimeout)
 		}
 		if result.StatusCode == http.StatusServiceUnavailable {
 			result.Failure = "is not ready: it has no quorum, is a learner, or has a CORRUPT alarm"

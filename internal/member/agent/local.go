@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/kube/probe"
 )
@@ -71,27 +73,31 @@ func (t localTransports) httpCheck(url string) check {
 	return check{url, get}
 }
 
-// firstToAnswer returns a probe that finds which of the checks reaches the operand, and keeps to that one while it
-// does. A Failure begins with the target.
-func firstToAnswer(ctx context.Context, checks []check) func() probe.Result {
-	current, hasAnswered := 0, false
-	return func() probe.Result {
-		failure := probe.Result{Failure: "has no address to check"}
-		for i := range checks {
-			index := (current + i) % len(checks)
-			result := checks[index].run(ctx)
-			if !result.Passed() {
-				result.Failure = checks[index].target + " " + result.Failure
-			}
-			// An operand that has gone silent is not looked for elsewhere, which would only delay the verdict.
-			if result.StatusCode != 0 || result.TimedOut && hasAnswered {
-				current, hasAnswered = index, true
-				return result
-			}
-			if i == 0 {
-				failure = result
-			}
+// operandProbe finds which of the checks reaches an operand, and keeps to that one while it does.
+type operandProbe struct {
+	checks []check
+	// answering is the index of the check that last had an answer, and nil until one has.
+	answering atomic.Pointer[int]
+}
+
+// run may be called from several goroutines. A Failure begins with the target.
+func (p *operandProbe) run(ctx context.Context) probe.Result {
+	failure := probe.Result{Failure: "has no address to check"}
+	answering := p.answering.Load()
+	for i := range p.checks {
+		index := (ptr.Deref(answering, 0) + i) % len(p.checks)
+		result := p.checks[index].run(ctx)
+		if !result.Passed() {
+			result.Failure = p.checks[index].target + " " + result.Failure
 		}
-		return failure
+		// An operand that has gone silent is not looked for elsewhere, which would only delay the verdict.
+		if result.StatusCode != 0 || result.TimedOut && answering != nil {
+			p.answering.Store(&index)
+			return result
+		}
+		if i == 0 {
+			failure = result
+		}
 	}
+	return failure
 }

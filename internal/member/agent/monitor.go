@@ -1,9 +1,12 @@
 package agent
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -35,12 +38,15 @@ const (
 	membersPeriod = 2 * time.Second
 	// membersTask stands for that reading among the names of the operands, none of which can have a space.
 	membersTask = "etcd members"
+	// checkNowTimeout leaves the agent that has asked time to hear which operand is silent.
+	checkNowTimeout = time.Second
 )
 
 // monitor checks the operands of a config, and keeps the latest results.
 type monitor struct {
 	local    localTransports
 	endpoint etcdEndpoint
+	node     string
 	pod      types.UID
 	// changed is called with each result, once every operand has one. It must not block.
 	changed func(protocol.Config, protocol.Report)
@@ -48,6 +54,8 @@ type monitor struct {
 	mu     sync.Mutex
 	config *protocol.Config
 	report protocol.Report
+	// probes are those of the operands that the member has to run.
+	probes map[string]*operandProbe
 	// awaited are the tasks that have had no result since the config last changed.
 	awaited sets.Set[string]
 	stop    context.CancelFunc
@@ -66,6 +74,7 @@ func (m *monitor) configure(ctx context.Context, config *protocol.Config) {
 	ctx, m.stop = context.WithCancel(ctx)
 	old := m.report.Failures
 	m.config, m.awaited, m.report.Pod, m.report.Failures = config, sets.New[string](), m.pod, map[string]string{}
+	m.probes = map[string]*operandProbe{}
 	if config == nil {
 		return
 	}
@@ -75,21 +84,66 @@ func (m *monitor) configure(ctx context.Context, config *protocol.Config) {
 		}
 		m.awaited.Insert(operand.Name)
 		if operand.Name != protocol.Etcd {
-			go m.watchOperand(ctx, operand.Name, kube.Map(operand.URLs, m.local.httpCheck))
+			m.watchOperand(ctx, operand, kube.Map(operand.URLs, m.local.httpCheck))
 			continue
 		}
 		sources := m.etcdSources(ctx, operand.URLs)
 		m.awaited.Insert(membersTask)
 		checks := kube.Map(sources, func(source etcdSource) check { return source.check })
-		go m.watchOperand(ctx, operand.Name, checks)
+		m.watchOperand(ctx, operand, checks)
 		go wait.UntilWithContext(ctx, func(ctx context.Context) { m.readEtcd(ctx, sources) }, membersPeriod)
 	}
 }
 
-func (m *monitor) watchOperand(ctx context.Context, name string, checks []check) {
-	probe.Repeat(ctx, scheduleOf(name), firstToAnswer(ctx, checks), func(result probe.Result) {
-		m.record(ctx, name, func(report *protocol.Report) { report.Failures[name] = result.Failure })
+// watchOperand needs the lock.
+func (m *monitor) watchOperand(ctx context.Context, operand protocol.Operand, checks []check) {
+	p := &operandProbe{checks: checks}
+	if !operand.Optional {
+		m.probes[operand.Name] = p
+	}
+	run := func() probe.Result { return p.run(ctx) }
+	go probe.Repeat(ctx, scheduleOf(operand.Name), run, func(result probe.Result) {
+		m.record(ctx, operand.Name, func(report *protocol.Report) { report.Failures[operand.Name] = result.Failure })
 	})
+}
+
+// currentConfig returns the zero value while there is none.
+func (m *monitor) currentConfig() protocol.Config {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return *cmp.Or(m.config, &protocol.Config{})
+}
+
+// checkNow probes every operand once, and returns a sentence for each that fails, or that has only just come back.
+func (m *monitor) checkNow(ctx context.Context) (faults []string) {
+	ctx, cancel := context.WithTimeout(ctx, checkNowTimeout)
+	defer cancel()
+	m.mu.Lock()
+	probes, earlier := m.probes, maps.Clone(m.report.Failures)
+	m.mu.Unlock()
+	if len(probes) == 0 {
+		return []string{"the member agent on " + m.node + " has nothing to check yet"}
+	}
+	failures := inParallel(slices.Collect(maps.Keys(probes)), func(name string) string {
+		return cmp.Or(probes[name].run(ctx).Failure, earlier[name])
+	})
+	for _, name := range slices.Sorted(maps.Keys(failures)) {
+		if failures[name] != "" {
+			faults = append(faults, fmt.Sprintf("%s on %s is down (%s)", name, m.node, failures[name]))
+		}
+	}
+	return faults
+}
+
+// inParallel returns the result for each of the keys.
+func inParallel[K comparable, V any](keys []K, work func(K) V) map[K]V {
+	var results kube.SyncMap[K, V]
+	var running sync.WaitGroup
+	for _, key := range keys {
+		running.Go(func() { results.Store(key, work(key)) })
+	}
+	running.Wait()
+	return results.Clone()
 }
 
 // etcdSource is one way to this node's etcd.
@@ -144,6 +198,21 @@ func (m *monitor) record(ctx context.Context, task string, change func(*protocol
 	if len(m.awaited) == 0 {
 		m.report.Ping = m.config.Ping
 	}
+	m.notify()
+}
+
+// setWebhookResult puts the outcome of a test of the webhook in the report.
+func (m *monitor) setWebhookResult(called bool, failure string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.report.WebhookCalled, m.report.WebhookFailure = called, failure
+	if m.config != nil {
+		m.notify()
+	}
+}
+
+// notify needs the lock.
+func (m *monitor) notify() {
 	isFirstReading := m.awaited.Has(membersTask) && m.report.Etcd == nil
 	if len(m.report.Failures) == len(m.config.Operands) && !isFirstReading {
 		report := m.report

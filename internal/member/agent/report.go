@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -15,12 +14,9 @@ import (
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
-	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
 const (
-	// headStart is how long one API server has before the report is also sent to the next.
-	headStart = 150 * time.Millisecond
 	// The first attempts are short, because etcd drops writes while it elects a leader.
 	minSendTimeout = 600 * time.Millisecond
 	maxSendTimeout = 5 * time.Second
@@ -28,92 +24,83 @@ const (
 	minSendPause = 50 * time.Millisecond
 )
 
-// reporter keeps the node's key of the reports ConfigMap equal to the latest report.
+// wakeUp tells one goroutine that there is work, however often that happens before it looks.
+type wakeUp chan struct{}
+
+func newWakeUp() wakeUp { return make(wakeUp, 1) }
+
+func (w wakeUp) send() {
+	select {
+	case w <- struct{}{}:
+	default:
+	}
+}
+
+// await returns false if the context ends first.
+func (w wakeUp) await(ctx context.Context) bool {
+	select {
+	case <-w:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// reporter keeps one key of the reports ConfigMap equal to the latest text.
 type reporter struct {
-	servers         *apiServers
-	configMap, node string
-	// log gets each report as a line of JSON. While etcd has a NOSPACE alarm, nothing can be written anywhere else.
-	log  io.Writer
-	wake chan struct{}
+	servers        *apiServers
+	configMap, key string
+	// log gets each text as a line. While etcd has a NOSPACE alarm, nothing can be written anywhere else.
+	log    io.Writer
+	unsent wakeUp
 
 	mu sync.Mutex
 	// latest is "" while there is nothing to report.
 	latest string
-	// unsent is whether the ConfigMap may differ from latest.
-	unsent bool
 }
 
-func newReporter(servers *apiServers, configMap, node string, log io.Writer) *reporter {
-	return &reporter{servers: servers, configMap: configMap, node: node, log: log, wake: make(chan struct{}, 1)}
+func newReporter(servers *apiServers, configMap, key string, log io.Writer) *reporter {
+	return &reporter{servers: servers, configMap: configMap, key: key, log: log, unsent: newWakeUp()}
 }
 
-// set replaces the report. With nil, the agent stops reporting.
-func (r *reporter) set(report *protocol.Report) {
-	var text string
-	if report != nil {
-		text = kube.JSON(report)
-	}
+// set replaces the text. With "", the reporter stops writing.
+func (r *reporter) set(text string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if text != r.latest {
 		r.latest = text
 		fmt.Fprintln(r.log, text)
-		r.markUnsent()
+		r.unsent.send()
 	}
 }
 
-// markUnsent needs the lock.
-func (r *reporter) markUnsent() {
-	r.unsent = true
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
-}
-
-// take returns the report if it has to be sent, and otherwise "".
-func (r *reporter) take() string {
+func (r *reporter) text() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.unsent {
-		return ""
-	}
-	r.unsent = false
 	return r.latest
 }
 
-// resendUnless sends the report again unless it is what the ConfigMap is known to have.
+// resendUnless sends the text again unless it is what the ConfigMap is known to have. That mends one that was deleted,
+// or overwritten by a late request.
 func (r *reporter) resendUnless(stored string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if stored != r.latest {
-		r.markUnsent()
+	if stored != r.text() {
+		r.unsent.send()
 	}
 }
 
-// run reports until the context ends. It also mends a report that was deleted, or overwritten by a late request.
+// run reports until the context ends.
 func (r *reporter) run(ctx context.Context) {
-	var following sync.WaitGroup
-	defer following.Wait()
-	following.Go(func() {
-		r.servers.follow(ctx, r.configMap, func(c *corev1.ConfigMap) { r.resendUnless(c.Data[r.node]) })
-	})
 	var failingSince time.Time
-	for pause := time.Duration(0); controller.Sleep(ctx, pause); {
-		select {
-		case <-ctx.Done():
-			return
-		case <-r.wake:
-		}
-		report := r.take()
-		if report == "" {
+	for pause := time.Duration(0); controller.Sleep(ctx, pause) && r.unsent.await(ctx); {
+		text := r.text()
+		if text == "" {
 			continue
 		}
 		var failingFor time.Duration
 		if !failingSince.IsZero() {
 			failingFor = time.Since(failingSince)
 		}
-		err := r.send(ctx, report, min(max(minSendTimeout, failingFor/2), maxSendTimeout))
+		err := r.send(ctx, text, min(max(minSendTimeout, failingFor/2), maxSendTimeout))
 		pause = min(max(minSendPause, failingFor/10), retryPause)
 		if err == nil || ctx.Err() != nil {
 			failingSince = time.Time{}
@@ -121,38 +108,18 @@ func (r *reporter) run(ctx context.Context) {
 		}
 		if failingSince.IsZero() {
 			failingSince = time.Now()
-			klog.ErrorS(err, "Cannot report, and will keep trying; /healthz does not need it")
+			klog.ErrorS(err, "Cannot report, and will keep trying; /healthz does not need it", "key", r.key)
 		}
-		r.resendUnless("")
+		r.unsent.send()
 	}
 }
 
-// send returns as soon as any API server has stored the report.
-func (r *reporter) send(ctx context.Context, report string, timeout time.Duration) error {
+func (r *reporter) send(ctx context.Context, text string, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	patch := []byte(kube.JSON(map[string]map[string]string{"data": {r.node: report}}))
-	clients, _ := r.servers.list()
-	outcomes := make(chan error, len(clients))
-	var errs []error
-	for started := 0; len(errs) < len(clients); {
-		var next <-chan time.Time
-		if started < len(clients) {
-			client := clients[started]
-			go func() {
-				_, err := client.Patch(ctx, r.configMap, types.MergePatchType, patch, metav1.PatchOptions{})
-				outcomes <- err
-			}()
-			started, next = started+1, time.After(headStart)
-		}
-		select {
-		case <-next:
-		case err := <-outcomes:
-			if err == nil {
-				return nil
-			}
-			errs = append(errs, err)
-		}
-	}
-	return errors.Join(errs...)
+	patch := []byte(kube.JSON(map[string]map[string]string{"data": {r.key: text}}))
+	_, err := onAnyServer(ctx, r.servers, func(ctx context.Context, client apiClient) (*corev1.ConfigMap, error) {
+		return client.configMaps.Patch(ctx, r.configMap, types.MergePatchType, patch, metav1.PatchOptions{})
+	})
+	return err
 }

@@ -2,11 +2,7 @@ package agent
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/tls"
-	"errors"
+	"encoding/json"
 	"io"
 	"log"
 	"net"
@@ -14,15 +10,20 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/client-go/util/cert"
 	"k8s.io/klog/v2"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
-// listenPause is far shorter than the two failed probes that would turn a guard unready.
-const listenPause = 100 * time.Millisecond
+const (
+	// listenPause is how long no agent answers when a new one takes over from the old one.
+	listenPause = 10 * time.Millisecond
+	// shutdownTimeout lets the calls under way finish. The API server would take a broken one for a yes.
+	shutdownTimeout = 2500 * time.Millisecond
+	// maxRequestBytes is far more than an Eviction or a FleetLock request needs.
+	maxRequestBytes = 64 << 10
+)
 
 // awaitPort listens as soon as the address is free. It returns nil if the context ends first.
 func awaitPort(ctx context.Context, address string) net.Listener {
@@ -32,24 +33,15 @@ func awaitPort(ctx context.Context, address string) net.Listener {
 			return listener
 		}
 		if attempt == 0 {
-			klog.InfoS("Waiting for the port. Unless an older agent has it, set memberAgentPort", "error", err)
+			klog.InfoS("Waiting for the port. Unless an older agent has it, choose another", "error", err)
 		}
 		controller.Sleep(ctx, listenPause)
 	}
 	return nil
 }
 
-// serve answers probes until the context ends. The member is healthy while failures returns none.
-func serve(ctx context.Context, listener net.Listener, failures func() []string) error {
-	// A kubelet checks no certificate. It makes a new connection for each probe, so the key is of the cheapest kind.
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return err
-	}
-	certificate, err := cert.NewSelfSignedCACert(cert.Config{CommonName: "planeguard-member-agent"}, key)
-	if err != nil {
-		return err
-	}
+// healthHandler answers the kubelet's probes. The member is healthy while failures returns none.
+func healthHandler(failures func() []string) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+protocol.LivePath, func(http.ResponseWriter, *http.Request) { failures() })
 	mux.HandleFunc("GET "+protocol.HealthPath, func(w http.ResponseWriter, _ *http.Request) {
@@ -57,14 +49,30 @@ func serve(ctx context.Context, listener net.Listener, failures func() []string)
 			http.Error(w, strings.Join(found, "\n"), http.StatusServiceUnavailable)
 		}
 	})
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 5 * time.Second, ErrorLog: log.New(io.Discard, "", 0)}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	err = server.Serve(tls.NewListener(listener, &tls.Config{
-		Certificates:     []tls.Certificate{{Certificate: [][]byte{certificate.Raw}, PrivateKey: key}},
-		CurvePreferences: []tls.CurveID{tls.X25519, tls.CurveP256}, SessionTicketsDisabled: true,
-	}))
-	if errors.Is(err, http.ErrServerClosed) {
-		return nil
+	return mux
+}
+
+// serve answers requests until the context ends.
+func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{
+		Handler:           http.MaxBytesHandler(handler, maxRequestBytes),
+		ReadHeaderTimeout: 5 * time.Second, ErrorLog: log.New(io.Discard, "", 0),
 	}
-	return err
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+	defer cancel()
+	_ = server.Shutdown(ctx) // It fails only if the time is up.
+	return nil
+}
+
+func writeJSON[T any](w http.ResponseWriter, code int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(body) // The caller has gone.
 }

@@ -1,5 +1,6 @@
 // Package protocol is what the guard controller and the member agents tell each other. Each direction is one
-// ConfigMap, with a key for each node: the controller writes a [Config] there, and the agent a [Report].
+// ConfigMap, with a key for each node: the controller writes a [Config] there, and the agent a [Report]. check.go has
+// what the check at eviction adds to that.
 //
 // An agent may be a release older or newer than the controller, so fields are only ever added.
 package protocol
@@ -27,13 +28,27 @@ const (
 // Config is what one member's agent is to do.
 type Config struct {
 	Operands []Operand `json:"operands"`
-	// APIServers are the host:port addresses of the other members' API servers, through which the agent can still
-	// report when its own is down.
-	APIServers []string `json:"apiServers,omitempty"`
 	// Ping asks the agent to show that it is alive. It checks every operand again, and then repeats this text.
 	Ping string `json:"ping,omitempty"`
 	// EtcdID is the controller's own record of which etcd member runs here. It outlasts that member and the agent.
 	EtcdID string `json:"etcdID,omitempty"`
+	// Members are all those of the guard, this one too.
+	Members []Member `json:"members,omitempty"`
+	// Webhook changes whenever the webhook's configuration does, and is "" while there is none. The agent then tests
+	// whether its own API server calls it.
+	Webhook string `json:"webhook,omitempty"`
+}
+
+// Member is what the check at eviction needs to know of a member.
+type Member struct {
+	Node string `json:"node"`
+	// Guard is the name of its guard pod.
+	Guard string `json:"guard"`
+	// HasAgent is false if there is no agent to ask, so that only the guard pod tells of the member's health.
+	HasAgent bool `json:"hasAgent,omitempty"`
+	// APIServer is the host:port of the API server on that node, or "" if others cannot reach one. Through it an agent
+	// can also report when its own is down.
+	APIServer string `json:"apiServer,omitempty"`
 }
 
 // Operand is one program to check.
@@ -63,6 +78,10 @@ type Report struct {
 	Etcd *EtcdCluster `json:"etcd,omitempty"`
 	// EndpointFailure is why the configured endpoint of etcd could not be read.
 	EndpointFailure string `json:"endpointFailure,omitempty"`
+	// WebhookCalled is whether the API server on this node has called the agent's webhook when that was last tested.
+	// WebhookFailure is why it has not. Neither is set before the first test.
+	WebhookCalled  bool   `json:"webhookCalled,omitempty"`
+	WebhookFailure string `json:"webhookFailure,omitempty"`
 }
 
 // EtcdCluster is etcd as one of its members sees it.
@@ -98,7 +117,7 @@ const (
 )
 
 // Decode returns nil unless the text is a T.
-func Decode[T Config | Report](text string) *T {
+func Decode[T Config | Report | Pings](text string) *T {
 	var decoded *T
 	if json.Unmarshal([]byte(text), &decoded) != nil {
 		return nil

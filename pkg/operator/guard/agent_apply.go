@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -66,6 +67,11 @@ func (w writer) agentWriters(desired agentObjects) []agentObjectWriter {
 		},
 		agentObject[*appsv1.DaemonSet]{
 			config, daemonSets, appsv1.SchemeGroupVersion.WithKind("DaemonSet"), name, desired.daemonSet,
+		},
+		agentObject[*webhookConfiguration]{
+			config, w.client.AdmissionregistrationV1().ValidatingWebhookConfigurations(),
+			admissionv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"), config.webhookName(),
+			desired.webhook,
 		},
 	}
 }
@@ -131,11 +137,11 @@ func (w writer) removeAgent(ctx context.Context) error {
 	return err
 }
 
-// pruneReports deletes the reports of these nodes.
-func (w writer) pruneReports(ctx context.Context, nodes []string) error {
+// pruneReports deletes these keys of the reports' ConfigMap.
+func (w writer) pruneReports(ctx context.Context, keys []string) error {
 	data := map[string]*string{}
-	for _, node := range nodes {
-		data[node] = nil
+	for _, key := range keys {
+		data[key] = nil
 	}
 	patch, name := []byte(kube.JSON(map[string]map[string]*string{"data": data})), w.config.reportsName()
 	configMaps := w.client.CoreV1().ConfigMaps(w.config.Namespace)

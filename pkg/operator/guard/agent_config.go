@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -22,12 +23,18 @@ import (
 //
 // The operand named "etcd" is read as etcd, at the port of its probe. Every other operand is expected on each member,
 // except one whose only role is node-role.kubernetes.io/etcd. The controller needs [AgentRules].
+//
+// With [AgentClusterRules] too, each agent serves the API server beside it a webhook, which checks the other members at
+// the moment of each eviction of a guard.
 type Agent struct {
 	// Image is planeguard's.
 	Image string
 	// Port is where the agent listens, on 127.0.0.1. The default lies between 19000 and 19999, and follows from the
 	// guard's namespace and name.
 	Port int32
+	// FleetLockPort, if set, is where each agent serves the FleetLock protocol, on 127.0.0.1 and without TLS. Any
+	// process on a member can then take that member's maintenance lock.
+	FleetLockPort int32
 	// Etcd is for an etcd that cannot be read at its metrics port.
 	Etcd Etcd
 }
@@ -64,6 +71,13 @@ func AgentRules() []rbacv1.PolicyRule {
 		kube.Rule(rbacv1.GroupName, "roles", verbs...),
 		kube.Rule(rbacv1.GroupName, "rolebindings", verbs...),
 	}
+}
+
+// AgentClusterRules returns the cluster-wide rights that a guard with an [Agent] needs for its webhook. Without them
+// the budget alone judges evictions, and the condition EvictionsChecked says so.
+func AgentClusterRules() []rbacv1.PolicyRule {
+	verbs := []string{"get", "list", "watch", "create", "patch", "delete"}
+	return []rbacv1.PolicyRule{kube.Rule(admissionv1.GroupName, "validatingwebhookconfigurations", verbs...)}
 }
 
 const (
@@ -109,6 +123,13 @@ func (c Config) validateAgent(path *field.Path) field.ErrorList {
 		validateWord(agentPath.Child("image"), c.Agent.Image),
 		kube.Invalid(agentPath.Child("port"), c.Agent.Port, validation.IsValidPortNum(int(c.Agent.Port))),
 		c.Agent.Etcd.Validate(agentPath.Child("etcd")))
+	if port := c.Agent.FleetLockPort; port != 0 {
+		problems := validation.IsValidPortNum(int(port))
+		if port == c.Agent.Port {
+			problems = []string{"must differ from the member agent's own port"}
+		}
+		errs = append(errs, kube.Invalid(agentPath.Child("fleetLockPort"), port, problems)...)
+	}
 	if c.DropIn {
 		errs = append(errs, field.Forbidden(agentPath, "a drop-in guard keeps library-go's pod, and can have no agent"))
 	}

@@ -37,14 +37,24 @@ type agentObjects struct {
 	role            *rbacv1.Role
 	binding         *rbacv1.RoleBinding
 	daemonSet       *appsv1.DaemonSet
+	webhook         *webhookConfiguration
 }
 
-// renderAgent returns the agent's objects. configs has the encoded protocol.Config of each node.
-func renderAgent(config Config, configs map[string]string) agentObjects {
+func agentMeta(config Config, name string) metav1.ObjectMeta {
+	own := labels.Merge(config.Labels, config.agentLabels())
+	return metav1.ObjectMeta{Namespace: config.Namespace, Name: name, Labels: own}
+}
+
+// renderAgent returns the agent's objects, but for its webhook. configs has the encoded protocol.Config of each node,
+// and guards has the name of each guard pod.
+func renderAgent(config Config, configs map[string]string, guards []string) agentObjects {
 	name, reports := config.agentName(), config.reportsName()
-	meta := func(name string) metav1.ObjectMeta {
-		own := labels.Merge(config.Labels, config.agentLabels())
-		return metav1.ObjectMeta{Namespace: config.Namespace, Name: name, Labels: own}
+	meta := func(name string) metav1.ObjectMeta { return agentMeta(config, name) }
+	readGuards := kube.Rule("", "pods", "get")
+	readGuards.ResourceNames = guards
+	useBudget := kube.NamedRule("policy", "poddisruptionbudgets", config.budgetName(), "get")
+	if config.Agent.FleetLockPort != 0 {
+		useBudget.Verbs = append(useBudget.Verbs, "update")
 	}
 	return agentObjects{
 		config:  &corev1.ConfigMap{ObjectMeta: meta(name), Data: configs},
@@ -53,13 +63,15 @@ func renderAgent(config Config, configs map[string]string) agentObjects {
 		role: &rbacv1.Role{ObjectMeta: meta(name), Rules: []rbacv1.PolicyRule{
 			kube.NamedRule("", "configmaps", name, "watch"),
 			kube.NamedRule("", "configmaps", reports, "watch", "patch"),
+			kube.NamedRule("", "pods/eviction", protocol.CheckPod, "create"),
+			readGuards, useBudget,
 		}},
 		binding: &rbacv1.RoleBinding{
 			ObjectMeta: meta(name),
 			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
 			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: config.Namespace, Name: name}},
 		},
-		daemonSet: renderDaemonSet(config, meta(name)),
+		daemonSet: renderDaemonSet(config),
 	}
 }
 
@@ -84,13 +96,14 @@ func (desired agentObjects) differingFrom(existing agentObjects) agentObjects {
 			spec.Template.Spec.Containers[0].Image = ""
 			return equality.Semantic.DeepDerivative(*spec, b.Spec)
 		}),
+		webhook: unlessSame(desired.webhook, existing.webhook, sameWebhook),
 	}
 }
 
 // unlessSame returns nil if the object exists as desired. Otherwise it returns the desired one, which can then replace
 // only the version that was compared. With no function, any object that exists is the same.
 func unlessSame[T object](desired, existing T, same func(desired, existing T) bool) (none T) {
-	if existing == none {
+	if existing == none || desired == none {
 		return desired
 	}
 	if same == nil || same(desired, existing) {
@@ -100,8 +113,8 @@ func unlessSame[T object](desired, existing T, same func(desired, existing T) bo
 	return desired
 }
 
-func renderDaemonSet(config Config, meta metav1.ObjectMeta) *appsv1.DaemonSet {
-	daemonSet := daemonSetTemplate.DeepCopy()
+func renderDaemonSet(config Config) *appsv1.DaemonSet {
+	daemonSet, meta := daemonSetTemplate.DeepCopy(), agentMeta(config, config.agentName())
 	daemonSet.ObjectMeta = meta
 	daemonSet.Spec.Selector = &metav1.LabelSelector{MatchLabels: config.agentLabels()}
 	daemonSet.Spec.Template.Labels = meta.Labels
@@ -112,14 +125,19 @@ func renderDaemonSet(config Config, meta metav1.ObjectMeta) *appsv1.DaemonSet {
 		NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: members},
 	}
 	mounted := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: meta.Name}}
-	pod.Volumes = []corev1.Volume{{Name: "config", VolumeSource: corev1.VolumeSource{ConfigMap: mounted}}}
+	configVolume := corev1.Volume{Name: "config", VolumeSource: corev1.VolumeSource{ConfigMap: mounted}}
+	pod.Volumes = append(pod.Volumes, configVolume)
 
 	container := &pod.Containers[0]
 	container.Image = config.Agent.Image
 	container.LivenessProbe.HTTPGet.Port = intstr.FromInt32(config.Agent.Port)
 	container.StartupProbe.HTTPGet.Port = container.LivenessProbe.HTTPGet.Port
 	container.Args = append(container.Args, fmt.Sprintf("--listen=%s:%d", agentHost, config.Agent.Port),
-		"--namespace="+config.Namespace, "--config-map="+meta.Name, "--reports-map="+config.reportsName())
+		"--namespace="+config.Namespace, "--config-map="+meta.Name, "--reports-map="+config.reportsName(),
+		"--guard="+config.Name)
+	if port := config.Agent.FleetLockPort; port != 0 {
+		container.Args = append(container.Args, fmt.Sprintf("--fleet-lock=%s:%d", agentHost, port))
+	}
 	etcd := config.Agent.Etcd
 	if etcd.Endpoint != "" {
 		container.Args = append(container.Args, "--etcd-endpoint="+etcd.Endpoint)

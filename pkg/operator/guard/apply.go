@@ -2,7 +2,10 @@ package guard
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/openshift/library-go/pkg/operator/events"
 	corev1 "k8s.io/api/core/v1"
@@ -12,7 +15,10 @@ import (
 	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/member/lock"
+	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
 type actionKind string
@@ -34,9 +40,10 @@ const (
 	changeImage   actionKind = "changing a guard's image"
 	setOwners     actionKind = "setting a guard's owners"
 	grantDrain    actionKind = "granting a drain"
+	grantLock     actionKind = "granting a maintenance lock"
 	replaceGuard  actionKind = "deleting an outdated guard"
 	saveAgent     actionKind = "saving the member agent"
-	pruneReports  actionKind = "deleting the reports of former members"
+	pruneReports  actionKind = "deleting the reports of former members and agents"
 	removeAgent   actionKind = "removing the member agent"
 )
 
@@ -50,8 +57,11 @@ type action struct {
 	account *corev1.ServiceAccount
 	agent   agentObjects
 	owners  []metav1.OwnerReference
-	nodes   []string
+	keys    []string
+	freed   lock.Locks
 	isNew   bool
+	// needsOthers is whether the agents are first asked if every other member is healthy at this moment.
+	needsOthers bool
 	// independent is whether later actions may go ahead if this one fails.
 	independent bool
 	// tightens is whether the action only makes the budget stricter, which is safe however stale the snapshot.
@@ -99,10 +109,12 @@ func (w writer) apply(ctx context.Context, a action) (stored *policyv1.PodDisrup
 		err = w.setOwners(ctx, a)
 	case grantDrain, replaceGuard:
 		err = w.deletePastBudget(ctx, a)
+	case grantLock:
+		stored, err = w.grantLock(ctx, a)
 	case saveAgent:
 		err = w.saveAgent(ctx, a.agent)
 	case pruneReports:
-		err = w.pruneReports(ctx, a.nodes)
+		err = w.pruneReports(ctx, a.keys)
 	case removeAgent:
 		err = w.removeAgent(ctx)
 	}
@@ -129,10 +141,44 @@ func (w writer) saveBudget(ctx context.Context, a action) (saved *policyv1.PodDi
 		return nil, err
 	}
 	w.recorder.Eventf(reason, "Budget %s has minAvailable %d: %s", klog.KObj(saved), minAvailableOf(saved), a.why)
+	for _, l := range a.freed {
+		w.recorder.Eventf("LockFreed", "The maintenance of %s by %s is over", l.Node, l.Owner)
+	}
 	if statusIgnoresRaise(saved) {
 		err = w.closeBudget(ctx, saved)
 	}
 	return saved, err
+}
+
+func (w writer) grantLock(ctx context.Context, a action) (*policyv1.PodDisruptionBudget, error) {
+	if err := w.checkOthers(ctx, a, a.member.name); err != nil {
+		return nil, err
+	}
+	saved, err := w.budgets().Update(ctx, a.budget, metav1.UpdateOptions{})
+	if err != nil {
+		return nil, err
+	}
+	w.recorder.Event("LockGranted", a.why)
+	return saved, nil
+}
+
+// checkOthers does for a member that goes with no eviction what the webhook does for an eviction. As there, it is no
+// fault if no agent answers.
+func (w writer) checkOthers(ctx context.Context, a action, leaving string) error {
+	if !a.needsOthers {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, evictionTimeout)
+	defer cancel()
+	checked, err := protocol.Check(ctx, w.pods(), w.config.Namespace, w.config.Name, protocol.AllMembers)
+	if errors.Is(err, protocol.ErrNotCalled) {
+		return nil
+	}
+	delete(checked.Faults, leaving)
+	if faults := slices.Concat(slices.Collect(maps.Values(checked.Faults))...); len(faults) > 0 {
+		return errors.New(message.List(faults))
+	}
+	return err
 }
 
 // closeBudget makes an outdated status refuse unready guards too, until the controller manager rewrites it.

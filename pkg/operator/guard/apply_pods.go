@@ -67,6 +67,9 @@ func (w writer) createGuard(ctx context.Context, m *member) error {
 		return asRefusal(err)
 	}
 	w.recorder.Eventf("GuardCreated", "Created guard %s", klog.KObj(guard))
+	if m.locked() {
+		return nil
+	}
 	return kube.IgnoreNotFound(w.addToBudget(ctx, guard, false), guard.Name)
 }
 
@@ -115,6 +118,9 @@ func (w writer) deletePastBudget(ctx context.Context, a action) error {
 		if err := w.dryRunReplacement(ctx, a.member); err != nil {
 			return err
 		}
+	}
+	if err := w.checkOthers(ctx, a, a.pod.Spec.NodeName); err != nil {
+		return err
 	}
 	_, err := kube.UpdateStatus(ctx, w.budgets(), a.budget, func(budget *policyv1.PodDisruptionBudget) {
 		budget.Status.DisruptedPods = map[string]metav1.Time{a.pod.Name: metav1.Now()}

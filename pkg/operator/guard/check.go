@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // Verdict answers whether a member may be disrupted.
@@ -26,8 +27,8 @@ type Verdict struct {
 // always may, and so may an unready one under AlwaysAllow, and one whose drain the controller would grant past the
 // budget. Without a budget only a sole member may.
 //
-// It reserves nothing, so a drain can start right after a yes. Of the Config it reads Name, Namespace,
-// NodeSelectors, ExpectedMembers and DropIn, and what sets the default of NodeSelectors.
+// Unlike [Reserve] it reserves nothing, so a drain can start right after a yes. Of the Config it reads Name,
+// Namespace, NodeSelectors, ExpectedMembers and DropIn, and what sets the default of NodeSelectors.
 func MayDisrupt(ctx context.Context, client kubernetes.Interface, config Config, node string) (Verdict, error) {
 	verdicts, err := MayDisruptEach(ctx, client, config)
 	verdict, isMember := verdicts[node]
@@ -59,6 +60,7 @@ func MayDisruptEach(ctx context.Context, client kubernetes.Interface, config Con
 func mayDisrupt(config Config, budget *policyv1.PodDisruptionBudget, members []*member, m *member) Verdict {
 	minAvailable, others := minAvailableOf(budget), int32(len(members))-1
 	unhealthy := namesOf(members, func(other *member) bool { return other != m && !other.healthy() })
+	locked := kube.Find(members, func(other *member) bool { return other != m && other.locked() })
 	isListed := func(annotation string) bool {
 		return slices.Contains(strings.Split(budget.Annotations[annotation], ","), m.name)
 	}
@@ -69,6 +71,8 @@ func mayDisrupt(config Config, budget *policyv1.PodDisruptionBudget, members []*
 		return Verdict{Reason: fmt.Sprintf("budget %s is missing or has been edited", config.budgetName())}
 	case m.released:
 		return Verdict{Allowed: true, Reason: "it is released by its annotation"}
+	case m.locked() && !m.guarded() && len(unhealthy) == 0:
+		return Verdict{Allowed: true, Reason: m.lock.Describe()}
 	case ptr.Equal(budget.Spec.UnhealthyPodEvictionPolicy, new(policyv1.AlwaysAllow)) &&
 		m.guarded() && !m.countsAsReady():
 		return Verdict{Allowed: true, Reason: "it is unready, and the policy is AlwaysAllow"}
@@ -76,6 +80,8 @@ func mayDisrupt(config Config, budget *policyv1.PodDisruptionBudget, members []*
 		return Verdict{Allowed: true, Reason: "it is down already, so its drain costs no vote"}
 	case isListed(spareAnnotation) && len(unhealthy) == 0:
 		return Verdict{Allowed: true, Reason: "every other member is healthy, and they can do without it"}
+	case locked != nil:
+		return Verdict{Reason: locked.lock.Describe()}
 	case len(unhealthy) > 0:
 		return Verdict{Reason: "other members are unhealthy or drained: " + message.List(unhealthy)}
 	case others < minAvailable:

@@ -40,13 +40,17 @@ type Dependencies struct {
 	Budgets policyinformers.PodDisruptionBudgetInformer
 	// ServiceAccounts must contain those of the namespace.
 	ServiceAccounts coreinformers.ServiceAccountInformer
-	// AgentObjects is needed only with an [Agent]. It must see the namespace's objects that have [AgentLabel].
+	// AgentObjects is needed only with an [Agent]. It must see the namespace's objects, and the
+	// ValidatingWebhookConfigurations, that have [AgentLabel].
 	AgentObjects informers.SharedInformerFactory
 
 	// Conditional says whether the guard should exist. The zero value says that it should.
 	Conditional conditional.Pair
 	// OnStatus, if set, is called at the end of each sync. It must not block.
 	OnStatus func(Status)
+	// OnLock, if set, delays the grant of a member's maintenance lock for up to 30 s, while it returns what to wait
+	// for. [Status.Locks] tells of the lock before that. It must not block.
+	OnLock func(node string) (waitingFor string)
 }
 
 // WithInformers returns the Dependencies with every informer taken from two shared factories.

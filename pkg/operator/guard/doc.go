@@ -8,11 +8,12 @@
 //	detection window. A member with no running guard is reported, and the others stay protected.
 //
 // Build the controller with [New], grant it [ClusterRules] and [NamespaceRules], and start it beside your
-// other controllers. An installer that restarts an operand without evicting anything asks [MayDisrupt] first.
+// other controllers. An installer that restarts an operand without evicting anything calls [Reserve] first.
 //
 // The controller reports five conditions, each prefixed with its name ("ControlPlaneGuard" for a guard
-// called "control-plane"): Protected, DrainAllowed, Degraded, Progressing and Upgradeable. [DropIn] describes a guard
-// that replaces library-go's own in a running cluster, and reports only GuardControllerDegraded.
+// called "control-plane"): Protected, DrainAllowed, Degraded, Progressing and Upgradeable. With an [Agent] there is
+// also EvictionsChecked. [DropIn] describes a guard that replaces library-go's own in a running cluster, and reports
+// only GuardControllerDegraded.
 //
 // # One sync
 //
@@ -33,7 +34,15 @@
 // out what each agent is to check (agent_targets.go, agent_render.go), takes each member's health from its report
 // (plan_agent.go), and joins the reports into etcd's voters (plan_etcd.go). Where the budget has to refuse some drains
 // and not others, it refuses all, and the controller grants the harmless ones itself (plan_grants.go).
-// findings_agent.go says what cannot be seen, and agent_apply.go writes the agent's objects.
+// findings_agent.go says what cannot be seen, and agent_apply.go writes the agent's objects. One of those is the
+// webhook (agent_webhook.go), through which the agents refuse an eviction with no help from the controller.
+//
+// # A maintenance lock
+//
+// An owner asks for a lock in an annotation of the budget (reserve.go), and plan_locks.go takes it from there. If the
+// others can do without the member, a hold closes the budget, and the lock is granted once the budget's status shows
+// that no drain came first. The member's guard is then deleted, as a drain would, and the hold ends. When the owner
+// is done, the member gets a new guard that the budget does not count. The lock is freed once that has stayed Ready.
 //
 // # A hold
 //

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,6 +28,8 @@ type finding struct {
 	blocksDrains bool
 	// unverified means that the guard cannot see whether a drain is safe. It implies unprotected.
 	unverified bool
+	// unchecked means that some evictions are judged by the budget alone, although there is an agent.
+	unchecked bool
 	// ofLayout means that drains are blocked although the members may all be healthy.
 	ofLayout bool
 	// degraded means that the fault will not end by itself. It is set for you when any timer of degradeAfter expires.
@@ -86,14 +89,29 @@ func (p *planner) diagnose() {
 		}
 	}
 	p.diagnoseCordons()
-	p.diagnoseAgents()
-	p.diagnoseEtcd()
-	p.diagnoseBudget()
+	p.diagnoseLayout()
+	p.diagnoseWebhook()
+	if p.locksErr != nil {
+		found := newFinding("LocksUnreadable", "Drains are held because %v", p.locksErr)
+		found.degraded = true
+		p.findings = append(p.findings, found)
+	}
 	// library-go's guard makes do with any account of that name, so a drop-in guard does too.
 	if p.state.hasForeignAccount(p.config) && !p.config.DropIn {
 		remedy := "rename this guard, or hand the account over with the label " + NameLabel + "=" + p.config.Name
 		p.findings = append(p.findings, nameTaken("ServiceAccount", p.state.account, remedy))
 	}
+}
+
+// diagnoseLayout finds what blocks drains, or hides their effect, even while every member is healthy.
+func (p *planner) diagnoseLayout() {
+	p.diagnoseAgents()
+	p.diagnoseEtcd()
+	p.diagnoseBudget()
+}
+
+func messagesOf(findings []finding, matches func(finding) bool) []string {
+	return kube.Map(kube.Filter(findings, matches), func(f finding) string { return f.Message })
 }
 
 func (p *planner) diagnoseProbes() {
@@ -115,6 +133,9 @@ func (p *planner) diagnoseMember(m *member) finding {
 	switch {
 	case m.released:
 		return newFinding("MemberReleased", "Node %s is released by its %s annotation", m.name, ReleaseAnnotation)
+	case m.locked():
+		return newFinding("MemberLocked", "Node %s since %s", m.lock.Describe(),
+			m.lock.GrantedAt.UTC().Format(time.RFC3339))
 	case m.cordoned && m.alwaysCordoned:
 		return newFinding("MemberDrained", "Node %s has been drained, and gets a new guard when it has rebooted "+
 			"or its annotation %s has a new value", m.name, ReturnedAnnotation)
@@ -236,7 +257,9 @@ func failingProbes(m *member) string {
 
 // diagnoseCordons finds cordons that no drain explains, since the budget lets only one healthy member be drained.
 func (p *planner) diagnoseCordons() {
-	looksDrained := func(m *member) bool { return m.cordoned && !m.hasGuard() && !m.released && !m.down() }
+	looksDrained := func(m *member) bool {
+		return m.cordoned && !m.hasGuard() && !m.released && !m.locked() && !m.down()
+	}
 	drained := namesOf(p.members, looksDrained)
 	allCordoned := !slices.ContainsFunc(p.members, func(m *member) bool { return !m.cordoned })
 	if p.config.AlwaysCordoned || p.config.DropIn || len(p.members) == 1 ||

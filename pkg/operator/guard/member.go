@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/member/lock"
 )
 
 // member is what is known about one node that the guard covers.
@@ -29,6 +30,9 @@ type member struct {
 	agent        memberAgent
 	// etcdID is that of the etcd member that is known to run here, or "".
 	etcdID string
+
+	// lock is the member's maintenance lock, or the request for it, as it is stored. It is zero if there is none.
+	lock lock.Lock
 
 	guard *corev1.Pod // May be nil.
 	// inBudget is whether the budget selects the guard.
@@ -76,7 +80,9 @@ func findMembers(config Config, s snapshot) (members []*member, strays []*corev1
 		}
 	}
 	boots := guardedBoots(s)
+	locks, _ := s.locks() // The planner reports that.
 	for _, m := range members {
+		m.lock = locks.Of(m.name)
 		if config.AlwaysCordoned && m.cordoned {
 			m.alwaysCordoned, m.cordoned = true, !m.hasGuard() && boots[m.name] == bootOf(m.node)
 		}
@@ -127,6 +133,9 @@ func (m *member) guarded() bool {
 	return m.inBudget && m.hasGuard() && m.guard.Status.Phase == corev1.PodRunning
 }
 
+// inMaintenance reports whether someone is working on the member, or means to.
+func (m *member) inMaintenance() bool { return m.cordoned || m.released || m.locked() }
+
 // guardStarted reports whether every container of the guard runs its latest image.
 func (m *member) guardStarted() bool {
 	if !m.guarded() {
@@ -137,7 +146,9 @@ func (m *member) guardStarted() bool {
 }
 
 // mayGoDown reports whether nothing now stands between the member and its maintenance.
-func (m *member) mayGoDown() bool { return m.released || m.evicted || m.cordoned && !m.guarded() }
+func (m *member) mayGoDown() bool {
+	return m.released || m.evicted || m.locked() || m.cordoned && !m.guarded()
+}
 
 // countsAsReady reports whether the budget takes the member for healthy, rightly or not.
 func (m *member) countsAsReady() bool {
@@ -150,7 +161,7 @@ func (m *member) down() bool {
 }
 
 func (m *member) healthy() bool {
-	return m.countsAsReady() && !m.down() && !m.evicted && !m.released
+	return m.countsAsReady() && !m.down() && !m.evicted && !m.released && !m.locked()
 }
 
 // drift is how a guard differs from what it should be.

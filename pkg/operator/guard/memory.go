@@ -9,6 +9,7 @@ import (
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/member/lock"
 )
 
 // memory is what a loop carries from one sync to the next. Losing it can only make the controller wait longer.
@@ -34,7 +35,7 @@ type memberMemory struct {
 
 // after returns the memory once an action has been carried out, or refused by admission.
 func (m memory) after(a action, refusal error) memory {
-	if a.member == nil {
+	if a.member == nil || a.kind == grantLock {
 		return m
 	}
 	remembered := m.members[a.member.name]
@@ -88,6 +89,10 @@ func (p *planner) waits() controller.Waits {
 	for operand := range p.unanswered {
 		waits["unreachable/"+operand] = unreachableAfter
 	}
+	for _, l := range p.locks {
+		waitIf(l.Pending(), requestTimer(l), lock.RequestLifetime)
+		waitIf(l.Phase == lock.Preparing, "preparing/"+l.Node, lock.MaxPreparation)
+	}
 	for _, m := range p.members {
 		waitIf(m.refusal != nil, m.refusalTimer(), retryRefusalAfter)
 		waitIf(m.probeFailure != "", "probeFailing/"+m.name, markAfter)
@@ -96,6 +101,7 @@ func (p *planner) waits() controller.Waits {
 			waits[m.guardTimer("exists")] = replaceFailedAfter
 			waitIf(m.countsAsReady() && awaitsRestart(m.guard), m.guardTimer("awaitsRestart"), restartHoldLimit)
 			waitIf(m.healthy() && !awaitsRestart(m.guard), m.stableTimer(), p.config.MinReady)
+			waitIf(m.isBack(), "back/"+m.stableTimer(), p.config.MinReady)
 			newProbeMayCure := m.needsRepair() && !p.gapIsHarmless(m) && m.probeChanges()
 			waitIf(newProbeMayCure, m.guardTimer("unready"), p.config.MinReady)
 		}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/member/lock"
 )
 
 const (
@@ -60,16 +61,20 @@ func (c Config) podName(node string) string {
 	return strings.TrimRight(name[:validation.DNS1123SubdomainMaxLength-len(suffix)], ".-") + suffix
 }
 
-func (c Config) budgetName() string { return c.Name + "-guard-pdb" }
+func (c Config) budgetName() string { return lock.BudgetName(c.Name) }
 
 func (c Config) agentName() string { return c.Name + "-member-agent" }
 
 func (c Config) reportsName() string { return c.Name + "-member-reports" }
 
+// webhookName has the namespace in it, since a ValidatingWebhookConfiguration has none of its own.
+func (c Config) webhookName() string { return c.Name + "." + c.Namespace + ".guard.planeguard.dev" }
+
 func (c Config) agentLabels() labels.Set { return labels.Set{AgentLabel: c.Name} }
 
 func (c Config) ownsAsAgent(object metav1.Object) bool {
-	return object.GetNamespace() == c.Namespace && object.GetLabels()[AgentLabel] == c.Name
+	isInScope := object.GetNamespace() == c.Namespace || object.GetNamespace() == "" && object.GetName() == c.webhookName()
+	return isInScope && object.GetLabels()[AgentLabel] == c.Name
 }
 
 func (c Config) accountName() string {

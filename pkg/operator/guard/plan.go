@@ -13,6 +13,7 @@ import (
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/member/lock"
 )
 
 // plan is what decide returns.
@@ -57,6 +58,12 @@ type planner struct {
 	down, spare []string
 	// rememberedMembers is the count that goes in MembersAnnotation.
 	rememberedMembers int32
+	// locks are the maintenance locks as they are to be recorded, unless locksErr says why they cannot be read.
+	locks    lock.Locks
+	locksErr error
+	// freed are the locks that this plan frees, and grant is the one that it would grant, or nil.
+	freed lock.Locks
+	grant *action
 }
 
 // decide is a pure function that says what to do about the guard.
@@ -68,6 +75,7 @@ func decide(config Config, state snapshot, previous memory, now time.Time) plan 
 	p.planAccount()
 	p.planDeletions()
 	p.planDownMembers()
+	p.planLocks()
 	p.planRollout()
 	p.planGrants()
 	p.planNewGuards()
@@ -75,6 +83,8 @@ func decide(config Config, state snapshot, previous memory, now time.Time) plan 
 	p.planAgent()
 	if budget := p.planBudget(); budget != nil {
 		p.actions = slices.Insert(p.actions, 0, *budget)
+	} else if p.grant != nil {
+		p.actions = slices.Insert(p.actions, 0, p.planGrant(now))
 	}
 	p.diagnose()
 	p.memory.rollingOut = p.isRollingOut(previous)
@@ -126,6 +136,7 @@ func decideInactive(config Config, state snapshot) (p plan, isInactive bool) {
 func newPlanner(config Config, state snapshot, previous memory, now time.Time) *planner {
 	p := &planner{config: config, state: state}
 	p.members, p.strays = findMembers(config, state)
+	p.locks, p.locksErr = state.locks()
 	p.memory = memory{members: map[string]memberMemory{}}
 	p.memory.operandTimers = previous.operandTimers.Advance(now, p.absentOperands())
 	p.findAgents(previous.agentTimers, now)
@@ -152,6 +163,8 @@ func newPlanner(config Config, state snapshot, previous memory, now time.Time) *
 		p.memory.agentTimers.NextExpiry())
 	if p.awaitsCaches { // No event tells that an empty cache has synced.
 		p.probesPending, p.requeueAfter = true, controller.FirstRetry
+	} else if config.Agent != nil && !state.seesWebhook && !p.memory.agentTimers.Expired("webhookCache") {
+		p.requeueAfter = controller.FirstRetry
 	}
 	return p
 }
@@ -224,7 +237,7 @@ func (p *planner) planDeletions() {
 			p.do(action{kind: releaseGuard, member: m, pod: m.guard})
 		case kube.IsPodFinished(m.guard) && p.expired(m.guardTimer("exists")):
 			p.do(action{kind: deleteGuard, pod: m.guard, why: fmt.Sprintf("its phase is %s", m.guard.Status.Phase)})
-		case !m.inBudget && m.cordoned:
+		case !m.inBudget && m.cordoned && !m.locked():
 			p.do(action{kind: deleteGuard, pod: m.guard, why: "its node was cordoned before it joined the budget"})
 		}
 	}
@@ -234,6 +247,8 @@ func (p *planner) planNewGuards() {
 	allLabels := p.config.budgetedPodLabels().AsSelector()
 	for _, m := range p.members {
 		switch {
+		case m.locked():
+			p.planLockedGuard(m)
 		case m.released, m.cordoned && !m.inBudget:
 		case m.guard == nil && m.desired != nil && !p.refusedRecently(m):
 			p.do(action{kind: createGuard, member: m})

@@ -1,12 +1,12 @@
 package guard
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/message"
@@ -66,8 +66,11 @@ func (p *planner) findAgents(previous controller.Timers, now time.Time) {
 	if p.config.Agent == nil {
 		return
 	}
-	digest := renderAgent(p.config, nil).daemonSet.Spec.Template.Annotations[specAnnotation]
+	digest := renderDaemonSet(p.config).Spec.Template.Annotations[specAnnotation]
 	waits := controller.Waits{}
+	if !p.state.seesWebhook {
+		waits["webhookCache"] = agentCachesWait
+	}
 	var configs, reports map[string]string
 	if objects := p.state.agent; objects == nil {
 		waits["caches"] = agentCachesWait
@@ -245,24 +248,29 @@ func (p *planner) planAgent() {
 	if existing == nil {
 		return
 	}
-	configs := map[string]string{}
+	members := kube.Map(p.members, func(m *member) protocol.Member {
+		return protocol.Member{
+			Node: m.name, Guard: p.config.podName(m.name), HasAgent: m.usesAgent(), APIServer: p.apiServerAddress(m),
+		}
+	})
+	configs, inUse := map[string]string{}, sets.New[string]()
 	for _, m := range p.members {
 		config := m.agent.config
-		config.EtcdID = m.etcdID
-		for _, other := range p.members {
-			if address := p.apiServerAddress(other); other != m && address != "" {
-				config.APIServers = append(config.APIServers, address)
-			}
-		}
+		config.EtcdID, config.Members, config.Webhook = m.etcdID, members, p.webhookVersion(m)
 		configs[m.name] = kube.JSON(config)
+		inUse.Insert(m.name, protocol.PingsKey(m.name))
 	}
-	changed := renderAgent(p.config, configs).differingFrom(*existing)
+	for _, pod := range p.agentPods() {
+		inUse.Insert(protocol.CertificatesKey(pod.UID))
+	}
+	desired := renderAgent(p.config, configs, p.guardNames())
+	desired.webhook = p.desiredWebhook()
+	changed := desired.differingFrom(*existing)
 	if changed != (agentObjects{}) {
 		p.do(action{kind: saveAgent, agent: changed, independent: true})
 	}
-	reporting := slices.Sorted(maps.Keys(dataOf(existing.reports)))
-	left := kube.Filter(reporting, func(node string) bool { return configs[node] == "" })
-	if len(left) > 0 && changed.config == nil { // Otherwise the agent would report again.
-		p.do(action{kind: pruneReports, nodes: left, independent: true})
+	unused := sets.List(sets.KeySet(dataOf(existing.reports)).Difference(inUse))
+	if len(unused) > 0 && changed.config == nil { // Otherwise the agent would report again.
+		p.do(action{kind: pruneReports, keys: unused, independent: true})
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/member/lock"
 )
 
 // sizeBudget works out minAvailable for when there is no hold: one less than the members, or the floor. It is all of
@@ -50,6 +51,9 @@ func (p *planner) sizeBudget() {
 // records returns the annotations that both the budget and the service account carry. "" removes one.
 func (p *planner) records() map[string]string {
 	records := map[string]string{MembersAnnotation: "", bootsAnnotation: ""}
+	if p.locksErr == nil {
+		records[lock.Annotation] = p.heldLocks().Encode()
+	}
 	if p.rememberedMembers > 0 {
 		records[MembersAnnotation] = strconv.Itoa(int(p.rememberedMembers))
 	}
@@ -99,6 +103,9 @@ func (p *planner) planBudget() *action {
 	existing := p.state.budget
 	annotations := p.records()
 	annotations[downAnnotation], annotations[spareAnnotation] = strings.Join(p.down, ","), strings.Join(p.spare, ",")
+	if p.locksErr == nil {
+		annotations[lock.Annotation] = p.locks.Encode()
+	}
 	if p.config.Agent != nil {
 		annotations[agentAnnotation] = "true"
 	}
@@ -109,7 +116,8 @@ func (p *planner) planBudget() *action {
 		// This does not count as tightening: a stale snapshot could make a new budget too small.
 		return &action{kind: saveBudget, budget: desired, why: why, isNew: true}
 	case !equality.Semantic.DeepEqual(desired, existing):
-		return &action{kind: saveBudget, budget: desired, why: why, tightens: p.minAvailable > minAvailableOf(existing)}
+		tightens := p.minAvailable > minAvailableOf(existing)
+		return &action{kind: saveBudget, budget: desired, why: why, tightens: tightens, freed: p.freed}
 	case statusIgnoresRaise(existing), len(p.holds) > 0 && p.statusOvercounts() && allowsUnreadyEviction(existing):
 		// The spec is right, but the status is behind, and would still let an unready guard go.
 		return &action{kind: closeBudget, budget: desired, tightens: true}
@@ -119,8 +127,17 @@ func (p *planner) planBudget() *action {
 
 // statusOvercounts reports whether the budget's status counts more healthy guards than there are.
 func (p *planner) statusOvercounts() bool {
-	ready := int32(len(namesOf(p.members, (*member).countsAsReady))) + p.readyStrays()
-	return p.state.budget != nil && p.state.budget.Status.CurrentHealthy > ready
+	return p.state.budget != nil && p.state.budget.Status.CurrentHealthy > p.readyGuards()
+}
+
+// statusAgrees reports whether the budget's status counts as many healthy guards as the pods show. The budget is read
+// after them, so it knows of a guard that has gone since.
+func (p *planner) statusAgrees() bool {
+	return p.budgetIsCurrent() && p.state.budget.Status.CurrentHealthy == p.readyGuards()
+}
+
+func (p *planner) readyGuards() int32 {
+	return int32(len(namesOf(p.members, (*member).countsAsReady))) + p.readyStrays()
 }
 
 func (p *planner) readyStrays() int32 {

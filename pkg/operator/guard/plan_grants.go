@@ -48,7 +48,10 @@ func (p *planner) planGrants() {
 	for _, m := range p.members {
 		var why string
 		switch {
-		case !m.guarded() || m.alwaysCordoned || p.state.budget == nil || p.othersSuffice(m):
+		// The check at eviction refuses a Pending guard too.
+		case !m.inBudget || !m.hasGuard() || m.locked() || m.alwaysCordoned:
+			continue
+		case p.state.budget == nil || p.othersSuffice(m):
 			continue
 		case p.expired("costsNothing/" + m.name):
 			p.down = append(p.down, m.name)
@@ -60,7 +63,8 @@ func (p *planner) planGrants() {
 			continue
 		}
 		if m.cordoned && !m.released && !granted {
-			p.do(action{kind: grantDrain, pod: m.guard, budget: p.state.budget, why: why})
+			isSpare := slices.Contains(p.spare, m.name)
+			p.do(action{kind: grantDrain, pod: m.guard, budget: p.state.budget, why: why, needsOthers: isSpare})
 			granted = true
 		}
 	}
@@ -71,11 +75,8 @@ func (p *planner) isSpare(m *member) bool {
 	if len(p.required) == 0 || p.required[m] != "" || !p.canSpareAMember() || len(p.holds) > 0 || p.probesUncertain() {
 		return false
 	}
-	// The status shows a guard that has gone since the pods were listed.
-	ready := int32(len(namesOf(p.members, (*member).countsAsReady)))
-	statusAgrees := p.budgetIsCurrent() && p.state.budget.Status.CurrentHealthy == ready
 	isOut := func(other *member) bool { return other != m && !other.healthy() }
-	return statusAgrees && !slices.ContainsFunc(p.members, isOut)
+	return p.statusAgrees() && !slices.ContainsFunc(p.members, isOut)
 }
 
 // drainCostsNothing reports whether m is down already, and its drain would take neither a vote nor the last healthy

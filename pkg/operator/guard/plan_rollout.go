@@ -44,7 +44,7 @@ func (m *member) needsReplacement() bool {
 	if m.alwaysCordoned && !m.canPatchImage() { // A drain that began between the two pods would go unnoticed.
 		return false
 	}
-	return m.drift() != noDrift && !m.cordoned && !m.released && !m.down() && m.inBudget && !kube.IsPodFinished(m.guard)
+	return m.drift() != noDrift && !m.inMaintenance() && !m.down() && m.inBudget && !kube.IsPodFinished(m.guard)
 }
 
 // needsRepair reports whether the guard is to be replaced and is not Ready, so that the budget may never release it.
@@ -71,14 +71,14 @@ func (p *planner) mayRepair(m *member) bool {
 		return true // Replacing a guard that is not running takes nothing away.
 	}
 	// The crash of an agent must not open the gap between two guard pods where a drain would do harm.
-	isOut := func(other *member) bool { return other != m && (other.cordoned || other.released || other.down()) }
+	isOut := func(other *member) bool { return other != m && (other.inMaintenance() || other.down()) }
 	drainHarms := p.required[m] != "" || !p.canSpareAMember() || slices.ContainsFunc(p.members, isOut)
 	if drainHarms && probesAgent(m.guard) && !probesAgent(m.desired) {
 		return false
 	}
 	var oldWorks, newWorks, newFails bool
 	for _, other := range p.members {
-		if other == m || other.cordoned || other.released || other.down() {
+		if other == m || other.inMaintenance() || other.down() {
 			continue
 		}
 		if other.drift() == noDrift && other.desired != nil && !other.guardStarted() {
@@ -116,7 +116,8 @@ func (p *planner) replace(m *member) {
 		if noHold && budget.Status.DisruptionsAllowed > 0 {
 			p.do(action{kind: evictGuard, member: m, pod: m.guard})
 		} else if noHold && len(p.required) > 0 && budget.Status.CurrentHealthy == int32(len(p.members)) {
-			p.do(action{kind: replaceGuard, member: m, pod: m.guard, budget: budget, why: "it is outdated"})
+			const why = "it is outdated"
+			p.do(action{kind: replaceGuard, member: m, pod: m.guard, budget: budget, why: why, needsOthers: true})
 		}
 	case m.refusal != nil:
 		// Drains are not held for a change that admission is likely to refuse again.
@@ -146,7 +147,7 @@ func (p *planner) isRollingOut(previous memory) bool {
 	wasRollingOut := previous.rollingOut || !previous.timers.Started() && reported
 	installing := !slices.ContainsFunc(p.members, func(m *member) bool { return m.guard != nil })
 	starting := slices.ContainsFunc(p.members, func(m *member) bool {
-		return !m.cordoned && !m.released && !m.nodeNotReady && (!m.countsAsReady() || awaitsRestart(m.guard))
+		return !m.inMaintenance() && !m.nodeNotReady && (!m.countsAsReady() || awaitsRestart(m.guard))
 	})
 	outdated := slices.ContainsFunc(p.members, func(m *member) bool { return m.outdated() || m.agent.outdated })
 	return outdated || starting && (wasRollingOut || installing)

@@ -16,6 +16,7 @@ import (
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/kube/probe"
+	"github.com/planeguard/planeguard/internal/member/lock"
 )
 
 // snapshot is the part of the cluster that one guard cares about. Its objects are shared and read-only.
@@ -28,6 +29,10 @@ type snapshot struct {
 	account      *corev1.ServiceAccount
 	probes       map[string]probe.Result // By URL or address. One that has no result yet is absent.
 	agent        *agentObjects           // Nil without an Agent, and until the caches have synced.
+	// seesWebhook is whether the cache of webhooks has synced, which takes a right of its own.
+	seesWebhook bool
+	// preparations has what Dependencies.OnLock says of each lock that is Preparing. It is nil without that function.
+	preparations map[string]string
 }
 
 // observer makes snapshots, and no request.
@@ -39,13 +44,15 @@ type observer struct {
 	budgets    kube.Lister[*policyv1.PodDisruptionBudget]
 	accounts   corelisters.ServiceAccountNamespaceLister
 	probes     func() map[string]probe.Result
-	agent      func() *agentObjects // Nil without an Agent.
+	agent      func() (_ *agentObjects, seesWebhook bool) // Nil without an Agent.
+	onLock     func(node string) string
 }
 
 // newObserver also returns the events that change what it sees.
 func newObserver(config Config, deps Dependencies) (*observer, controller.Triggers) {
 	o := &observer{
 		config:     config,
+		onLock:     deps.OnLock,
 		management: controller.NewManagementReader(deps.Operator, controller.Conditionals(deps.Conditional)),
 		budgets:    deps.Budgets.Lister().PodDisruptionBudgets(config.Namespace),
 		accounts:   deps.ServiceAccounts.Lister().ServiceAccounts(config.Namespace),
@@ -88,7 +95,16 @@ func (o *observer) observe() (snapshot, error) {
 	}
 	s.account, _ = o.accounts.Get(o.config.accountName()) // A cache fails only if the object is absent.
 	if o.agent != nil {
-		s.agent = o.agent()
+		s.agent, s.seesWebhook = o.agent()
+	}
+	if o.onLock != nil {
+		s.preparations = map[string]string{}
+		locks, _ := s.locks() // The planner reports that.
+		for _, l := range locks {
+			if l.Phase == lock.Preparing {
+				s.preparations[l.Node] = o.onLock(l.Node)
+			}
+		}
 	}
 	return s, err
 }

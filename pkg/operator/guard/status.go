@@ -11,6 +11,7 @@ import (
 	"github.com/openshift/library-go/pkg/controller/factory"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
@@ -39,6 +40,22 @@ type Status struct {
 	Operands []OperandStatus
 	// Etcd is nil unless an agent has read etcd.
 	Etcd *EtcdStatus
+	// Locks has the maintenance locks, and the requests for them, in the order in which they were asked for.
+	Locks []LockStatus
+	// Unchecked says where an [Agent] does not check evictions, so that the budget alone judges them, or is "".
+	Unchecked string
+}
+
+// LockStatus is the maintenance lock of one member, or the request for it.
+type LockStatus struct {
+	// Node, Owner and Reason are those of the [Reservation].
+	Node, Owner, Reason string
+	// Phase is Waiting, Preparing, Granted or Ended.
+	Phase string
+	// GrantedAt is nil for a request.
+	GrantedAt *metav1.Time
+	// WaitingFor says why the lock is not granted, or not freed.
+	WaitingFor string
 }
 
 // OperandStatus is what a member's agent says of one operand.
@@ -146,7 +163,7 @@ func newReport(config Config, management controller.Management, result outcome, 
 	}
 	r.status = statusOf(config, result, findings)
 	r.status.Unwanted = management.State == operatorv1.Removed
-	r.conditions = conditionsOf(config.controllerName(), result.plan, findings)
+	r.conditions = conditionsOf(config, result.plan, findings)
 	return r
 }
 
@@ -192,8 +209,14 @@ func writeFindings(config Config, result outcome) []finding {
 
 func statusOf(config Config, result outcome, findings []finding) Status {
 	status := Status{Active: len(result.members) > 0, UpToDate: !result.memory.rollingOut, Etcd: result.etcd.status()}
-	messages := func(matches func(finding) bool) string {
-		return message.Lines(kube.Map(kube.Filter(findings, matches), func(f finding) string { return f.Message }))
+	messages := func(matches func(finding) bool) string { return message.Lines(messagesOf(findings, matches)) }
+	status.Unchecked = messages(func(f finding) bool { return f.unchecked })
+	locks, _ := snapshot{budget: result.budget}.locks() // There is a finding for that.
+	for _, l := range locks {
+		status.Locks = append(status.Locks, LockStatus{
+			Node: l.Node, Owner: l.Owner, Reason: l.Reason, Phase: string(l.Phase),
+			GrantedAt: l.GrantedAt, WaitingFor: l.WaitingFor,
+		})
 	}
 	status.BlockedBy = messages(func(f finding) bool { return f.ofLayout })
 	status.Unverified = messages(func(f finding) bool { return f.unverified })
@@ -220,7 +243,8 @@ func statusOf(config Config, result outcome, findings []finding) Status {
 
 // conditionsOf returns the full set that the guard owns, with Degraded first, since a drop-in guard publishes only
 // that. Add a new condition at the end.
-func conditionsOf(prefix string, p plan, findings []finding) []operatorv1.OperatorCondition {
+func conditionsOf(config Config, p plan, findings []finding) []operatorv1.OperatorCondition {
+	prefix := config.controllerName()
 	// Lasting faults go in front, since the first finding gives a condition's reason.
 	slices.SortStableFunc(findings, func(a, b finding) int { return kube.TrueFirst(a.degraded, b.degraded) })
 	where := func(matches func(finding) bool) conditions.Findings {
@@ -246,7 +270,16 @@ func conditionsOf(prefix string, p plan, findings []finding) []operatorv1.Operat
 	upgradeable := where(func(f finding) bool { return f.degraded || f.Reason == reasonBelowFloor }).
 		Condition(prefix+"Upgradeable", true, "Nothing stands in the way of an upgrade")
 	degraded := faults.Condition(prefix+"Degraded", false, "No lasting fault")
-	return []operatorv1.OperatorCondition{degraded, drainAllowed, progressing, protected, upgradeable}
+	all := []operatorv1.OperatorCondition{degraded, drainAllowed, progressing, protected, upgradeable}
+	if config.Agent == nil {
+		return all
+	}
+	checked := where(func(f finding) bool { return f.unchecked }).
+		Condition(prefix+"EvictionsChecked", true, "Every API server has the other members checked at each eviction")
+	if len(p.members) == 0 {
+		checked.Status, checked.Reason, checked.Message = drainAllowed.Status, drainAllowed.Reason, drainAllowed.Message
+	}
+	return append(all, checked)
 }
 
 func describeRollout(members []*member, obstacles conditions.Findings) string {

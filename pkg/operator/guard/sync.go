@@ -76,7 +76,7 @@ func (r *reconciler) apply(ctx context.Context, state snapshot, cached outcome) 
 	// The probes and reports are read after the budget. If that has a hold from the other loop, they then show why.
 	state.probes = r.observer.probes()
 	if r.observer.agent != nil {
-		state.agent = r.observer.agent()
+		state.agent, state.seesWebhook = r.observer.agent()
 	}
 	result := outcome{plan: decide(r.writer.config, state, cached.memory, r.clock.Now()), budget: state.budget}
 	for _, a := range result.actions {

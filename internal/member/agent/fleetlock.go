@@ -1,0 +1,112 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/member/lock"
+)
+
+// The kinds of FleetLock's errors. A client counts them, so there are few.
+const (
+	kindBadRequest = "bad_request"
+	kindRefused    = "lock_refused"
+	kindUnknown    = "lock_unknown"
+)
+
+var fleetLockGroup = regexp.MustCompile(`^[a-zA-Z0-9.-]+$`)
+
+// fleetLock serves the FleetLock protocol, version 1. It listens on loopback, so every caller speaks for this node.
+type fleetLock struct {
+	node  string
+	locks lock.Client
+}
+
+func (f fleetLock) run(ctx context.Context, address string) error {
+	listener := awaitPort(ctx, address)
+	if listener == nil {
+		return nil
+	}
+	mux := http.NewServeMux()
+	mux.Handle("POST /v1/pre-reboot", f.handler(func(ctx context.Context, request lock.Request) error {
+		return f.locks.Begin(ctx, request, 0)
+	}))
+	// A client sends this at every start, whether or not it has the lock, and asks again until it succeeds. In the boot
+	// of the grant it means that the reboot is off.
+	mux.Handle("POST /v1/steady-state", f.handler(func(ctx context.Context, request lock.Request) error {
+		err := f.locks.End(ctx, request.Node, request.Owner, nil)
+		if lock.IsRefused(err) {
+			return nil
+		}
+		return err
+	}))
+	return serve(ctx, listener, mux)
+}
+
+func (f fleetLock) handler(act func(context.Context, lock.Request) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		fail := func(code int, kind string, err error) {
+			writeJSON(w, code, map[string]string{"kind": kind, "value": message.Clip(err.Error())})
+		}
+		request, err := readFleetLockRequest(r, f.node)
+		if err != nil {
+			fail(http.StatusBadRequest, kindBadRequest, err)
+			return
+		}
+		err = act(r.Context(), request)
+		if lock.IsRefused(err) {
+			fail(http.StatusLocked, kindRefused, err)
+		} else if err != nil {
+			fail(http.StatusServiceUnavailable, kindUnknown, err)
+		}
+	}
+}
+
+func readFleetLockRequest(r *http.Request, node string) (request lock.Request, _ error) {
+	var body struct {
+		Params struct{ ID, Group string } `json:"client_params"`
+	}
+	err := json.NewDecoder(r.Body).Decode(&body)
+	switch {
+	case r.Header.Get("fleet-lock-protocol") != "true":
+		return request, errors.New("the header fleet-lock-protocol must be true")
+	case err != nil:
+		return request, fmt.Errorf("the body must be JSON with client_params: %w", err)
+	case body.Params.ID == "":
+		return request, errors.New("client_params.id is missing or empty")
+	case !fleetLockGroup.MatchString(body.Params.Group):
+		return request, errors.New("client_params.group must match " + fleetLockGroup.String())
+	}
+	request = lock.Request{Node: node, Owner: "fleetlock/" + body.Params.ID, Reason: "group " + body.Params.Group}
+	if err := request.Validate(); err != nil {
+		return request, fmt.Errorf("client_params cannot be recorded, because the lock's %w", err)
+	}
+	return request, nil
+}
+
+// anyServersBudgets is lock.Budgets. An update that reaches two API servers succeeds on one of them at most.
+type anyServersBudgets struct{ servers *apiServers }
+
+func (b anyServersBudgets) Get(
+	ctx context.Context, name string, options metav1.GetOptions,
+) (*policyv1.PodDisruptionBudget, error) {
+	return onAnyServer(ctx, b.servers, func(ctx context.Context, c apiClient) (*policyv1.PodDisruptionBudget, error) {
+		return c.budgets.Get(ctx, name, options)
+	})
+}
+
+func (b anyServersBudgets) Update(
+	ctx context.Context, budget *policyv1.PodDisruptionBudget, options metav1.UpdateOptions,
+) (*policyv1.PodDisruptionBudget, error) {
+	return onAnyServer(ctx, b.servers, func(ctx context.Context, c apiClient) (*policyv1.PodDisruptionBudget, error) {
+		return c.budgets.Update(ctx, budget.DeepCopy(), options)
+	})
+}
