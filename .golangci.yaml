@@ -39,6 +39,7 @@ linters:
           allow:
           - github.com/planeguard/planeguard/internal/controller
           - github.com/planeguard/planeguard/internal/kube
+          - github.com/planeguard/planeguard/internal/member/lock
           - github.com/planeguard/planeguard/internal/member/protocol
           - github.com/planeguard/planeguard/internal/vip/protocol
           deny:

@@ -203,6 +203,14 @@ spec:
                       maximum: 1000
                       minimum: 1
                       type: integer
+                    fleetLockPort:
+                      description: |-
+                        fleetLockPort makes the member agent serve the FleetLock protocol there, on 127.0.0.1 of each member. Any program
+                        on the member can then take that member's maintenance lock, with no credential.
+                      format: int32
+                      maximum: 65535
+                      minimum: 1024
+                      type: integer
                     hostNetwork:
                       description: hostNetwork lets the guard pods start while the
                         pod network is broken. It is on by default with a preset.
@@ -540,6 +548,8 @@ spec:
                     rule: has(self.preset) || has(self.__namespace__)
                   - message: etcd and memberAgentPort need a preset
                     rule: has(self.preset) || !has(self.etcd) && !has(self.memberAgentPort)
+                  - message: fleetLockPort needs a preset
+                    rule: has(self.preset) || !has(self.fleetLockPort)
                 maxItems: 32
                 type: array
                 x-kubernetes-list-map-keys:
@@ -1065,6 +1075,43 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                       type: object
+                    locks:
+                      description: locks are the members' maintenance locks and the
+                        requests for them, in the order in which they were asked for.
+                      items:
+                        description: LockStatus is the maintenance lock of one member,
+                          or the request for it.
+                        properties:
+                          grantedAt:
+                            description: grantedAt is not set for a request.
+                            format: date-time
+                            type: string
+                          node:
+                            description: node is the name of the member's Node.
+                            type: string
+                          owner:
+                            description: owner is the name that the caller gave.
+                            type: string
+                          phase:
+                            description: |-
+                              phase is Waiting until the other members can do without this one, and Preparing while its virtual IPs move away.
+                              It is Granted while the owner may take the member down, and Ended until the member is back.
+                            type: string
+                          reason:
+                            description: reason is what the caller said the lock is
+                              for.
+                            type: string
+                          waitingFor:
+                            description: waitingFor says why the lock is not granted,
+                              or not freed.
+                            type: string
+                        required:
+                        - node
+                        - owner
+                        - phase
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
                     members:
                       description: members are the nodes that the guard covers.
                       items:
@@ -1138,6 +1185,10 @@ spec:
                         type: string
                       type: array
                       x-kubernetes-list-type: atomic
+                    unchecked:
+                      description: unchecked says where the member agents do not check
+                        evictions, so that the budget alone judges them.
+                      type: string
                     unverified:
                       description: unverified says what the guard cannot see. While
                         it is set, no drain is known to be safe.

@@ -4,7 +4,9 @@ groups:
 - name: planeguard
   rules:
   - alert: PlaneGuardMemberUnprotected
-    expr: max by (guard, node) (max_over_time(planeguard_guard_member_guarded[1m]) + max_over_time(planeguard_guard_member_cordoned[1m])) == 0
+    expr: >-
+      max by (guard, node) (max_over_time(planeguard_guard_member_guarded[1m]) + max_over_time(planeguard_guard_member_cordoned[1m])) == 0
+      unless on (guard, node) max_over_time(planeguard_guard_lock_age_seconds[1m])
     for: 5m
     labels: {severity: warning}
     annotations:
@@ -15,6 +17,11 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: 'Guard {{ $labels.guard }} has had no member to spare for an hour.'
+  - alert: PlaneGuardLockHeldTooLong
+    expr: max by (guard, node, owner) (max_over_time(planeguard_guard_lock_age_seconds[1m])) > 3600
+    labels: {severity: warning}
+    annotations:
+      summary: '{{ $labels.owner }} has held the maintenance lock of {{ $labels.node }} for {{ $value | humanizeDuration }}. Run planeguard maintenance list.'
   - alert: PlaneGuardAddressWithoutHolder
     expr: max by (pool, address) (max_over_time(planeguard_vip_address_held[1m])) == 0
     for: 2m

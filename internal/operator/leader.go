@@ -71,7 +71,7 @@ func (l leader) run(ctx context.Context) error {
 		PlaneGuards: planeGuards, Budgets: managed.Policy().V1().PodDisruptionBudgets(), DefaultImage: l.image,
 		// OpenShift's release tooling names the version through the environment.
 		Version:        cmp.Or(status.VersionForOperatorFromEnv(), version.String()),
-		OthersUpToDate: pools.UpToDate,
+		OthersUpToDate: pools.UpToDate, OnLock: pools.AwaitedMove,
 	})
 	guests, err := l.guestController(resources.GuestClusters(), operator)
 	if err != nil {

@@ -1,4 +1,4 @@
-// Command demo runs the operator on a local control plane, and shows one drain allowed and the next refused.
+// Command demo runs the operator on a local control plane, and shows drains and locks allowed and refused.
 package main
 
 import (
@@ -63,6 +63,9 @@ func run(ctx context.Context, keep bool) error {
 	if err := showDrains(ctx, plane.Cluster, planeguard); err != nil {
 		return err
 	}
+	if err := showLock(ctx, plane.Cluster, planeguard); err != nil {
+		return err
+	}
 	if keep {
 		say("The cluster stays up until Ctrl-C. In another terminal:\n\n    export KUBECONFIG=" + plane.Kubeconfig)
 		<-ctx.Done()
@@ -74,6 +77,10 @@ func run(ctx context.Context, keep bool) error {
 func setUp(ctx context.Context, plane *controlplane.ControlPlane, planeguard string) error {
 	say("Adding three control-plane nodes, with a real etcd, and stand-ins for their kubelets and other static pods")
 	machines, err := standin.New(ctx, plane.Kube)
+	if err != nil {
+		return err
+	}
+	machines.Certificate, err = plane.Certificate()
 	if err != nil {
 		return err
 	}
@@ -105,7 +112,7 @@ func setUp(ctx context.Context, plane *controlplane.ControlPlane, planeguard str
 	if err != nil {
 		return err
 	}
-	for _, condition := range []string{"Protected", "DrainAllowed", "Progressing=false"} {
+	for _, condition := range []string{"Protected", "DrainAllowed", "Progressing=false", cluster.EvictionsChecked} {
 		if err := await(ctx, plane.Cluster, condition); err != nil {
 			return fmt.Errorf("%w\n%s", err, operator.Log(20))
 		}
@@ -139,6 +146,32 @@ func showDrains(ctx context.Context, c *cluster.Cluster, planeguard string) erro
 	out, err = c.Kubectl(ctx, "get", "clusteroperator", "planeguard", "-o", conditionsTable)
 	fmt.Print("\n", out)
 	return err
+}
+
+func showLock(ctx context.Context, c *cluster.Cluster, planeguard string) error {
+	maintenance := func(exitCode int, args string) error {
+		fmt.Println("\n$ planeguard maintenance", args)
+		command := c.Maintenance(planeguard).Command(ctx, strings.Fields(args)...)
+		command.Stdout, command.Stderr = os.Stdout, os.Stdout
+		err := command.Run()
+		return cluster.Expect(command.ProcessState.ExitCode() == exitCode, "want exit code %d: %v", exitCode, err)
+	}
+	say("A reboot or an upgrade that does not drain takes a lock, which waits for the drained member to be back")
+	if _, err := show(ctx, c, "uncordon m1 m2"); err != nil {
+		return err
+	}
+	if err := maintenance(0, "begin m2 --owner alice --reason firmware --timeout 2m"); err != nil {
+		return err
+	}
+	say("Until that member is back, no other can be locked or drained")
+	if err := errors.Join(maintenance(1, "begin m3 --owner bob"), maintenance(0, "list")); err != nil {
+		return err
+	}
+	if out, err := show(ctx, c, "drain m3 --ignore-daemonsets --timeout=4s"); err == nil || !strings.Contains(out, "by alice") {
+		return errors.New("the drain was not refused for the lock")
+	}
+	_, err := show(ctx, c, "uncordon m3")
+	return errors.Join(err, maintenance(0, "end m2 --owner alice --timeout 2m"))
 }
 
 func await(ctx context.Context, c *cluster.Cluster, condition string) error {

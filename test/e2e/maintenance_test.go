@@ -24,7 +24,7 @@ func TestInstallAndUninstall(t *testing.T) {
 
 	require.NoError(t, uninstall(t.Context()))
 	g.AwaitGone()
-	require.NotContains(t, g.Run("get", "pdb,crd,clusterroles,clusterrolebindings,roles,rolebindings,namespaces", "-A", "-o", "name"), "planeguard")
+	require.NotContains(t, g.Run("get", "pdb,crd,validatingwebhookconfigurations,clusterroles,clusterrolebindings,roles,rolebindings,namespaces", "-A", "-o", "name"), "planeguard")
 }
 
 func TestRollingReboot(t *testing.T) {

@@ -137,7 +137,7 @@ func uninstall(ctx context.Context) error {
 	for _, command := range []string{
 		`patch planeguard cluster --type=merge -p {"spec":{"managementState":"Removed"}}`,
 		`delete guestclusters --all -A`,
-		`wait --for=delete pdb,daemonsets -A -l app.kubernetes.io/managed-by=planeguard --timeout=2m`,
+		`wait --for=delete pdb,daemonsets,validatingwebhookconfigurations -A -l app.kubernetes.io/managed-by=planeguard --timeout=2m`,
 	} {
 		if _, err := admin.Kubectl(ctx, strings.Fields(command)...); err != nil {
 			return err

@@ -72,7 +72,7 @@ func isReadyByAgent(pod *corev1.Pod) bool {
 func (in *installation) useKubeSystem() {
 	in.Guard = plane.Guard(in.t, "kube-system", "control-plane")
 	in.t.Cleanup(func() {
-		for _, args := range []string{"delete daemonsets,configmaps -l planeguard.dev/member-agent", "delete pods --all --force"} {
+		for _, args := range []string{"delete daemonsets,configmaps,validatingwebhookconfigurations -l planeguard.dev/member-agent", "delete pods --all --force"} {
 			_, _ = plane.Kubectl(context.Background(), strings.Fields(args+" -n kube-system")...)
 		}
 	})

@@ -71,6 +71,9 @@ func run(m *testing.M) (code int, err error) {
 	if machines, err = standin.New(ctx, plane.Kube); err != nil {
 		return 0, err
 	}
+	if machines.Certificate, err = plane.Certificate(); err != nil {
+		return 0, err
+	}
 	defer func() {
 		if guestPlane != nil {
 			guestPlane.Stop()

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -39,6 +41,8 @@ type Connection struct {
 	config clientcmd.ClientConfig
 	// Namespace is the operator's.
 	Namespace, defaultNamespace string
+	// Role is the ClusterRole that has the command's rights, unless that is planeguard-status.
+	Role string
 
 	Kube       kubernetes.Interface
 	PlaneGuard planeguardclient.PlaneguardV1alpha1Interface
@@ -46,6 +50,7 @@ type Connection struct {
 }
 
 // AddFlags adds the flags to the command. The operator is looked for in the namespace, unless a flag names another.
+// A command that does not look for the operator gives "".
 func (c *Connection) AddFlags(command *cobra.Command, namespace string) {
 	c.defaultNamespace = namespace
 	files, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
@@ -57,7 +62,9 @@ func (c *Connection) AddFlags(command *cobra.Command, namespace string) {
 	flags := command.Flags()
 	clientcmd.BindOverrideFlags(overrides, flags, names)
 	flags.StringVar(&files.ExplicitPath, "kubeconfig", "", "The kubeconfig file. The default is kubectl's.")
-	flags.StringVarP(&c.Namespace, "namespace", "n", c.defaultNamespace, "The operator's namespace.")
+	if namespace != "" {
+		flags.StringVarP(&c.Namespace, "namespace", "n", namespace, "The operator's namespace.")
+	}
 	cobra.CheckErr(command.RegisterFlagCompletionFunc(clientcmd.FlagContext, c.completeContexts))
 }
 
@@ -97,7 +104,8 @@ func (c *Connection) Explain(err error) string {
 	case apierrors.IsUnexpectedServerError(err):
 		return fmt.Sprintf("%v; this answer may come from a proxy, so check the kubeconfig's server URL", err)
 	case apierrors.IsForbidden(err):
-		return fmt.Sprintf("%v; ClusterRole planeguard-status has the rights that this command needs", err)
+		role := cmp.Or(c.Role, "planeguard-status")
+		return fmt.Sprintf("%v; ClusterRole %s has the rights that this command needs", err, role)
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Sprintf("%v; the API server did not answer in time, so check that it is up and reachable", err)
 	}
@@ -116,6 +124,15 @@ func (c *Connection) IsPermanent(err error, node string) bool {
 func (c *Connection) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 	config, _ := c.config.RawConfig() // A shell has nowhere to show an error.
 	return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
+}
+
+// nodePrefix is what kubectl prints, and accepts, before the name of a Node.
+var nodePrefix = regexp.MustCompile(`^nodes?/`)
+
+// NodeName returns the name of the Node that a user has typed.
+func NodeName(given string) (name string, isValid bool) {
+	name = nodePrefix.ReplaceAllString(strings.ToLower(strings.TrimSpace(given)), "")
+	return name, len(validation.IsDNS1123Subdomain(name)) == 0
 }
 
 // CompleteNodes completes the name of a Node for a shell.

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/planeguard/planeguard/internal/cli/maintenance"
 	"github.com/planeguard/planeguard/internal/cli/status"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/operator"
@@ -34,6 +35,10 @@ func operatorRBAC(guardNamespaces, poolNamespaces, guestNamespaces []string) []r
 	}
 	everywhere := slices.Concat(operator.ClusterRules(), guard.ClusterRules(), vip.ClusterRules(),
 		guestcluster.ClusterRules())
+	// A webhook can see any request, so this right too would undo a limit. Whoever runs pods in kube-system has none.
+	if len(guardNamespaces) == 0 || slices.Contains(guardNamespaces, metav1.NamespaceSystem) {
+		everywhere = append(everywhere, guard.AgentClusterRules()...)
+	}
 	objects := operatorAccount.with(everywhere, map[string][]rbacv1.PolicyRule{Namespace: operator.NamespaceRules()})
 
 	const endpoints = name + "-endpoints"
@@ -41,8 +46,9 @@ func operatorRBAC(guardNamespaces, poolNamespaces, guestNamespaces []string) []r
 		&rbacv1.Role{ObjectMeta: meta(metav1.NamespaceDefault, endpoints), Rules: apifailover.Rules()},
 		operatorAccount.bindIn(metav1.NamespaceDefault, endpoints, "Role", endpoints),
 		operatorAccount.readAuthentication(),
-		// These two are for administrators to bind.
+		// These are for administrators to bind.
 		newClusterRole("status", status.ClusterRules()),
+		newClusterRole("maintenance", maintenance.ClusterRules()),
 		newClusterRole("metrics", metrics.ScraperRules()))
 
 	guards := newClusterRole("guards", slices.Concat(guard.NamespaceRules(), guard.AgentRules()))

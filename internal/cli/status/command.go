@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
 	"github.com/planeguard/planeguard/internal/cli/connection"
@@ -24,8 +22,6 @@ const watchPeriod = time.Second
 var (
 	outputFormats = []string{"json", "yaml"}
 	exitCodes     = map[Answer]int{Yes: 0, No: 1, Unknown: 2}
-	// nodePrefix is what kubectl prints, and accepts, before the name of a Node.
-	nodePrefix = regexp.MustCompile(`^nodes?/`)
 )
 
 type options struct {
@@ -100,9 +96,9 @@ func (o *options) showReport(ctx context.Context) (exitCode int, err error) {
 // showAnswer turns any failure to find out into Unknown, so that a script can tell it from a no.
 func (o *options) showAnswer(ctx context.Context) (exitCode int, err error) {
 	given := strings.Join(o.nodes, ",")
-	node := nodePrefix.ReplaceAllString(strings.ToLower(strings.TrimSpace(given)), "")
+	node, isName := connection.NodeName(given)
 	err = o.Connect()
-	if len(validation.IsDNS1123Subdomain(node)) > 0 {
+	if !isName {
 		err = fmt.Errorf("--can-drain needs the name of one node, but was given %q", given)
 	}
 	if err != nil {

@@ -31,7 +31,7 @@ func (s snapshot) canDrain(node *corev1.Node) Drain {
 			add(entry.Name, Unknown, fmt.Sprint("it cannot be checked: ", live.err))
 		case !isMember && reported.Node == "":
 			// Otherwise this guard has nothing to do with the node.
-			if status.Unverified != "" && hasUnplacedVoter(status.Etcd) {
+			if MissesAVoter(status) {
 				add(entry.Name, Unknown, "one of etcd's voters may run here: "+status.Unverified)
 			}
 		case status.BlockedBy != "" && !reported.MayDisrupt:

@@ -27,11 +27,10 @@ func etcdOf(status *v1alpha1.EtcdStatus) *Etcd {
 	return &Etcd{Members: members, Alarms: append([]string{}, status.Alarms...)}
 }
 
-// hasUnplacedVoter reports whether a voter may be running on a node that is no member.
-func hasUnplacedVoter(status *v1alpha1.EtcdStatus) bool {
-	return status != nil && slices.ContainsFunc(status.Members, func(m v1alpha1.EtcdMemberStatus) bool {
-		return m.Node == "" && !m.Learner && !m.Down
-	})
+// MissesAVoter reports whether one of etcd's voters may be running on a node that is no member of the guard.
+func MissesAVoter(guard v1alpha1.GuardStatus) bool {
+	isUnplaced := func(m v1alpha1.EtcdMemberStatus) bool { return m.Node == "" && !m.Learner && !m.Down }
+	return guard.Unverified != "" && guard.Etcd != nil && slices.ContainsFunc(guard.Etcd.Members, isUnplaced)
 }
 
 // addLoggedAlarms reads the alarms of the report's last guard from its agents' logs. Under NOSPACE etcd takes no write,

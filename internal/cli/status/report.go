@@ -39,7 +39,7 @@ func (c *reader) readReport(ctx context.Context) (Report, error) {
 		Operator: Operator{Current: s.problem == "", Problem: s.problem, Version: status.Version},
 		// An empty list is [] in JSON, and not null.
 		Nodes: []Drain{}, Guards: []Guard{}, Addresses: []Address{},
-		Cleanup: []CleanupNode{}, Guests: []Guest{}, Warnings: []string{},
+		Cleanup: []CleanupNode{}, Guests: []Guest{}, Locks: []Lock{}, Warnings: []string{},
 	}
 	degraded := v1helpers.FindOperatorCondition(status.Conditions, operatorv1.OperatorStatusTypeDegraded)
 	if degraded != nil && degraded.Status == operatorv1.ConditionTrue {
@@ -97,7 +97,10 @@ func (r *Report) addGuard(status v1alpha1.GuardStatus, pods map[string][]corev1.
 		}
 		g.Members = append(g.Members, member)
 	}
-	g.Etcd, g.Unverified = etcdOf(status.Etcd), status.Unverified
+	g.Etcd, g.Unverified, g.Unchecked = etcdOf(status.Etcd), status.Unverified, status.Unchecked
+	for _, l := range status.Locks {
+		r.Locks = append(r.Locks, Lock{Guard: status.Name, LockStatus: l})
+	}
 	r.Guards = append(r.Guards, g)
 }
 

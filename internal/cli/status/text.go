@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/kube"
@@ -103,6 +106,10 @@ func (r Report) Text(coloured bool) string {
 	for _, g := range r.Guards {
 		p.guard(g)
 	}
+	if len(r.Locks) > 0 {
+		p.row()
+		p.locks(r.Locks)
+	}
 	p.section("ADDRESS POOL HOLDER PREFERRED NOTE", len(r.Addresses))
 	for i, a := range r.Addresses {
 		holder := plain(a.Holder)
@@ -165,8 +172,30 @@ func (p *page) guard(g Guard) {
 	for line := range strings.Lines(g.Unverified) {
 		p.row(cell{"Not protected: " + strings.TrimSpace(line), yellow})
 	}
+	for line := range strings.Lines(g.Unchecked) {
+		p.row(cell{"Warning: " + strings.TrimSpace(line), yellow})
+	}
 	if g.Etcd != nil {
 		p.etcd(*g.Etcd)
+	}
+}
+
+// LocksText returns the table of locks alone.
+func LocksText(locks []Lock) string {
+	var p page
+	p.locks(locks)
+	return p.String()
+}
+
+func (p *page) locks(locks []Lock) {
+	p.header("LOCKED-NODE GUARD OWNER REASON PHASE AGE WAITING-FOR")
+	for _, l := range locks {
+		var age string
+		if l.GrantedAt != nil {
+			age = duration.HumanDuration(max(time.Since(l.GrantedAt.Time), 0))
+		}
+		p.row(plain(l.Node), plain(l.Guard), plain(l.Owner), orDash(l.Reason), plain(l.Phase), orDash(age),
+			plain(l.WaitingFor))
 	}
 }
 

@@ -1,5 +1,7 @@
 package status
 
+import "github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+
 // Answer says whether a node can be drained now. Unknown is never to be taken for yes.
 type Answer string
 
@@ -19,6 +21,7 @@ type Report struct {
 	Addresses []Address     `json:"addresses"`
 	Cleanup   []CleanupNode `json:"cleanup"`
 	Guests    []Guest       `json:"guests"`
+	Locks     []Lock        `json:"locks"`
 	// Warnings are the operator's lasting faults, and the sections that could not be read.
 	Warnings []string `json:"warnings"`
 }
@@ -47,7 +50,15 @@ type Guard struct {
 	Members      []Member `json:"members"`
 	// Unverified says what the guard cannot see.
 	Unverified string `json:"unverified,omitempty"`
-	Etcd       *Etcd  `json:"etcd,omitempty"`
+	// Unchecked says where the budget alone judges evictions.
+	Unchecked string `json:"unchecked,omitempty"`
+	Etcd      *Etcd  `json:"etcd,omitempty"`
+}
+
+// Lock is the maintenance lock of one member under one guard, or the request for it.
+type Lock struct {
+	Guard string `json:"guard"`
+	v1alpha1.LockStatus
 }
 
 // Etcd is what the guard's member agents know of etcd.

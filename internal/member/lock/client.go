@@ -23,6 +23,8 @@ const (
 	renewEvery     = RequestLifetime / 3
 	// answerTimeout is how long a caller that will not wait still gives the controller. It outlasts a change of leader.
 	answerTimeout = 20 * time.Second
+	// forbiddenTimeout outlasts the 403s of an API server that has just started.
+	forbiddenTimeout = 10 * time.Second
 	// MaxPreparation is how long the controller waits for virtual IPs to move, before it leaves them to fail over.
 	MaxPreparation = 30 * time.Second
 )
@@ -63,7 +65,7 @@ func (c Client) Begin(ctx context.Context, request Request, patience time.Durati
 	}
 	var grace time.Duration
 	var recorded bool
-	err := c.poll(ctx, func() time.Duration { return patience + grace }, func() error {
+	err := Poll(ctx, func() time.Duration { return patience + grace }, c.Progress, func() error {
 		l, err := c.Ask(ctx, request)
 		recorded = recorded || err == nil
 		switch {
@@ -152,7 +154,7 @@ func (c Client) Free(ctx context.Context, node string) error {
 
 // AwaitFreed returns nil once the owner has no lock on the node that is ended and not yet freed.
 func (c Client) AwaitFreed(ctx context.Context, node, owner string, patience time.Duration) error {
-	return c.poll(ctx, func() time.Duration { return patience }, func() error {
+	return Poll(ctx, func() time.Duration { return patience }, c.Progress, func() error {
 		all, err := c.List(ctx)
 		switch l := all.Of(node); {
 		case err != nil || l.Phase != Ended || l.Owner != owner:
@@ -170,18 +172,22 @@ func (c Client) List(ctx context.Context) (Locks, error) {
 	return c.change(ctx, func(all Locks) (Locks, error) { return all, nil })
 }
 
-// poll tries until it succeeds or the time is up, and returns the last error. API servers come and go during
-// maintenance, and refuse everything for a moment after their start, so no error ends it early.
-func (c Client) poll(ctx context.Context, limit func() time.Duration, try func() error) error {
+// Poll tries until it succeeds or the time is up, and returns the last error. API servers come and go during
+// maintenance, so the only error that ends it early is a lasting lack of rights. progress may be nil.
+func Poll(ctx context.Context, limit func() time.Duration, progress func(string), try func() error) error {
 	began := time.Now()
+	permitted := began
 	for pause := firstPause; ; pause = min(pause*5/4, lastPause) {
 		err := try()
-		if err == nil || time.Since(began) >= limit() {
+		if !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err) {
+			permitted = time.Now()
+		}
+		if err == nil || time.Since(began) >= limit() || time.Since(permitted) > forbiddenTimeout {
 			return err
 		}
 		// The controller usually answers within milliseconds.
-		if c.Progress != nil && ctx.Err() == nil && (!errors.Is(err, errNoAnswer) || pause == lastPause) {
-			c.Progress(err.Error())
+		if progress != nil && ctx.Err() == nil && (!errors.Is(err, errNoAnswer) || pause == lastPause) {
+			progress(err.Error())
 		}
 		if !controller.Sleep(ctx, pause) {
 			return context.Cause(ctx)

@@ -34,6 +34,8 @@ type Dependencies struct {
 	// Version is published once every guard is up to date, and OthersUpToDate says the same of the other operands.
 	Version        string
 	OthersUpToDate func() bool
+	// OnLock is given to every guard.
+	OnLock func(node string) (waitingFor string)
 }
 
 // Controller is a factory.Controller. The guards run for as long as it does.

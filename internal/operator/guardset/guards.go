@@ -68,7 +68,7 @@ func (c *Controller) start(l launch) error {
 	}
 	namespace := watch(labels.Everything())
 	deps := guard.Dependencies{
-		Client: c.deps.Kube, Operator: g, Recorder: c.deps.Recorder,
+		Client: c.deps.Kube, Operator: g, Recorder: c.deps.Recorder, OnLock: c.deps.OnLock,
 		Budgets:         namespace.Policy().V1().PodDisruptionBudgets(),
 		ServiceAccounts: namespace.Core().V1().ServiceAccounts(),
 		AgentObjects:    watch(labels.Set{guard.AgentLabel: l.config.Name}.AsSelector()),

@@ -50,7 +50,7 @@ func decide(s snapshot, m memory) plan {
 	for _, entry := range p.memory.listed {
 		id := idOf(entry)
 		awaited := func(other guardID) bool {
-			return slices.Contains(entry.Successors, other.Name) && !canReplace(s, other, id)
+			return slices.Contains(entry.Successors, other.Name) && (s.hasLock(id) || !canReplace(s, other, id))
 		}
 		switch {
 		case !slices.Contains(s.wanted, id) && !slices.ContainsFunc(s.wanted, awaited):

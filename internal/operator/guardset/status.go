@@ -69,7 +69,10 @@ func summarize(s snapshot, m memory, removals map[guardID]error, now time.Time) 
 // describe copies a guard's own status to its entry in the PlaneGuard's.
 func describe(entry *v1alpha1.GuardStatus, status guard.Status) {
 	entry.MinAvailable = new(status.MinAvailable)
-	entry.BlockedBy, entry.Unverified = status.BlockedBy, status.Unverified
+	entry.BlockedBy, entry.Unverified, entry.Unchecked = status.BlockedBy, status.Unverified, status.Unchecked
+	for _, l := range status.Locks {
+		entry.Locks = append(entry.Locks, v1alpha1.LockStatus(l))
+	}
 	for _, member := range status.Members {
 		entry.Members = append(entry.Members, v1alpha1.MemberStatus(member))
 	}
@@ -163,7 +166,11 @@ func conditionsOf(
 	for _, entry := range m.listed {
 		if len(entry.Successors) > 0 && !m.timers.Expired(idOf(entry).String()) {
 			successors := message.List(entry.Successors)
-			progressing.Add("AwaitingSuccessor", "Guard %s stays until %s is Ready", idOf(entry), successors)
+			until := successors + " is Ready"
+			if s.hasLock(idOf(entry)) {
+				until += ", and its own maintenance locks are freed"
+			}
+			progressing.Add("AwaitingSuccessor", "Guard %s stays until %s", idOf(entry), until)
 		}
 	}
 	return []operatorv1.OperatorCondition{

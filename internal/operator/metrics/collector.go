@@ -6,6 +6,7 @@ package metrics
 import (
 	"slices"
 	"sync/atomic"
+	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
@@ -30,6 +31,8 @@ var (
 	memberGuarded  = gauge("guard_member_guarded", "Whether the budget limits the member's drain.", "guard", "node")
 	memberHealthy  = gauge("guard_member_healthy", "Whether the member counts towards the budget.", "guard", "node")
 	memberCordoned = gauge("guard_member_cordoned", "Whether the member is unschedulable.", "guard", "node")
+	lockAge        = gauge("guard_lock_age_seconds", "How long the lock has been held.", "guard", "node", "owner")
+	checked        = gauge("guard_evictions_checked", "Whether the member agents check every eviction.", "guard")
 
 	addressServed    = gauge("vip_address_held", "Whether a node serves the address.", "pool", "address")
 	addressPreferred = gauge("vip_address_on_preferred_node", "Whether it is on its preferred node.", "pool", "address")
@@ -128,6 +131,12 @@ func (s scrape) guard(guard v1alpha1.GuardStatus) {
 		s.flag(memberGuarded, member.Guarded, name, member.Node)
 		s.flag(memberHealthy, member.Healthy, name, member.Node)
 		s.flag(memberCordoned, member.Cordoned, name, member.Node)
+	}
+	s.flag(checked, len(guard.Operands) > 0 && guard.Unchecked == "", name)
+	for _, l := range guard.Locks {
+		if l.GrantedAt != nil {
+			s.number(lockAge, max(int(time.Since(l.GrantedAt.Time).Seconds()), 0), name, l.Node, l.Owner)
+		}
 	}
 }
 

@@ -42,6 +42,7 @@ func (c *Controller) policy() (vip.Policy, error) {
 		return vip.Policy{}, err
 	}
 	policy, _ := policyOf(planeGuard.Spec) // A bad range grants nothing, and sync reports it.
+	policy.InMaintenance = lockedNodes(planeGuard.Status)
 	return policy, nil
 }
 

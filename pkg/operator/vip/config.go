@@ -46,6 +46,8 @@ type Policy struct {
 	Grants map[string][]netip.Prefix
 	// ExcludedRouterIDs are given to no pool.
 	ExcludedRouterIDs []v1alpha1.RouterID
+	// InMaintenance names nodes whose addresses are to move away, as those of a cordoned node do.
+	InMaintenance []string
 }
 
 // Status is the outcome of a sync.

@@ -65,6 +65,12 @@ func (c *reconciler) observe() (s snapshot, err error) {
 		s.policy, err = c.deps.Policy()
 	}
 	s.nodes = kube.Newest(kube.List(c.deps.Nodes.Lister(), labels.Everything()))
+	for i, node := range s.nodes {
+		if slices.Contains(s.policy.InMaintenance, node.Name) {
+			s.nodes[i] = new(*node)
+			s.nodes[i].Spec.Unschedulable = true
+		}
+	}
 	s.static = map[string][]protocol.Address{}
 	podsByPool := map[string][]*corev1.Pod{}
 	for _, pod := range kube.List(c.deps.Objects.Core().V1().Pods().Lister(), kube.HasLabel(Label)) {

@@ -2,9 +2,10 @@ package kubeadm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync"
+	"slices"
 	"testing"
 	"time"
 
@@ -15,143 +16,129 @@ import (
 	"github.com/planeguard/planeguard/test/internal/kubeadm"
 )
 
-type fault struct {
-	measure string
-	victim  func(*kubeadm.Lab, context.Context) (*kubeadm.Node, error)
-	// component is what dies; none means a power cut.
-	component string
+const (
+	// A fault is the name of the component that is killed, or this.
+	powerCut = "power"
+	// countedFor is how long after a fault both guards' grants are counted. Ours are counted until the repair.
+	countedFor = 5 * time.Second
+)
+
+var everyFault = []string{"kube-scheduler", "kube-apiserver", "etcd", powerCut}
+
+// blindWindow is one row.
+type blindWindow struct {
+	name   string
+	victim func(*kubeadm.Lab, context.Context) (*kubeadm.Node, error)
+	// faults take turns.
+	faults     []string
+	noOperator bool
 }
 
+// BenchmarkBlindWindow counts the evictions of a healthy member's guard that are asked for after a fault, and granted.
 func BenchmarkBlindWindow(b *testing.B) {
 	inUse, leader := (*kubeadm.Lab).ServerInUse, (*kubeadm.Lab).Leader
+	anyNode := func(lab *kubeadm.Lab, _ context.Context) (*kubeadm.Node, error) { return lab.Nodes[rand.N(3)], nil }
 	var rows []figures.Row
-	b.Run("KubeletReports", func(b *testing.B) {
-		// With no probe of its own, so that the operator too has only the kubelet's word.
-		install(b, preset, `{name: kubelet-only, namespace: kube-system, operands: [{name: scheduler, probe: {host: Loopback, port: 10259, path: /readyz}}]}`)
-		startPeer(b, "kube-scheduler", "10259")
-		rows = append(rows, measure(b, fault{"Operand dies, its kubelet can report it", leader, "kube-scheduler"}, "kubelet-only", true))
-	})
-	b.Run("KubeletCannot", func(b *testing.B) {
-		install(b, preset)
-		startPeer(b, "kube-apiserver", "6443")
-		rows = append(rows,
-			measure(b, fault{"API server in use dies", inUse, "kube-apiserver"}, "control-plane", true),
-			measure(b, fault{"Power cut at the API server in use", inUse, ""}, "control-plane", true))
-	})
-	b.Run("OursAlone", func(b *testing.B) {
-		install(b, preset)
-		rows = append(rows,
-			measure(b, fault{"etcd dies under the API server in use", inUse, "etcd"}, "control-plane", false),
-			measure(b, fault{"etcd dies on a member that does not lead it", etcdFollower, "etcd"}, "control-plane", false),
-			measure(b, fault{"API server dies on the leader's node", leader, "kube-apiserver"}, "control-plane", false),
-			measure(b, fault{"Power cut at the leader's node", leader, ""}, "control-plane", false))
-	})
+	for _, row := range []blindWindow{
+		{name: "Operand", victim: inUse, faults: []string{"kube-scheduler"}},
+		{name: "APIServer", victim: inUse, faults: []string{"kube-apiserver"}},
+		{name: "Etcd", victim: inUse, faults: []string{"etcd"}},
+		{name: "PowerCut", victim: inUse, faults: []string{powerCut}},
+		{name: "LeadersNode", victim: leader, faults: everyFault},
+		{name: "NoOperator", victim: anyNode, faults: everyFault, noOperator: true},
+	} {
+		b.Run(row.name, func(b *testing.B) { rows = append(rows, row.measure(b)...) })
+	}
 	figures.Print("library-go", rows...)
 }
 
-// etcdFollower returns a node whose etcd can die with no election, during which nothing could be written.
-func etcdFollower(lab *kubeadm.Lab, ctx context.Context) (*kubeadm.Node, error) { //nolint:revive // Shaped like a method.
-	out, err := lab.Nodes[0].Kubectl(ctx, "get", "planeguard", "cluster", "-o", "jsonpath={.status.guards[0].etcd.members[?(@.leader)].node}")
-	if err != nil {
-		return nil, err
+func (w blindWindow) measure(b *testing.B) []figures.Row {
+	g := install(b, preset)
+	// library-go's guard probes one operand. An API server is not ready without its etcd.
+	if w.name == "Operand" {
+		startPeer(b, "kube-scheduler", "10259")
+	} else {
+		startPeer(b, "kube-apiserver", "6443")
 	}
-	followers := lab.Others(lab.Node(out))
-	return followers[rand.N(len(followers))], nil
-}
-
-// measure times one and the same fault for our guard and, if asked, the peer's.
-func measure(b *testing.B, f fault, ours string, withPeer bool) figures.Row {
-	row := figures.Row{Measure: f.measure + ": seconds until other drains are refused"}
-	guards := []string{ours}
-	if withPeer {
-		guards = append(guards, "peer")
+	if w.noOperator {
+		g.AwaitCondition(cluster.EvictionsChecked, "True")
+		g.StopOperator()
 	}
-	calm := func() {
-		guardVia(b, lab.Nodes[0], "control-plane").AwaitCalm(3)
-		for _, name := range guards {
-			guardVia(b, lab.Nodes[0], name).AwaitBudget(2, 3)
-		}
-	}
-	for range *runs {
-		victim, err := f.victim(lab, b.Context())
-		require.NoError(b, err)
-		calm()
-		time.Sleep(rand.N(time.Second)) // So that the fault falls anywhere in the probes' periods.
-
-		others := lab.Others(victim)
-		began, windows := time.Now(), make([]*window, len(guards))
-		ctx, stop := context.WithCancel(b.Context())
-		var asking sync.WaitGroup
-		for i, name := range guards {
-			windows[i] = &window{}
-			asking.Go(func() { windows[i].watch(ctx, guardVia(b, others[0], name), others[1].Name) })
-		}
-		if f.component == "" {
-			require.NoError(b, victim.PowerOff(ctx))
-		} else {
-			require.NoError(b, victim.Crash(ctx, f.component))
-		}
-		for _, w := range windows {
-			cluster.Eventually(b, func() error {
-				closed := w.closedAt()
-				return cluster.Expect(!closed.IsZero() && time.Since(closed) > 5*time.Second, "drains are not refused")
-			})
-		}
-		stop()
-		asking.Wait()
-
-		row.Ours = append(row.Ours, windows[0].closedAt().Sub(began).Seconds())
-		if withPeer {
-			row.Peer = append(row.Peer, windows[1].closedAt().Sub(began).Seconds())
-		}
-		fmt.Printf("%s, on %s: ours %.2f, library-go %.2f\n", f.measure, victim.Name, row.Ours, row.Peer)
-		require.NoError(b, victim.Repair(b.Context()))
-		calm()
-	}
-	return row
-}
-
-// window records the answers to dry-run evictions of a healthy member's guard.
-type window struct {
-	mu      sync.Mutex
-	answers []answer
-}
-
-type answer struct {
-	asked, given time.Time
-	granted      bool
-}
-
-// watch asks ten times a second without waiting for answers, so that one stuck request hides nothing.
-func (w *window) watch(ctx context.Context, g cluster.Guard, node string) {
-	var requests sync.WaitGroup
-	defer requests.Wait()
-	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-		requests.Go(func() {
-			asked := time.Now()
-			if granted, err := g.Evict(ctx, g.Namespace, g.PodName(node), true); err == nil {
-				w.mu.Lock()
-				defer w.mu.Unlock()
-				w.answers = append(w.answers, answer{asked: asked, given: time.Now(), granted: granted})
-			}
+	grants := figures.Row{Measure: w.name + ": grants asked for after the fault"}
+	closed := figures.Row{Measure: w.name + ": seconds until the budget alone refuses"}
+	for i := range *faults {
+		fault := w.faults[i%len(w.faults)]
+		victim := w.awaitCalm(b)
+		ours, peer := breakAndWatch(b, victim, fault, "control-plane", func(ours, peer *window) bool {
+			// library-go's can take most of a minute, so it is waited for once.
+			return time.Since(victim.BrokeAt) > countedFor && (w.noOperator || ours.isClosed()) &&
+				(peer.isClosed() || i > 0 || len(w.faults) > 1)
 		})
+		require.NotZero(b, ours.refusals(), "no eviction was answered")
+		grants.Ours = append(grants.Ours, ours.grants(victim.BrokeAt, time.Now()))
+		// The peer that guards the API server is not meant to see the scheduler.
+		if fault != "kube-scheduler" || len(w.faults) == 1 {
+			grants.Peer = append(grants.Peer, peer.grants(victim.BrokeAt, victim.BrokeAt.Add(countedFor)))
+		}
+		if !w.noOperator {
+			closed.Ours = append(closed.Ours, ours.closedAt().Sub(victim.BrokeAt).Seconds())
+		}
+		if i == 0 && len(w.faults) == 1 {
+			closed.Peer = append(closed.Peer, peer.closedAt().Sub(victim.BrokeAt).Seconds())
+		}
+		fmt.Printf("%s, %s on %s: grants %v and %v, closed after %.2f and %.2f\n", w.name, fault, victim.Name, grants.Ours, grants.Peer, closed.Ours, closed.Peer)
 	}
+	w.awaitCalm(b)
+	if w.noOperator {
+		return []figures.Row{grants}
+	}
+	return []figures.Row{grants, closed}
 }
 
-// closedAt returns when the first refusal was given that no grant followed, or zero. An error is no refusal.
-func (w *window) closedAt() (closed time.Time) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	var lastGrant time.Time
-	for _, a := range w.answers {
-		if a.granted && a.asked.After(lastGrant) {
-			lastGrant = a.asked
+// awaitCalm returns the next victim, once both guards grant drains again.
+func (w blindWindow) awaitCalm(b *testing.B) *kubeadm.Node {
+	ours, peer := guardVia(b, lab.Nodes[0], "control-plane"), guardVia(b, lab.Nodes[0], "peer")
+	cluster.Eventually(b, func() error { return errors.Join(ours.BudgetIs(2, 3), peer.BudgetIs(2, 3)) })
+	victim, err := w.victim(lab, b.Context())
+	require.NoError(b, err)
+	if !w.noOperator {
+		ours.AwaitCalm(3)
+	}
+	return victim
+}
+
+// BenchmarkKubeletOnly compares the two budgets when both have only the kubelet's word.
+func BenchmarkKubeletOnly(b *testing.B) {
+	g := install(b, preset, `{name: kubelet-only, namespace: kube-system, operands: [{name: scheduler, probe: {host: Loopback, port: 10259, path: /readyz}}]}`)
+	startPeer(b, "kube-scheduler", "10259")
+	row := figures.Row{Measure: "Operand dies, its kubelet can report it: seconds until other drains are refused"}
+	for range *runs {
+		g.AwaitCalm(3)
+		victim, err := lab.Leader(b.Context())
+		require.NoError(b, err)
+		ours, peer := breakAndWatch(b, victim, "kube-scheduler", "kubelet-only", func(ours, peer *window) bool { return ours.isClosed() && peer.isClosed() })
+		row.Ours = append(row.Ours, ours.closedAt().Sub(victim.BrokeAt).Seconds())
+		row.Peer = append(row.Peer, peer.closedAt().Sub(victim.BrokeAt).Seconds())
+	}
+	g.AwaitCalm(3)
+	figures.Print("library-go", row)
+}
+
+// BenchmarkEvictionTime takes turns between the two guards. No webhook is called for the peer's.
+func BenchmarkEvictionTime(b *testing.B) {
+	install(b, preset).AwaitCondition(cluster.EvictionsChecked, "True")
+	startPeer(b, "kube-apiserver", "6443")
+	row := figures.Row{Measure: "A healthy grant, as a dry run: milliseconds"}
+	for i := range 300 {
+		time.Sleep(50 * time.Millisecond)
+		for name, samples := range map[string]*[]float64{"control-plane": &row.Ours, "peer": &row.Peer} {
+			began := time.Now()
+			guardVia(b, lab.Nodes[i%3], name).RequireEvictable(true, lab.Nodes[i/3%3].Name)
+			*samples = append(*samples, float64(time.Since(began).Microseconds())/1000)
 		}
 	}
-	for _, a := range w.answers {
-		if !a.granted && a.asked.After(lastGrant) && (closed.IsZero() || a.given.Before(closed)) {
-			closed = a.given
-		}
+	slowest := func(samples []float64) []float64 {
+		return slices.Sorted(slices.Values(samples))[len(samples)*99/100:][:1]
 	}
-	return closed
+	figures.Print("library-go", row, figures.Row{Measure: "The same, 99th percentile", Ours: slowest(row.Ours), Peer: slowest(row.Peer)})
 }

@@ -29,15 +29,16 @@ const (
 )
 
 var (
-	runs = flag.Int("runs", 3, "how many times each fault is measured")
-	lab  *kubeadm.Lab
+	runs   = flag.Int("runs", 3, "how many times each fault is measured")
+	faults = flag.Int("faults", 10, "how many faults a row of BenchmarkBlindWindow has")
+	lab    *kubeadm.Lab
 )
 
 func TestMain(m *testing.M) {
 	flag.Parse()
 	// A cluster takes minutes, so none is started unless a benchmark here will run.
 	pattern, _, _ := strings.Cut(flag.Lookup("test.bench").Value.String(), "/")
-	if wanted, _ := regexp.MatchString("(?m)"+pattern, "BenchmarkBlindWindow\nBenchmarkUpkeep\nBenchmarkMemberAgent\nBenchmarkFalseHolds\nBenchmarkVirtualIPs\nBenchmarkKilledHolder\nBenchmarkManyAddresses"); !wanted || pattern == "" {
+	if wanted, _ := regexp.MatchString("(?m)"+pattern, "BenchmarkBlindWindow\nBenchmarkKubeletOnly\nBenchmarkEvictionTime\nBenchmarkUpkeep\nBenchmarkMemberAgent\nBenchmarkFalseHolds\nBenchmarkVirtualIPs\nBenchmarkKilledHolder\nBenchmarkManyAddresses"); !wanted || pattern == "" {
 		os.Exit(m.Run())
 	}
 	klog.SetLogger(logr.Discard())

@@ -102,7 +102,7 @@ func (g Guard) AwaitGone() {
 	Eventually(g.T, func() error {
 		out, err := g.Kubectl(g.T.Context(), "get", "pods,pdb,serviceaccounts", "-n", g.Namespace, "-l", "planeguard.dev/guard="+g.Name, "-o", "name")
 		if out == "" {
-			out, err = g.Kubectl(g.T.Context(), "get", "daemonsets,configmaps,serviceaccounts,roles,rolebindings", "-n", g.Namespace, "-l", "planeguard.dev/member-agent="+g.Name, "-o", "name")
+			out, err = g.Kubectl(g.T.Context(), "get", "daemonsets,configmaps,serviceaccounts,roles,rolebindings,validatingwebhookconfigurations", "-n", g.Namespace, "-l", "planeguard.dev/member-agent="+g.Name, "-o", "name")
 		}
 		return Expect(err == nil && out == "", "left over: %s", out)
 	})

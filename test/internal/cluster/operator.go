@@ -8,6 +8,7 @@ import (
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
+	"github.com/stretchr/testify/require"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +17,9 @@ import (
 
 // OperatorNamespace is where the install puts the operator.
 const OperatorNamespace = "planeguard-system"
+
+// EvictionsChecked is that condition of the guard named control-plane.
+const EvictionsChecked = "ControlPlaneGuardEvictionsChecked"
 
 // PlaneGuardWith returns the manifest of a PlaneGuard with these entries, each in YAML's flow style.
 func PlaneGuardWith(guards ...string) string {
@@ -42,6 +46,19 @@ func (c *Cluster) Leader(ctx context.Context) (*corev1.Pod, error) {
 		err = fmt.Errorf("the leader %s is not Ready", name)
 	}
 	return pod, err
+}
+
+// StopOperator scales it to zero until the test ends.
+func (g Guard) StopOperator() {
+	scale := func(ctx context.Context, replicas string) {
+		require.NoError(g.T, Poll(ctx, Patience, func() error {
+			_, err := g.Kubectl(ctx, "patch", "-n", OperatorNamespace, "deployment/planeguard", "-p", `{"spec":{"replicas":`+replicas+`}}`)
+			return err
+		}))
+	}
+	scale(g.T.Context(), "0")
+	g.T.Cleanup(func() { scale(context.Background(), "2") })
+	g.Run("wait", "--for=delete", "pods", "-n", OperatorNamespace, "-l", "app.kubernetes.io/component=operator", "--timeout=2m")
 }
 
 // AwaitCalm waits until both of the operator's replicas and all members are healthy, and have stayed so.

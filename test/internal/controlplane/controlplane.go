@@ -4,6 +4,7 @@ package controlplane
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -179,4 +180,10 @@ func (c *ControlPlane) Stop() {
 		p.Kill()
 	}
 	_ = os.RemoveAll(c.Dir) // What cannot be removed is in the temporary folder.
+}
+
+// Certificate returns the one that the API server presents.
+func (c *ControlPlane) Certificate() ([]tls.Certificate, error) {
+	certificate, err := tls.LoadX509KeyPair(c.path("apiserver.crt"), c.path("apiserver.key"))
+	return []tls.Certificate{certificate}, err
 }

@@ -3,12 +3,15 @@ package kubeadm
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/planeguard/planeguard/test/internal/process"
 )
@@ -60,7 +63,10 @@ func (n *Node) mountDisk() error {
 
 func shieldMachine() error {
 	errs := []error{mount("/dev/null", "/dev/kmsg", "", syscall.MS_BIND, "")}
-	for key, value := range kubeletSysctls {
+	shown := maps.Clone(kubeletSysctls)
+	// The kernel is the machine's, and does not reboot with the node.
+	shown["kernel/random/boot_id"] = string(uuid.NewUUID())
+	for key, value := range shown {
 		stand := filepath.Join("/run", strings.ReplaceAll(key, "/", "."))
 		errs = append(errs, writeFile(stand, value+"\n"), mount(stand, filepath.Join("/proc/sys", key), "", syscall.MS_BIND, ""))
 	}

@@ -24,6 +24,8 @@ type Node struct {
 	Name, IP string
 	// Cluster talks to this node's own API server.
 	*cluster.Cluster
+	// BrokeAt is the moment of the last Crash or PowerOff.
+	BrokeAt time.Time
 
 	lab          *Lab
 	number       string
@@ -128,6 +130,7 @@ func (n *Node) PowerOff(ctx context.Context) error {
 		return nil
 	}
 	err := n.unplug(ctx)
+	n.BrokeAt = time.Now()
 	n.init.Kill()
 	n.init = nil
 	return err
@@ -149,6 +152,7 @@ func (n *Node) Crash(ctx context.Context, component string) error {
 	if err := n.Signal(component, syscall.SIGKILL); err != nil {
 		return err
 	}
+	n.BrokeAt = time.Now()
 	_, err := n.Run(ctx, "sh", "-c", `mkdir -p "$1" && mv "$0" "$1"`, manifests+component+".yaml", crashed)
 	return err
 }

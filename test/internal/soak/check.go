@@ -3,14 +3,11 @@ package soak
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
 const (
-	// detectionWindow is how long a fault may go unnoticed, a change of leader included.
-	detectionWindow = 20 * time.Second
-	// newLeaderWindow is how long it may go unnoticed once a killed leader has a successor.
-	newLeaderWindow = 10 * time.Second
 	// replacementTime is how long a member may lack a guard after the operator has taken it.
 	replacementTime = time.Minute
 	settlingTime    = 10 * time.Second
@@ -23,35 +20,27 @@ func (h History) Violations() []string {
 	return slices.Concat(h.brokenPromises(), h.stalls(), h.unsettledAddresses(), h.wrongNodes())
 }
 
+// brokenPromises allows no time for a fault to be noticed.
 func (h History) brokenPromises() (found []string) {
-	for _, grant := range h.of(Granted, Unguarded, RolledOut) {
+	for _, grant := range h.of(Granted, LockGranted, Unguarded, RolledOut) {
+		follows := func(kinds []Kind, within time.Duration) bool {
+			return slices.ContainsFunc(h.of(kinds...), func(e Event) bool {
+				return e.Subject == grant.Subject && e.From < grant.To && grant.From-e.To < within
+			})
+		}
 		// The promise covers only a running guard, but nothing else excuses a missing one.
-		if grant.Kind == Unguarded && slices.ContainsFunc(h.of(RolledOut, Replaced), func(e Event) bool {
-			return e.Subject == grant.Subject && e.From < grant.To && grant.From-e.To < replacementTime
-		}) {
+		if grant.Kind == Unguarded && follows([]Kind{RolledOut, Replaced}, replacementTime) {
 			continue
 		}
-		for _, out := range h.of(Down, Drained) {
-			if out.Subject != grant.Subject && h.knownBy(out) < grant.From && grant.To < out.To {
+		for _, out := range h.of(Down, Drained, Locked) {
+			// Of two members that are down, one may be repaired if the other keeps its vote.
+			isRepair := grant.Kind == LockGranted && follows([]Kind{Down}, 0) && strings.HasPrefix(out.Detail, "kube-")
+			if out.Subject != grant.Subject && out.From < grant.From && grant.To < out.To && !isRepair {
 				found = append(found, fmt.Sprintf("promise: [%s] during [%s]", grant, out))
 			}
 		}
 	}
 	return found
-}
-
-// knownBy returns from when a member's absence must stop other evictions.
-func (h History) knownBy(out Event) time.Duration {
-	if out.Kind == Drained {
-		return out.From
-	}
-	known := out.From + detectionWindow
-	for _, kill := range h.of(OperatorKilled) {
-		if out.From < kill.To && kill.From < known {
-			known = max(known, kill.To+newLeaderWindow)
-		}
-	}
-	return known
 }
 
 func (h History) longestWait() (longest time.Duration) {

@@ -17,10 +17,10 @@ import (
 func (s *soak) drainAndReboot(ctx context.Context, random *rand.Rand) {
 	m, off := s.members[random.IntN(len(s.members))], time.Duration(1+random.IntN(8))*time.Second
 	// Mostly it is back at once, to compete. Its long rests give the guard's rollouts a turn.
-	if !pause(ctx, random, 1, []int{5, 5, 120}[random.IntN(3)]) || !m.draining.TryLock() {
+	if !pause(ctx, random, 1, []int{5, 5, 120}[random.IntN(3)]) || !m.maintaining.TryLock() {
 		return
 	}
-	defer m.draining.Unlock()
+	defer m.maintaining.Unlock()
 	client := s.client()
 	// A cordoned node gets no new guard, so a script that did not wait for one would never meet the budget.
 	if !s.GuardOff && !s.keepTrying(ctx, "find the guard of "+m.Name, func() error {

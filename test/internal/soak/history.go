@@ -18,6 +18,8 @@ const (
 	Down Kind = "down"
 	// Drained is a member from its grant until it is uncordoned.
 	Drained Kind = "drained"
+	// Locked is a member from the grant of its lock until it has rebooted.
+	Locked Kind = "locked"
 	// OperatorKilled lasts until there is a new leader.
 	OperatorKilled Kind = "operator killed"
 	ConfigEdited   Kind = "config edited"
@@ -30,6 +32,8 @@ const (
 const (
 	// Granted is a drain's eviction of a running guard.
 	Granted Kind = "granted"
+	// LockGranted runs from the time that the lock records until its caller knew.
+	LockGranted Kind = "lock granted"
 	// Unguarded is a drain that found no running guard to evict.
 	Unguarded Kind = "unguarded"
 	// RolledOut and Replaced are the operator's own eviction and deletion of a guard.
@@ -84,9 +88,13 @@ func (h History) String() string {
 // Counts sums the history up in one line.
 func (h History) Counts() string {
 	counts := []string{fmt.Sprintf("%d writes (longest gap %.1fs), %d refused", h.Writes, h.LongestWriteGap.Seconds(), h.Refusals)}
-	for _, kind := range []Kind{Granted, Unguarded, RolledOut, Replaced, Down, OperatorKilled, ConfigEdited, ImageChanged, HostRefusing, MachineKilled, NodeRemoved} {
+	for _, kind := range []Kind{Granted, LockGranted, Unguarded, RolledOut, Replaced, Down, OperatorKilled, ConfigEdited, ImageChanged, HostRefusing, MachineKilled, NodeRemoved} {
 		counts = append(counts, fmt.Sprint(len(h.of(kind)), " ", kind))
 	}
+	overlapping := slices.DeleteFunc(h.of(Down), func(e Event) bool {
+		return !slices.ContainsFunc(h.of(Down), func(first Event) bool { return first.From < e.From && e.From < first.To })
+	})
+	counts = append(counts, fmt.Sprint(len(overlapping), " down during another"))
 	longest := func(kind Kind) (seconds float64) {
 		for _, e := range h.of(kind) {
 			seconds = max(seconds, (e.To - e.From).Seconds())

@@ -17,8 +17,8 @@ import (
 // member is a control-plane node.
 type member struct {
 	*kubeadm.Node
-	// draining is served by the loop that has picked it.
-	draining sync.Mutex
+	// maintaining is locked by the loop that drains or locks it, and broken by the one that breaks it.
+	maintaining, broken sync.Mutex
 
 	// mu is locked to look inside the node, which must not be done while it is away.
 	mu sync.Mutex
@@ -47,14 +47,16 @@ var (
 		m.setAway(true)
 		return errors.Join(m.SetLink(ctx, false), m.SetFrontLink(ctx, false))
 	}}
-	faults = []fault{powerCut, linkCut, linkCut, kill("etcd"), kill("kube-apiserver"), kill("kube-controller-manager"), kill("kube-scheduler")}
+	// lesserFaults cost etcd no vote.
+	lesserFaults = []fault{kill("kube-apiserver"), kill("kube-controller-manager"), kill("kube-scheduler")}
+	faults       = append([]fault{powerCut, linkCut, linkCut, kill("etcd")}, lesserFaults...)
 )
 
 func kill(operand string) fault {
 	return fault{operand + " killed", func(ctx context.Context, m *member) error { return m.Crash(ctx, operand) }}
 }
 
-// breakMember gives no warning, and mostly lasts longer than the detection window.
+// breakMember gives no warning.
 func (s *soak) breakMember(ctx context.Context, random *rand.Rand) {
 	m, f, length := s.members[random.IntN(len(s.members))], faults[random.IntN(len(faults))], time.Duration(15+random.IntN(30))*time.Second
 	if pause(ctx, random, 10, 90) {
@@ -62,10 +64,30 @@ func (s *soak) breakMember(ctx context.Context, random *rand.Rand) {
 	}
 }
 
-// takeDown calls repaired once the fault is undone, and returns when the member's API server is ready again.
+// breakSecondMember waits until one member is down, and then kills an operand of another.
+func (s *soak) breakSecondMember(ctx context.Context, random *rand.Rand) {
+	m, f, length := s.members[random.IntN(len(s.members))], lesserFaults[random.IntN(len(lesserFaults))], time.Duration(5+random.IntN(30))*time.Second
+	pause(ctx, random, 30, 150)
+	for sleep(ctx, time.Second) && s.outage.TryLock() {
+		s.outage.Unlock()
+	}
+	if pause(ctx, random, 0, 5) && m.broken.TryLock() {
+		defer m.broken.Unlock()
+		s.breakAndRepair(ctx, m, f, length, func() {})
+	}
+}
+
+// takeDown is breakAndRepair for any fault, since it waits until no other that it has caused remains.
 func (s *soak) takeDown(ctx context.Context, m *member, f fault, length time.Duration, repaired func()) {
 	s.outage.Lock()
 	defer s.outage.Unlock()
+	m.broken.Lock()
+	defer m.broken.Unlock()
+	s.breakAndRepair(ctx, m, f, length, repaired)
+}
+
+// breakAndRepair calls repaired once the fault is undone, and returns when the member's API server is ready again.
+func (s *soak) breakAndRepair(ctx context.Context, m *member, f fault, length time.Duration, repaired func()) {
 	// An operand that is between two runs cannot be killed yet.
 	if ctx.Err() != nil || !s.keepTrying(ctx, "inject: "+f.name, func() error { return f.inject(s.lifetime, m) }) {
 		repaired()

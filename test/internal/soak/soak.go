@@ -44,7 +44,7 @@ type soak struct {
 	recorder
 	lab     *kubeadm.Lab
 	members []*member
-	// outage is locked while a member is broken. The soak never takes quorum itself: it judges the grants that would.
+	// outage is locked while a member may have no vote. The soak never takes quorum itself: it judges the grants that would.
 	outage sync.Mutex
 	// lifetime outlasts the actors' time, so that each can finish what it has begun.
 	lifetime context.Context
@@ -75,7 +75,9 @@ func Run(t *testing.T, lab *kubeadm.Lab, options Options) History {
 	for _, watch := range []func(context.Context){s.keepWriting, s.watchAddress(kubeadm.Endpoint), s.watchAddress(poolAddress), guest.watchNodes} {
 		watchers.Go(func() { watch(watching) })
 	}
-	for i, act := range []func(context.Context, *rand.Rand){s.drainAndReboot, s.drainAndReboot, s.breakMember, s.administer, guest.replaceMachines} {
+	for i, act := range []func(context.Context, *rand.Rand){
+		s.drainAndReboot, s.drainAndReboot, s.breakMember, s.administer, guest.replaceMachines, s.lockAndReboot, s.lockAndReboot, s.breakSecondMember,
+	} {
 		actors.Go(func() {
 			for random := rand.New(rand.NewPCG(s.Seed, uint64(i))); acting.Err() == nil; {
 				act(acting, random)

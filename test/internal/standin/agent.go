@@ -3,6 +3,8 @@ package standin
 import (
 	"context"
 	"fmt"
+	"net"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -22,10 +24,15 @@ const agentLabel = "planeguard.dev/member-agent"
 // StartAgent runs planeguard with the arguments, and with the rights of the service account.
 type StartAgent func(ctx context.Context, namespace, account string, args ...string) (*process.Process, error)
 
+type agentRunner struct {
+	start StartAgent
+	relay func(port string)
+}
+
 // RunMemberAgents stands in for the DaemonSet controller and the scheduler until the context ends, for the member
 // agents alone. Their pods then run the real program.
 func (m *Machines) RunMemberAgents(ctx context.Context, start StartAgent) {
-	m.startAgent.Store(&start)
+	m.agents.Store(&agentRunner{start: start, relay: func(port string) { m.relayWebhook(ctx, port) }})
 	factory := informers.NewSharedInformerFactory(m.client, 0)
 	daemonSets, nodes := factory.Apps().V1().DaemonSets().Lister(), factory.Core().V1().Nodes().Lister()
 	factory.Start(ctx.Done())
@@ -71,7 +78,13 @@ func (n *Node) CrashAgent(crashed bool) { n.agentCrashed.Store(crashed) }
 // runAgent is the container of a member agent.
 func (n *Node) runAgent(ctx context.Context, pod *corev1.Pod, spec corev1.Container) {
 	// Each node's loopback is its own, and its files are the machine's.
-	expand := strings.NewReplacer("$(NODE)", n.Name, "$(NODE_IP)", n.IP, "$(POD_UID)", string(pod.UID), "--listen=127.0.0.1", "--listen="+n.IP, "=/host/", "=/")
+	state, _ := os.MkdirTemp("", "planeguard-agent-") // Without it the agent fails, and says why.
+	defer func() { _ = os.RemoveAll(state) }()
+	expand := strings.NewReplacer("$(NODE)", n.Name, "$(NODE_IP)", n.IP, "$(POD_UID)", string(pod.UID),
+		"=127.0.0.1:", "="+n.IP+":", "=/host/", "=/", "=/var/lib/planeguard", "="+state)
+	agents, port := n.machines.agents.Load(), spec.LivenessProbe.HTTPGet.Port.String()
+	n.agentAddress.Store(new(net.JoinHostPort(n.IP, port)))
+	go agents.relay(port)
 	args := slices.Concat(spec.Command[1:], spec.Args)
 	for i := range args {
 		args[i] = expand.Replace(args[i])
@@ -80,7 +93,7 @@ func (n *Node) runAgent(ctx context.Context, pod *corev1.Pod, spec corev1.Contai
 	for ; ; time.Sleep(tick) {
 		switch wanted := ctx.Err() == nil && !n.agentCrashed.Load(); {
 		case wanted && running == nil:
-			running, _ = (*n.machines.startAgent.Load())(ctx, pod.Namespace, pod.Spec.ServiceAccountName, args...) // It is tried again.
+			running, _ = agents.start(ctx, pod.Namespace, pod.Spec.ServiceAccountName, args...) // It is tried again.
 		case !wanted && running != nil:
 			running.Kill()
 			running = nil

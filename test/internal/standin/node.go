@@ -4,6 +4,7 @@ package standin
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -27,12 +28,15 @@ const (
 
 // Machines makes nodes for one cluster.
 type Machines struct {
+	// Certificate, if set, is what the stand-in API servers present. With the real one's, the agents trust them.
+	Certificate []tls.Certificate
+
 	client kubernetes.Interface
 	pods   cache.Indexer
 	// subnet is random, so that two runs on one machine do not want the same addresses.
-	subnet     int
-	count      atomic.Int32
-	startAgent atomic.Pointer[StartAgent]
+	subnet int
+	count  atomic.Int32
+	agents atomic.Pointer[agentRunner]
 }
 
 // New watches the cluster's pods until the context ends.
@@ -49,6 +53,10 @@ func New(ctx context.Context, client kubernetes.Interface) (*Machines, error) {
 	return &Machines{client: client, pods: informer.GetIndexer(), subnet: 2 + rand.IntN(250)}, nil
 }
 
+func (m *Machines) ip(index int) string {
+	return fmt.Sprintf("127.%d.%d.%d", m.subnet, index/250, 1+index%250)
+}
+
 // Node is a machine with a kubelet.
 type Node struct {
 	Name string
@@ -58,6 +66,7 @@ type Node struct {
 
 	machines             *Machines
 	silent, agentCrashed atomic.Bool
+	agentAddress         atomic.Pointer[string]
 	stop                 context.CancelFunc
 	running              sync.WaitGroup
 	operands             []*Operand
@@ -66,7 +75,7 @@ type Node struct {
 // AddNode registers a Ready Node. Its kubelet runs until the context ends or Stop is called.
 func (m *Machines) AddNode(ctx context.Context, name string, labels map[string]string) (*Node, error) {
 	index := int(m.count.Add(1))
-	n := &Node{Name: name, IP: fmt.Sprintf("127.%d.%d.%d", m.subnet, index/250, 1+index%250), machines: m}
+	n := &Node{Name: name, IP: m.ip(index), machines: m}
 	if _, err := m.client.CoreV1().Nodes().Create(ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels},
 		Status:     corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: n.IP}}},
@@ -130,4 +139,11 @@ func status(isTrue bool) corev1.ConditionStatus {
 		return corev1.ConditionTrue
 	}
 	return corev1.ConditionFalse
+}
+
+// Reboot gives the Node a new boot ID, and does nothing else.
+func (n *Node) Reboot(ctx context.Context) error {
+	patch := fmt.Appendf(nil, `{"status":{"nodeInfo":{"bootID":"%d"}}}`, rand.Int())
+	_, err := n.machines.client.CoreV1().Nodes().Patch(ctx, n.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	return err
 }

@@ -2,6 +2,7 @@ package standin
 
 import (
 	"context"
+	"crypto/tls"
 	"io"
 	"log"
 	"net"
@@ -49,6 +50,9 @@ func (n *Node) RunOperand(ctx context.Context, spec OperandSpec) (*Operand, erro
 	if spec.PlainHTTP {
 		o.server.Start()
 	} else {
+		if spec.Name == "kube-apiserver" {
+			o.server.TLS = &tls.Config{Certificates: n.machines.Certificate}
+		}
 		o.server.StartTLS()
 	}
 	n.operands = append(n.operands, o)
@@ -59,6 +63,8 @@ func (o *Operand) serve(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case o.hidden.Load() && strings.HasPrefix(r.UserAgent(), "planeguard"):
 		<-r.Context().Done()
+	case isQuestionForAgent(r):
+		o.node.askAgent(w, r)
 	case r.URL.Path != o.spec.Path:
 		w.WriteHeader(http.StatusNotFound)
 	case o.sick.Load():

@@ -1,7 +1,7 @@
 # For promtool test rules.
 rule_files: [rules.yaml]
 tests:
-- name: a member without a guard is unprotected, unless it is being drained
+- name: a member without a guard is unprotected, unless it is being drained or is locked
   interval: 1m
   input_series:
   - {series: 'planeguard_guard_member_guarded{guard="ns/g", node="m1"}', values: 0+0x20}
@@ -10,6 +10,9 @@ tests:
   - {series: 'planeguard_guard_member_cordoned{guard="ns/g", node="m2"}', values: 1+0x20}
   - {series: 'planeguard_guard_member_guarded{guard="ns/g", node="m3"}', values: 1+0x20}
   - {series: 'planeguard_guard_member_cordoned{guard="ns/g", node="m3"}', values: 0+0x20}
+  - {series: 'planeguard_guard_member_guarded{guard="ns/g", node="m4"}', values: 0+0x20}
+  - {series: 'planeguard_guard_member_cordoned{guard="ns/g", node="m4"}', values: 0+0x20}
+  - {series: 'planeguard_guard_lock_age_seconds{guard="ns/g", node="m4", owner="ansible"}', values: 0+60x20}
   alert_rule_test:
   - {eval_time: 4m, alertname: PlaneGuardMemberUnprotected}
   - eval_time: 6m
@@ -30,6 +33,19 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning, guard: ns/stuck}
       exp_annotations: {summary: Guard ns/stuck has had no member to spare for an hour.}
+- name: a lock that lasts is reported with its owner and age, across a change of leader and until it is freed
+  interval: 1m
+  input_series:
+  - {series: 'planeguard_guard_lock_age_seconds{guard="ns/g", node="m1", owner="ansible", instance="a"}', values: 0+60x30 stale}
+  - {series: 'planeguard_guard_lock_age_seconds{guard="ns/g", node="m1", owner="ansible", instance="b"}', values: _x32 1920+60x38 stale}
+  alert_rule_test:
+  - {eval_time: 59m, alertname: PlaneGuardLockHeldTooLong}
+  - eval_time: 65m
+    alertname: PlaneGuardLockHeldTooLong
+    exp_alerts:
+    - exp_labels: {severity: warning, guard: ns/g, node: m1, owner: ansible}
+      exp_annotations: {summary: ansible has held the maintenance lock of m1 for 1h 5m 0s. Run planeguard maintenance list.}
+  - {eval_time: 73m, alertname: PlaneGuardLockHeldTooLong}
 - name: a failover is no alert, and a lasting lack of a holder is
   interval: 1m
   input_series:

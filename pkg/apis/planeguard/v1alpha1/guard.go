@@ -25,6 +25,7 @@ const (
 // +kubebuilder:validation:XValidation:rule="has(self.preset) != has(self.operands)",message="set either preset or operands"
 // +kubebuilder:validation:XValidation:rule="has(self.preset) || has(self.__namespace__)",message="namespace is required without a preset"
 // +kubebuilder:validation:XValidation:rule="has(self.preset) || !has(self.etcd) && !has(self.memberAgentPort)",message="etcd and memberAgentPort need a preset"
+// +kubebuilder:validation:XValidation:rule="has(self.preset) || !has(self.fleetLockPort)",message="fleetLockPort needs a preset"
 type Guard struct {
 	// name identifies the guard. Its pods are called <name>-guard-<node>, and its budget <name>-guard-pdb.
 	// +required
@@ -45,6 +46,12 @@ type Guard struct {
 	// +kubebuilder:validation:Minimum=1024
 	// +kubebuilder:validation:Maximum=65535
 	MemberAgentPort int32 `json:"memberAgentPort,omitempty"`
+
+	// fleetLockPort makes the member agent serve the FleetLock protocol there, on 127.0.0.1 of each member. Any program
+	// on the member can then take that member's maintenance lock, with no credential.
+	// +kubebuilder:validation:Minimum=1024
+	// +kubebuilder:validation:Maximum=65535
+	FleetLockPort int32 `json:"fleetLockPort,omitempty"`
 
 	// alwaysCordoned gives cordoned members a guard too. A member that has been drained then gets a new one when it has
 	// rebooted, is uncordoned, or has a new value of the annotation planeguard.dev/returned.
@@ -214,6 +221,38 @@ type GuardStatus struct {
 
 	// etcd is set once a member agent has read etcd.
 	Etcd *EtcdStatus `json:"etcd,omitempty"`
+
+	// unchecked says where the member agents do not check evictions, so that the budget alone judges them.
+	Unchecked string `json:"unchecked,omitempty"`
+
+	// locks are the members' maintenance locks and the requests for them, in the order in which they were asked for.
+	// +listType=atomic
+	Locks []LockStatus `json:"locks,omitempty"`
+}
+
+// LockStatus is the maintenance lock of one member, or the request for it.
+type LockStatus struct {
+	// node is the name of the member's Node.
+	// +required
+	Node string `json:"node"`
+
+	// owner is the name that the caller gave.
+	// +required
+	Owner string `json:"owner"`
+
+	// reason is what the caller said the lock is for.
+	Reason string `json:"reason,omitempty"`
+
+	// phase is Waiting until the other members can do without this one, and Preparing while its virtual IPs move away.
+	// It is Granted while the owner may take the member down, and Ended until the member is back.
+	// +required
+	Phase string `json:"phase"`
+
+	// grantedAt is not set for a request.
+	GrantedAt *metav1.Time `json:"grantedAt,omitempty"`
+
+	// waitingFor says why the lock is not granted, or not freed.
+	WaitingFor string `json:"waitingFor,omitempty"`
 }
 
 // MemberStatus is the state of one member.

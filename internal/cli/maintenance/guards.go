@@ -1,0 +1,217 @@
+package maintenance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/planeguard/planeguard/internal/cli/connection"
+	"github.com/planeguard/planeguard/internal/cli/status"
+	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/member/lock"
+	"github.com/planeguard/planeguard/internal/operator/guardset"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+)
+
+const (
+	bootIDFile = "/proc/sys/kernel/random/boot_id"
+	// nextGuardPatience is how long one guard's lock is kept while the next guard refuses. A drain of another member
+	// may have won that guard's budget, and be waiting for this one's.
+	nextGuardPatience = 10 * time.Second
+	// drainsTurn outlasts kubectl's pause between two evictions.
+	drainsTurn = 6 * time.Second
+	// giveBackPatience is how long a lock that has not been used is tried to be ended.
+	giveBackPatience = 15 * time.Second
+)
+
+var errNotInstalled = errors.New("there is no PlaneGuard, so the operator is not installed in this cluster")
+
+// guard is one guard of the PlaneGuard's spec or status.
+type guard struct {
+	lock.Client
+	namespace, name string
+	// selectors is nil for a guard that has left the spec, and reported is zero for one that has yet to start.
+	selectors []labels.Selector
+	reported  v1alpha1.GuardStatus
+	hasBudget bool
+	locks     lock.Locks
+}
+
+func (g guard) covers(node *corev1.Node) bool {
+	isNode := func(m v1alpha1.MemberStatus) bool { return m.Node == node.Name }
+	return kube.MatchesAny(g.selectors, node) || slices.ContainsFunc(g.reported.Members, isNode)
+}
+
+// member is a node with the guards that cover it. A worker has none.
+type member struct {
+	node   *corev1.Node
+	guards []guard
+}
+
+func (m member) isThisMachine() bool {
+	own, err := os.ReadFile(bootIDFile)
+	return err == nil && strings.TrimSpace(string(own)) == m.node.Status.NodeInfo.BootID
+}
+
+// readGuards returns them in the order in which every caller locks them.
+func (o *options) readGuards(ctx context.Context) ([]guard, error) {
+	planeGuard, err := kube.Get(ctx, o.PlaneGuard.PlaneGuards().Get, v1alpha1.PlaneGuardName)
+	if err != nil && !o.IsMissingCRD(ctx, err, "planeguards") {
+		return nil, fmt.Errorf("reading the PlaneGuard: %w", err)
+	} else if planeGuard == nil {
+		return nil, errNotInstalled
+	}
+	guards := kube.Map(planeGuard.Status.Guards, func(reported v1alpha1.GuardStatus) guard {
+		return guard{namespace: reported.Namespace, name: reported.Name, reported: reported}
+	})
+	for _, entry := range planeGuard.Spec.Guards {
+		config, _ := guardset.ConfigOf(entry, "any-image", nil) // The operator reports an invalid entry.
+		i := slices.IndexFunc(guards, func(g guard) bool { return g.namespace == config.Namespace && g.name == entry.Name })
+		if i < 0 {
+			i, guards = len(guards), append(guards, guard{namespace: config.Namespace, name: entry.Name})
+		}
+		guards[i].selectors = config.MemberSelectors()
+	}
+	for i := range guards {
+		g := &guards[i]
+		g.Budgets, g.Budget = o.Kube.PolicyV1().PodDisruptionBudgets(g.namespace), lock.BudgetName(g.name)
+		g.Progress = o.progress
+		g.locks, err = g.List(ctx)
+		if kube.IgnoreNotFound(err, g.Budget) != nil {
+			return nil, fmt.Errorf("reading the locks of guard %s: %w", g.name, err)
+		}
+		g.hasBudget = err == nil
+	}
+	slices.SortFunc(guards, func(a, b guard) int {
+		return cmp.Or(strings.Compare(a.namespace, b.namespace), strings.Compare(a.name, b.name))
+	})
+	return guards, nil
+}
+
+// findMember returns an error unless it is known which locks the node needs.
+func (o *options) findMember(ctx context.Context) (m member, _ error) {
+	name := o.request.Node
+	var all []guard
+	err := o.retry(ctx, o.timeout, func(ctx context.Context) (err error) {
+		m.node, err = o.Kube.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if err == nil {
+			all, err = o.readGuards(ctx)
+		}
+		return err
+	})
+	if kube.IsNotFound(err, name) {
+		return m, fmt.Errorf("%w; check the name, and that the kubeconfig selects the right cluster", err)
+	} else if err != nil {
+		return m, err
+	}
+	for _, g := range all {
+		switch covers := g.covers(m.node); {
+		case covers && !g.hasBudget:
+			return m, fmt.Errorf("guard %s has no budget, so it cannot lock %s; planeguard status says why", g.name, name)
+		case covers:
+			m.guards = append(m.guards, g)
+		case status.MissesAVoter(g.reported):
+			return m, fmt.Errorf("one of etcd's voters may run on %s: %s", name, g.reported.Unverified)
+		}
+	}
+	if len(m.guards) == 0 && (kube.IsControlPlane(m.node) || kube.HasEtcdRole(m.node)) {
+		return m, fmt.Errorf("no guard covers control-plane node %s; add one to spec.guards of the PlaneGuard", name)
+	}
+	return m, nil
+}
+
+// lockMember returns nil once every guard has granted the lock, and says so on out.
+func (o *options) lockMember(ctx context.Context, m member, out io.Writer) error {
+	node := o.request.Node
+	if len(m.guards) == 0 {
+		fmt.Fprintf(out, "%s is a member of no guard, and needs no lock.\n", node)
+		return nil
+	}
+	// A lock from before the node's last reboot would not wait for the next one, so it is asked for anew.
+	outdated := kube.Filter(m.guards, func(g guard) bool {
+		l := g.locks.Of(node)
+		return o.request.Reboot && l.Owner == o.request.Owner && l.Held() && l.BootID != m.node.Status.NodeInfo.BootID
+	})
+	err := o.endLocks(ctx, outdated, nil, o.timeout)
+	for deadline := time.Now().Add(o.timeout); err == nil; {
+		granted, refusal := o.lockEach(ctx, m.guards, deadline)
+		if refusal == nil {
+			fmt.Fprintf(out, "%s is locked for %s.\n", node, o.request.Owner)
+			return nil
+		}
+		err = o.giveBack(ctx, granted)
+		for _, g := range granted {
+			err = cmp.Or(err, g.AwaitFreed(ctx, node, o.request.Owner, time.Until(deadline)))
+		}
+		if err != nil || len(granted) == 0 || time.Until(deadline) < drainsTurn || !controller.Sleep(ctx, drainsTurn) {
+			err = refusal
+		}
+	}
+	return fmt.Errorf("%s is not locked: %w", node, err)
+}
+
+// lockEach stops at the first guard that does not grant the lock.
+func (o *options) lockEach(ctx context.Context, guards []guard, deadline time.Time) (granted []guard, _ error) {
+	for i, g := range guards {
+		patience := max(time.Until(deadline), 0)
+		if i > 0 {
+			patience = min(patience, nextGuardPatience)
+		}
+		if err := g.Begin(ctx, o.request, patience); err != nil {
+			return guards[:i], err
+		}
+	}
+	return guards, nil
+}
+
+// giveBack ends locks under which nothing has been done, so that no reboot is waited for.
+func (o *options) giveBack(ctx context.Context, guards []guard) error {
+	return o.endLocks(context.WithoutCancel(ctx), guards, new(false), giveBackPatience)
+}
+
+func (o *options) endLocks(ctx context.Context, guards []guard, reboot *bool, patience time.Duration) (err error) {
+	for _, g := range guards {
+		end := func(ctx context.Context) error { return g.End(ctx, o.request.Node, o.request.Owner, reboot) }
+		err = cmp.Or(err, o.retry(ctx, patience, end))
+	}
+	return err
+}
+
+// awaitReturn returns nil once the ended locks are freed, and says so on out.
+func (o *options) awaitReturn(ctx context.Context, guards []guard, out io.Writer) error {
+	node, deadline := o.request.Node, time.Now().Add(o.timeout)
+	for _, g := range guards {
+		if err := g.AwaitFreed(ctx, node, o.request.Owner, time.Until(deadline)); err != nil {
+			return fmt.Errorf("%s is not back, and stays locked until it is: %w", node, err)
+		}
+	}
+	fmt.Fprintf(out, "%s is back, and its lock is freed.\n", node)
+	return nil
+}
+
+// retry outlasts an API server that goes down with the member.
+func (o *options) retry(ctx context.Context, patience time.Duration, try func(context.Context) error) error {
+	var final error
+	err := lock.Poll(ctx, func() time.Duration { return patience }, o.progress, func() error {
+		ctx, cancel := context.WithTimeout(ctx, connection.ReadTimeout)
+		defer cancel()
+		err := try(ctx)
+		if lock.IsRefused(err) || errors.Is(err, errNotInstalled) || kube.IsNotFound(err, o.request.Node) ||
+			o.PluginError() != nil {
+			final, err = err, nil
+		}
+		return err
+	})
+	return cmp.Or(final, err)
+}

@@ -1,0 +1,114 @@
+package maintenance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"regexp"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+// exitSignalled is what a shell adds to the number of the signal that has ended a program.
+const exitSignalled = 128
+
+var (
+	forwardedSignals = []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}
+	// rebootWord finds a command that reboots, also inside an argument of ssh or sh, and not in "reboot-check".
+	rebootWord = regexp.MustCompile(`(^|[\s/;&|('"])(reboot|shutdown|poweroff|kexec)($|[\s;&|)'"])`)
+)
+
+func newRun(exitCode *int) *cobra.Command {
+	var o options
+	var program *exec.Cmd
+	readArgs := func(command *cobra.Command, args []string) error {
+		dash := command.ArgsLenAtDash()
+		if dash < 0 || dash == len(args) {
+			return errors.New("run needs a command after --, as in: planeguard maintenance run m1 -- ssh m1 reboot")
+		}
+		if !command.Flags().Changed("reboot") {
+			o.request.Reboot = rebootWord.MatchString(strings.Join(args[dash:], " "))
+		}
+		program = exec.Command(args[dash], args[dash+1:]...) //nolint:gosec // It is the user's own command.
+		program.Stdin, program.Stdout, program.Stderr = command.InOrStdin(), command.OutOrStdout(), command.ErrOrStderr()
+		_, err := exec.LookPath(args[dash])
+		return errors.Join(o.readNode(command, args[:dash]), err)
+	}
+	const short = "Take the node's lock, run a command, and wait until the member is back"
+	run := func(ctx context.Context) error { return o.run(ctx, program) }
+	command := o.newCommand("run NODE -- COMMAND [ARG...]", short, exitCode, readArgs, run)
+	command.Long = short + ".\nThe command runs on this machine. Signals are passed on to it, and its exit code is " +
+		"passed back. If the member does not come back, it stays locked.\n--reboot is the default if the command " +
+		"has the word reboot, shutdown, poweroff or kexec."
+	o.addRequestFlags(command)
+	command.Flags().DurationVar(&o.timeout, "timeout", 30*time.Minute,
+		"How long to wait for a turn, and then how long for the member to be back.")
+	return command
+}
+
+// run prints only to stderr, so that stdout is the program's alone.
+func (o *options) run(ctx context.Context, program *exec.Cmd) error {
+	signals := make(chan os.Signal, len(forwardedSignals))
+	signal.Notify(signals, forwardedSignals...)
+	defer signal.Stop(signals)
+	member, err := o.findMember(ctx)
+	if err != nil {
+		return err
+	}
+	o.request.EndsAtReboot = member.isThisMachine()
+	if err := o.lockMember(ctx, member, o.stderr); err != nil {
+		return err
+	}
+	err = context.Cause(ctx)
+	if err == nil {
+		err = program.Start()
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("the command was not run: %w", err), o.giveBack(ctx, member.guards))
+	}
+	o.exitCode = wait(program, signals)
+	if len(member.guards) == 0 {
+		return nil
+	}
+
+	// Even a command that fails may have started a reboot, as ssh does when it loses its connection.
+	err = o.endLocks(ctx, member.guards, nil, max(o.timeout, giveBackPatience))
+	if ctx.Err() != nil {
+		err = o.endLocks(context.WithoutCancel(ctx), member.guards, nil, giveBackPatience)
+	}
+	if err != nil {
+		return fmt.Errorf("%s stays locked until you run planeguard maintenance end: %w", o.request.Node, err)
+	}
+	if ctx.Err() != nil {
+		fmt.Fprintf(o.stderr, "The lock of %s will be freed once that member is back.\n", o.request.Node)
+		return nil
+	}
+	return o.awaitReturn(ctx, member.guards, o.stderr)
+}
+
+// wait passes the signals on until the program has ended, and returns its exit code as a shell would.
+func wait(program *exec.Cmd, signals <-chan os.Signal) int {
+	ended := make(chan struct{})
+	defer close(ended)
+	go func() {
+		for {
+			select {
+			case received := <-signals:
+				_ = program.Process.Signal(received) // It fails only if the program has just ended.
+			case <-ended:
+				return
+			}
+		}
+	}()
+	_ = program.Wait() // The state says more.
+	if state, isKnown := program.ProcessState.Sys().(syscall.WaitStatus); isKnown && state.Signaled() {
+		return exitSignalled + int(state.Signal())
+	}
+	return program.ProcessState.ExitCode()
+}

@@ -1,0 +1,46 @@
+package poolset
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/member/lock"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+)
+
+// lockedNodes returns the members whose maintenance lock is granted, or is about to be.
+func lockedNodes(status v1alpha1.PlaneGuardStatus) (nodes []string) {
+	for _, guard := range status.Guards {
+		for _, l := range guard.Locks {
+			if lock.Phase(l.Phase) != lock.Waiting || l.GrantedAt != nil {
+				nodes = append(nodes, l.Node)
+			}
+		}
+	}
+	return nodes
+}
+
+// AwaitedMove names a virtual IP that has yet to leave the node, or returns "".
+func (c *Controller) AwaitedMove(node string) string {
+	for _, pool := range kube.Newest(kube.List(c.deps.Pools.Lister(), labels.Everything())) {
+		if address := addressToMove(pool.Status, node); address != "" {
+			return fmt.Sprintf("virtual IP %s has yet to leave %s", address, node)
+		}
+	}
+	return ""
+}
+
+// addressToMove returns "" also if no other node could take the node's addresses.
+func addressToMove(status v1alpha1.VirtualIPPoolStatus, node string) string {
+	canTakeOver := func(other v1alpha1.PoolNodeStatus) bool {
+		return other.Name != node && other.Role == v1alpha1.RoleActive && other.Message == ""
+	}
+	if !slices.ContainsFunc(status.Nodes, canTakeOver) {
+		return ""
+	}
+	isOnNode := func(a v1alpha1.AddressStatus) bool { return a.Holder == node || a.PreferredNode == node }
+	return kube.Find(status.Addresses, isOnNode).Address
+}
