@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -76,5 +77,27 @@ func TestNamespacesAreReadAsPeopleTypeThem(t *testing.T) {
 		got := manifests(args...)
 		require.Empty(t, got.stdout, "%q", args)
 		require.Contains(t, got.stderr, "commas", "%q", args)
+	}
+}
+
+// Exit code 0 would be taken for a grant, and 1 for a refusal that is worth asking again.
+func TestMistakenMaintenanceCommandIsUnknown(t *testing.T) {
+	for want, args := range map[string][]string{
+		"give begin, end, list or run": {"begn", "m1"},
+		"and not \"\"":                 {},
+		"unknown flag":                 {"begin", "m1", "--ownr=a"},
+		"name of one node":             {"begin", "m1", "m2"},
+		"was given \"\"":               {"end", ""},
+		"--owner is empty":             {"begin", "m1", "--owner", " "},
+		"--owner \"a\\x1b[2J\" must":   {"begin", "m1", "--owner", "a\x1b[2J"},
+		"--reason has 257 characters":  {"begin", "m1", "--reason", strings.Repeat("é", 257)},
+		"must not be negative":         {"begin", "m1", "--timeout=-1s"},
+		"a command after --":           {"run", "m1", "true"},
+		"not found in $PATH":           {"run", "m1", "--", "no-such-program"},
+		"no cluster is selected":       {"begin", "Node/M1\r\n", "--owner", "a\r\n"},
+	} {
+		got := runCommand(t, os.DevNull, append([]string{"maintenance"}, args...)...)
+		require.Equal(t, 2, got.code, "%q", args)
+		require.Contains(t, got.stderr, want)
 	}
 }

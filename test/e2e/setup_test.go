@@ -99,7 +99,7 @@ func neverDegraded(t *testing.T) {
 	}
 }
 
-// repairCluster undoes whatever a test has left broken or cordoned.
+// repairCluster undoes whatever a test has left broken, cordoned or locked.
 func repairCluster(t *testing.T) {
 	ctx := context.Background()
 	if lab != nil {
@@ -109,6 +109,9 @@ func repairCluster(t *testing.T) {
 	}
 	for _, master := range members {
 		require.NoError(t, cluster.Poll(ctx, cluster.Patience, func() error { return servers[0].SetCordon(ctx, master, false) }))
+		if t.Failed() {
+			_ = servers[0].Maintenance(planeguard).Command(ctx, "end", master, "--force").Run() // Nothing may be installed.
+		}
 	}
 }
 

@@ -32,7 +32,7 @@ func trusting(server *httptest.Server) *rest.Config {
 }
 
 func transportsFor(t *testing.T, config *rest.Config) localTransports {
-	servers, err := newAPIServers(config, "ns")
+	servers, err := newAPIServers(config, "ns", "m1")
 	require.NoError(t, err)
 	local, err := newLocalTransports(servers.config)
 	require.NoError(t, err)
@@ -158,21 +158,21 @@ func TestReportPassesASilentAPIServerAndIsNotRepeated(t *testing.T) {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = io.WriteString(w, "{}")
 	})
-	servers, err := newAPIServers(trusting(silent), "ns")
+	servers, err := newAPIServers(trusting(silent), "ns", "m1")
 	require.NoError(t, err)
-	servers.prefer(protocol.Config{APIServers: []string{working.Listener.Addr().String()}}, protocol.Report{})
+	servers.prefer(protocol.Config{Members: []protocol.Member{{Node: "m2", APIServer: working.Listener.Addr().String()}}}, protocol.Report{})
 	r := newReporter(servers, "reports", "m1", io.Discard)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	go r.run(ctx)
 
-	r.set(&protocol.Report{Ping: "first"})
+	r.set("first")
 	require.Contains(t, <-patches, "first")
 	require.Eventually(t, func() bool { // A slow machine may have timed the first attempt out.
 		for len(patches) > 0 {
 			<-patches
 		}
-		r.set(&protocol.Report{Ping: "first"})
+		r.set("first")
 		time.Sleep(time.Second)
 		return len(patches) == 0
 	}, time.Minute, time.Millisecond)

@@ -158,7 +158,8 @@ func (c Client) AwaitFreed(ctx context.Context, node, owner string, patience tim
 		all, err := c.List(ctx)
 		switch l := all.Of(node); {
 		case err != nil || l.Phase != Ended || l.Owner != owner:
-			return err
+			// A guard that has been replaced goes as soon as its last lock has.
+			return kube.IgnoreNotFound(err, c.Budget)
 		case l.WaitingFor == "":
 			return errNoAnswer
 		default:

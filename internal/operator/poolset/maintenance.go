@@ -36,7 +36,7 @@ func (c *Controller) AwaitedMove(node string) string {
 // addressToMove returns "" also if no other node could take the node's addresses.
 func addressToMove(status v1alpha1.VirtualIPPoolStatus, node string) string {
 	canTakeOver := func(other v1alpha1.PoolNodeStatus) bool {
-		return other.Name != node && other.Role == v1alpha1.RoleActive && other.Message == ""
+		return other.Name != node && other.Role == v1alpha1.RoleActive
 	}
 	if !slices.ContainsFunc(status.Nodes, canTakeOver) {
 		return ""

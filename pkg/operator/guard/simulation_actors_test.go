@@ -46,6 +46,7 @@ type machine struct {
 	drain drainPhase
 	// listed is the guard that the drain found, or "".
 	listed string
+	owner  owner
 
 	// undetected: it has failed, and the detection window is still open.
 	undetected bool

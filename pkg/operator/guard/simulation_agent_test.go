@@ -287,7 +287,7 @@ func (s *simulation) checkPromiseWithAgents(m *machine, guard *corev1.Pod, how s
 	if m.failed() && (!s.votes(m) || s.config.UnhealthyPodEvictionPolicy == "AlwaysAllow") {
 		return
 	}
-	stays := func(other *machine) bool { return other != m && other.drain != drained }
+	stays := func(other *machine) bool { return other != m && !other.isOut() }
 	for _, other := range s.members() {
 		if other != m && (other.failed() || !stays(other)) {
 			s.fail("the guard on %s was %s while %s was out: %+v", m.name, how, other.name, *other)

@@ -22,6 +22,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
 // modelAPI is as much of an API server and a disruption controller as the simulation needs. The integration
@@ -36,6 +37,8 @@ type modelAPI struct {
 	dryRun string
 	// taken is called just before a running guard that the budget selects is evicted, deleted or re-imaged.
 	taken func(guard *corev1.Pod, how string)
+	// saving is called just before a budget is stored.
+	saving func(*policyv1.PodDisruptionBudget)
 }
 
 var (
@@ -84,7 +87,7 @@ func (a *modelAPI) protects(pod *corev1.Pod) bool {
 }
 
 func (a *modelAPI) terminate(name, how string) {
-	if a.protects(a.pods[name]) {
+	if a.protects(a.pods[name]) && !a.locks().Of(a.pods[name].Spec.NodeName).Held() {
 		a.taken(a.pods[name], how)
 	}
 	a.editPod(name, func(pod *corev1.Pod) { pod.DeletionTimestamp = &metav1.Time{} })
@@ -155,11 +158,16 @@ func (a *modelAPI) serve(action clienttesting.Action) (runtime.Object, error) {
 		return nil, a.deletePod(action.(clienttesting.DeleteAction))
 	case "create pods/eviction":
 		eviction := action.(clienttesting.CreateAction).GetObject().(*policyv1.Eviction)
+		if eviction.Name == protocol.CheckPod { // No agent answers, which leaves the controller with the least to go on.
+			return nil, notFound(eviction.Name)
+		}
 		return nil, a.evict(eviction.Name, *eviction.DeleteOptions.Preconditions.UID)
 	case "get poddisruptionbudgets/":
 		return orAbsent(a.budget, action)
 	case "create poddisruptionbudgets/", "update poddisruptionbudgets/", "update poddisruptionbudgets/status":
 		return a.saveBudget(action.(clienttesting.UpdateAction))
+	case "get serviceaccounts/":
+		return orAbsent(a.account, action)
 	case "create serviceaccounts/", "update serviceaccounts/":
 		a.account = action.(clienttesting.UpdateAction).GetObject().(*corev1.ServiceAccount)
 		return a.account, nil
@@ -234,6 +242,7 @@ func (a *modelAPI) saveBudget(action clienttesting.UpdateAction) (runtime.Object
 	case !equality.Semantic.DeepEqual(budget.Spec, a.budget.Spec):
 		budget.Generation++
 	}
+	a.saving(budget)
 	a.stamp(budget)
 	a.budget = budget
 	return budget, nil
@@ -242,7 +251,7 @@ func (a *modelAPI) saveBudget(action clienttesting.UpdateAction) (runtime.Object
 func (a *modelAPI) String() string {
 	text := "no budget"
 	if a.budget != nil {
-		text = fmt.Sprintf("minAvailable %d, generation %d, status %+v", minAvailableOf(a.budget), a.budget.Generation, a.budget.Status)
+		text = fmt.Sprintf("minAvailable %d, generation %d, status %+v, locks %s", minAvailableOf(a.budget), a.budget.Generation, a.budget.Status, a.locks().Encode())
 	}
 	for _, pod := range values(a.pods) {
 		text += fmt.Sprintf("\n%s %s ready=%t counted=%t %s", pod.Name, pod.Status.Phase, kube.IsPodReady(&pod), a.selects(&pod), pod.Spec.Containers[0].Image)

@@ -32,16 +32,17 @@ import (
 
 var (
 	simulationSeeds = flag.Uint64("seeds", 40, "how many seeds the simulation runs")
+	simulationFirst = flag.Uint64("first-seed", 1, "where they begin, so that several processes can share them")
 	simulationSteps = flag.Int("steps", 600, "how many steps each seed takes")
 )
 
-// TestSimulation runs the real sync against drains, failures, stale caches, kills and config changes in random
+// TestSimulation runs the real sync against drains, locks, failures, stale caches, kills and config changes in random
 // order, and on even seeds also against changes of etcd's voters and crashes of the agents, in several layouts. It goes
 // down to between two of its requests. It checks the promise whenever a running guard is taken, and
 // that the budget reopens in the end. Replay one seed with -run 'Simulation/^7$' -seeds 7.
 func TestSimulation(t *testing.T) {
 	taken := map[string]int{}
-	for seed := uint64(1); seed <= *simulationSeeds; seed++ {
+	for seed := *simulationFirst; seed < *simulationFirst+*simulationSeeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			s := newSimulation(t, seed, taken)
 			s.settle()
@@ -53,7 +54,7 @@ func TestSimulation(t *testing.T) {
 		})
 	}
 	t.Logf("guards taken: %v", taken)
-	if replaying := strings.Contains(flag.Lookup("test.run").Value.String(), "/"); !replaying && len(taken) < 5 {
+	if replaying := strings.Contains(flag.Lookup("test.run").Value.String(), "/"); !replaying && len(taken) < 7 {
 		t.Error("some way of taking a guard was never tried")
 	}
 }
@@ -84,6 +85,7 @@ type simulation struct {
 	// etcd is nil without agents. With certificates, they cannot tell which members are connected.
 	etcd             *simulatedEtcd
 	withCertificates bool
+	withLocks        bool
 
 	config       Config
 	controller   *reconciler
@@ -100,7 +102,7 @@ type simulation struct {
 
 func newSimulation(t *testing.T, seed uint64, taken map[string]int) *simulation {
 	s := &simulation{t: t, random: rand.New(rand.NewPCG(seed, 0)), clock: clocktesting.NewFakeClock(time.Unix(1e9, 0)), taken: taken}
-	s.api = &modelAPI{nodes: map[string]*corev1.Node{}, pods: map[string]*corev1.Pod{}, taken: s.checkPromise}
+	s.api = &modelAPI{nodes: map[string]*corev1.Node{}, pods: map[string]*corev1.Pod{}, taken: s.checkPromise, saving: s.checkGrants}
 	for i := range 5 {
 		m := &machine{name: fmt.Sprint("m", i), ip: fmt.Sprint("192.0.2.", i+1)}
 		s.machines, s.api.nodes[m.name] = append(s.machines, m), testNode(m.name, m.ip)
@@ -118,6 +120,7 @@ func newSimulation(t *testing.T, seed uint64, taken map[string]int) *simulation 
 		s.withCertificates = s.random.IntN(3) == 0
 		s.useAgents(layouts[s.random.IntN(len(layouts))], 3+2*s.random.IntN(2))
 	}
+	s.withLocks = seed%5 != 0
 	if seed%3 == 0 && seed%4 != 0 {
 		s.config.UnhealthyPodEvictionPolicy = policyv1.AlwaysAllow
 	}
@@ -186,7 +189,7 @@ func (s *simulation) restart() {
 	s.holds = &holdReconciler{observer: observer, writer: s.newWriter(config), clock: s.clock}
 	s.controller = &reconciler{observer: observer, writer: s.newWriter(config), clock: s.clock, operator: s.operator, setProbeURLs: func([]string) {}}
 	if s.etcd != nil {
-		observer.agent = func() *agentObjects { return new(s.etcd.cached) }
+		observer.agent = func() (*agentObjects, bool) { return new(s.etcd.cached), true }
 		s.controller.onStatus = func(status Status) { s.etcd.unverified = status.Unverified != "" }
 	}
 }
@@ -323,6 +326,8 @@ func (s *simulation) clusterStep() {
 	switch {
 	case s.etcd != nil && s.random.IntN(4) == 0:
 		s.agentStep(m)
+	case s.withLocks && s.random.IntN(6) == 0:
+		s.lockStep(m)
 	case roll < 55:
 		s.note("kubelet of %s", m.name)
 		s.runKubelet(m)
@@ -357,6 +362,7 @@ func (s *simulation) clusterStep() {
 		s.api.editPod(s.guardOf(m).Name, func(pod *corev1.Pod) { pod.Status = corev1.PodStatus{Phase: corev1.PodFailed} })
 	case roll == 196 && s.api.budget != nil && s.api.budget.Status.ObservedGeneration > 0:
 		s.note("the budget is deleted")
+		s.loseLocks()
 		s.api.budget, s.managerView = nil, nil
 		for _, m := range s.machines {
 			m.unseen = true
@@ -364,6 +370,7 @@ func (s *simulation) clusterStep() {
 	case roll >= 197 && (!s.isMember(m) || len(s.members()) > 3):
 		s.note("%s is a member: %t", m.name, !s.isMember(m))
 		s.setMember(m, !s.isMember(m))
+		m.owner.rebooting = false // An ended lock is freed when its node stops being a member.
 	}
 	if s.blind() {
 		s.reopenWindows()
@@ -392,7 +399,7 @@ func (s *simulation) checkPromise(guard *corev1.Pod, how string) {
 	switch {
 	case how == "deleted" && kubeletSaysReady(guard):
 		s.fail("a Ready guard was deleted without budget")
-	case how != "evicted" && !kube.IsPodReady(guard):
+	case how != "evicted" && how != "locked" && !kube.IsPodReady(guard):
 		return // A repair.
 	case !kube.IsPodReady(guard) && s.config.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow && !markedOnSuspicion:
 		return // The policy's own exception.
@@ -401,7 +408,7 @@ func (s *simulation) checkPromise(guard *corev1.Pod, how string) {
 		// Kubernetes lets an unready pod go on the last computed status, which may still count that pod, or the
 		// one evicted last.
 		inWindow := other.undetected || other.unseen || !kube.IsPodReady(guard) && (m.undetected || other.uncounted)
-		if other != m && (other.failed() || other.drain == drained) && !inWindow {
+		if other != m && (other.failed() || other.isOut()) && !inWindow {
 			s.fail("the guard on %s was %s while %s was out: %+v", m.name, how, other.name, *other)
 		}
 	}
@@ -431,10 +438,13 @@ func (s *simulation) heal() {
 // settle requires the budget to reopen, with every guard up to date, once all is healthy.
 func (s *simulation) settle() {
 	for round := range 200 {
+		for _, m := range s.machines {
+			s.endMaintenance(m)
+		}
 		s.calmRound()
 		count := int32(len(s.members()))
 		spare := map[bool]int32{false: 1}[s.needsEveryMember()]
-		if budget := s.api.budget; minAvailableOf(budget) == count-spare && budget.Status.CurrentHealthy == count && budget.Status.DisruptionsAllowed == spare && len(s.api.pods) == int(count) &&
+		if budget := s.api.budget; minAvailableOf(budget) == count-spare && budget.Status.CurrentHealthy == count && budget.Status.DisruptionsAllowed == spare && len(s.api.pods) == int(count) && s.api.locks() == nil &&
 			!slices.ContainsFunc(values(s.api.pods), func(pod corev1.Pod) bool {
 				return pod.Status.ContainerStatuses[0].Image != s.config.Image || !slices.Equal(pod.Spec.Containers[0].Command, s.config.Command) ||
 					probesAgent(&pod) != (s.etcd != nil)

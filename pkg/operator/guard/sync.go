@@ -70,6 +70,10 @@ func (r *reconciler) apply(ctx context.Context, state snapshot, cached outcome) 
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	state, cached.err = state.refreshed(ctx, r.writer.client, r.writer.config)
+	if cached.err == nil && state.budget == nil { // The service account then has the only record of the locks.
+		accounts := r.writer.client.CoreV1().ServiceAccounts(r.writer.config.Namespace)
+		state.account, cached.err = kube.Get(ctx, accounts.Get, r.writer.config.accountName())
+	}
 	if cached.err != nil {
 		return cached
 	}

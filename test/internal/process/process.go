@@ -58,6 +58,12 @@ func (p *Process) PID() int { return p.command.Process.Pid }
 // Exited is closed when the process has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
 
+// ExitCode waits for the process to end.
+func (p *Process) ExitCode() int {
+	<-p.exited
+	return p.command.ProcessState.ExitCode()
+}
+
 // Signal sends a signal, unless the process has ended.
 func (p *Process) Signal(signal syscall.Signal) {
 	_ = p.command.Process.Signal(signal) // It fails only if the process has ended.

@@ -1,0 +1,201 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/planeguard/planeguard/pkg/operator/guard"
+	"github.com/planeguard/planeguard/test/internal/cluster"
+	"github.com/planeguard/planeguard/test/internal/process"
+)
+
+// maintainer returns the command with the rights of its own ClusterRole.
+func (in *installation) maintainer() cluster.Maintenance {
+	m := plane.Maintenance(planeguard)
+	m.Kubeconfig = in.kubeconfigWith("planeguard-maintenance", "get", "nodes")
+	return m
+}
+
+func (in *installation) lockOf(node string) cluster.Lock {
+	locks, err := plane.Maintenance(planeguard).List(in.t.Context())
+	require.NoError(in.t, err)
+	return locks[node]
+}
+
+func (in *installation) awaitLock(node, phase string, texts ...string) {
+	in.t.Helper()
+	cluster.Eventually(in.t, func() error {
+		l := in.lockOf(node)
+		return cluster.Expect(l.Phase == phase && cluster.HasAll(l.WaitingFor, texts...), "the lock is %+v", l)
+	})
+}
+
+func TestLockLastsUntilTheMemberIsBack(t *testing.T) {
+	in := startInstallation(t)
+	m, worker := in.maintainer(), addNode(t, in.Namespace+"-worker", nil)
+	in.RequireMaintenance(m, 0, "begin "+worker.Name, "needs no lock")
+	in.RequireMaintenance(m, 2, "begin typo", "not found")
+	for range 2 {
+		in.RequireMaintenance(m, 0, "begin "+in.a+" --owner alice --reason firmware --reboot --timeout 1m")
+	}
+	in.RequireEvictable(false, in.b, in.c)
+	in.RequireMaintenance(m, 1, "begin "+in.b, "by alice (firmware)")
+	in.RequireMaintenance(m, 1, "begin "+in.a+" --owner bob", "by alice")
+	in.RequireMaintenance(m, 1, "end "+in.a+" --owner bob", "--force")
+	in.viewer().await(0, `(?s)`+in.b+` +no .*LOCKED-NODE.*`+in.a+` +server +alice +firmware +Granted +\d+s`)
+	scraper, err := clientcmd.BuildConfigFromFlags("", in.kubeconfigWith("planeguard-metrics", "get", "/metrics"))
+	require.NoError(t, err)
+	cluster.Eventually(t, func() error {
+		code, body, err := in.operator.Get(t.Context(), "/metrics", scraper.BearerToken)
+		series := fmt.Sprintf(`planeguard_guard_lock_age_seconds{guard="%s/server",node=%q,owner="alice"} `, in.Namespace, in.a)
+		return errors.Join(err, cluster.Expect(code == http.StatusOK && cluster.HasAll(body, series), "no %s", series))
+	})
+
+	// Neither the operator's death nor the loss of the budget frees it.
+	in.operator.Kill()
+	in.RequireEvictable(false, in.b)
+	in.Run("delete", "pdb", "-n", in.Namespace, in.BudgetName())
+	in.Run("delete", "leases", "--all", "-n", cluster.OperatorNamespace)
+	in.start(oldImage)
+	in.AwaitBudget(2, 2)
+	in.awaitLock(in.a, "Granted")
+
+	in.RequireMaintenance(m, 1, "end "+in.a+" --owner alice --timeout 3s", "has not rebooted yet", "stays locked")
+	in.masters[0].operand.SetHealthy(false)
+	require.NoError(t, in.masters[0].Reboot(t.Context()))
+	in.awaitLock(in.a, "Ended", "not Ready yet")
+	cluster.Consistently(t, 2*time.Second, func() error { return in.Evictable(in.b, false) })
+	in.masters[0].operand.SetHealthy(true)
+	in.RequireMaintenance(m, 0, "end "+in.a+" --owner alice --timeout 1m")
+	in.AwaitBudget(2, 3)
+	in.RequireMaintenance(m, 0, "end "+in.a, "has no lock")
+}
+
+func TestLockLeavesACordonAndCanBeForced(t *testing.T) {
+	in := startInstallation(t)
+	m := in.maintainer()
+	in.Cordon(in.a, true)
+	in.RequireMaintenance(m, 0, "run "+in.a+" -- true", "is back")
+	require.Equal(t, "true", in.Run("get", "node", in.a, "-o", "jsonpath={.spec.unschedulable}"))
+	in.RequireMaintenance(m, 1, "begin "+in.b, in.a)
+	in.Cordon(in.a, false)
+
+	in.RequireMaintenance(m, 0, "begin "+in.b+" --owner gone --reboot --timeout 1m")
+	in.RequireMaintenance(m, 0, "end "+in.b+" --force")
+	in.AwaitBudget(2, 3)
+
+	in.operator.Terminate()
+	in.RequireMaintenance(m, 2, "begin "+in.b, "check that the operator runs")
+	in.RequireMaintenance(m, 0, "list", "No member is locked")
+}
+
+func TestRunPassesOnSignalsAndExitCodes(t *testing.T) {
+	in := startInstallation(t)
+	m := in.maintainer()
+	start := func(node, script string, flags ...string) *process.Process {
+		args := slices.Concat([]string{"run", node}, flags, []string{"--", "sh", "-c", script})
+		p, err := process.Start(filepath.Join(t.TempDir(), "out"), m.Command(t.Context(), args...))
+		require.NoError(t, err)
+		t.Cleanup(p.Kill)
+		return p
+	}
+	awaitLog := func(p *process.Process, text string) {
+		cluster.Eventually(t, func() error { return cluster.Expect(cluster.HasAll(p.Log(20), text), "%s", p.Log(20)) })
+	}
+	first := start(in.a, `trap 'echo got TERM; exit 7' TERM; echo started; for i in $(seq 600); do sleep 0.1; done`)
+	awaitLog(first, "started")
+	second, impatient := start(in.b, "exit 3"), start(in.c, "echo has run")
+	awaitLog(second, "Waiting: ")
+	awaitLog(impatient, in.a+" is locked for maintenance")
+	impatient.Signal(syscall.SIGINT)
+	require.Equal(t, 2, impatient.ExitCode())
+	require.NotContains(t, impatient.Log(20), "has run")
+	require.Empty(t, in.lockOf(in.c).Phase)
+
+	first.Signal(syscall.SIGTERM)
+	require.Equal(t, 7, first.ExitCode(), first.Log(20))
+	require.Equal(t, 3, second.ExitCode(), second.Log(20))
+	require.Contains(t, second.Log(20), "is back")
+
+	// A caller that is killed keeps its lock, and can go on.
+	crashed := start(in.c, "kill -KILL $PPID")
+	<-crashed.Exited()
+	in.awaitLock(in.c, "Granted")
+	in.masters[2].operand.SetHealthy(false)
+	again := start(in.c, "true", "--timeout=3s")
+	require.Equal(t, 1, again.ExitCode(), again.Log(20))
+	require.Contains(t, again.Log(20), "stays locked")
+	in.RequireEvictable(false, in.a, in.b)
+}
+
+func TestLockIsTakenUnderEveryGuardAndOutlastsARename(t *testing.T) {
+	in := startInstallation(t)
+	m, second := in.maintainer(), in.sibling("second")
+	in.apply(in.entry("server", ""), in.entry("second", ""))
+	second.AwaitBudget(2, 3)
+
+	// A drain has won the budget that is locked last, and needs the first one too.
+	in.Cordon(in.b, true)
+	granted, err := in.Evict(t.Context(), in.Namespace, in.PodName(in.b), false)
+	require.True(t, granted, err)
+	in.RequireMaintenance(m, 1, "begin "+in.a+" --reboot", in.b)
+	in.RequireDrain(in.b)
+	in.Cordon(in.b, false)
+
+	in.RequireMaintenance(m, 0, "begin "+in.a+" --timeout 1m")
+	in.RequireEvictable(false, in.b)
+	second.RequireEvictable(false, in.b)
+	in.apply(in.entry("renamed", ""))
+	in.sibling("renamed").AwaitBudget(2, 3)
+	in.AwaitCondition("Progressing", yes, "maintenance locks are freed")
+	cluster.Consistently(t, 2*time.Second, func() error { return in.Evictable(in.b, false) })
+	in.RequireMaintenance(m, 0, "end "+in.a+" --timeout 1m")
+	in.AwaitGone()
+}
+
+func TestOfLocksAndDrainsThatRaceOneWins(t *testing.T) {
+	t.Parallel()
+	l := startLibrary(t)
+	l.neverDegraded()
+	client := kubernetes.NewForConfigOrDie(operatorConfig)
+	reservation := func(node string) guard.Reservation { return guard.Reservation{Node: node, Owner: "installer"} }
+	winners := map[string]int{}
+	for round := range 12 {
+		var racing sync.WaitGroup
+		var won [3]bool
+		var errs [3]error
+		for i, node := range []string{l.a, l.b} {
+			racing.Go(func() {
+				var verdict guard.Verdict
+				verdict, errs[i] = guard.Reserve(t.Context(), client, l.config, reservation(node))
+				won[i] = verdict.Allowed
+			})
+		}
+		l.Cordon(l.c, true)
+		time.Sleep(time.Duration(round*round*round) * time.Millisecond / 2)
+		won[2], errs[2] = l.Evict(t.Context(), l.Namespace, l.PodName(l.c), false)
+		racing.Wait()
+		require.NoError(t, errors.Join(errs[:]...))
+		require.Contains(t, [][3]bool{{true, false, false}, {false, true, false}, {false, false, true}}, won)
+		winners[map[bool]string{true: "drain", false: "lock"}[won[2]]]++
+
+		l.Cordon(l.c, false)
+		for _, node := range []string{l.a, l.b} {
+			require.NoError(t, guard.EndReservation(t.Context(), client, l.config, reservation(node)))
+		}
+		l.AwaitBudget(2, 3)
+	}
+	t.Log(winners)
+	require.NotZero(t, winners["lock"])
+}
