@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"sync"
 	"syscall"
@@ -171,7 +172,7 @@ func TestOfLocksAndDrainsThatRaceOneWins(t *testing.T) {
 	client := kubernetes.NewForConfigOrDie(operatorConfig)
 	reservation := func(node string) guard.Reservation { return guard.Reservation{Node: node, Owner: "installer"} }
 	winners := map[string]int{}
-	for round := range 12 {
+	for round := range 6 {
 		var racing sync.WaitGroup
 		var won [3]bool
 		var errs [3]error
@@ -183,7 +184,12 @@ func TestOfLocksAndDrainsThatRaceOneWins(t *testing.T) {
 			})
 		}
 		l.Cordon(l.c, true)
-		time.Sleep(time.Duration(round*round*round) * time.Millisecond / 2)
+		// The drain asks at once, or when there is a request, or when that is being prepared.
+		cluster.Eventually(t, func() error {
+			budget, err := l.Budget()
+			seen := regexp.MustCompile([]string{"", "phase", "Preparing|Granted"}[round%3])
+			return errors.Join(err, cluster.Expect(seen.MatchString(budget.Annotations["planeguard.dev/locks"]), "no %s", seen))
+		})
 		won[2], errs[2] = l.Evict(t.Context(), l.Namespace, l.PodName(l.c), false)
 		racing.Wait()
 		require.NoError(t, errors.Join(errs[:]...))

@@ -74,6 +74,20 @@ func ExampleDropIn() {
 	controllers.WithController(controller, 1)
 }
 
+func ExampleReserve() {
+	config := guard.Config{Name: "etcd", Namespace: "openshift-etcd"}
+	reservation := guard.Reservation{Node: "master-0", Owner: "installer", Reason: "revision 7"}
+	verdict, err := guard.Reserve(ctx, kubeClient, config, reservation)
+	if err != nil || !verdict.Allowed {
+		fmt.Println("not restarting etcd on master-0 yet:", verdict.Reason, err)
+		return
+	}
+	// Restart etcd here.
+	if err := guard.EndReservation(ctx, kubeClient, config, reservation); err != nil {
+		log.Fatal(err)
+	}
+}
+
 func ExampleMayDisrupt() {
 	verdict, err := guard.MayDisrupt(ctx, kubeClient, guard.Config{Name: "etcd", Namespace: "openshift-etcd"}, "master-0")
 	if err != nil || !verdict.Allowed {
