@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -87,7 +88,7 @@ func TestLockLeavesACordonAndCanBeForced(t *testing.T) {
 	in := startInstallation(t)
 	m := in.maintainer()
 	in.Cordon(in.a, true)
-	in.RequireMaintenance(m, 0, "run "+in.a+" -- true", "is back")
+	in.RequireMaintenance(m, 0, "run "+in.a+" -- true", "is freed")
 	require.Equal(t, "true", in.Run("get", "node", in.a, "-o", "jsonpath={.spec.unschedulable}"))
 	in.RequireMaintenance(m, 1, "begin "+in.b, in.a)
 	in.Cordon(in.a, false)
@@ -119,7 +120,7 @@ func TestRunPassesOnSignalsAndExitCodes(t *testing.T) {
 	second, impatient := start(in.b, "exit 3"), start(in.c, "echo has run")
 	awaitLog(second, "Waiting: ")
 	awaitLog(impatient, in.a+" is locked for maintenance")
-	impatient.Signal(syscall.SIGINT)
+	impatient.Signal(syscall.SIGTERM)
 	require.Equal(t, 2, impatient.ExitCode())
 	require.NotContains(t, impatient.Log(20), "has run")
 	require.Empty(t, in.lockOf(in.c).Phase)
@@ -127,7 +128,11 @@ func TestRunPassesOnSignalsAndExitCodes(t *testing.T) {
 	first.Signal(syscall.SIGTERM)
 	require.Equal(t, 7, first.ExitCode(), first.Log(20))
 	require.Equal(t, 3, second.ExitCode(), second.Log(20))
-	require.Contains(t, second.Log(20), "is back")
+	require.Contains(t, second.Log(20), "is freed")
+
+	nohup := m.Command(t.Context(), "run", in.a, "--", "sh", "-c", "kill -HUP $PPID $$; sleep 1")
+	out, err := exec.CommandContext(t.Context(), "nohup", nohup.Args...).CombinedOutput()
+	require.NoError(t, err, "%s", out)
 
 	// A caller that is killed keeps its lock, and can go on.
 	crashed := start(in.c, "kill -KILL $PPID")
@@ -158,11 +163,32 @@ func TestLockIsTakenUnderEveryGuardAndOutlastsARename(t *testing.T) {
 	in.RequireEvictable(false, in.b)
 	second.RequireEvictable(false, in.b)
 	in.apply(in.entry("renamed", ""))
-	in.sibling("renamed").AwaitBudget(2, 3)
-	in.AwaitCondition("Progressing", yes, "maintenance locks are freed")
-	cluster.Consistently(t, 2*time.Second, func() error { return in.Evictable(in.b, false) })
-	in.RequireMaintenance(m, 0, "end "+in.a+" --timeout 1m")
 	in.AwaitGone()
+	second.AwaitGone()
+	renamed := in.sibling("renamed")
+	renamed.RequireEvictable(false, in.b)
+	in.RequireMaintenance(m, 1, "begin "+in.b, in.a)
+	in.RequireMaintenance(m, 0, "end "+in.a+" --timeout 1m", "is freed")
+	renamed.AwaitBudget(2, 3)
+}
+
+func TestLockDoesNotUndoTheDrainOfAMemberThatIsAlwaysCordoned(t *testing.T) {
+	in := newInstallation(t)
+	for _, node := range []string{in.a, in.b, in.c} {
+		in.Cordon(node, true)
+	}
+	in.apply(in.entry("server", "alwaysCordoned: true,"))
+	in.start(oldImage)
+	m := in.maintainer()
+	in.AwaitBudget(2, 3)
+	in.RequireMaintenance(m, 0, "run "+in.b+" -- true")
+	in.AwaitBudget(2, 3)
+
+	in.RequireDrain(in.a)
+	in.RequireMaintenance(m, 0, "run "+in.a+" -- true")
+	cluster.Consistently(t, 3*time.Second, func() error { return in.Evictable(in.b, false) })
+	require.NoError(t, in.masters[0].Reboot(t.Context()))
+	in.AwaitBudget(2, 3)
 }
 
 func TestOfLocksAndDrainsThatRaceOneWins(t *testing.T) {

@@ -198,12 +198,7 @@ func (o *options) begin(ctx context.Context) error {
 // end needs no Node, which may have been deleted meanwhile.
 func (o *options) end(ctx context.Context) error {
 	node := o.request.Node
-	var locked []guard
-	err := o.retry(ctx, o.timeout, func(ctx context.Context) error {
-		guards, err := o.readGuards(ctx)
-		locked = kube.Filter(guards, func(g guard) bool { return g.locks.Of(node).Phase != "" })
-		return err
-	})
+	locked, err := o.findLocks(ctx, o.timeout)
 	switch {
 	case err != nil:
 		return err
@@ -219,7 +214,7 @@ func (o *options) end(ctx context.Context) error {
 		fmt.Fprintf(o.stdout, "The lock of %s is freed.\n", node)
 		return nil
 	}
-	err = o.endLocks(ctx, locked, nil, o.timeout)
+	err = o.endLocks(ctx, locked, o.timeout)
 	if lock.IsRefused(err) {
 		return fmt.Errorf("%w; give that --owner, or --force", err)
 	} else if err != nil {
@@ -229,7 +224,7 @@ func (o *options) end(ctx context.Context) error {
 		fmt.Fprintf(o.stdout, "The lock of %s will be freed once that member is back.\n", node)
 		return nil
 	}
-	return o.awaitReturn(ctx, locked, o.stdout)
+	return o.awaitReturn(ctx, o.stdout)
 }
 
 // list reads the budgets, and so needs no operator.

@@ -15,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/planeguard/planeguard/internal/cli/connection"
 	"github.com/planeguard/planeguard/internal/cli/status"
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
@@ -26,6 +25,8 @@ import (
 
 const (
 	bootIDFile = "/proc/sys/kernel/random/boot_id"
+	// readTimeout is short, since the API server may go down with the member.
+	readTimeout = 10 * time.Second
 	// nextGuardPatience is how long one guard's lock is kept while the next guard refuses. A drain of another member
 	// may have won that guard's budget, and be waiting for this one's.
 	nextGuardPatience = 10 * time.Second
@@ -57,6 +58,11 @@ func (g guard) covers(node *corev1.Node) bool {
 type member struct {
 	node   *corev1.Node
 	guards []guard
+}
+
+// isSameBoot reports whether the lock is held, and the node has not rebooted since the grant.
+func (m member) isSameBoot(l lock.Lock) bool {
+	return l.Held() && l.BootID == m.node.Status.NodeInfo.BootID
 }
 
 func (m member) isThisMachine() bool {
@@ -138,23 +144,22 @@ func (o *options) lockMember(ctx context.Context, m member, out io.Writer) error
 		fmt.Fprintf(out, "%s is a member of no guard, and needs no lock.\n", node)
 		return nil
 	}
-	// A lock from before the node's last reboot would not wait for the next one, so it is asked for anew.
+	// A lock from before the node's last reboot would take that for the next one, so it is asked for anew.
 	outdated := kube.Filter(m.guards, func(g guard) bool {
 		l := g.locks.Of(node)
-		return o.request.Reboot && l.Owner == o.request.Owner && l.Held() && l.BootID != m.node.Status.NodeInfo.BootID
+		return l.Owner == o.request.Owner && l.Held() && !m.isSameBoot(l) && (o.request.Reboot || o.request.EndsAtReboot)
 	})
-	err := o.endLocks(ctx, outdated, nil, o.timeout)
+	err := o.endLocks(ctx, outdated, o.timeout)
 	for deadline := time.Now().Add(o.timeout); err == nil; {
 		granted, refusal := o.lockEach(ctx, m.guards, deadline)
 		if refusal == nil {
 			fmt.Fprintf(out, "%s is locked for %s.\n", node, o.request.Owner)
 			return nil
 		}
-		err = o.giveBack(ctx, granted)
-		for _, g := range granted {
-			err = cmp.Or(err, g.AwaitFreed(ctx, node, o.request.Owner, time.Until(deadline)))
-		}
-		if err != nil || len(granted) == 0 || time.Until(deadline) < drainsTurn || !controller.Sleep(ctx, drainsTurn) {
+		triesAgain := len(granted) > 0 && o.giveBack(ctx, member{m.node, granted}) == nil &&
+			o.awaitFreed(ctx, time.Until(deadline)) == nil &&
+			time.Until(deadline) > drainsTurn && controller.Sleep(ctx, drainsTurn)
+		if !triesAgain {
 			err = refusal
 		}
 	}
@@ -175,28 +180,65 @@ func (o *options) lockEach(ctx context.Context, guards []guard, deadline time.Ti
 	return guards, nil
 }
 
-// giveBack ends locks under which nothing has been done, so that no reboot is waited for.
-func (o *options) giveBack(ctx context.Context, guards []guard) error {
-	return o.endLocks(context.WithoutCancel(ctx), guards, new(false), giveBackPatience)
+// giveBack leaves locks under which nothing has been done as this call found them.
+func (o *options) giveBack(ctx context.Context, m member) (err error) {
+	for _, g := range m.guards {
+		earlier := g.locks.Of(o.request.Node)
+		if earlier.Phase == lock.Granted && m.isSameBoot(earlier) {
+			continue
+		}
+		awaitsReboot := earlier.Reboot && m.isSameBoot(earlier)
+		end := func(ctx context.Context) error { return g.End(ctx, o.request.Node, o.request.Owner, &awaitsReboot) }
+		err = cmp.Or(err, o.retry(context.WithoutCancel(ctx), giveBackPatience, end))
+	}
+	return err
 }
 
-func (o *options) endLocks(ctx context.Context, guards []guard, reboot *bool, patience time.Duration) (err error) {
+// findLocks returns the guards under which the node is locked now. A lock moves when its guard is replaced.
+func (o *options) findLocks(ctx context.Context, patience time.Duration) (locked []guard, _ error) {
+	err := o.retry(ctx, patience, func(ctx context.Context) error {
+		guards, err := o.readGuards(ctx)
+		locked = kube.Filter(guards, func(g guard) bool { return g.locks.Of(o.request.Node).Phase != "" })
+		return err
+	})
+	return locked, err
+}
+
+func (o *options) endLocks(ctx context.Context, guards []guard, patience time.Duration) (err error) {
 	for _, g := range guards {
-		end := func(ctx context.Context) error { return g.End(ctx, o.request.Node, o.request.Owner, reboot) }
+		end := func(ctx context.Context) error { return g.End(ctx, o.request.Node, o.request.Owner, nil) }
 		err = cmp.Or(err, o.retry(ctx, patience, end))
 	}
 	return err
 }
 
-// awaitReturn returns nil once the ended locks are freed, and says so on out.
-func (o *options) awaitReturn(ctx context.Context, guards []guard, out io.Writer) error {
-	node, deadline := o.request.Node, time.Now().Add(o.timeout)
-	for _, g := range guards {
-		if err := g.AwaitFreed(ctx, node, o.request.Owner, time.Until(deadline)); err != nil {
-			return fmt.Errorf("%s is not back, and stays locked until it is: %w", node, err)
+// awaitFreed returns nil once the owner has no lock on the node that is ended and not yet freed.
+func (o *options) awaitFreed(ctx context.Context, patience time.Duration) error {
+	return lock.Poll(ctx, func() time.Duration { return patience }, o.progress, func() error {
+		ctx, cancel := context.WithTimeout(ctx, readTimeout)
+		defer cancel()
+		guards, err := o.readGuards(ctx)
+		for _, g := range guards {
+			switch l := g.locks.Of(o.request.Node); {
+			case !g.hasBudget && g.selectors != nil && g.reported.MinAvailable != nil:
+				return fmt.Errorf("the budget of guard %s has yet to be restored", g.name)
+			case l.Phase != lock.Ended || l.Owner != o.request.Owner:
+			case l.WaitingFor == "":
+				return lock.ErrNoAnswer
+			default:
+				return lock.RefusedError{Why: l.WaitingFor}
+			}
 		}
+		return err
+	})
+}
+
+// awaitReturn is awaitFreed after the work is done. It says on out how that went.
+func (o *options) awaitReturn(ctx context.Context, out io.Writer) error {
+	if err := o.awaitFreed(ctx, o.timeout); err != nil {
+		return fmt.Errorf("%s is not back, and stays locked until it is: %w", o.request.Node, err)
 	}
-	fmt.Fprintf(out, "%s is back, and its lock is freed.\n", node)
+	fmt.Fprintf(out, "The lock of %s is freed.\n", o.request.Node)
 	return nil
 }
 
@@ -204,7 +246,7 @@ func (o *options) awaitReturn(ctx context.Context, guards []guard, out io.Writer
 func (o *options) retry(ctx context.Context, patience time.Duration, try func(context.Context) error) error {
 	var final error
 	err := lock.Poll(ctx, func() time.Duration { return patience }, o.progress, func() error {
-		ctx, cancel := context.WithTimeout(ctx, connection.ReadTimeout)
+		ctx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
 		err := try(ctx)
 		if lock.IsRefused(err) || errors.Is(err, errNotInstalled) || kube.IsNotFound(err, o.request.Node) ||

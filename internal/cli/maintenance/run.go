@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,18 +9,22 @@ import (
 	"os/exec"
 	"os/signal"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 )
 
 // exitSignalled is what a shell adds to the number of the signal that has ended a program.
 const exitSignalled = 128
 
 var (
-	forwardedSignals = []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}
+	// forwardedSignals leaves out those that are ignored, as under nohup, which the command then ignores too.
+	forwardedSignals = slices.DeleteFunc(
+		[]os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}, signal.Ignored)
 	// rebootWord finds a command that reboots, also inside an argument of ssh or sh, and not in "reboot-check".
 	rebootWord = regexp.MustCompile(`(^|[\s/;&|('"])(reboot|shutdown|poweroff|kexec)($|[\s;&|)'"])`)
 )
@@ -70,7 +75,7 @@ func (o *options) run(ctx context.Context, program *exec.Cmd) error {
 		err = program.Start()
 	}
 	if err != nil {
-		return errors.Join(fmt.Errorf("the command was not run: %w", err), o.giveBack(ctx, member.guards))
+		return errors.Join(fmt.Errorf("the command was not run: %w", err), o.giveBack(ctx, member))
 	}
 	o.exitCode = wait(program, signals)
 	if len(member.guards) == 0 {
@@ -78,9 +83,13 @@ func (o *options) run(ctx context.Context, program *exec.Cmd) error {
 	}
 
 	// Even a command that fails may have started a reboot, as ssh does when it loses its connection.
-	err = o.endLocks(ctx, member.guards, nil, max(o.timeout, giveBackPatience))
+	end := func(ctx context.Context, patience time.Duration) error {
+		locked, err := o.findLocks(ctx, patience)
+		return cmp.Or(err, o.endLocks(ctx, locked, patience))
+	}
+	err = end(ctx, max(o.timeout, giveBackPatience))
 	if ctx.Err() != nil {
-		err = o.endLocks(context.WithoutCancel(ctx), member.guards, nil, giveBackPatience)
+		err = end(context.WithoutCancel(ctx), giveBackPatience)
 	}
 	if err != nil {
 		return fmt.Errorf("%s stays locked until you run planeguard maintenance end: %w", o.request.Node, err)
@@ -89,7 +98,7 @@ func (o *options) run(ctx context.Context, program *exec.Cmd) error {
 		fmt.Fprintf(o.stderr, "The lock of %s will be freed once that member is back.\n", o.request.Node)
 		return nil
 	}
-	return o.awaitReturn(ctx, member.guards, o.stderr)
+	return o.awaitReturn(ctx, o.stderr)
 }
 
 // wait passes the signals on until the program has ended, and returns its exit code as a shell would.
@@ -100,7 +109,10 @@ func wait(program *exec.Cmd, signals <-chan os.Signal) int {
 		for {
 			select {
 			case received := <-signals:
-				_ = program.Process.Signal(received) // It fails only if the program has just ended.
+				// A terminal has sent the program Ctrl-C too, and many take a second one for an order to stop at once.
+				if received != os.Interrupt || !term.IsTerminal(int(os.Stdin.Fd())) {
+					_ = program.Process.Signal(received) // It fails only if the program has just ended.
+				}
 			case <-ended:
 				return
 			}

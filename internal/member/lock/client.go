@@ -55,7 +55,8 @@ func IsRefused(err error) bool {
 	return refused
 }
 
-var errNoAnswer = errors.New("the guard's controller has not answered; check that the operator runs and is Managed")
+// ErrNoAnswer means that the controller has not looked at a lock since its owner changed it.
+var ErrNoAnswer = errors.New("the guard's controller has not answered; check that the operator runs and is Managed")
 
 // Begin returns nil once the owner has the lock. It waits for as long as patience for its turn, and with no patience
 // only for the controller's answer. Unless the lock is granted, the request is withdrawn.
@@ -78,7 +79,7 @@ func (c Client) Begin(ctx context.Context, request Request, patience time.Durati
 			return fmt.Errorf("the lock is being prepared: %s", l.WaitingFor)
 		case l.WaitingFor == "":
 			grace = max(answerTimeout-patience, 0)
-			return errNoAnswer
+			return ErrNoAnswer
 		}
 		grace = 0
 		if l.Unverified {
@@ -152,22 +153,6 @@ func (c Client) Free(ctx context.Context, node string) error {
 	return kube.IgnoreNotFound(err, c.Budget)
 }
 
-// AwaitFreed returns nil once the owner has no lock on the node that is ended and not yet freed.
-func (c Client) AwaitFreed(ctx context.Context, node, owner string, patience time.Duration) error {
-	return Poll(ctx, func() time.Duration { return patience }, c.Progress, func() error {
-		all, err := c.List(ctx)
-		switch l := all.Of(node); {
-		case err != nil || l.Phase != Ended || l.Owner != owner:
-			// A guard that has been replaced goes as soon as its last lock has.
-			return kube.IgnoreNotFound(err, c.Budget)
-		case l.WaitingFor == "":
-			return errNoAnswer
-		default:
-			return RefusedError{l.WaitingFor}
-		}
-	})
-}
-
 // List returns the guard's locks and requests.
 func (c Client) List(ctx context.Context) (Locks, error) {
 	return c.change(ctx, func(all Locks) (Locks, error) { return all, nil })
@@ -187,7 +172,7 @@ func Poll(ctx context.Context, limit func() time.Duration, progress func(string)
 			return err
 		}
 		// The controller usually answers within milliseconds.
-		if progress != nil && ctx.Err() == nil && (!errors.Is(err, errNoAnswer) || pause == lastPause) {
+		if progress != nil && ctx.Err() == nil && (!errors.Is(err, ErrNoAnswer) || pause == lastPause) {
 			progress(err.Error())
 		}
 		if !controller.Sleep(ctx, pause) {

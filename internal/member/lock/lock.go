@@ -72,6 +72,8 @@ type Lock struct {
 	GrantedAt *metav1.Time `json:"grantedAt,omitempty"`
 	// BootID is the node's at the grant.
 	BootID string `json:"bootID,omitempty"`
+	// DrainedIn is set if the member was drained at the grant, and its cordon could not show that. It names the boot.
+	DrainedIn string `json:"drainedIn,omitempty"`
 	// WaitingFor says, for people, why the lock is not granted or not freed. It is "" until the controller has looked.
 	WaitingFor string `json:"waitingFor,omitempty"`
 	// Unverified means that the request is not granted because the guard cannot see whether that would be safe.

@@ -33,7 +33,7 @@ func (c *Controller) apply(ctx context.Context, s snapshot, p plan) (map[guardID
 	}
 	removals := map[guardID]error{}
 	for _, id := range p.remove {
-		removals[id] = c.remove(ctx, s, id)
+		removals[id] = c.remove(ctx, s, id, p.successors[id])
 		if removals[id] != nil {
 			errs = append(errs, fmt.Errorf("removing guard %s: %w", id, removals[id]))
 		}
@@ -41,12 +41,15 @@ func (c *Controller) apply(ctx context.Context, s snapshot, p plan) (map[guardID
 	return removals, errors.Join(errs...)
 }
 
-func (c *Controller) remove(ctx context.Context, s snapshot, id guardID) error {
+func (c *Controller) remove(ctx context.Context, s snapshot, id guardID, successors []guardID) error {
 	if err := kube.RequireCurrentSpec(ctx, c.deps.Client.PlaneguardV1alpha1().PlaneGuards(), s.planeGuard); err != nil {
 		return err
 	}
 	c.stop(id)
-	err := guard.Remove(ctx, c.deps.Kube, c.deps.Recorder, id.Namespace, id.Name)
+	err := c.handOverLocks(ctx, id, successors)
+	if err == nil {
+		err = guard.Remove(ctx, c.deps.Kube, c.deps.Recorder, id.Namespace, id.Name)
+	}
 	if apierrors.IsForbidden(err) && s.budgets[id] == nil {
 		return nil // The operator never had rights in that namespace, so the guard has nothing there.
 	}

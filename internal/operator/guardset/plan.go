@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
@@ -32,11 +33,13 @@ type plan struct {
 	// annotate are the guards that the next leader could not learn of from the status.
 	annotate []guardID
 	remove   []guardID
-	memory   memory
+	// successors has those of each guard that is removed.
+	successors map[guardID][]guardID
+	memory     memory
 }
 
 func decide(s snapshot, m memory) plan {
-	p := plan{memory: listGuards(s, m)}
+	p := plan{memory: listGuards(s, m), successors: map[guardID][]guardID{}}
 	for _, config := range s.valid {
 		wanted := launch{config: config, topology: s.topology, resumed: !s.edited()}
 		running := s.running[wanted.id()]
@@ -49,12 +52,11 @@ func decide(s snapshot, m memory) plan {
 	}
 	for _, entry := range p.memory.listed {
 		id := idOf(entry)
-		awaited := func(other guardID) bool {
-			return slices.Contains(entry.Successors, other.Name) && (s.hasLock(id) || !canReplace(s, other, id))
-		}
+		successors := kube.Filter(s.wanted, func(g guardID) bool { return slices.Contains(entry.Successors, g.Name) })
+		awaited := func(successor guardID) bool { return !canReplace(s, successor, id) }
 		switch {
-		case !slices.Contains(s.wanted, id) && !slices.ContainsFunc(s.wanted, awaited):
-			p.remove = append(p.remove, id)
+		case !slices.Contains(s.wanted, id) && !slices.ContainsFunc(successors, awaited):
+			p.remove, p.successors[id] = append(p.remove, id), successors
 		case s.budgets[id] != nil && !s.annotated(id) && !lists(s.planeGuard.Status.Guards, id):
 			p.annotate = append(p.annotate, id)
 		}

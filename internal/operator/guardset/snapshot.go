@@ -11,7 +11,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/planeguard/planeguard/internal/kube"
-	"github.com/planeguard/planeguard/internal/member/lock"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
@@ -97,13 +96,4 @@ func (s snapshot) rememberedMembers(id guardID) int32 {
 // names are those of the wanted guards.
 func (s snapshot) names() []string {
 	return kube.Map(s.wanted, func(id guardID) string { return id.Name })
-}
-
-// hasLock reports whether a member is in maintenance under this guard's lock, which no other guard would know of.
-func (s snapshot) hasLock(id guardID) bool {
-	if s.budgets[id] == nil {
-		return false
-	}
-	locks, err := lock.Read(s.budgets[id])
-	return err != nil || slices.ContainsFunc(locks, lock.Lock.Held)
 }

@@ -166,11 +166,7 @@ func conditionsOf(
 	for _, entry := range m.listed {
 		if len(entry.Successors) > 0 && !m.timers.Expired(idOf(entry).String()) {
 			successors := message.List(entry.Successors)
-			until := successors + " is Ready"
-			if s.hasLock(idOf(entry)) {
-				until += ", and its own maintenance locks are freed"
-			}
-			progressing.Add("AwaitingSuccessor", "Guard %s stays until %s", idOf(entry), until)
+			progressing.Add("AwaitingSuccessor", "Guard %s stays until %s is Ready", idOf(entry), successors)
 		}
 	}
 	return []operatorv1.OperatorCondition{

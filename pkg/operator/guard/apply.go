@@ -58,8 +58,9 @@ type action struct {
 	agent   agentObjects
 	owners  []metav1.OwnerReference
 	keys    []string
-	freed   lock.Locks
-	isNew   bool
+	// locks are all that grantLock is to record, and freed are those that saveBudget frees.
+	locks, freed lock.Locks
+	isNew        bool
 	// needsOthers is whether the agents are first asked if every other member is healthy at this moment.
 	needsOthers bool
 	// independent is whether later actions may go ahead if this one fails.
@@ -150,16 +151,23 @@ func (w writer) saveBudget(ctx context.Context, a action) (saved *policyv1.PodDi
 	return saved, err
 }
 
+// grantLock tells the owner why not, if the agents find a fault that their reports do not show yet.
 func (w writer) grantLock(ctx context.Context, a action) (*policyv1.PodDisruptionBudget, error) {
-	if err := w.checkOthers(ctx, a, a.member.name); err != nil {
-		return nil, err
+	budget, l := a.budget.DeepCopy(), a.locks.Of(a.member.name)
+	fault := w.checkOthers(ctx, a, l.Node)
+	if fault != nil {
+		l = a.member.lock
+		l.WaitingFor = message.Clip(fault.Error())
 	}
-	saved, err := w.budgets().Update(ctx, a.budget, metav1.UpdateOptions{})
+	a.locks.With(l).Write(&budget.ObjectMeta)
+	saved, err := w.budgets().Update(ctx, budget, metav1.UpdateOptions{})
 	if err != nil {
 		return nil, err
 	}
-	w.recorder.Event("LockGranted", a.why)
-	return saved, nil
+	if fault == nil {
+		w.recorder.Event("LockGranted", l.Describe())
+	}
+	return saved, fault
 }
 
 // checkOthers does for a member that goes with no eviction what the webhook does for an eviction. As there, it is no

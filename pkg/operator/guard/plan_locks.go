@@ -39,6 +39,11 @@ func (m *member) returning() bool {
 	return m.lock.Phase == lock.Ended && (!m.lock.Reboot || m.hasRebooted())
 }
 
+// staysDrained reports whether a member that is always cordoned was drained before it was locked, and still is.
+func (m *member) staysDrained() bool {
+	return m.alwaysCordoned && m.lock.DrainedIn == bootOf(m.node)
+}
+
 // isBack reports whether a guard that was made after the maintenance is Ready, and nothing speaks against it.
 func (m *member) isBack() bool {
 	return m.returning() && m.hasGuard() && !m.inBudget && kube.IsPodReady(m.guard) && !m.down()
@@ -65,8 +70,7 @@ func (p *planner) planLocks() {
 			if m != nil && l.EndsAtReboot && m.hasRebooted() {
 				p.locks = p.locks.With(l.In(lock.Ended))
 			}
-		// A released member gets no guard, and that keeps the budget closed just as well.
-		case m == nil, m.returning() && m.released, m.isBack() && p.expired("back/"+m.stableTimer()):
+		case m == nil || p.mayFree(m):
 			p.locks, p.freed = p.locks.Without(l.Node), append(p.freed, l)
 		default:
 			l.WaitingFor = p.describeReturn(m)
@@ -77,6 +81,13 @@ func (p *planner) planLocks() {
 			p.holds = append(p.holds, "the maintenance of "+m.name+" is starting")
 		}
 	}
+}
+
+// mayFree reports whether the member's ended lock has done its work.
+func (p *planner) mayFree(m *member) bool {
+	// Such a member gets no guard, and that keeps the budget closed just as well.
+	staysOut := m.released || m.staysDrained() && !m.down()
+	return m.returning() && staysOut || m.isBack() && p.expired("back/"+m.stableTimer())
 }
 
 // planRequest returns the request as it is to be recorded, and sets p.grant if it can be granted now.
@@ -174,7 +185,8 @@ func (p *planner) describeReturn(m *member) string {
 // freed. So the budget stays closed throughout, even if the controller dies.
 func (p *planner) planLockedGuard(m *member) {
 	switch {
-	case m.released:
+	case m.released || m.staysDrained():
+	case m.guard == nil && m.cordoned && m.down(): // The drain before a repair may wait until the node has no pod left.
 	case m.guard == nil && m.returning() && m.desired != nil && !p.refusedRecently(m):
 		p.do(action{kind: createGuard, member: m})
 	case !m.hasGuard() || kube.IsPodFinished(m.guard): // planDeletions deletes one that has ended.
@@ -190,9 +202,11 @@ func (p *planner) planGrant(now time.Time) action {
 	a := *p.grant
 	l := p.locks.Of(a.member.name).In(lock.Granted)
 	l.Reboot = l.Reboot && !a.member.hasRebooted()
+	if a.member.alwaysCordoned && a.member.cordoned && !a.member.locked() {
+		l.DrainedIn = bootOf(a.member.node)
+	}
 	l.GrantedAt, l.BootID = cmp.Or(l.GrantedAt, new(metav1.NewTime(now))), a.member.node.Status.NodeInfo.BootID
-	a.budget, a.why, a.independent = p.state.budget.DeepCopy(), l.Describe(), true
-	p.locks.With(l).Write(&a.budget.ObjectMeta)
+	a.budget, a.locks, a.independent = p.state.budget, p.locks.With(l), true
 	return a
 }
 
