@@ -497,8 +497,8 @@ spec:
                     role:
                       description: |-
                         role is Active for a node that gets its share of the addresses. A node that is cordoned, locked for
-                        maintenance, not Ready or no longer selected is a LastResort, which takes an address only if no healthy Active one
-                        can. A Joining node takes none until its agent runs and, with Unicast, the others send to it.
+                        maintenance, not Ready or no longer selected is a LastResort, which takes an address only if no healthy Active
+                        one can. A Joining node takes none until its agent runs and, with Unicast, the others send to it.
                       enum:
                       - Active
                       - LastResort

@@ -207,7 +207,8 @@ func (o *options) end(ctx context.Context) error {
 		return nil
 	case o.force:
 		for _, g := range locked {
-			if err := o.retry(ctx, o.timeout, func(ctx context.Context) error { return g.Free(ctx, node) }); err != nil {
+			err := o.retry(ctx, o.timeout, func(ctx context.Context) error { return g.Free(ctx, node) })
+			if err != nil {
 				return err
 			}
 		}

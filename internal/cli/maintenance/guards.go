@@ -83,7 +83,8 @@ func (o *options) readGuards(ctx context.Context) ([]guard, error) {
 	})
 	for _, entry := range planeGuard.Spec.Guards {
 		config, _ := guardset.ConfigOf(entry, "any-image", nil) // The operator reports an invalid entry.
-		i := slices.IndexFunc(guards, func(g guard) bool { return g.namespace == config.Namespace && g.name == entry.Name })
+		isEntry := func(g guard) bool { return g.namespace == config.Namespace && g.name == entry.Name }
+		i := slices.IndexFunc(guards, isEntry)
 		if i < 0 {
 			i, guards = len(guards), append(guards, guard{namespace: config.Namespace, name: entry.Name})
 		}
@@ -124,7 +125,7 @@ func (o *options) findMember(ctx context.Context) (m member, _ error) {
 	for _, g := range all {
 		switch covers := g.covers(m.node); {
 		case covers && !g.hasBudget:
-			return m, fmt.Errorf("guard %s has no budget, so it cannot lock %s; planeguard status says why", g.name, name)
+			return m, fmt.Errorf("guard %s has no budget, so it cannot lock; planeguard status says why", g.name)
 		case covers:
 			m.guards = append(m.guards, g)
 		case status.MissesAVoter(g.reported):
@@ -147,7 +148,8 @@ func (o *options) lockMember(ctx context.Context, m member, out io.Writer) error
 	// A lock from before the node's last reboot would take that for the next one, so it is asked for anew.
 	outdated := kube.Filter(m.guards, func(g guard) bool {
 		l := g.locks.Of(node)
-		return l.Owner == o.request.Owner && l.Held() && !m.isSameBoot(l) && (o.request.Reboot || o.request.EndsAtReboot)
+		mindsReboot := o.request.Reboot || o.request.EndsAtReboot
+		return mindsReboot && l.Owner == o.request.Owner && l.Held() && !m.isSameBoot(l)
 	})
 	err := o.endLocks(ctx, outdated, o.timeout)
 	for deadline := time.Now().Add(o.timeout); err == nil; {

@@ -41,7 +41,7 @@ func newRun(exitCode *int) *cobra.Command {
 			o.request.Reboot = rebootWord.MatchString(strings.Join(args[dash:], " "))
 		}
 		program = exec.Command(args[dash], args[dash+1:]...) //nolint:gosec // It is the user's own command.
-		program.Stdin, program.Stdout, program.Stderr = command.InOrStdin(), command.OutOrStdout(), command.ErrOrStderr()
+		program.Stdin, program.Stdout, program.Stderr = os.Stdin, os.Stdout, os.Stderr
 		_, err := exec.LookPath(args[dash])
 		return errors.Join(o.readNode(command, args[:dash]), err)
 	}

@@ -123,8 +123,10 @@ func (s *apiServers) client(host string) (apiClient, error) {
 	if err := cmp.Or(coreErr, policyErr); err != nil {
 		return apiClient{}, err
 	}
-	namespace := s.namespace
-	s.clients[host] = apiClient{core.ConfigMaps(namespace), core.Pods(namespace), policy.PodDisruptionBudgets(namespace)}
+	s.clients[host] = apiClient{
+		configMaps: core.ConfigMaps(s.namespace), pods: core.Pods(s.namespace),
+		budgets: policy.PodDisruptionBudgets(s.namespace),
+	}
 	return s.clients[host], nil
 }
 

@@ -54,7 +54,7 @@ func (h *webhook) whyRefuse(ctx context.Context, pod string) string {
 
 // lacksRights reports whether every API server has refused the agent. One that has just started refuses everybody.
 func lacksRights(err error) bool {
-	each, isJoined := err.(interface{ Unwrap() []error }) //nolint:errorlint // It is that of onAnyServer.
+	each, isJoined := err.(interface{ Unwrap() []error }) // It is that of onAnyServer.
 	return isJoined && !slices.ContainsFunc(each.Unwrap(), func(err error) bool {
 		return !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err)
 	})

@@ -42,7 +42,8 @@ func ConfigOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guar
 	if preset := presets[entry.Preset]; preset != nil {
 		config = preset(config.Name, config.Image)
 		// The guard's own image may be one that only waits.
-		config.Agent = &guard.Agent{Image: defaultImage, Port: entry.MemberAgentPort, FleetLockPort: entry.FleetLockPort}
+		config.Agent = &guard.Agent{Image: defaultImage, Port: entry.MemberAgentPort}
+		config.Agent.FleetLockPort = entry.FleetLockPort
 		etcd := etcdOf(ptr.Deref(entry.Etcd, v1alpha1.Etcd{}))
 		// The entry has this field elsewhere than a Config does, so its faults are named here, and only here.
 		if errs = etcd.Validate(path.Child("etcd")); len(errs) == 0 {

@@ -73,8 +73,8 @@ func (c Config) webhookName() string { return c.Name + "." + c.Namespace + ".gua
 func (c Config) agentLabels() labels.Set { return labels.Set{AgentLabel: c.Name} }
 
 func (c Config) ownsAsAgent(object metav1.Object) bool {
-	isInScope := object.GetNamespace() == c.Namespace || object.GetNamespace() == "" && object.GetName() == c.webhookName()
-	return isInScope && object.GetLabels()[AgentLabel] == c.Name
+	isWebhook := object.GetNamespace() == "" && object.GetName() == c.webhookName()
+	return (isWebhook || object.GetNamespace() == c.Namespace) && object.GetLabels()[AgentLabel] == c.Name
 }
 
 func (c Config) accountName() string {

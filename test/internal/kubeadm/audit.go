@@ -24,12 +24,13 @@ func (l *Lab) Removals() (removals []Removal, err error) {
 		}
 		for line := range bytes.Lines(log) {
 			var event struct {
+				Verb                                     string
 				ObjectRef                                struct{ Resource, Name, Subresource string }
 				ResponseStatus                           struct{ Code int }
 				RequestReceivedTimestamp, StageTimestamp time.Time
 			}
 			// A power cut can leave half a line.
-			if json.Unmarshal(line, &event) == nil && event.ObjectRef.Resource == "pods" && event.ResponseStatus.Code < http.StatusMultipleChoices && !bytes.Contains(line, []byte("dryRun")) {
+			if json.Unmarshal(line, &event) == nil && event.Verb != "get" && event.ObjectRef.Resource == "pods" && event.ResponseStatus.Code < http.StatusMultipleChoices && !bytes.Contains(line, []byte("dryRun")) {
 				removals = append(removals, Removal{
 					Pod: event.ObjectRef.Name, Evicted: event.ObjectRef.Subresource == "eviction", Asked: event.RequestReceivedTimestamp, Answered: event.StageTimestamp,
 				})

@@ -12,9 +12,10 @@ import (
 // even gone down, as planeguard maintenance run does after a reboot command.
 func (s *soak) lockAndReboot(ctx context.Context, random *rand.Rand) {
 	m, off := s.members[random.IntN(len(s.members))], time.Duration(1+random.IntN(8))*time.Second
-	if !pause(ctx, random, 20, 240) || !m.maintaining.TryLock() {
+	if !pause(ctx, random, 20, 240) {
 		return
 	}
+	m.maintaining.Lock()
 	defer m.maintaining.Unlock()
 	maintenance := s.lab.ViaEndpoint.Maintenance(s.Planeguard)
 	run := func(args string) bool {

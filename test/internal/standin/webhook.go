@@ -35,10 +35,10 @@ func (m *Machines) relayWebhook(ctx context.Context, port string) {
 			return
 		}
 		go func() {
-			defer caller.Close()
+			defer func() { _ = caller.Close() }()
 			for index := 1; index <= int(m.count.Load()); index++ {
 				if agent, err := net.Dial("tcp", net.JoinHostPort(m.ip(index), port)); err == nil {
-					defer agent.Close()
+					defer func() { _ = agent.Close() }()
 					go func() { _, _ = io.Copy(agent, caller); _ = agent.Close() }()
 					_, _ = io.Copy(caller, agent)
 					return

@@ -81,8 +81,8 @@ type PoolNodeStatus struct {
 	// zone is the Node's topology.kubernetes.io/zone label.
 	Zone string `json:"zone,omitempty"`
 	// role is Active for a node that gets its share of the addresses. A node that is cordoned, locked for
-	// maintenance, not Ready or no longer selected is a LastResort, which takes an address only if no healthy Active one
-	// can. A Joining node takes none until its agent runs and, with Unicast, the others send to it.
+	// maintenance, not Ready or no longer selected is a LastResort, which takes an address only if no healthy Active
+	// one can. A Joining node takes none until its agent runs and, with Unicast, the others send to it.
 	// +required
 	Role PoolRole `json:"role"`
 	// message says what is wrong with the node's agent or health check, if anything is.
