@@ -2,8 +2,6 @@ package integration
 
 import (
 	"errors"
-	"fmt"
-	"net/http"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -15,7 +13,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 	"github.com/planeguard/planeguard/test/internal/cluster"
@@ -56,13 +53,6 @@ func TestLockLastsUntilTheMemberIsBack(t *testing.T) {
 	in.RequireMaintenance(m, 1, "begin "+in.a+" --owner bob", "by alice")
 	in.RequireMaintenance(m, 1, "end "+in.a+" --owner bob", "--force")
 	in.viewer().await(0, `(?s)`+in.b+` +no .*LOCKED-NODE.*`+in.a+` +server +alice +firmware +Granted +\d+s`)
-	scraper, err := clientcmd.BuildConfigFromFlags("", in.kubeconfigWith("planeguard-metrics", "get", "/metrics"))
-	require.NoError(t, err)
-	cluster.Eventually(t, func() error {
-		code, body, err := in.operator.Get(t.Context(), "/metrics", scraper.BearerToken)
-		series := fmt.Sprintf(`planeguard_guard_lock_age_seconds{guard="%s/server",node=%q,owner="alice"} `, in.Namespace, in.a)
-		return errors.Join(err, cluster.Expect(code == http.StatusOK && cluster.HasAll(body, series), "no %s", series))
-	})
 
 	// Neither the operator's death nor the loss of the budget frees it.
 	in.operator.Kill()

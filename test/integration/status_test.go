@@ -155,12 +155,13 @@ func TestStatusAndMetricsCoverPoolsGuestsAndCleanup(t *testing.T) {
 	g.SetKubeconfig(nodes.serve().Kubeconfig("token"))
 	g.Set(g.SecretRef(), "nodeCleanup: {confirmFor: 1s, minimumNodeAge: 1s, maxDeletions: 1}")
 	in.RequireDrain(in.a)
+	in.RequireMaintenance(plane.Maintenance(planeguard), 0, "begin "+in.a+" --owner alice --timeout 1m")
 	guard, guest := `guard="`+in.Namespace+`/server"`, `guest="`+nodes.name+`/blue"`
 	await(func() bool {
 		return cluster.HasAll(scraped, "planeguard_leader 1", "planeguard_degraded 0", `workqueue_adds_total{name="ServerGuard"}`,
 			"planeguard_guard_budget_open{"+guard+"} 0", "planeguard_guard_min_available{"+guard+"} 2",
 			"planeguard_guard_member_guarded{"+guard+`,node="`+in.a+`"} 0`, "planeguard_guard_member_cordoned{"+guard+`,node="`+in.a+`"} 1`,
-			"planeguard_guard_member_healthy{"+guard+`,node="`+in.b+`"} 1`,
+			"planeguard_guard_member_healthy{"+guard+`,node="`+in.b+`"} 1`, "planeguard_guard_lock_age_seconds{"+guard+`,node="`+in.a+`",owner="alice"} `,
 			`planeguard_vip_address_held{address="198.51.100.100",pool="planeguard-system/api"} 0`, `planeguard_vip_pool_conflict{pool="planeguard-system/api"} 0`,
 			"planeguard_guest_reachable{"+guest+"} 1", "planeguard_guest_cleanup_blocked{"+guest+"} 1", "planeguard_guest_phase{"+guest+`,phase="Provisioned"} 1`)
 	})
