@@ -168,6 +168,8 @@ func (n *Node) Repair(ctx context.Context) error {
 	if err := errors.Join(n.PowerOn(ctx), n.SetLink(ctx, true), n.SetFrontLink(ctx, true)); err != nil {
 		return err
 	}
-	_, err := n.Run(ctx, "sh", "-c", `test ! -d "$0" || { mv "$0"* "$1" && rmdir "$0"; }`, crashed, manifests)
+	// A new label makes it a new pod, for which the kubelet forgets its growing back-off.
+	relabel := fmt.Sprintf(`/^    repaired:/d; s/^  labels:$/&\n    repaired: "%d"/`, time.Now().UnixMilli())
+	_, err := n.Run(ctx, "sh", "-c", `test ! -d "$0" || { sed -i "$2" "$0"* && mv "$0"* "$1" && rmdir "$0"; }`, crashed, manifests, relabel)
 	return err
 }
