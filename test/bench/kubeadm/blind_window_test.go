@@ -75,6 +75,11 @@ func (w blindWindow) measure(b *testing.B) []figures.Row {
 				(peer.isClosed() || i > 0 || len(w.faults) > 1)
 		})
 		require.NotZero(b, ours.refusals(), "no eviction was answered")
+		for _, a := range ours.evictions {
+			if a.granted && a.asked.After(victim.BrokeAt) {
+				fmt.Printf("Granted: asked %s after the fault at %s, and answered in %s\n", a.asked.Sub(victim.BrokeAt), victim.BrokeAt.Format(time.StampMilli), a.given.Sub(a.asked))
+			}
+		}
 		grants.Ours = append(grants.Ours, ours.grants(victim.BrokeAt, time.Now()))
 		// The peer that guards the API server is not meant to see the scheduler.
 		if fault != "kube-scheduler" || len(w.faults) == 1 {
