@@ -20,7 +20,14 @@ func breakAndWatch(b *testing.B, victim *kubeadm.Node, fault, guard string, enou
 	ours = &window{Guard: guardVia(b, others[0], guard), node: others[1].Name}
 	peer = &window{Guard: guardVia(b, others[0], "peer"), node: others[1].Name}
 	// A guard that refuses already would have nothing to show.
-	cluster.Eventually(b, func() error { return errors.Join(ours.Evictable(ours.node, true), peer.Evictable(peer.node, true)) })
+	// And the last victim's agent must be back, which with no operator only the other agents can tell.
+	cluster.Eventually(b, func() error {
+		errs := []error{peer.Evictable(peer.node, true)}
+		for _, node := range lab.Nodes {
+			errs = append(errs, guardVia(b, node, guard).Evictable(node.Name, true))
+		}
+		return errors.Join(errs...)
+	})
 	ctx, stop := context.WithCancel(b.Context())
 	defer stop()
 	var asking sync.WaitGroup
