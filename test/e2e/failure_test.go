@@ -39,7 +39,7 @@ func stillLeads(g cluster.Guard, victim string) error {
 	return cluster.Expect(leader.Name == victim, "the new controller manager, on %s, was first", leader.Name)
 }
 
-// How fast is for the benchmarks to say. Here drains must be refused before Kubernetes itself notices anything.
+// How fast is for the benchmarks to say. Here the budget must close before Kubernetes itself notices anything.
 func TestBlindWindow(t *testing.T) {
 	for _, test := range []struct {
 		name   string
@@ -64,8 +64,12 @@ func TestBlindWindow(t *testing.T) {
 
 			began := time.Now()
 			require.NoError(t, test.fault(victim, t.Context()))
-			cluster.Eventually(t, func() error { return g.Evictable(others[1].Name, false) })
-			t.Logf("other drains refused %s after the fault on %s", time.Since(began).Round(100*time.Millisecond), victim.Name)
+			// The check at eviction would refuse whatever the budget says.
+			cluster.Eventually(t, func() error {
+				open, err := g.BudgetIsOpen()
+				return errors.Join(err, cluster.Expect(!open, "the budget is open"))
+			})
+			t.Logf("the budget closed %s after the fault on %s", time.Since(began).Round(100*time.Millisecond), victim.Name)
 			require.NoError(t, test.unnoticed(g, victim.Name))
 			requireRefused(g, 4*time.Second, names(others)...)
 

@@ -80,10 +80,7 @@ func (w *window) watch(ctx context.Context) {
 	}
 	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 		ask(&w.evictions, func() (bool, error) { return w.Evict(ctx, w.Namespace, w.PodName(w.node), true) })
-		ask(&w.readings, func() (bool, error) {
-			budget, err := w.Budget()
-			return err == nil && budget.Status.DisruptionsAllowed > 0 && budget.Status.ObservedGeneration == budget.Generation, err
-		})
+		ask(&w.readings, w.BudgetIsOpen)
 	}
 }
 

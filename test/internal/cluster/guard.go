@@ -90,6 +90,12 @@ func (g Guard) BudgetIs(minAvailable, healthy int32) error {
 		"want minAvailable %d and %d healthy, have %v and %+v", minAvailable, healthy, budget.Spec.MinAvailable, status)
 }
 
+// BudgetIsOpen reports whether the budget alone would let a Ready guard go.
+func (g Guard) BudgetIsOpen() (bool, error) {
+	budget, err := g.Budget()
+	return err == nil && budget.Status.DisruptionsAllowed > 0 && budget.Status.ObservedGeneration == budget.Generation, err
+}
+
 // AwaitBudget waits for BudgetIs.
 func (g Guard) AwaitBudget(minAvailable, healthy int32) {
 	g.T.Helper()
