@@ -191,7 +191,7 @@ func (c conditionChange) isFlap() bool {
 	case c.kind == "PlaneGuard":
 		// A rollout shows as progress, and drains wait while a guard restarts. A member is truly not protected while it
 		// gets its agent, and then the guard pod that probes it.
-		return !slices.ContainsFunc([]string{"Progressing", "DrainAllowed", "Protected"}, func(suffix string) bool {
+		return !slices.ContainsFunc([]string{"Progressing", "DrainAllowed", "Protected", "EvictionsChecked"}, func(suffix string) bool {
 			return strings.HasSuffix(c.conditionType, suffix)
 		})
 	case c.kind == "VirtualIPPool":

@@ -83,8 +83,10 @@ func (p *planner) chooseMinAvailable() {
 	p.minAvailable = p.usualMinAvailable + p.readyStrays()
 	if len(p.holds) > 0 {
 		p.minAvailable = max(p.minAvailable, int32(len(p.members))+p.readyStrays())
-		if p.statusOvercounts() { // The hold must also cover the guards that are counted wrongly.
-			p.minAvailable = max(p.minAvailable, p.state.budget.Status.CurrentHealthy)
+		// The hold must also cover the guards that are counted wrongly. It takes one more to refuse an unready guard
+		// when kube-controller-manager computes the status again from the same outdated pods.
+		if p.statusOvercounts() {
+			p.minAvailable = max(p.minAvailable, p.state.budget.Status.CurrentHealthy+1)
 		}
 	}
 	// The minimum is lowered only when it is certain that the reason for a higher one has passed.
@@ -118,7 +120,7 @@ func (p *planner) planBudget() *action {
 	case !equality.Semantic.DeepEqual(desired, existing):
 		tightens := p.minAvailable > minAvailableOf(existing)
 		return &action{kind: saveBudget, budget: desired, why: why, tightens: tightens, freed: p.freed}
-	case statusIgnoresRaise(existing), len(p.holds) > 0 && p.statusOvercounts() && allowsUnreadyEviction(existing):
+	case statusIgnoresRaise(existing):
 		// The spec is right, but the status is behind, and would still let an unready guard go.
 		return &action{kind: closeBudget, budget: desired, tightens: true}
 	}

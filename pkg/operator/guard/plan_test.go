@@ -267,14 +267,17 @@ func TestStatusThatLetsUnreadyGuardsGoIsClosed(t *testing.T) {
 		s := newScene(testConfig(), 3)
 		s.budget.Spec.MinAvailable.IntVal, s.budget.Status.DesiredHealthy = 3, 3
 		s.guard(0).Status.Conditions, s.nodes[1].Status.Conditions = podConditions(false, metav1.Time{}), nodeConditions(false)
-		require.Equal(t, []actionKind{closeBudget, markNotReady}, kinds(s.after(0)))
+		result := s.after(0)
+		require.Equal(t, []actionKind{saveBudget, markNotReady}, kinds(result))
+		require.EqualValues(t, 4, result.minAvailable, "three counted guards would satisfy the next status too")
+		require.True(t, statusIgnoresRaise(result.actions[0].budget), "the save does not close the status")
 	})
 }
 
 func TestHoldCoversAStrayThatIsGoneButStillCounted(t *testing.T) {
 	s := newScene(testConfig(), 3)
 	s.budget.Status.CurrentHealthy, s.nodes[0].Status.Conditions = 4, nodeConditions(false)
-	require.EqualValues(t, 4, s.after(0).status.MinAvailable)
+	require.EqualValues(t, 5, s.after(0).status.MinAvailable)
 }
 
 func TestUnreadyGuardIsKeptWhileAnotherMemberIsOutUnlessItsProbeChanges(t *testing.T) {

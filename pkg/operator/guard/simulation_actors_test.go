@@ -118,6 +118,8 @@ func (s *simulation) runKubelet(m *machine) {
 			status.Name = c.Name
 			return status
 		})
+		// To the budget's status, a guard that turns unready for want of its agent is a failure like any other.
+		m.undetected = m.undetected || m.agentCrashed && !m.failed() && kube.IsPodReady(pod) && !status.Ready
 		if kube.IsPodReady(pod) != status.Ready || kubeletSaysReady(pod) != status.Ready {
 			pod.Status.Conditions = podConditions(status.Ready, metav1.NewTime(s.clock.Now()))
 		}
