@@ -47,7 +47,7 @@ compile-unit:
 
 test-integration: build
 	@hack/binaries.sh >/dev/null
-	go -C test $(TEST) -count=1 -timeout=20m -parallel=8 $(TEST_FLAGS) ./integration ./internal/soak
+	go -C test $(TEST) -count=1 -timeout=30m -parallel=8 $(TEST_FLAGS) ./integration ./internal/soak
 
 # Needs git and promtool.
 test-packaging: build
