@@ -52,6 +52,9 @@ func (p *planner) agentPods() []*corev1.Pod {
 
 // desiredWebhook returns nil while there is no certificate to trust, or the existing webhook cannot be read.
 func (p *planner) desiredWebhook() *webhookConfiguration {
+	if !p.state.seesWebhook {
+		return nil
+	}
 	var caBundle []byte
 	for _, pod := range p.agentPods() {
 		text := []byte(dataOf(p.state.agent.reports)[protocol.CertificatesKey(pod.UID)])
@@ -59,7 +62,7 @@ func (p *planner) desiredWebhook() *webhookConfiguration {
 			caBundle = append(caBundle, text...)
 		}
 	}
-	if caBundle == nil || !p.state.seesWebhook {
+	if caBundle == nil {
 		return nil
 	}
 	return renderWebhook(p.config, p.guardNames(), caBundle)

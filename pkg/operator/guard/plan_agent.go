@@ -77,14 +77,15 @@ func (p *planner) findAgents(previous controller.Timers, now time.Time) {
 	} else {
 		configs, reports = dataOf(objects.config), dataOf(objects.reports)
 	}
+	agentPods := p.agentPods()
 	for _, m := range p.members {
 		a := &m.agent
 		a.report = protocol.Decode[protocol.Report](reports[m.name])
 		if stored := protocol.Decode[protocol.Config](configs[m.name]); stored != nil {
 			a.stored = *stored
 		}
-		for _, pod := range p.state.pods {
-			if p.config.ownsAsAgent(pod) && agentNode(pod) == m.name && !a.running {
+		for _, pod := range agentPods {
+			if agentNode(pod) == m.name && !a.running {
 				stopped, _ := stoppedContainer(pod)
 				a.pod = pod
 				a.running = a.report != nil && a.report.Pod == pod.UID && stopped == "" && !kube.IsPodFinished(pod)

@@ -140,7 +140,6 @@ func (p *planner) lockObstacle(m *member) (why string, unverified bool) {
 			reasons = append(reasons, imageHold(other))
 		}
 	}
-	layout := p.layoutFindings()
 	switch {
 	case len(reasons) > 0:
 	case p.required[m] != "":
@@ -148,9 +147,9 @@ func (p *planner) lockObstacle(m *member) (why string, unverified bool) {
 	case p.readyStrays() > 0:
 		reasons = []string{"the guard of a former member has yet to be deleted"}
 	case !p.canSpareAMember():
-		reasons = messagesOf(layout, func(f finding) bool { return f.ofLayout })
+		reasons = messagesOf(p.layoutFindings(), func(f finding) bool { return f.ofLayout })
 	case !p.awaitsCaches:
-		reasons = messagesOf(layout, func(f finding) bool { return f.unverified })
+		reasons = messagesOf(p.layoutFindings(), func(f finding) bool { return f.unverified })
 		unverified = len(reasons) > 0
 	}
 	return message.Clip(message.List(reasons)), unverified
