@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/utils/lru"
 )
 
 // Map returns what convert gives for each item. It is nil if there are none.
@@ -43,6 +44,23 @@ func JSON[T any](value T) string {
 func Digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:8])
+}
+
+// memoizedResults is far more than the members of all guards need.
+const memoizedResults = 512
+
+// Memoize returns a function that remembers the latest results of a pure one. They are shared, and so read-only.
+func Memoize[T any](compute func(string) T) func(string) T {
+	results := lru.New(memoizedResults)
+	return func(text string) T {
+		remembered, _ := results.Get(text)
+		result, found := remembered.(T)
+		if !found {
+			result = compute(text)
+			results.Add(text, result)
+		}
+		return result
+	}
 }
 
 // TrueFirst compares two booleans for sorting.

@@ -106,17 +106,23 @@ type Locks []Lock
 
 // Read returns the locks that the object records.
 func Read(object metav1.Object) (Locks, error) {
-	var locks Locks
 	text := object.GetAnnotations()[Annotation]
 	if text == "" {
 		return nil, nil
 	}
-	if err := json.Unmarshal([]byte(text), &locks); err != nil {
+	locks, err := decode(text)()
+	if err != nil {
 		return nil, fmt.Errorf("annotation %s of %s/%s cannot be read (%w); if no maintenance is under way, remove it",
 			Annotation, object.GetNamespace(), object.GetName(), err)
 	}
-	return locks, nil
+	return slices.Clone(locks), nil
 }
+
+var decode = kube.Memoize(func(text string) func() (Locks, error) {
+	var locks Locks
+	err := json.Unmarshal([]byte(text), &locks)
+	return func() (Locks, error) { return locks, err }
+})
 
 // Encode returns the value of the annotation, which is "" if there is no lock.
 func (all Locks) Encode() string {

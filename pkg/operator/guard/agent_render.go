@@ -45,8 +45,8 @@ func agentMeta(config Config, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: config.Namespace, Name: name, Labels: own}
 }
 
-// renderAgent returns the agent's objects, but for its webhook. configs has the encoded protocol.Config of each node,
-// and guards has the name of each guard pod.
+// renderAgent returns the agent's objects, but for its DaemonSet and webhook. configs has the encoded protocol.Config
+// of each node, and guards has the name of each guard pod.
 func renderAgent(config Config, configs map[string]string, guards []string) agentObjects {
 	name, reports := config.agentName(), config.reportsName()
 	meta := func(name string) metav1.ObjectMeta { return agentMeta(config, name) }
@@ -71,7 +71,6 @@ func renderAgent(config Config, configs map[string]string, guards []string) agen
 			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
 			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: config.Namespace, Name: name}},
 		},
-		daemonSet: renderDaemonSet(config),
 	}
 }
 
@@ -94,7 +93,7 @@ func (desired agentObjects) differingFrom(existing agentObjects) agentObjects {
 			// Admission may rewrite the image. The template's annotation shows whether we have asked for another.
 			spec := a.Spec.DeepCopy()
 			spec.Template.Spec.Containers[0].Image = ""
-			return equality.Semantic.DeepDerivative(*spec, b.Spec)
+			return equality.Semantic.DeepDerivative(spec, &b.Spec)
 		}),
 		webhook: unlessSame(desired.webhook, existing.webhook, sameWebhook),
 	}
@@ -109,8 +108,9 @@ func unlessSame[T object](desired, existing T, same func(desired, existing T) bo
 	if same == nil || same(desired, existing) {
 		return none
 	}
-	desired.SetResourceVersion(existing.GetResourceVersion())
-	return desired
+	replacement, _ := desired.DeepCopyObject().(T)
+	replacement.SetResourceVersion(existing.GetResourceVersion())
+	return replacement
 }
 
 func renderDaemonSet(config Config) *appsv1.DaemonSet {

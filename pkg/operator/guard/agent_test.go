@@ -107,13 +107,13 @@ func TestEtcdSettingsAreChecked(t *testing.T) {
 
 func TestAgentIsRootAndSeesTheHostOnlyWithCertificates(t *testing.T) {
 	config := K3s("a", "image")
-	plain := renderAgent(config.withDefaults(), nil, nil).daemonSet.Spec.Template.Spec
+	plain := renderDaemonSet(config.withDefaults()).Spec.Template.Spec
 	require.True(t, *plain.SecurityContext.RunAsNonRoot)
 	require.Empty(t, plain.Containers[0].SecurityContext.Capabilities.Add)
 	require.NotContains(t, kube.JSON(plain), "hostPath")
 
 	config.Agent.Etcd.HostCertificates = HostCertificates{CA: "/pki/etcd/ca.pem", Cert: "/pki/etcd/$(NODE)/a.pem", Key: "/keys/$(NODE).pem"}
-	pod := renderAgent(config.withDefaults(), nil, nil).daemonSet.Spec.Template.Spec
+	pod := renderDaemonSet(config.withDefaults()).Spec.Template.Spec
 	mounts := kube.Map(pod.Containers[0].VolumeMounts[2:], func(m corev1.VolumeMount) string { return fmt.Sprint(m.MountPath, " ", m.ReadOnly) })
 	require.Equal(t, []string{"/host/keys true", "/host/pki/etcd true"}, mounts)
 	require.Contains(t, pod.Containers[0].Args, "--etcd-key=/host/keys/$(NODE).pem")
@@ -129,6 +129,7 @@ func newAgentScene() agentScene {
 	s := agentScene{&scene{config: K3s("k3s", "image").withDefaults()}, map[string]*protocol.Report{}}
 	s.management.State, s.probes = operatorv1.Managed, map[string]probe.Result{}
 	s.agent = new(renderAgent(s.config, nil, nil))
+	s.agent.daemonSet = renderDaemonSet(s.config)
 	var voters []protocol.EtcdMember
 	for i := range 3 {
 		name, ip := fmt.Sprint("m", i), fmt.Sprint("192.0.2.", i+1)
@@ -312,11 +313,11 @@ func TestDeadMemberDoesNotAccountForALiveVoter(t *testing.T) {
 
 func TestAgentImageRewrittenByAdmissionIsNoChange(t *testing.T) {
 	config := K3s("a", "image").withDefaults()
-	stored := renderAgent(config, nil, nil)
+	stored := agentObjects{daemonSet: renderDaemonSet(config)}
 	stored.daemonSet.Spec.Template.Spec.Containers[0].Image = "mirror.example.com/image"
-	require.Nil(t, renderAgent(config, nil, nil).differingFrom(stored).daemonSet)
+	require.Nil(t, agentObjects{daemonSet: renderDaemonSet(config)}.differingFrom(stored).daemonSet)
 	config.Agent.Image = "newer"
-	require.NotNil(t, renderAgent(config, nil, nil).differingFrom(stored).daemonSet)
+	require.NotNil(t, agentObjects{daemonSet: renderDaemonSet(config)}.differingFrom(stored).daemonSet)
 }
 
 func TestMemberThatStillVotesIsNotDrainedBesideAnother(t *testing.T) {

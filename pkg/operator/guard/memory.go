@@ -3,9 +3,12 @@ package guard
 import (
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
@@ -23,6 +26,9 @@ type memory struct {
 	members map[string]memberMemory
 	// rollingOut is taken from the Progressing condition in the first sync.
 	rollingOut bool
+	// daemonSet is the agent's, which depends only on the config. upToDateDaemonSet is the cached one, if that has been
+	// found to match. Both are read-only.
+	daemonSet, upToDateDaemonSet *appsv1.DaemonSet
 }
 
 type memberMemory struct {
@@ -31,6 +37,29 @@ type memberMemory struct {
 	refusals int
 	// timesMarked is how often the guard has been marked not Ready since the member went down.
 	timesMarked int
+	rendered    renderedGuard
+}
+
+// renderedGuard is a read-only guard with all that it was rendered from, apart from the config.
+type renderedGuard struct {
+	pod       *corev1.Pod
+	nodeUID   types.UID
+	targets   map[string]target
+	usesAgent bool
+}
+
+// updated renders the guard again only if it would differ, since that is the dearest part of a sync.
+func (r renderedGuard) updated(config Config, m *member, useAgent bool) renderedGuard {
+	if r.pod != nil && r.nodeUID == m.node.UID && r.usesAgent == useAgent && maps.Equal(r.targets, m.targets) {
+		return r
+	}
+	r = renderedGuard{nodeUID: m.node.UID, targets: m.targets, usesAgent: useAgent}
+	if useAgent {
+		r.pod = renderAgentGuard(config, m.node)
+	} else {
+		r.pod = renderPod(config, m.node, m.targets)
+	}
+	return r
 }
 
 // after returns the memory once an action has been carried out, or refused by admission.
@@ -94,14 +123,19 @@ func (p *planner) waits() controller.Waits {
 		waitIf(l.Phase == lock.Preparing, "preparing/"+l.Node, lock.MaxPreparation)
 	}
 	for _, m := range p.members {
-		waitIf(m.refusal != nil, m.refusalTimer(), retryRefusalAfter)
+		if m.refusal != nil {
+			waits[m.refusalTimer()] = retryRefusalAfter
+		}
 		waitIf(m.probeFailure != "", "probeFailing/"+m.name, markAfter)
 		waitIf(p.drainCostsNothing(m), "costsNothing/"+m.name, grantAfter)
 		if m.hasGuard() {
 			waits[m.guardTimer("exists")] = replaceFailedAfter
 			waitIf(m.countsAsReady() && awaitsRestart(m.guard), m.guardTimer("awaitsRestart"), restartHoldLimit)
-			waitIf(m.healthy() && !awaitsRestart(m.guard), m.stableTimer(), p.config.MinReady)
-			waitIf(m.isBack(), "back/"+m.stableTimer(), p.config.MinReady)
+			if m.healthy() && !awaitsRestart(m.guard) {
+				waits[m.stableTimer()] = p.config.MinReady
+			} else if m.isBack() {
+				waits["back/"+m.stableTimer()] = p.config.MinReady
+			}
 			newProbeMayCure := m.needsRepair() && !p.gapIsHarmless(m) && m.probeChanges()
 			waitIf(newProbeMayCure, m.guardTimer("unready"), p.config.MinReady)
 		}
@@ -119,5 +153,6 @@ func (m *member) refusalTimer() string { return fmt.Sprint("refused/", m.name, "
 // again too, which gives a drain that is retrying the first claim on the budget.
 func (m *member) stableTimer() string {
 	readySince := kube.PodCondition(m.guard, corev1.PodReady).LastTransitionTime.Unix()
-	return fmt.Sprint(m.guardTimer("stable"), "/", readySince, containerRuns(m.guard), m.cordoned)
+	runs := strings.Join(kube.Map(m.guard.Status.ContainerStatuses, containerRun), ",")
+	return fmt.Sprint(m.guardTimer("stable"), "/", readySince, runs, m.cordoned)
 }

@@ -8,8 +8,8 @@ import (
 
 	operatorv1 "github.com/openshift/api/operator/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
@@ -80,7 +80,7 @@ func decide(config Config, state snapshot, previous memory, now time.Time) plan 
 	p.planGrants()
 	p.planNewGuards()
 	p.planOwners()
-	p.planAgent()
+	p.planAgent(previous)
 	if budget := p.planBudget(); budget != nil {
 		p.actions = slices.Insert(p.actions, 0, *budget)
 	} else if p.grant != nil {
@@ -139,8 +139,8 @@ func newPlanner(config Config, state snapshot, previous memory, now time.Time) *
 	p.locks, p.locksErr = state.locks()
 	p.memory = memory{members: map[string]memberMemory{}}
 	p.memory.operandTimers = previous.operandTimers.Advance(now, p.absentOperands())
-	p.findAgents(previous.agentTimers, now)
-	p.renderGuards()
+	p.findAgents(previous, now)
+	p.renderGuards(previous)
 	p.readProbes()
 	if config.Agent != nil {
 		p.pingAgents()
@@ -191,7 +191,7 @@ func (p *planner) absentOperands() controller.Waits {
 	return absent
 }
 
-func (p *planner) renderGuards() {
+func (p *planner) renderGuards(previous memory) {
 	for _, operand := range p.config.Operands {
 		if p.memory.operandTimers.Expired(operand.Name) {
 			continue
@@ -206,11 +206,17 @@ func (p *planner) renderGuards() {
 		}
 	}
 	for _, m := range p.members {
-		if !slices.ContainsFunc(slices.Collect(maps.Values(m.targets)), func(t target) bool { return t.Host == "" }) {
-			m.desired = renderPod(p.config, m.node, m.targets)
+		useAgent, undecided := p.chooseGuard(m)
+		lacksAddress := slices.ContainsFunc(slices.Collect(maps.Values(m.targets)), func(t target) bool {
+			return t.Host == ""
+		})
+		if undecided || lacksAddress && !useAgent {
+			continue
 		}
-		p.chooseGuard(m)
-		if m.desired != nil && p.config.OwnedByBudget {
+		m.rendered = previous.members[m.name].rendered.updated(p.config, m, useAgent)
+		m.desired = m.rendered.pod
+		if p.config.OwnedByBudget {
+			m.desired = m.desired.DeepCopy()
 			m.desired.OwnerReferences = p.owners()
 		}
 	}
@@ -218,8 +224,11 @@ func (p *planner) renderGuards() {
 
 func (p *planner) planAccount() {
 	desired := renderAccount(p.config, p.state.account, p.records())
-	if !p.state.hasForeignAccount(p.config) && !equality.Semantic.DeepEqual(desired, p.state.account) {
-		p.do(action{kind: saveAccount, account: desired, isNew: p.state.account == nil})
+	existing := p.state.account
+	isSame := existing != nil && sameMeta(desired, existing) &&
+		ptr.Equal(desired.AutomountServiceAccountToken, existing.AutomountServiceAccountToken)
+	if !isSame && !p.state.hasForeignAccount(p.config) {
+		p.do(action{kind: saveAccount, account: desired, isNew: existing == nil})
 	}
 }
 

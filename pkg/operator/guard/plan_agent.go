@@ -21,6 +21,12 @@ const (
 	agentPodWait = 2 * time.Second
 )
 
+// Each sync reads every member's config and report, and they seldom change.
+var (
+	decodeConfig = kube.Memoize(protocol.Decode[protocol.Config])
+	decodeReport = kube.Memoize(protocol.Decode[protocol.Report])
+)
+
 // memberAgent is what is known about one member's agent.
 type memberAgent struct {
 	// pod is the one that made the report if that still runs, and otherwise any, or nil.
@@ -62,11 +68,14 @@ func (a memberAgent) operands() []string {
 }
 
 // findAgents pairs each member with its agent, and works out where that is to look for the operands.
-func (p *planner) findAgents(previous controller.Timers, now time.Time) {
+func (p *planner) findAgents(previous memory, now time.Time) {
 	if p.config.Agent == nil {
 		return
 	}
-	digest := renderDaemonSet(p.config).Spec.Template.Annotations[specAnnotation]
+	if p.memory.daemonSet = previous.daemonSet; p.memory.daemonSet == nil {
+		p.memory.daemonSet = renderDaemonSet(p.config)
+	}
+	digest := p.memory.daemonSet.Spec.Template.Annotations[specAnnotation]
 	waits := controller.Waits{}
 	if !p.state.seesWebhook {
 		waits["webhookCache"] = agentCachesWait
@@ -80,8 +89,8 @@ func (p *planner) findAgents(previous controller.Timers, now time.Time) {
 	agentPods := p.agentPods()
 	for _, m := range p.members {
 		a := &m.agent
-		a.report = protocol.Decode[protocol.Report](reports[m.name])
-		if stored := protocol.Decode[protocol.Config](configs[m.name]); stored != nil {
+		a.report = decodeReport(reports[m.name])
+		if stored := decodeConfig(configs[m.name]); stored != nil {
 			a.stored = *stored
 		}
 		for _, pod := range agentPods {
@@ -108,7 +117,7 @@ func (p *planner) findAgents(previous controller.Timers, now time.Time) {
 			}
 		}
 	}
-	p.memory.agentTimers = previous.Advance(now, waits)
+	p.memory.agentTimers = previous.agentTimers.Advance(now, waits)
 	p.awaitsCaches = p.state.agent == nil && !p.memory.agentTimers.Expired("caches")
 }
 
@@ -152,27 +161,24 @@ func (p *planner) expects(operand Operand, m *member, pods map[string]*corev1.Po
 	return operand.Selector != nil && (wasCovered || !slices.ContainsFunc(p.members, hasEtcdRole))
 }
 
-// chooseGuard replaces m's desired guard, which probes each operand, with one that probes the agent, if that is best.
-func (p *planner) chooseGuard(m *member) {
+// chooseGuard says whether m's guard is to probe the agent, and not each operand, or whether it is too early to tell.
+func (p *planner) chooseGuard(m *member) (useAgent, undecided bool) {
+	if p.config.Agent == nil {
+		return false, false
+	}
 	timers, a := p.memory.agentTimers, m.agent
 	// An etcd that runs outside Kubernetes has no probe to copy.
 	needsAgent := len(m.targets) == 0 || a.stored.EtcdID != "" && m.targets[protocol.Etcd].Host == ""
 	givenUp := timers.Expired("notRunning/" + m.name)
-	var useAgent bool
 	switch {
-	case p.config.Agent == nil:
 	case a.running || needsAgent:
-		useAgent = true
+		return true, false
 	case m.hasGuard():
-		useAgent = probesAgent(m.guard) && !givenUp
+		return probesAgent(m.guard) && !givenUp, false
 	case a.pod != nil || m.alwaysCordoned: // The guard of such a member could not be replaced later.
-		useAgent = !givenUp
-	case !timers.Expired("noPod/" + m.name):
-		m.desired = nil
+		return !givenUp, false
 	}
-	if useAgent {
-		m.desired = renderAgentGuard(p.config, m.node)
-	}
+	return false, !timers.Expired("noPod/" + m.name)
 }
 
 // usesAgent reports whether the member's health is the agent's to tell, and not that of the controller's own probes.
@@ -237,7 +243,7 @@ func (p *planner) readReports() {
 }
 
 // planAgent brings the agent's objects up to date, or removes those of an earlier config once no guard needs them.
-func (p *planner) planAgent() {
+func (p *planner) planAgent(previous memory) {
 	if p.config.Agent == nil {
 		needed := slices.ContainsFunc(p.members, func(m *member) bool { return probesAgent(m.guard) })
 		if p.state.mayHaveAgent() && !needed {
@@ -266,7 +272,13 @@ func (p *planner) planAgent() {
 	}
 	desired := renderAgent(p.config, configs, p.guardNames())
 	desired.webhook = p.desiredWebhook()
+	if existing.daemonSet == nil || existing.daemonSet != previous.upToDateDaemonSet {
+		desired.daemonSet = p.memory.daemonSet
+	}
 	changed := desired.differingFrom(*existing)
+	if changed.daemonSet == nil {
+		p.memory.upToDateDaemonSet = existing.daemonSet
+	}
 	if changed != (agentObjects{}) {
 		p.do(action{kind: saveAgent, agent: changed, independent: true})
 	}

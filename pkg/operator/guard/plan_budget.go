@@ -2,14 +2,14 @@ package guard
 
 import (
 	"cmp"
+	"maps"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/kube"
@@ -117,7 +117,7 @@ func (p *planner) planBudget() *action {
 	case existing == nil:
 		// This does not count as tightening: a stale snapshot could make a new budget too small.
 		return &action{kind: saveBudget, budget: desired, why: why, isNew: true}
-	case !equality.Semantic.DeepEqual(desired, existing):
+	case !sameMeta(desired, existing) || !sameBudgetSpec(p.config, desired, existing):
 		tightens := p.minAvailable > minAvailableOf(existing)
 		return &action{kind: saveBudget, budget: desired, why: why, tightens: tightens, freed: p.freed}
 	case statusIgnoresRaise(existing):
@@ -159,7 +159,14 @@ func (p *planner) budgetIsCurrent() bool {
 }
 
 func selectsGuards(config Config, budget *policyv1.PodDisruptionBudget) bool {
-	return equality.Semantic.DeepEqual(budget.Spec.Selector, &metav1.LabelSelector{MatchLabels: config.budgetLabels()})
+	selector := budget.Spec.Selector
+	return selector != nil && len(selector.MatchExpressions) == 0 &&
+		maps.Equal(selector.MatchLabels, config.budgetLabels())
+}
+
+func sameBudgetSpec(config Config, desired, existing *policyv1.PodDisruptionBudget) bool {
+	return minAvailableOf(desired) == minAvailableOf(existing) && selectsGuards(config, existing) &&
+		ptr.Equal(desired.Spec.UnhealthyPodEvictionPolicy, existing.Spec.UnhealthyPodEvictionPolicy)
 }
 
 // allowsUnreadyEviction reports whether the status would let an unready guard be evicted. For such a pod, the

@@ -68,6 +68,12 @@ func (s *scene) after(d time.Duration) step {
 		result.budget = result.actions[0].budget
 	}
 	s.memory = result.memory
+	// Unlike a controller, a test may change the config, or what was rendered from it.
+	s.memory.daemonSet, s.memory.upToDateDaemonSet = nil, nil
+	for name, remembered := range s.memory.members {
+		remembered.rendered = renderedGuard{}
+		s.memory.members[name] = remembered
+	}
 	s.report = newReport(s.config, s.management, result, s.report, s.now)
 	return step{result.plan, s.report}
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -42,21 +43,23 @@ var imageFaults = []string{
 func containerRuns(pod *corev1.Pod) map[string]string {
 	all := map[string]string{}
 	for _, status := range pod.Status.ContainerStatuses {
-		all[status.Name] = kube.Digest(fmt.Sprint(status.ContainerID, "/", status.RestartCount))
+		all[status.Name] = kube.Digest(containerRun(status))
 	}
 	return all
+}
+
+func containerRun(status corev1.ContainerStatus) string {
+	return status.ContainerID + "/" + strconv.Itoa(int(status.RestartCount))
 }
 
 // awaitsRestart reports whether the guard's image was changed and its kubelet has not yet acted on that.
 // The image in a container's status can be another name for the same content, so a new run counts too.
 func awaitsRestart(guard *corev1.Pod) bool {
-	var superseded map[string]string
-	if json.Unmarshal([]byte(guard.Annotations[supersededAnnotation]), &superseded) != nil {
-		return false
-	}
-	present := containerRuns(guard)
 	return slices.ContainsFunc(guard.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
-		return superseded[status.Name] == present[status.Name] && status.Image != guard.Spec.Containers[0].Image
+		var superseded map[string]string
+		return status.Image != guard.Spec.Containers[0].Image &&
+			json.Unmarshal([]byte(guard.Annotations[supersededAnnotation]), &superseded) == nil &&
+			superseded[status.Name] == kube.Digest(containerRun(status))
 	})
 }
 

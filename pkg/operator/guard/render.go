@@ -2,6 +2,7 @@ package guard
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -128,4 +129,9 @@ func renderMeta(config Config, meta *metav1.ObjectMeta, name string, annotations
 			metav1.SetMetaDataAnnotation(meta, key, value)
 		}
 	}
+}
+
+// sameMeta compares all that renderMeta can change.
+func sameMeta(a, b metav1.Object) bool {
+	return maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(a.GetAnnotations(), b.GetAnnotations())
 }

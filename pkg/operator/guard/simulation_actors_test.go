@@ -170,8 +170,23 @@ func (s *simulation) endDrain(m *machine) {
 	}
 }
 
+// probedState is all that the controller's probes can tell of a machine.
+type probedState struct {
+	silent, sick bool
+	outages      int
+}
+
 // probe is what the controller's prober would conclude, given time.
 func (s *simulation) probe() {
+	var inputs [5]probedState
+	for i, m := range s.machines {
+		inputs[i] = probedState{silent: m.off || m.hidden, sick: m.sick, outages: m.outages}
+	}
+	if s.probeResults != nil && inputs == s.probed {
+		return
+	}
+	s.enqueue()
+	s.probed = inputs
 	s.probeResults = map[string]probe.Result{}
 	s.probeConnections()
 	for _, m := range s.machines {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -97,7 +98,7 @@ func (s *simulation) agentConfig(m *machine) *protocol.Config {
 	if m.off || m.agentCrashed || s.etcd.pods[m.name] == nil {
 		return nil
 	}
-	return protocol.Decode[protocol.Config](dataOf(s.etcd.stored.config)[m.name])
+	return decodeConfig(dataOf(s.etcd.stored.config)[m.name])
 }
 
 // passes is the outcome of one readiness probe of a guard.
@@ -114,15 +115,21 @@ func (s *simulation) passes(m *machine, container corev1.Container) bool {
 
 // runAgentPod is the DaemonSet controller and the kubelet, for the machine's agent.
 func (s *simulation) runAgentPod(m *machine) {
-	delete(s.etcd.pods, m.name)
-	if daemonSet := s.etcd.stored.daemonSet; daemonSet != nil && s.isMember(m) {
-		pod := &corev1.Pod{ObjectMeta: daemonSet.Spec.Template.ObjectMeta, Spec: corev1.PodSpec{NodeName: m.name}}
-		pod.Namespace, pod.Name, pod.UID = "ns", "agent-"+m.name, types.UID("agent-"+m.name)
-		if m.agentCrashed {
-			pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}}
-		}
-		s.etcd.pods[m.name] = pod
+	daemonSet, old := s.etcd.stored.daemonSet, s.etcd.pods[m.name]
+	if daemonSet == nil || !s.isMember(m) {
+		delete(s.etcd.pods, m.name)
+		return
 	}
+	template := &daemonSet.Spec.Template
+	if old != nil && maps.Equal(old.Annotations, template.Annotations) && m.agentCrashed == (old.Status.ContainerStatuses != nil) {
+		return
+	}
+	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: corev1.PodSpec{NodeName: m.name}}
+	pod.Namespace, pod.Name, pod.UID = "ns", "agent-"+m.name, types.UID("agent-"+m.name)
+	if m.agentCrashed {
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}}
+	}
+	s.etcd.pods[m.name] = pod
 }
 
 // runAgent reports the truth as it is now.
@@ -132,7 +139,7 @@ func (s *simulation) runAgent(m *machine) {
 		return
 	}
 	report := protocol.Report{Pod: s.etcd.pods[m.name].UID, Ping: config.Ping, Failures: s.failures(m)}
-	if last := protocol.Decode[protocol.Report](reports.Data[m.name]); last != nil {
+	if last := decodeReport(reports.Data[m.name]); last != nil {
 		report.Etcd = last.Etcd
 	}
 	if s.votes(m) {
@@ -145,6 +152,9 @@ func (s *simulation) runAgent(m *machine) {
 			}
 			report.Etcd.Members = append(report.Etcd.Members, listed)
 		}
+	}
+	if reflect.DeepEqual(&report, decodeReport(reports.Data[m.name])) {
+		return
 	}
 	reports = reports.DeepCopy()
 	reports.Data = map[string]string{}
@@ -259,8 +269,7 @@ func (s *simulation) detectWithAgents() {
 			s.runAgent(m)
 		}
 		s.probe()
-		s.refresh(0, 1, 2, 3)
-		s.sync(false)
+		s.syncIfDue()
 		s.clock.Step(400 * time.Millisecond)
 	}
 	for _, m := range s.machines {

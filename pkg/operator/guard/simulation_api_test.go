@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -62,17 +63,19 @@ func (a *modelAPI) editNode(name string, edit func(*corev1.Node)) {
 	a.nodes[name] = node
 }
 
+// editPod is for an edit of the status or the deletion timestamp, which writes through no pointer, slice or map.
 func (a *modelAPI) editPod(name string, edit func(*corev1.Pod)) {
-	pod := a.pods[name].DeepCopy()
-	if edit(pod); !equality.Semantic.DeepEqual(pod, a.pods[name]) {
-		a.stamp(pod)
-		a.pods[name] = pod
+	old := a.pods[name]
+	pod := *old
+	if edit(&pod); pod.DeletionTimestamp != old.DeletionTimestamp || !reflect.DeepEqual(&pod.Status, &old.Status) {
+		a.stamp(&pod)
+		a.pods[name] = &pod
 	}
 }
 
 func (a *modelAPI) editBudget(edit func(*policyv1.PodDisruptionBudget)) {
 	budget := a.budget.DeepCopy()
-	if edit(budget); !equality.Semantic.DeepEqual(budget, a.budget) {
+	if edit(budget); !reflect.DeepEqual(budget, a.budget) {
 		a.stamp(budget)
 		a.budget = budget
 	}
@@ -90,7 +93,7 @@ func (a *modelAPI) terminate(name, how string) {
 	if a.protects(a.pods[name]) && !a.locks().Of(a.pods[name].Spec.NodeName).Held() {
 		a.taken(a.pods[name], how)
 	}
-	a.editPod(name, func(pod *corev1.Pod) { pod.DeletionTimestamp = &metav1.Time{} })
+	a.editPod(name, func(pod *corev1.Pod) { pod.DeletionTimestamp = cmp.Or(pod.DeletionTimestamp, &metav1.Time{}) })
 }
 
 // evict follows the Eviction API's order of checks.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -93,11 +94,22 @@ type simulation struct {
 	operator     v1helpers.OperatorClient
 	stores       [4]cache.Indexer // Nodes, pods, budgets, service accounts.
 	probeResults map[string]probe.Result
+	probed       [5]probedState
 	managerView  map[string]*corev1.Pod
 	// hostile lets others act, and the controller die, between its requests.
 	hostile, killed bool
 	// holding is whether the hold loop is in a sync, which may be in the middle of one of the main loop's.
 	holding bool
+	// cached is what the stores were last given. nextSync is when the main loop is due, even with no event.
+	cached   cachedObjects
+	nextSync time.Time
+}
+
+type cachedObjects struct {
+	nodes           map[string]*corev1.Node
+	pods, agentPods map[string]*corev1.Pod
+	budget          *policyv1.PodDisruptionBudget
+	account         *corev1.ServiceAccount
 }
 
 func newSimulation(t *testing.T, seed uint64, taken map[string]int) *simulation {
@@ -175,7 +187,7 @@ func (s *simulation) newWriter(config Config) writer {
 
 // restart replaces the controller with one that remembers nothing.
 func (s *simulation) restart() {
-	s.probeResults, s.killed = nil, false
+	s.probeResults, s.killed, s.nextSync = nil, false, time.Time{}
 	config := s.config.withDefaults()
 	observer := &observer{
 		config:     config,
@@ -196,42 +208,64 @@ func (s *simulation) restart() {
 
 // refresh brings the given caches up to date.
 func (s *simulation) refresh(which ...int) {
-	var contents [4][]any
-	for _, node := range s.api.nodes {
-		contents[0] = append(contents[0], node)
-	}
-	for _, pod := range s.api.pods {
-		contents[1] = append(contents[1], pod)
-	}
+	var agentPods map[string]*corev1.Pod
 	if s.etcd != nil {
-		for _, pod := range s.etcd.pods {
-			contents[1] = append(contents[1], pod)
-		}
-		if slices.Contains(which, 3) {
-			s.etcd.cached = s.etcd.stored
-		}
-	}
-	if s.api.budget != nil {
-		contents[2] = []any{s.api.budget}
-	}
-	if s.api.account != nil {
-		contents[3] = []any{s.api.account}
+		agentPods = s.etcd.pods
 	}
 	for _, i := range which {
-		if err := s.stores[i].Replace(contents[i], ""); err != nil {
-			s.t.Fatal(err)
+		switch store := s.stores[i]; {
+		case i == 0 && !maps.Equal(s.cached.nodes, s.api.nodes):
+			s.cached.nodes = maps.Clone(s.api.nodes)
+			replace(s, store, slices.Collect(maps.Values(s.api.nodes))...)
+		case i == 1 && (!maps.Equal(s.cached.pods, s.api.pods) || !maps.Equal(s.cached.agentPods, agentPods)):
+			s.cached.pods, s.cached.agentPods = maps.Clone(s.api.pods), maps.Clone(agentPods)
+			replace(s, store, slices.AppendSeq(slices.Collect(maps.Values(s.api.pods)), maps.Values(agentPods))...)
+		case i == 2 && s.cached.budget != s.api.budget:
+			s.cached.budget = s.api.budget
+			replace(s, store, s.api.budget)
+		case i == 3 && s.cached.account != s.api.account:
+			s.cached.account = s.api.account
+			replace(s, store, s.api.account)
+		}
+		if i == 3 && s.etcd != nil && s.etcd.cached != s.etcd.stored {
+			s.etcd.cached = s.etcd.stored
+			s.enqueue()
 		}
 	}
 }
 
+// replace gives the store those of the objects that are not nil.
+func replace[T any](s *simulation, store cache.Store, objects ...*T) {
+	objects = slices.DeleteFunc(objects, func(object *T) bool { return object == nil })
+	require.NoError(s.t, store.Replace(kube.Map(objects, func(object *T) any { return object }), ""))
+	s.enqueue()
+}
+
 func (s *simulation) sync(hostile bool) {
 	s.hostile = hostile
-	s.syncHolds()
-	_, _ = s.controller.sync(s.t.Context(), "") // Errors are the simulation's own doing.
+	if s.random.IntN(3) == 0 { // The two loops race.
+		s.syncHolds()
+	}
+	s.nextSync = s.clock.Now().Add(time.Hour)
+	if requeueAfter, err := s.controller.sync(s.t.Context(), ""); err != nil { // That is the simulation's own doing.
+		s.enqueue()
+	} else if requeueAfter > 0 && !s.nextSync.IsZero() {
+		s.nextSync = s.clock.Now().Add(requeueAfter)
+	}
 	s.hostile, s.api.dryRun = false, ""
 	if s.killed {
 		s.note("controller killed")
 		s.restart()
+	}
+}
+
+// enqueue is an event that wakes the main loop.
+func (s *simulation) enqueue() { s.nextSync = time.Time{} }
+
+// syncIfDue runs the main loop only if the real queue would. So a missing timer shows as a fault.
+func (s *simulation) syncIfDue() {
+	if s.refresh(0, 1, 2, 3); !s.nextSync.After(s.clock.Now()) {
+		s.sync(false)
 	}
 }
 
@@ -250,8 +284,7 @@ func (s *simulation) detect() {
 	}
 	s.probe()
 	for range 2 {
-		s.refresh(0, 1, 2, 3)
-		s.sync(false)
+		s.syncIfDue()
 		s.clock.Step(500 * time.Millisecond)
 	}
 	for _, m := range s.machines {

@@ -43,12 +43,18 @@ func rooted(path string) string {
 
 // recordedTargets returns a guard's targets by operand. An unreadable record is none, which counts as drift.
 func recordedTargets(guard *corev1.Pod) map[string]target {
-	var targets map[string]target
-	if guard == nil || json.Unmarshal([]byte(guard.Annotations[probesAnnotation]), &targets) != nil {
+	if guard == nil {
+		return nil
+	}
+	return decodeTargets(guard.Annotations[probesAnnotation])
+}
+
+var decodeTargets = kube.Memoize(func(text string) (targets map[string]target) {
+	if json.Unmarshal([]byte(text), &targets) != nil {
 		return nil
 	}
 	return targets
-}
+})
 
 // operandPods returns the operand's pod on each node. Of several, it takes the one most likely to be serving.
 func operandPods(operand Operand, pods []*corev1.Pod) map[string]*corev1.Pod {
