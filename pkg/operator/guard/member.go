@@ -160,6 +160,8 @@ func (m *member) down() bool {
 	return m.nodeNotReady || m.probeFailure != ""
 }
 
+func (m *member) isDownButReady() bool { return m.down() && m.countsAsReady() }
+
 func (m *member) healthy() bool {
 	return m.countsAsReady() && !m.down() && !m.evicted && !m.released && !m.locked()
 }

@@ -88,6 +88,10 @@ func (p *planner) chooseMinAvailable() {
 		if p.statusOvercounts() {
 			p.minAvailable = max(p.minAvailable, p.state.budget.Status.CurrentHealthy+1)
 		}
+		// So it does if two guards are about to turn unready, since the status will still count the first that does.
+		if len(namesOf(p.members, (*member).isDownButReady)) > 1 {
+			p.minAvailable = max(p.minAvailable, p.readyGuards()+1)
+		}
 	}
 	// The minimum is lowered only when it is certain that the reason for a higher one has passed.
 	switch stored := minAvailableOf(p.state.budget); {

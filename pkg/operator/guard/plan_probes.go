@@ -72,7 +72,7 @@ func (p *planner) probesUncertain() bool {
 // itself can be drained.
 func (p *planner) planDownMembers() {
 	for _, m := range p.members {
-		if !m.down() || !m.countsAsReady() {
+		if !m.isDownButReady() {
 			continue
 		}
 		p.holds = append(p.holds, fmt.Sprintf("the guard on %s is still Ready but the member is down", m.name))

@@ -356,3 +356,14 @@ func TestRefusedProbeIsShown(t *testing.T) {
 	s.after(0)
 	require.Contains(t, degraded(s.after(s.config.DegradedAfter)), "refuses anonymous requests: https://192.0.2.1:8443/healthz answers HTTP 401")
 }
+
+// The Eviction API lets an unready guard go on a status that still counts it, if that status meets the minimum.
+func TestAHoldForTwoMembersIsOneAboveTheReadyGuards(t *testing.T) {
+	for down, want := range map[int]int32{1: 3, 2: 4} {
+		s := newScene(testConfig(), 3)
+		for _, node := range s.nodes[:down] {
+			node.Status.Conditions = nodeConditions(false)
+		}
+		require.Equal(t, want, s.after(0).minAvailable, "with %d down", down)
+	}
+}

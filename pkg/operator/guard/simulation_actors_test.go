@@ -54,6 +54,8 @@ type machine struct {
 	unseen bool
 	// uncounted: its guard was evicted, and the budget's status has not been computed since.
 	uncounted bool
+	// turnedReady: its guard has done so since the controller's latest sync began.
+	turnedReady bool
 	// reimaged is when its guard was last given another image.
 	reimaged time.Time
 }
@@ -120,6 +122,7 @@ func (s *simulation) runKubelet(m *machine) {
 		})
 		// To the budget's status, a guard that turns unready for want of its agent is a failure like any other.
 		m.undetected = m.undetected || m.agentCrashed && !m.failed() && kube.IsPodReady(pod) && !status.Ready
+		m.turnedReady = m.turnedReady || status.Ready && !kube.IsPodReady(pod)
 		if kube.IsPodReady(pod) != status.Ready || kubeletSaysReady(pod) != status.Ready {
 			pod.Status.Conditions = podConditions(status.Ready, metav1.NewTime(s.clock.Now()))
 		}

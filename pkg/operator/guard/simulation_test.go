@@ -243,6 +243,9 @@ func replace[T any](s *simulation, store cache.Store, objects ...*T) {
 
 func (s *simulation) sync(hostile bool) {
 	s.hostile = hostile
+	for _, m := range s.machines {
+		m.turnedReady = false
+	}
 	if s.random.IntN(3) == 0 { // The two loops race.
 		s.syncHolds()
 	}
@@ -436,6 +439,8 @@ func (s *simulation) checkPromise(guard *corev1.Pod, how string) {
 		return // A repair.
 	case !kube.IsPodReady(guard) && s.config.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow && !markedOnSuspicion:
 		return // The policy's own exception.
+	case how == "locked" && m.turnedReady && s.config.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow:
+		return // The same exception, since the guard was unready when the controller read it.
 	}
 	for _, other := range s.members() {
 		// Kubernetes lets an unready pod go on the last computed status, which may still count that pod, or the
