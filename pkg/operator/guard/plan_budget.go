@@ -96,7 +96,7 @@ func (p *planner) chooseMinAvailable() {
 	// The minimum is lowered only when it is certain that the reason for a higher one has passed.
 	switch stored := minAvailableOf(p.state.budget); {
 	case stored <= p.minAvailable:
-	case p.statusOvercounts():
+	case p.statusOvercounts() || awaitsFirstStatus(p.state.budget):
 		p.minAvailable, p.loweringAwaits = stored, "kube-controller-manager has updated the budget's status"
 	case p.probesUncertain():
 		p.minAvailable, p.loweringAwaits = stored, "the operator's own probes have an answer from each operand"
@@ -134,6 +134,11 @@ func (p *planner) planBudget() *action {
 // statusOvercounts reports whether the budget's status counts more healthy guards than there are.
 func (p *planner) statusOvercounts() bool {
 	return p.state.budget != nil && p.state.budget.Status.CurrentHealthy > p.readyGuards()
+}
+
+// awaitsFirstStatus reports whether nothing shows yet which guards kube-controller-manager counts.
+func awaitsFirstStatus(budget *policyv1.PodDisruptionBudget) bool {
+	return budget.Generation > 0 && budget.Status.ObservedGeneration == 0
 }
 
 // statusAgrees reports whether the budget's status counts as many healthy guards as the pods show. The budget is read

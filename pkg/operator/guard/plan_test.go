@@ -367,3 +367,13 @@ func TestAHoldForTwoMembersIsOneAboveTheReadyGuards(t *testing.T) {
 		require.Equal(t, want, s.after(0).minAvailable, "with %d down", down)
 	}
 }
+
+// The first status may come from pods that are outdated, and count a guard that has gone.
+func TestANewBudgetIsNotLoweredBeforeItsFirstStatus(t *testing.T) {
+	s := newScene(testConfig(), 3)
+	s.budget.Spec.MinAvailable.IntVal, s.budget.Generation = 3, 1
+	s.budget.Status = policyv1.PodDisruptionBudgetStatus{}
+	require.EqualValues(t, 3, s.after(0).minAvailable)
+	s.budget.Status = policyv1.PodDisruptionBudgetStatus{ObservedGeneration: 1, CurrentHealthy: 3, DesiredHealthy: 3}
+	require.EqualValues(t, 2, s.after(0).minAvailable)
+}
