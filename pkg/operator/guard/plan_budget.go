@@ -3,6 +3,7 @@ package guard
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -88,8 +89,10 @@ func (p *planner) chooseMinAvailable() {
 		if p.statusOvercounts() {
 			p.minAvailable = max(p.minAvailable, p.state.budget.Status.CurrentHealthy+1)
 		}
-		// So it does if two guards are about to turn unready, since the status will still count the first that does.
-		if len(namesOf(p.members, (*member).isDownButReady)) > 1 {
+		// So it does for a guard that must stay and is about to turn unready, since the status will still count it.
+		// Where no member can be spared, that is also any guard whose image is to change.
+		mustStay := func(m *member) bool { return m.isDownButReady() && !p.othersSuffice(m) }
+		if p.usualMinAvailable >= int32(len(p.members)) || slices.ContainsFunc(p.members, mustStay) {
 			p.minAvailable = max(p.minAvailable, p.readyGuards()+1)
 		}
 	}

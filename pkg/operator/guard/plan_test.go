@@ -358,13 +358,18 @@ func TestRefusedProbeIsShown(t *testing.T) {
 }
 
 // The Eviction API lets an unready guard go on a status that still counts it, if that status meets the minimum.
-func TestAHoldForTwoMembersIsOneAboveTheReadyGuards(t *testing.T) {
-	for down, want := range map[int]int32{1: 3, 2: 4} {
-		s := newScene(testConfig(), 3)
-		for _, node := range s.nodes[:down] {
+func TestAHoldIsOneAboveTheReadyGuardsIfADownMemberMustStay(t *testing.T) {
+	for _, test := range []struct {
+		down           int
+		expected, want int32
+	}{{down: 1, want: 3}, {down: 2, want: 4}, {down: 1, expected: 4, want: 4}} {
+		config := testConfig()
+		config.ExpectedMembers = test.expected
+		s := newScene(config, 3)
+		for _, node := range s.nodes[:test.down] {
 			node.Status.Conditions = nodeConditions(false)
 		}
-		require.Equal(t, want, s.after(0).minAvailable, "with %d down", down)
+		require.Equal(t, test.want, s.after(0).minAvailable, "%+v", test)
 	}
 }
 
