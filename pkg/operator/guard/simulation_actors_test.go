@@ -50,8 +50,8 @@ type machine struct {
 
 	// undetected: it has failed, and the detection window is still open.
 	undetected bool
-	// unseen: it has joined, and the controller has not had its turn since.
-	unseen bool
+	// unseen: it has joined, and the controller has not had its turn since. leftUnseen: the same for leaving.
+	unseen, leftUnseen bool
 	// uncounted: its guard was evicted, and the budget's status has not been computed since.
 	uncounted bool
 	// turnedReady: its guard has done so since the controller's latest sync began.

@@ -275,7 +275,7 @@ func (s *simulation) detectWithAgents() {
 	for _, m := range s.machines {
 		// A guard that probes the operands itself, with no agent beside it, has the window of the simulation without agents.
 		isWatched := s.agentConfig(m) != nil || probesAgent(s.guardOf(m))
-		m.unseen, m.recovered = false, m.recovered && s.agentConfig(m) == nil
+		m.unseen, m.leftUnseen, m.recovered = false, false, m.recovered && s.agentConfig(m) == nil
 		m.undetected = m.undetected && (!isWatched || !m.failed())
 		s.etcd.unseen = s.etcd.unseen && (s.agentConfig(m) == nil || s.failures(m)[protocol.Etcd] != "")
 	}
@@ -308,6 +308,7 @@ func (s *simulation) checkPromiseWithAgents(m *machine, guard *corev1.Pod, how s
 	case isRollout:
 	case s.votes(m) && !s.isQuorum(func(other *machine) bool { return stays(other) && s.votes(other) }):
 		s.fail("the drain of %s costs the quorum of %v", m.name, s.etcd.voters)
+	case slices.ContainsFunc(s.machines, func(other *machine) bool { return other.leftUnseen && other.runsAPI() }):
 	case m.runsAPI() && !slices.ContainsFunc(s.members(), func(other *machine) bool { return stays(other) && other.runsAPI() }):
 		s.fail("the drain of %s takes the last API server", m.name)
 	}

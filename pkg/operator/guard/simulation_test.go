@@ -150,7 +150,7 @@ func (s *simulation) setMember(m *machine, member bool) {
 			}
 		}
 	})
-	m.unseen = member
+	m.unseen, m.leftUnseen = member, !member
 }
 
 func (s *simulation) members() []*machine {
