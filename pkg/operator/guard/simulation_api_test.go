@@ -85,6 +85,15 @@ func (a *modelAPI) selects(pod *corev1.Pod) bool {
 	return a.budget != nil && labels.SelectorFromSet(a.budget.Spec.Selector.MatchLabels).Matches(labels.Set(pod.Labels))
 }
 
+func (a *modelAPI) readyGuards() (count int32) {
+	for _, pod := range a.pods {
+		if a.selects(pod) && kube.IsPodReady(pod) {
+			count++
+		}
+	}
+	return count
+}
+
 func (a *modelAPI) protects(pod *corev1.Pod) bool {
 	return a.selects(pod) && pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil
 }

@@ -96,6 +96,8 @@ type simulation struct {
 	probeResults map[string]probe.Result
 	probed       [5]probedState
 	managerView  map[string]*corev1.Pod
+	// newStatusUnseen: the budget was deleted, and the controller has not had its turn since the next one got a status.
+	newStatusUnseen bool
 	// hostile lets others act, and the controller die, between its requests.
 	hostile, killed bool
 	// holding is whether the hold loop is in a sync, which may be in the middle of one of the main loop's.
@@ -281,6 +283,9 @@ func (s *simulation) syncHolds() {
 // detect gives the controller what the detection window promises it: current caches and probes, and a second.
 func (s *simulation) detect() {
 	s.note("detection window passes")
+	if s.api.budget != nil && !awaitsFirstStatus(s.api.budget) {
+		defer func() { s.newStatusUnseen = false }()
+	}
 	if s.etcd != nil {
 		s.detectWithAgents()
 		return
@@ -399,7 +404,7 @@ func (s *simulation) clusterStep() {
 	case roll == 196 && s.api.budget != nil && s.api.budget.Status.ObservedGeneration > 0:
 		s.note("the budget is deleted")
 		s.loseLocks()
-		s.api.budget, s.managerView = nil, nil
+		s.api.budget, s.managerView, s.newStatusUnseen = nil, nil, true
 		for _, m := range s.machines {
 			m.unseen = true
 		}
@@ -425,6 +430,9 @@ func (s *simulation) checkPromise(guard *corev1.Pod, how string) {
 	}
 	s.taken[how]++
 	defer func() { m.uncounted = how == "evicted" || how == "deleted" && s.etcd != nil }()
+	if how == "evicted" && !kube.IsPodReady(guard) && s.newStatusUnseen && s.api.budget.Status.CurrentHealthy > s.api.readyGuards() {
+		return // The first status was computed from outdated pods, and nothing could show that beforehand.
+	}
 	if s.etcd != nil {
 		if how != "re-imaged" {
 			s.checkPromiseWithAgents(m, guard, how)
