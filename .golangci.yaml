@@ -59,7 +59,9 @@ linters:
           deny:
           - {pkg: k8s.io/cloud-provider/app, desc: it belongs in its own binary}
         controllers:
+          list-mode: lax
           files: ["**/pkg/operator/guard/*.go", "**/pkg/operator/vip/*.go", "**/pkg/operator/nodelifecycle/*.go", "!**/example_test.go"]
+          allow: [github.com/planeguard/planeguard/pkg/operator/vip/internal]
           deny:
           - {pkg: github.com/planeguard/planeguard/pkg/cloudprovider, desc: a controller knows no provider}
           - {pkg: github.com/planeguard/planeguard/pkg/operator/guard, desc: the controllers do not import each other}

@@ -62,12 +62,12 @@ demo: build
 # One cluster test of each promise.
 e2e: build
 	@hack/binaries.sh >/dev/null
-	go -C test $(TEST) -count=1 -timeout=25m -v ./e2e $(TEST_FLAGS)
+	go -C test $(TEST) -count=1 -p=1 -timeout=25m -v ./network ./e2e/... $(TEST_FLAGS)
 
 # Every cluster test. The upgrade test needs the git history.
 e2e-full: build
 	@hack/binaries.sh >/dev/null
-	go -C test $(TEST) -tags=$(FULL) -count=1 -timeout=90m -v ./e2e $(TEST_FLAGS)
+	go -C test $(TEST) -tags=$(FULL) -count=1 -p=1 -timeout=90m -v ./network ./e2e/... $(TEST_FLAGS)
 
 TIME ?= 30m
 # Several, as in SEED=1,2,3, run one after the other on one cluster.
@@ -83,7 +83,7 @@ BENCH ?= .
 bench: build
 	@hack/binaries.sh >/dev/null
 	go -C test build -o $(TOOLS)/peer ./bench/peer
-	go -C test $(TEST) -p=1 -timeout=120m -v -run='^$$' -bench='$(BENCH)' -benchtime=1x $(TEST_FLAGS) ./bench/...
+	go -C test $(TEST) -p=1 -timeout=120m -v -run='^$$' -bench='$(BENCH)' -benchtime=1x $(TEST_FLAGS) ./bench/... ./network
 
 tools:
 	go -C hack/tools build -o $(TOOLS)/ tool ./crds

@@ -95,6 +95,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - namespace
                 x-kubernetes-list-type: map
+              defaultLoadBalancer:
+                description: |-
+                  defaultLoadBalancer makes the pools serve Services of type LoadBalancer that have no loadBalancerClass, besides
+                  those of the class planeguard.dev/vip. Set it only if nothing else serves them. If you unset it, the Services
+                  that have an address keep it.
+                type: boolean
               excludedVirtualRouterIDs:
                 description: |-
                   excludedVirtualRouterIDs lists VRRP router IDs that no pool may use. List those of the other VRRP routers on
@@ -625,33 +631,37 @@ spec:
                       properties:
                         addresses:
                           description: |-
-                            addresses are the virtual IPs. Each entry is one IPv4 or IPv6 address, not a range, CIDR or hostname.
-                            Each uses one of the cluster's 255 VRRP router IDs.
+                            addresses are virtual IPs for servers on the nodes themselves. Each entry is an IPv4 or IPv6 address, a range
+                            such as 198.51.100.200-198.51.100.203, or a CIDR. Each address uses one of the cluster's 255 VRRP router IDs.
                           items:
-                            maxLength: 45
+                            maxLength: 96
                             type: string
                           maxItems: 255
                           minItems: 1
                           type: array
                           x-kubernetes-list-type: atomic
                           x-kubernetes-validations:
-                          - message: each entry must be one unicast IPv4 or IPv6 address
+                          - message: each entry must be a unicast address, a range
+                              or a CIDR
                             messageExpression: 'self.map(a, !(isIP(a.trim().lowerAscii().replace(''ffff'',
                               ''fffe'')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
-                              || a.trim().startsWith(''0.'')))), ''%s %s''.format([strings.quote(a),
-                              isIP(a.trim().lowerAscii().replace(''ffff'', ''fffe''))
-                              ? "is a loopback, multicast, link-local, broadcast or
-                              unspecified address; use one from the nodes'' subnet"
-                              : a.trim() == '''' ? "is empty; give an address, or
-                              remove the entry" : a.contains(''://'') ? "is a URL;
+                              || a.trim().startsWith(''0.''))) || a.trim().matches(''^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$'')
+                              || isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked()),
+                              ''%s %s''.format([strings.quote(a), isIP(a.trim().lowerAscii().replace(''ffff'',
+                              ''fffe'')) ? "is a loopback, multicast, link-local,
+                              broadcast or unspecified address; use one from the nodes''
+                              subnet" : a.trim() == '''' ? "is empty; give an address,
+                              or remove the entry" : a.contains(''://'') ? "is a URL;
                               give only the IP address" : a.trim().matches(''^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
-                              *- *[0-9a-fA-F.:]+$'') ? "is a range; give each address
-                              as an entry of its own" : a.trim().matches(''[,; ]'')
-                              ? "is a list; give each address as an entry of its own"
-                              : a.contains(''/'') ? "has a prefix length; give each
-                              address by itself, not in CIDR notation" : a.contains(''%'')
-                              ? "has a zone; remove it, and name the interface in
-                              the field interface" : a.trim().matches(''(^[0-9]+[.][0-9.]+|]):[0-9]+$'')
+                              *- *[0-9a-fA-F.:]+$'') ? "is not a whole range; write
+                              both ends in full, as in 198.51.100.200-198.51.100.203"
+                              : a.trim().matches(''[,; ]'') ? "is a list; give each
+                              address as an entry of its own" : isCIDR(a.trim()) ?
+                              "could mean one address or its whole subnet; leave out
+                              the prefix length, or give the subnet''s first address"
+                              : a.contains(''/'') ? "is not a CIDR, such as 198.51.100.200/30"
+                              : a.contains(''%'') ? "has a zone; remove it, and name
+                              the interface in the field interface" : a.trim().matches(''(^[0-9]+[.][0-9.]+|]):[0-9]+$'')
                               ? "has a port; give only the IP address" : a.contains(''['')
                               ? "is in brackets; remove them" : a.trim().matches(''^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$'')
                               ? "is a hostname; give the IP address" : a.trim().matches(''(^|[.:])0[0-9]+[.]|[.]0[0-9]+$'')
@@ -662,14 +672,15 @@ spec:
                             rule: oldSelf.hasValue() && oldSelf.value() == self ||
                               self.all(a, isIP(a.trim().lowerAscii().replace('ffff',
                               'fffe')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
-                              || a.trim().startsWith('0.'))))
+                              || a.trim().startsWith('0.'))) || a.trim().matches('^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$')
+                              || isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked())
                         advertIntervalMilliseconds:
                           description: |-
                             advertIntervalMilliseconds is how often the node that serves an address tells the others that it is alive.
                             A failover takes about three intervals. The default is 100.
                           format: int32
                           maximum: 10000
-                          minimum: 50
+                          minimum: 20
                           multipleOf: 10
                           type: integer
                         controlPlaneEndpoint:
@@ -708,7 +719,8 @@ spec:
                             httpGet:
                               description: |-
                                 httpGet sends a request, and passes on a status from 200 to 399. It follows no redirect and checks no
-                                certificate. Set either httpGet or tcpSocket.
+                                certificate. A server that answers 401 or 403 ranks between one that passes and one that fails. Set either
+                                httpGet or tcpSocket.
                               properties:
                                 host:
                                   description: 'host is the address to connect to:
@@ -809,6 +821,130 @@ spec:
                             optionalOldSelf: true
                             rule: oldSelf.hasValue() && oldSelf.value() == self ||
                               self.all(k, k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                        services:
+                          description: services has the addresses that the pool gives
+                            to Services of type LoadBalancer.
+                          properties:
+                            addresses:
+                              description: |-
+                                addresses are IPv4 or IPv6 addresses, ranges and CIDRs. If you remove one that a Service has, the Service keeps
+                                it. At most 4096 of a pool's addresses can be in use.
+                              items:
+                                maxLength: 96
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                              x-kubernetes-list-type: atomic
+                              x-kubernetes-validations:
+                              - message: each entry must be a unicast address, a range
+                                  or a CIDR
+                                messageExpression: 'self.map(a, !(isIP(a.trim().lowerAscii().replace(''ffff'',
+                                  ''fffe'')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
+                                  || a.trim().startsWith(''0.''))) || a.trim().matches(''^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$'')
+                                  || isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked()),
+                                  ''%s %s''.format([strings.quote(a), isIP(a.trim().lowerAscii().replace(''ffff'',
+                                  ''fffe'')) ? "is a loopback, multicast, link-local,
+                                  broadcast or unspecified address; use one from the
+                                  nodes'' subnet" : a.trim() == '''' ? "is empty;
+                                  give an address, or remove the entry" : a.contains(''://'')
+                                  ? "is a URL; give only the IP address" : a.trim().matches(''^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
+                                  *- *[0-9a-fA-F.:]+$'') ? "is not a whole range;
+                                  write both ends in full, as in 198.51.100.200-198.51.100.203"
+                                  : a.trim().matches(''[,; ]'') ? "is a list; give
+                                  each address as an entry of its own" : isCIDR(a.trim())
+                                  ? "could mean one address or its whole subnet; leave
+                                  out the prefix length, or give the subnet''s first
+                                  address" : a.contains(''/'') ? "is not a CIDR, such
+                                  as 198.51.100.200/30" : a.contains(''%'') ? "has
+                                  a zone; remove it, and name the interface in the
+                                  field interface" : a.trim().matches(''(^[0-9]+[.][0-9.]+|]):[0-9]+$'')
+                                  ? "has a port; give only the IP address" : a.contains(''['')
+                                  ? "is in brackets; remove them" : a.trim().matches(''^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$'')
+                                  ? "is a hostname; give the IP address" : a.trim().matches(''(^|[.:])0[0-9]+[.]|[.]0[0-9]+$'')
+                                  ? "has a leading zero, which some programs read
+                                  as octal; remove it" : "is not an IPv4 or IPv6 address,
+                                  such as 198.51.100.10 or 2001:db8::10"]))[0]'
+                                optionalOldSelf: true
+                                rule: oldSelf.hasValue() && oldSelf.value() == self
+                                  || self.all(a, isIP(a.trim().lowerAscii().replace('ffff',
+                                  'fffe')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
+                                  || a.trim().startsWith('0.'))) || a.trim().matches('^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$')
+                                  || isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked())
+                            namespaceSelector:
+                              description: |-
+                                namespaceSelector picks the namespaces whose Services may get an address. The default is all. A pool outside the
+                                operator's namespace serves only its own.
+                              properties:
+                                matchExpressions:
+                                  description: matchExpressions is a list of label
+                                    selector requirements. The requirements are ANDed.
+                                  items:
+                                    description: |-
+                                      A label selector requirement is a selector that contains values, a key, and an operator that
+                                      relates the key and values.
+                                    properties:
+                                      key:
+                                        description: key is the label key that the
+                                          selector applies to.
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                        type: string
+                                      operator:
+                                        description: |-
+                                          operator represents a key's relationship to a set of values.
+                                          Valid operators are In, NotIn, Exists and DoesNotExist.
+                                        enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                        type: string
+                                      values:
+                                        description: |-
+                                          values is an array of string values. If the operator is In or NotIn,
+                                          the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                          the values array must be empty. This array is replaced during a strategic
+                                          merge patch.
+                                        items:
+                                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                          type: string
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  maxItems: 128
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                matchLabels:
+                                  additionalProperties:
+                                    pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                    type: string
+                                  description: |-
+                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                    map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                    operator is "In", and the values array contains only "value". The requirements are ANDed.
+                                  maxProperties: 128
+                                  type: object
+                              type: object
+                              x-kubernetes-map-type: atomic
+                          required:
+                          - addresses
+                          type: object
+                        skipDuplicateCheck:
+                          description: |-
+                            skipDuplicateCheck takes an address even if another machine answers for it. Set it on a network that answers ARP
+                            or NDP for the addresses itself, as a router with proxy ARP does.
+                          type: boolean
+                        staticPod:
+                          description: |-
+                            staticPod is the name of a static pod from planeguard vip-manifest. The pool then serves nothing itself. It
+                            reports on that pod's addresses, and moves them off a node that is cordoned or locked. Only nodeSelector and
+                            tolerations apply, and the pool must be in the operator's namespace.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
                         tolerations:
                           description: tolerations let the agents run on tainted nodes,
                             such as the control plane's.
@@ -917,14 +1053,14 @@ spec:
                               - address
                               x-kubernetes-list-type: map
                           type: object
-                      required:
-                      - addresses
                       type: object
                       x-kubernetes-validations:
                       - message: controlPlaneEndpoint.host must be one of the addresses,
                           spelled the same
-                        rule: '!has(self.controlPlaneEndpoint) || self.controlPlaneEndpoint.host
-                          in self.addresses'
+                        rule: '!has(self.controlPlaneEndpoint) || has(self.addresses)
+                          && self.controlPlaneEndpoint.host in self.addresses'
+                      - message: set addresses, services or both, or else staticPod
+                        rule: (has(self.addresses) || has(self.services)) != has(self.staticPod)
                   required:
                   - name
                   - spec

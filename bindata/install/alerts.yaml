@@ -33,7 +33,21 @@ groups:
     for: 1m
     labels: {severity: critical}
     annotations:
-      summary: 'An address of pool {{ $labels.pool }} is on two nodes, or another router uses its ID.'
+      summary: 'An address of pool {{ $labels.pool }} is on two machines, or another router uses its ID.'
+  - alert: PlaneGuardServiceAddressWithoutHolder
+    expr: >-
+      max by (pool) (max_over_time(planeguard_vip_pool_available[1m])) == 0
+      and on (pool) max_over_time(planeguard_vip_service_addresses_assigned[1m]) > 0
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: 'Pool {{ $labels.pool }} has given addresses to Services, and no node serves some address of it.'
+  - alert: PlaneGuardServicePending
+    expr: min by (pool) (min_over_time(planeguard_vip_services_pending[1m])) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: 'A Service lacks the address that it asks pool {{ $labels.pool }} for. Run planeguard status.'
   - alert: PlaneGuardCleanupBlocked
     expr: >-
       min by (guest) (min_over_time(planeguard_guest_cleanup_blocked[1m])) == 1

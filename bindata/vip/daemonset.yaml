@@ -2,9 +2,8 @@
 apiVersion: apps/v1
 kind: DaemonSet
 spec:
-  # A pod is Ready about 2 s before its agent can take an address, and much longer before on a busy node.
-  # An agent that cannot start keepalived exits in this time, which stops a rollout at one node.
-  minReadySeconds: 10
+  # An agent that crashes soon after it has started then stops a rollout at one node.
+  minReadySeconds: 5
   updateStrategy:
     type: RollingUpdate
     rollingUpdate:

@@ -20,21 +20,25 @@ spec:
     - --config=/etc/planeguard/config.json
     - --run-dir=/run/planeguard
     - --node-name=$(NODE_NAME)
-    - --node-ip=$(NODE_IP)
     env:
     - name: NODE_NAME
       valueFrom:
         fieldRef:
           fieldPath: spec.nodeName
-    - name: NODE_IP
-      valueFrom:
-        fieldRef:
-          fieldPath: status.hostIP
     # client-go would take 45 s to notice that its API server has lost power.
     - {name: HTTP2_READ_IDLE_TIMEOUT_SECONDS, value: "2"}
     - {name: HTTP2_PING_TIMEOUT_SECONDS, value: "2"}
     # There is little to do, and idle threads only cost wake-ups.
     - {name: GOMAXPROCS, value: "1"}
+    # The pod is not Ready, and so a rollout waits, until the agent could take an address. It is never killed for that.
+    startupProbe:
+      exec:
+        command: [/usr/bin/planeguard, vip-agent, --run-dir=/run/planeguard, --check-started]
+      initialDelaySeconds: 1
+      periodSeconds: 2
+      timeoutSeconds: 10
+      successThreshold: 1
+      failureThreshold: 1000000000
     # No CPU limit: throttling would delay adverts, and look like a dead node.
     resources:
       requests: {cpu: 100m, memory: 48Mi}

@@ -28,6 +28,7 @@ const oneVIP, oneIPv6VIP = "--address=198.51.100.10|", "--address=2001:db8::10|"
 func TestVIPManifestAccepts(t *testing.T) {
 	for args, want := range map[string]string{
 		oneVIP + "--virtual-router-id=051":                                  `"routerID":51}`,
+		"--address=198.51.100.10-198.51.100.12,198.51.100.100/32":           `"routerID":12},{"ip":"198.51.100.100"`,
 		oneVIP + "--virtual-router-id=089":                                  `"routerID":89}`,
 		oneVIP + oneIPv6VIP + "--virtual-router-id=7, 8\r":                  `"routerID":8}`,
 		oneVIP + oneIPv6VIP + "--virtual-router-id=7|--virtual-router-id=8": `"routerID":8}`,
@@ -51,7 +52,9 @@ func TestVIPManifestNamesTheRealCause(t *testing.T) {
 		`--address=198.51.100.1"0`:                              "is not an IPv4 or IPv6 address",
 		oneVIP + `--virtual-router-id=5"1`:                      "must be a decimal number",
 		"--address=198.51.100.10,":                              `--address "": is empty`,
-		"--address=198.51.100.10-198.51.100.20":                 "is a range",
+		"--address=198.51.100.10-20":                            "is not a whole range",
+		"--address=198.51.100.10/24":                            "write 198.51.100.10 or 198.51.100.0/24",
+		"--address=2001:db8::/64":                               "more than the limit of 255",
 		"--address|198.51.100.10|198.51.100.11":                 `"198.51.100.11" belongs to no flag`,
 		oneVIP + "--unicast-peers=198.51.100.1\n198.51.100.2":   "is a list",
 		oneVIP + "--virtual-router-id=":                         `--virtual-router-id "": must be a decimal number from 1 to 255`,
@@ -60,7 +63,7 @@ func TestVIPManifestNamesTheRealCause(t *testing.T) {
 		oneVIP + "--virtual-router-id=5_1":                      "must be a decimal number",
 		oneVIP + "--virtual-router-id=0":                        "from 1 to 255",
 		oneVIP + oneIPv6VIP + "--virtual-router-id=7,07":        `--virtual-router-id "07": is given twice`,
-		oneVIP + "--advert-interval=55ms":                       "--advert-interval 55ms: must be from 50ms to 10s, in steps of 10ms",
+		oneVIP + "--advert-interval=55ms":                       "--advert-interval 55ms: must be from 20ms to 10s, in steps of 10ms",
 		oneVIP + "--interface=_eth0":                            "starting with a letter or digit",
 		oneVIP + "--healthcheck=https://:0/readyz":              "needs a port",
 		oneVIP + "--healthcheck=https://example.com/readyz":     "each node checks itself",

@@ -49,7 +49,10 @@ func (l leader) run(ctx context.Context) error {
 	client, clientErr := versioned.NewForConfig(l.config)
 	configClient, configErr := configclient.NewForConfig(l.config)
 	operator, operatorInformers, operatorErr := newOperatorClient(l.config)
-	if err := errors.Join(clientErr, configErr, operatorErr); err != nil {
+	forServices := withProtobuf(l.config)
+	forServices.Burst = 1000 // A new Service costs a write and an event, and hundreds may come at once.
+	serviceKube, serviceErr := kubernetes.NewForConfig(forServices)
+	if err := errors.Join(clientErr, configErr, operatorErr, serviceErr); err != nil {
 		return err
 	}
 	informers := externalversions.NewSharedInformerFactoryWithOptions(client, 0,
@@ -62,7 +65,7 @@ func (l leader) run(ctx context.Context) error {
 	planeGuards := resources.PlaneGuards()
 	poolConfig := vip.Config{Image: l.image, Namespace: l.namespace, Labels: guardset.ManagedLabels}
 	pools := poolset.New(poolset.Dependencies{
-		Kube: l.kube, Client: client, Operator: operator, Recorder: l.recorder,
+		Kube: l.kube, ServiceKube: serviceKube, Client: client, Operator: operator, Recorder: l.recorder,
 		PlaneGuards: planeGuards, Pools: resources.VirtualIPPools(), Config: poolConfig,
 	})
 	managed := kube.NewInformers(l.kube, "", guardset.ManagedLabels.AsSelector())

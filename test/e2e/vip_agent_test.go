@@ -213,7 +213,7 @@ func (f poolTest) requireWaitForSlowAgent(old sets.Set[int]) {
 	})
 	f.must(syscall.Kill(slow, syscall.SIGSTOP))
 	defer func() { f.must(syscall.Kill(slow, syscall.SIGCONT)) }()
-	cluster.Consistently(f.t, 6*time.Second, func() error {
+	cluster.Consistently(f.t, 15*time.Second, func() error {
 		left := f.agentPIDs().Intersection(old).Len()
 		return cluster.Expect(left == old.Len()-1, "the rollout has gone on, and left %d old agents", left)
 	})

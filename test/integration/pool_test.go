@@ -233,6 +233,7 @@ func TestTheAPIServerRefusesABadPool(t *testing.T) {
 	long.Name = strings.Repeat("a", 51)
 	for want, manifest := range map[string]string{
 		"spec.addresses: Too many":        p.Manifest(hostRange("2001:db8::", 256)),
+		"or else staticPod":               p.Manifest(one, "staticPod: api"),
 		"spec.interface":                  p.Manifest(one, `interface: "eth0\n}"`),
 		"spec.transport":                  p.Manifest(one, "transport: unicast"),
 		"spec.advertIntervalMilliseconds": p.Manifest(one, "advertIntervalMilliseconds: 10"),

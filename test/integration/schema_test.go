@@ -147,10 +147,13 @@ func TestSchemaRefusesBadAddressesAndSelectors(t *testing.T) {
 			"198.51.100.1", " 198.51.100.1\n", "\t\u00a0198.51.100.255\u2003", "240.0.0.1", "2001:DB8::A", "fd00::ffff",
 			"2001:0db8:0000:0000:0000:0000:0000:0001", "64:ff9b::198.51.100.1", "::198.51.100.1",
 			"::ffff:198.51.100.1", "::FFFF:c633:6401", "0:0:0:0:0:fFfF:198.51.100.255",
+			"198.51.100.1-198.51.100.9", " 198.51.100.1 - 198.51.100.9\n", "2001:db8::1-2001:DB8::F",
+			"198.51.100.200/30", "198.51.100.100/32 ", "2001:db8::100/120",
 		},
-		"is a range":             {"198.51.100.1-198.51.100.9", "198.51.100.1 - 9", "2001:db8::1-2001:db8::f"},
+		"is not a whole range":   {"198.51.100.1 - 9", "2001:db8::1-f"},
 		"is a list":              {"198.51.100.1,198.51.100.2", "198.51.100.1 198.51.100.2", "2001:db8::1, 2001:db8::2"},
-		"has a prefix length":    {"198.51.100.0/24", "2001:db8::1/128"},
+		"could mean one address": {"198.51.100.100/24", "2001:db8::1/64"},
+		"is not a CIDR":          {"198.51.100.0/33"},
 		"is a hostname":          {"api.example.com", "my-api", "01.example.com", "api.example.com:6443"},
 		"has a port":             {"198.51.100.1:6443", "[2001:db8::1]:6443"},
 		"is in brackets":         {"[2001:db8::1]"},
@@ -164,7 +167,7 @@ func TestSchemaRefusesBadAddressesAndSelectors(t *testing.T) {
 		},
 	} {
 		for _, address := range addresses {
-			_, err := protocol.ParseAddress(address)
+			_, err := protocol.ParseRange(address)
 			require.Equal(t, cause == "", err == nil, "the controller disagrees with the schema about %q", address)
 			quoted, err := json.Marshal(address)
 			require.NoError(t, err)
@@ -173,6 +176,9 @@ func TestSchemaRefusesBadAddressesAndSelectors(t *testing.T) {
 				message = string(quoted) + " " + cause
 			}
 			expectOfPool(fmt.Sprintf("addresses: [203.0.113.1, %s]", quoted), message)
+			if strings.ContainsAny(address, "/-") {
+				expectOfPool(fmt.Sprintf("services: {addresses: [%s]}", quoted), message)
+			}
 		}
 	}
 
@@ -226,7 +232,7 @@ func TestSchemaRefusesBadAddressesAndSelectors(t *testing.T) {
 func TestSchemaUpgradeStrandsNoStoredObject(t *testing.T) {
 	t.Parallel()
 	const (
-		badPool = `addresses: [198.51.100.1, 198.51.100.2-198.51.100.9], nodeSelector: {"a b": "c d"}, ` +
+		badPool = `addresses: [198.51.100.1, 198.51.100.9/24], nodeSelector: {"a b": "c d"}, ` +
 			`tolerations: [{operator: exists}]`
 		halfMended  = `addresses: [198.51.100.1], nodeSelector: {"a b": "c d"}, tolerations: [{operator: exists}]`
 		goodPool    = `addresses: [198.51.100.1]`

@@ -148,7 +148,7 @@ func TestStatusAndMetricsCoverPoolsGuestsAndCleanup(t *testing.T) {
 		})
 	}
 
-	in.pool("api").Set([]string{"198.51.100.100"})
+	in.pool("api").Set([]string{"198.51.100.100"}, cluster.ServiceRanges("198.51.100.200/30"))
 	g := plane.Guest(t, nodes.name, "blue")
 	nodes.addLive("live")
 	nodes.addDead("dead1", "dead2")
@@ -163,6 +163,7 @@ func TestStatusAndMetricsCoverPoolsGuestsAndCleanup(t *testing.T) {
 			"planeguard_guard_member_guarded{"+guard+`,node="`+in.a+`"} 0`, "planeguard_guard_member_cordoned{"+guard+`,node="`+in.a+`"} 1`,
 			"planeguard_guard_member_healthy{"+guard+`,node="`+in.b+`"} 1`, "planeguard_guard_lock_age_seconds{"+guard+`,node="`+in.a+`",owner="alice"} `,
 			`planeguard_vip_address_held{address="198.51.100.100",pool="planeguard-system/api"} 0`, `planeguard_vip_pool_conflict{pool="planeguard-system/api"} 0`,
+			`planeguard_vip_service_addresses_free{pool="planeguard-system/api"} 4`,
 			"planeguard_guest_reachable{"+guest+"} 1", "planeguard_guest_cleanup_blocked{"+guest+"} 1", "planeguard_guest_phase{"+guest+`,phase="Provisioned"} 1`)
 	})
 	rules, err := exec.Command(planeguard, "manifests", "alerts").Output()

@@ -75,6 +75,8 @@ func addRule(s *schema, rule, message, messageExpression string) {
 
 func checkPoolSpec(spec *schema) {
 	edit(spec, "addresses", checkAddresses)
+	edit(spec, "services.addresses", checkAddresses)
+	edit(spec, "services.namespaceSelector", checkSelectorFields)
 	edit(spec, "nodeSelector", checkLabels)
 	edit(spec, "tolerations[].key", func(key *schema) { key.Pattern = "^(" + labelKey + ")?$" })
 	edit(spec, "tolerations[].value", checkLabelValue)
@@ -82,11 +84,14 @@ func checkPoolSpec(spec *schema) {
 	edit(spec, "tolerations[].effect", oneOf("", "NoSchedule", "PreferNoSchedule", "NoExecute"))
 }
 
-// These CEL expressions are about one address, a. Together they must accept all that protocol.ParseAddress does.
+// These CEL expressions are about one entry, a. Together they must accept all that protocol.ParseRange does.
 const (
 	// isIP refuses an IPv4-mapped address, which a pool accepts. Changing a digit leaves only the syntax to check.
 	isAddress = `isIP(a.trim().lowerAscii().replace('ffff', 'fffe'))`
 	isSpecial = `isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast() || a.trim().startsWith('0.'))`
+	// A longer pattern would exceed the API server's cost limit. The controller checks both ends, and their order.
+	isRange  = `a.trim().matches('^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$')`
+	isSubnet = `isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked()`
 )
 
 // addressMistakes are tried in order on an address that has been refused.
@@ -97,10 +102,14 @@ var addressMistakes = []struct{ test, message string }{
 	{`a.contains('://')`, "is a URL; give only the IP address"},
 	{
 		`a.trim().matches('^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*) *- *[0-9a-fA-F.:]+$')`,
-		"is a range; give each address as an entry of its own",
+		"is not a whole range; write both ends in full, as in 198.51.100.200-198.51.100.203",
 	},
 	{`a.trim().matches('[,; ]')`, "is a list; give each address as an entry of its own"},
-	{`a.contains('/')`, "has a prefix length; give each address by itself, not in CIDR notation"},
+	{
+		`isCIDR(a.trim())`,
+		"could mean one address or its whole subnet; leave out the prefix length, or give the subnet's first address",
+	},
+	{`a.contains('/')`, "is not a CIDR, such as 198.51.100.200/30"},
 	{`a.contains('%')`, "has a zone; remove it, and name the interface in the field interface"},
 	{`a.trim().matches('(^[0-9]+[.][0-9.]+|]):[0-9]+$')`, "has a port; give only the IP address"},
 	{`a.contains('[')`, "is in brackets; remove them"},
@@ -115,13 +124,13 @@ var addressMistakes = []struct{ test, message string }{
 }
 
 func checkAddresses(addresses *schema) {
-	valid := fmt.Sprintf("%s && !(%s)", isAddress, isSpecial)
+	valid := fmt.Sprintf("%s && !(%s) || %s || %s", isAddress, isSpecial, isRange, isSubnet)
 	var cause strings.Builder
 	for _, mistake := range addressMistakes {
 		fmt.Fprintf(&cause, "%s ? %q : ", mistake.test, mistake.message)
 	}
 	cause.WriteString(`"is not an IPv4 or IPv6 address, such as 198.51.100.10 or 2001:db8::10"`)
-	addRule(addresses, "self.all(a, "+valid+")", "each entry must be one unicast IPv4 or IPv6 address",
+	addRule(addresses, "self.all(a, "+valid+")", "each entry must be a unicast address, a range or a CIDR",
 		fmt.Sprintf("self.map(a, !(%s), '%%s %%s'.format([strings.quote(a), %s]))[0]", valid, &cause))
 }
 

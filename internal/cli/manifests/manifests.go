@@ -34,6 +34,7 @@ const name = "planeguard"
 type options struct {
 	image, hostNamespace       string
 	onlyCRDs, asPrometheusRule bool
+	loadBalancer               bool
 	// Each of these has the values of one flag, and each value may list several names with commas.
 	guardNamespaces, poolNamespaces, guestNamespaces, taints []string
 }
@@ -77,9 +78,11 @@ func NewCommand() *cobra.Command {
 	manager.Flags().StringVar(&o.image, "image", "", "The planeguard image. Required.")
 
 	host := printCommand("cloud-host --namespace NAMESPACE",
-		"Print a read-only account for the cloud controller manager, for the host cluster", o.cloudHost)
+		"Print an account for the cloud controller manager, for the host cluster", o.cloudHost)
 	host.Flags().StringVar(&o.hostNamespace, "namespace", "",
 		"The existing namespace of the guest's machines. Required.")
+	host.Flags().BoolVar(&o.loadBalancer, "load-balancer", false,
+		"Let the account write Services for the guest, within an admission policy. Otherwise it is read-only.")
 
 	command.AddCommand(alerts, manager, host, printCommand("guest-account",
 		"Print the account that a GuestCluster's kubeconfig needs, for the guest cluster", guestAccount))
@@ -178,7 +181,7 @@ func (o *options) cloudHost(*cobra.Command) ([]byte, error) {
 	} else if err := validateDNSLabel("--namespace", o.hostNamespace); err != nil {
 		return nil, err
 	}
-	return toStream(hostRBAC(o.hostNamespace))
+	return toStream(hostRBAC(o.hostNamespace, o.loadBalancer))
 }
 
 func guestAccount(*cobra.Command) ([]byte, error) { return toStream(guestRBAC()) }

@@ -1,14 +1,18 @@
 package manifests
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
+	"github.com/planeguard/planeguard/bindata"
 	"github.com/planeguard/planeguard/internal/cli/maintenance"
 	"github.com/planeguard/planeguard/internal/cli/status"
 	"github.com/planeguard/planeguard/internal/kube"
@@ -55,6 +59,11 @@ func operatorRBAC(guardNamespaces, poolNamespaces, guestNamespaces []string) []r
 	objects = append(append(objects, guards), bind(guards, guardNamespaces)...)
 	pools := newClusterRole("pools", vip.NamespaceRules())
 	objects = append(append(objects, pools), bind(pools, poolNamespaces)...)
+	// Whoever writes a Service's status can draw any address's traffic to it, which would undo a limit too.
+	services := newClusterRole("services", vip.ServiceRules())
+	if objects = append(objects, services); !isLimited {
+		objects = append(objects, operatorAccount.bindEverywhere(services.Name))
+	}
 
 	guests := newClusterRole("guests", slices.Concat(guestcluster.NamespaceRules(), hostpod.NamespaceRules()))
 	aggregated := []metav1.LabelSelector{{MatchLabels: map[string]string{aggregateLabel: "true"}}}
@@ -90,25 +99,44 @@ func cloudRBAC() []runtime.Object {
 	updateNodes := []rbacv1.PolicyRule{rule("", "nodes", "get", "update", "patch"), rule("", "nodes/status", "patch")}
 	return slices.Concat(
 		manager.with(
-			append([]rbacv1.PolicyRule{rule("", "nodes", "list", "watch")}, kube.ReviewRules()...),
+			append(kube.ReviewRules(), rule("", "nodes", "list", "watch"), rule("", "services", "list", "watch")),
 			map[string][]rbacv1.PolicyRule{metav1.NamespaceSystem: append(tokens, events,
 				rule("coordination.k8s.io", "leases", "create"),
 				kube.NamedRule("coordination.k8s.io", "leases", "cloud-controller-manager", "get", "update"))}),
 		[]runtime.Object{manager.readAuthentication()},
 		in(kube.CloudNodeAccount).with(updateNodes, map[string][]rbacv1.PolicyRule{metav1.NamespaceDefault: {events}}),
 		in(kube.NodeCleanupAccount).with(nodelifecycle.ClusterRules(), nodelifecycle.Config{}.NamespaceRules()),
-		// hostpod supports neither of these loops, so they get no rights.
-		in(kube.CloudServiceAccount).with(nil, nil),
+		in(kube.CloudServiceAccount).with([]rbacv1.PolicyRule{rule("", "services/status", "patch"), events}, nil),
+		// hostpod has no routes, so that loop gets no rights.
 		in(kube.CloudRouteAccount).with(nil, nil))
 }
 
 // hostRBAC is, for a host, the account through which a guest's provider reads the namespace of its machines.
-func hostRBAC(namespace string) []runtime.Object {
+func hostRBAC(namespace string, loadBalancer bool) []runtime.Object {
 	reader := account{namespace: namespace, name: name + "-hostpod"}
 	// Each guest has its own cluster role, so that removing one takes nothing from another.
 	role := newClusterRole("hostpod-"+namespace, hostpod.ClusterRules())
-	objects := reader.with(nil, map[string][]rbacv1.PolicyRule{namespace: hostpod.NamespaceRules()})
+	rules := hostpod.NamespaceRules()
+	var objects []runtime.Object
+	if loadBalancer { // The policy is applied first.
+		objects, rules = guestServicePolicy(reader), append(rules, hostpod.LoadBalancerRules()...)
+	}
+	objects = append(objects, reader.with(nil, map[string][]rbacv1.PolicyRule{namespace: rules})...)
 	return append(objects, role, reader.bindEverywhere(role.Name))
+}
+
+// guestServicePolicy lets the account write only Services that get their addresses from its namespace's grant.
+func guestServicePolicy(of account) []runtime.Object {
+	policy := bindata.MustDecode[admissionv1.ValidatingAdmissionPolicy]("install/guest-service-policy.yaml")
+	policy.ObjectMeta = meta("", name+"-hostpod-"+of.namespace)
+	user := serviceaccount.MakeUsername(of.namespace, of.name)
+	policy.Spec.MatchConditions = []admissionv1.MatchCondition{
+		{Name: "guest", Expression: fmt.Sprintf("request.userInfo.username == %q", user)},
+	}
+	binding := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: policy.ObjectMeta}
+	binding.Spec.PolicyName = policy.Name
+	binding.Spec.ValidationActions = []admissionv1.ValidationAction{admissionv1.Deny}
+	return []runtime.Object{policy, binding}
 }
 
 func newClusterRole(suffix string, rules []rbacv1.PolicyRule) *rbacv1.ClusterRole {

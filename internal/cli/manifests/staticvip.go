@@ -23,6 +23,8 @@ type staticVIP struct {
 	// Each value of these may be a list with commas.
 	Addresses, Peers, RouterIDs []string
 	AdvertInterval              time.Duration
+	NodeIP                      netip.Addr
+	SkipDuplicateCheck          bool
 }
 
 // NewStaticVIPCommand returns planeguard vip-manifest.
@@ -39,13 +41,17 @@ func NewStaticVIPCommand() *cobra.Command {
 	flags.StringVar(&o.Name, "name", "planeguard-vip", "The pod's name.")
 	flags.StringVar(&o.Interface, "interface", "", "The interface. The default is the one on the address's subnet.")
 	// pflag's own lists would read 051 as octal, and drop all that follows a line break.
-	flags.StringArrayVar(&o.Addresses, "address", nil, "The virtual `IPs`, separated by commas. Required.")
+	flags.StringArrayVar(&o.Addresses, "address", nil, "The virtual `IPs` or ranges, separated by commas. Required.")
 	flags.StringArrayVar(&o.RouterIDs, "virtual-router-id", nil,
 		"The VRRP router `IDs`, in decimal, one for each address. The default is the address's last byte.")
 	flags.StringArrayVar(&o.Peers, "unicast-peers", nil, "The `IPs` of all the nodes. The default is multicast.")
 	flags.DurationVar(&o.AdvertInterval, "advert-interval", 0, "The time between VRRP adverts. The default is 100ms.")
 	flags.StringVar(&o.Healthcheck, "healthcheck", "https://:6443/readyz",
 		"An http, https or tcp URL, or none. Leave the host out for the node's own address, or write localhost.")
+	flags.TextVar(&o.NodeIP, "node-ip", netip.Addr{},
+		"The `address` to check, which makes the file one node's. The default is the node's own beside the virtual IP.")
+	flags.BoolVar(&o.SkipDuplicateCheck, "skip-duplicate-check", false,
+		"Take the addresses even if something answers for them, as a router with proxy ARP may.")
 	return command
 }
 
@@ -57,7 +63,11 @@ func (o *staticVIP) pod(command *cobra.Command) ([]byte, error) {
 	if err := errors.Join(validateImage(o.Image), validateDNSLabel("--name", o.Name), err); err != nil {
 		return nil, err
 	}
-	return toYAML(protocol.StaticPod(o.Name, o.Image, config))
+	var args []string
+	if o.NodeIP.IsValid() {
+		args = []string{"--node-ip=" + o.NodeIP.WithZone("").String()}
+	}
+	return toYAML(protocol.StaticPod(o.Name, o.Image, config, args...))
 }
 
 func (o *staticVIP) config() (protocol.Config, error) {
@@ -70,15 +80,15 @@ func (o *staticVIP) config() (protocol.Config, error) {
 	}
 	const ms = time.Millisecond
 	interval := o.AdvertInterval
-	if interval != 0 && (interval < 50*ms || interval > 10*time.Second || interval%(10*ms) != 0) {
-		errs = append(errs, fmt.Errorf("--advert-interval %s: must be from 50ms to 10s, in steps of 10ms", interval))
+	if interval != 0 && (interval < 20*ms || interval > 10*time.Second || interval%(10*ms) != 0) {
+		errs = append(errs, fmt.Errorf("--advert-interval %s: must be from 20ms to 10s, in steps of 10ms", interval))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return protocol.Config{}, err
 	}
 
 	spec := v1alpha1.VirtualIPPoolSpec{Interface: o.Interface, Healthcheck: check}
-	spec.AdvertIntervalMilliseconds = int32(interval.Milliseconds())
+	spec.AdvertIntervalMilliseconds, spec.SkipDuplicateCheck = int32(interval.Milliseconds()), o.SkipDuplicateCheck
 	if len(peers) > 0 {
 		spec.Transport = v1alpha1.TransportUnicast
 	}
@@ -137,12 +147,16 @@ func parseAddresses(flag string, values []string, limit int) (addresses []netip.
 	}
 	var errs []error
 	for _, text := range texts {
-		if ip, err := protocol.ParseAddress(text); err != nil {
+		switch r, err := protocol.ParseRange(text); {
+		case err != nil:
 			errs = append(errs, fmt.Errorf("%s %q: %w", flag, text, err))
-		} else if slices.Contains(addresses, ip) {
+		case slices.ContainsFunc(addresses, r.Contains):
 			errs = append(errs, fmt.Errorf("%s %q: is given twice", flag, text))
-		} else {
-			addresses = append(addresses, ip)
+		default:
+			addresses = slices.AppendSeq(addresses, protocol.AddressesIn(limit+1, r))
+		}
+		if len(addresses) > limit {
+			return nil, fmt.Errorf("%s %q: makes more than the limit of %d addresses", flag, text, limit)
 		}
 	}
 	return addresses, errors.Join(errs...)

@@ -22,6 +22,7 @@ func TestStaticPodCarriesItsConfig(t *testing.T) {
 	var pod corev1.Pod
 	require.NoError(t, yaml.UnmarshalStrict(out, &pod))
 	require.Empty(t, pod.Spec.ServiceAccountName, "the kubelet refuses a static pod that names an API object")
+	require.NotContains(t, string(out), "status.", "a kubelet has no status of its Node before that is initialised")
 	text := pod.Annotations[protocol.StaticAnnotation]
 	require.Contains(t, text, `"addresses":[{"ip":"2001:db8::100","routerID":255},{"ip":"198.51.100.100","routerID":100}]`)
 	require.Contains(t, text, `"httpGet":{"host":"Loopback","port":80,"scheme":"HTTP","path":"/a?b=c"}`)

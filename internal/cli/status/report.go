@@ -38,7 +38,7 @@ func (c *reader) readReport(ctx context.Context) (Report, error) {
 	report := Report{
 		Operator: Operator{Current: s.problem == "", Problem: s.problem, Version: status.Version},
 		// An empty list is [] in JSON, and not null.
-		Nodes: []Drain{}, Guards: []Guard{}, Addresses: []Address{},
+		Nodes: []Drain{}, Guards: []Guard{}, Addresses: []Address{}, ServicePools: []ServicePool{},
 		Cleanup: []CleanupNode{}, Guests: []Guest{}, Locks: []Lock{}, Warnings: []string{},
 	}
 	degraded := v1helpers.FindOperatorCondition(status.Conditions, operatorv1.OperatorStatusTypeDegraded)
@@ -145,7 +145,9 @@ func (r *Report) addPools(pools []v1alpha1.VirtualIPPool) {
 	for _, pool := range pools {
 		row := Address{Pool: pool.Namespace + "/" + pool.Name}
 		row.Problem = messageIf(pool.Status.Conditions, v1alpha1.PoolReady, metav1.ConditionFalse)
-		if len(pool.Status.Addresses) == 0 {
+		if services := pool.Status.Services; services != nil {
+			r.ServicePools = append(r.ServicePools, ServicePool{row.Pool, *services, row.Problem})
+		} else if len(pool.Status.Addresses) == 0 {
 			r.Addresses = append(r.Addresses, row)
 		}
 		for _, address := range pool.Status.Addresses {

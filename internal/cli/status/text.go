@@ -121,6 +121,7 @@ func (r Report) Text(coloured bool) string {
 		}
 		p.row(orDash(a.Address), plain(a.Pool), holder, orDash(a.PreferredNode), plain(a.Problem))
 	}
+	p.servicePools(r.ServicePools)
 	p.section("GUEST PHASE ENDPOINT REACHABLE NOTE", len(r.Guests))
 	for _, g := range r.Guests {
 		if g.OmittedNodes > 0 {
@@ -137,6 +138,29 @@ func (r Report) Text(coloured bool) string {
 		p.row(plain(n.Node), orDash(n.Guest), reason, plain(n.Message))
 	}
 	return p.String()
+}
+
+func (p *page) servicePools(pools []ServicePool) {
+	p.section("SERVICE-POOL ASSIGNED FREE HOLDERS NOTE", len(pools))
+	var pending [][]cell
+	for _, pool := range pools {
+		var holders []string
+		for _, holder := range pool.Holders {
+			holders = append(holders, fmt.Sprintf("%s=%d", holder.Node, holder.Count))
+		}
+		p.row(plain(pool.Pool), plain(fmt.Sprint(pool.Assigned)), plain(fmt.Sprint(pool.Free)),
+			orDash(message.List(holders)), plain(pool.Problem))
+		for _, service := range pool.Pending {
+			row := []cell{plain(service.Name), {service.Reason, yellow}, plain(service.Message)}
+			if !slices.ContainsFunc(pending, func(other []cell) bool { return slices.Equal(other, row) }) {
+				pending = append(pending, row)
+			}
+		}
+	}
+	p.section("PENDING-SERVICE REASON WHY", len(pending))
+	for _, row := range pending {
+		p.row(row...)
+	}
 }
 
 func (p *page) guard(g Guard) {

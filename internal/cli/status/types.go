@@ -22,6 +22,8 @@ type Report struct {
 	Cleanup   []CleanupNode `json:"cleanup"`
 	Guests    []Guest       `json:"guests"`
 	Locks     []Lock        `json:"locks"`
+	// ServicePools are the pools that give addresses to Services.
+	ServicePools []ServicePool `json:"servicePools"`
 	// Warnings are the operator's lasting faults, and the sections that could not be read.
 	Warnings []string `json:"warnings"`
 }
@@ -104,6 +106,14 @@ type Address struct {
 	Pool          string `json:"pool"`
 	Holder        string `json:"holder,omitempty"`
 	PreferredNode string `json:"preferredNode,omitempty"`
+	// Problem says why the pool is not Ready.
+	Problem string `json:"problem,omitempty"`
+}
+
+// ServicePool is how one pool's addresses for Services are used.
+type ServicePool struct {
+	Pool string `json:"pool"`
+	v1alpha1.PoolServicesStatus
 	// Problem says why the pool is not Ready.
 	Problem string `json:"problem,omitempty"`
 }

@@ -106,14 +106,19 @@ type Schedule struct {
 // Watch probes until the context ends. It calls changed with the first outcome, and whenever that changes.
 // The target is a URL, or host:port for a TCP connection. A server's certificate, which no probe knows, is not checked.
 func Watch(ctx context.Context, target string, schedule Schedule, changed func(Result)) {
-	config := &tls.Config{InsecureSkipVerify: true} //nolint:gosec // No secret is sent.
-	transport := &http.Transport{TLSClientConfig: config, IdleConnTimeout: time.Minute}
+	transport := NewTransport()
 	defer transport.CloseIdleConnections()
 	probe := func() Result { return HTTPGet(ctx, transport, target, schedule.Timeout) }
 	if !strings.Contains(target, "://") {
 		probe = func() Result { return tcpSocket(ctx, target, schedule.Timeout) }
 	}
 	Repeat(ctx, schedule, probe, changed)
+}
+
+// NewTransport returns one that checks no certificate, and so must carry no secret.
+func NewTransport() *http.Transport {
+	config := &tls.Config{InsecureSkipVerify: true} //nolint:gosec // No secret is sent.
+	return &http.Transport{TLSClientConfig: config, IdleConnTimeout: time.Minute}
 }
 
 // Repeat is [Watch] for any kind of probe.

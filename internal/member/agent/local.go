@@ -68,7 +68,7 @@ type check struct {
 }
 
 func (t localTransports) httpCheck(url string) check {
-	transport := &authenticator{localTransports: t}
+	transport := &probe.Authenticator{Anonymous: t.anonymous, Authenticated: t.authenticated}
 	get := func(ctx context.Context) probe.Result { return probe.HTTPGet(ctx, transport, url, checkTimeout) }
 	return check{url, get}
 }

@@ -38,6 +38,11 @@ var (
 	addressPreferred = gauge("vip_address_on_preferred_node", "Whether it is on its preferred node.", "pool", "address")
 	poolReady        = gauge("vip_pool_ready", "Whether the pool is Ready.", "pool")
 	poolConflict     = gauge("vip_pool_conflict", "Whether the pool's Conflict condition is True.", "pool")
+	servicesAssigned = gauge("vip_service_addresses_assigned", "The addresses that Services have.", "pool")
+	servicesFree     = gauge("vip_service_addresses_free", "The addresses that Services can still get.", "pool")
+	servicesServed   = gauge("vip_service_addresses_held", "Those of Services that the node serves.", "pool", "node")
+	servicesPending  = gauge("vip_services_pending", "The Services that lack what they ask for, up to 20.", "pool")
+	poolAvailable    = gauge("vip_pool_available", "Whether every address that should be served is.", "pool")
 
 	guestPhase     = gauge("guest_phase", "One, for the guest's phase.", "guest", "phase")
 	guestReachable = gauge("guest_reachable", "Whether the guest answers, if it is expected to.", "guest")
@@ -146,7 +151,19 @@ func (s scrape) pool(pool *v1alpha1.VirtualIPPool) {
 	s.flag(poolConflict, meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.PoolConflict), name)
 	for _, address := range pool.Status.Addresses {
 		s.flag(addressServed, address.Holder != "", name, address.Address)
-		s.flag(addressPreferred, address.Holder != "" && address.Holder == address.PreferredNode, name, address.Address)
+		if pool.Spec.StaticPod == "" { // Static pods have no preferred node.
+			isPreferred := address.Holder != "" && address.Holder == address.PreferredNode
+			s.flag(addressPreferred, isPreferred, name, address.Address)
+		}
+	}
+	s.flag(poolAvailable, meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.PoolAvailable), name)
+	if services := pool.Status.Services; services != nil {
+		s.number(servicesAssigned, int(services.Assigned), name)
+		s.number(servicesFree, int(services.Free), name)
+		s.number(servicesPending, len(services.Pending), name)
+		for _, holder := range services.Holders {
+			s.number(servicesServed, int(holder.Count), name, holder.Node)
+		}
 	}
 }
 

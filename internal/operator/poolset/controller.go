@@ -24,7 +24,9 @@ const controllerName = "Pools"
 
 // Dependencies are what the controller needs. The caller starts the informers.
 type Dependencies struct {
-	Kube        kubernetes.Interface
+	Kube kubernetes.Interface
+	// ServiceKube has a rate limit of its own, so that no number of Services can delay a guard.
+	ServiceKube kubernetes.Interface
 	Client      versioned.Interface
 	PlaneGuards ourinformers.PlaneGuardInformer
 	Pools       ourinformers.VirtualIPPoolInformer

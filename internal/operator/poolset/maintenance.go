@@ -1,6 +1,7 @@
 package poolset
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -25,7 +26,11 @@ func lockedNodes(status v1alpha1.PlaneGuardStatus) (nodes []string) {
 
 // AwaitedMove names a virtual IP that has yet to leave the node, or returns "".
 func (c *Controller) AwaitedMove(node string) string {
-	for _, pool := range kube.Newest(kube.List(c.deps.Pools.Lister(), labels.Everything())) {
+	pools := kube.List(c.deps.Pools.Lister(), labels.Everything())
+	slices.SortFunc(pools, func(a, b *v1alpha1.VirtualIPPool) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	for _, pool := range pools {
 		if address := addressToMove(pool.Status, node); address != "" {
 			return fmt.Sprintf("virtual IP %s has yet to leave %s", address, node)
 		}
@@ -40,6 +45,12 @@ func addressToMove(status v1alpha1.VirtualIPPoolStatus, node string) string {
 	}
 	if !slices.ContainsFunc(status.Nodes, canTakeOver) {
 		return ""
+	}
+	if services := status.Services; services != nil {
+		holder := kube.Find(services.Holders, func(h v1alpha1.ServiceHolder) bool { return h.Node == node })
+		if holder.Count > holder.WithoutStandby {
+			return "of a Service"
+		}
 	}
 	isOnNode := func(a v1alpha1.AddressStatus) bool { return a.Holder == node || a.PreferredNode == node }
 	return kube.Find(status.Addresses, isOnNode).Address

@@ -23,7 +23,7 @@ func (c *Controller) runVIP(ctx context.Context) {
 	// There is no single-node check: a pool on a cluster of one is still an address that clients use.
 	poolController, err := vip.New(c.deps.Config, vip.Dependencies{
 		Client: c.deps.Kube, PoolClient: c.deps.Client, Operator: c.deps.Operator, Recorder: c.deps.Recorder,
-		Pools: c.deps.Pools, Nodes: nodes.Core().V1().Nodes(), Objects: objects,
+		Pools: c.deps.Pools, Nodes: nodes.Core().V1().Nodes(), Objects: objects, ServiceClient: c.deps.ServiceKube,
 		Policy: c.policy, PolicyInformers: []factory.Informer{c.deps.PlaneGuards.Informer()},
 		OnStatus: func(status vip.Status) { c.upToDate.Store(status.UpToDate) },
 	})
@@ -48,6 +48,7 @@ func (c *Controller) policy() (vip.Policy, error) {
 
 func policyOf(spec v1alpha1.PlaneGuardSpec) (vip.Policy, conditions.Findings) {
 	policy := vip.Policy{Grants: map[string][]netip.Prefix{}, ExcludedRouterIDs: spec.ExcludedVirtualRouterIDs}
+	policy.DefaultLoadBalancer = spec.DefaultLoadBalancer
 	var invalid conditions.Findings
 	const format = "spec.addressGrants[%d].cidrs[%d]: %q grants nothing, because %s"
 	for i, grant := range spec.AddressGrants {

@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
@@ -25,7 +24,7 @@ const (
 	// settlePause lets keepalived finish a burst of transitions before the kernel is read.
 	settlePause = 10 * time.Millisecond
 
-	stateMaster, stateFault = "MASTER", "FAULT"
+	stateMaster, stateBackup, stateFault = "MASTER", "BACKUP", "FAULT"
 )
 
 // addressManager gives keepalived's permanent addresses a short lifetime, and renews it while keepalived is their
@@ -55,9 +54,9 @@ func startAddressManager(fifoPath string) (*addressManager, error) {
 	if err != nil {
 		return nil, err
 	}
-	handle, err := netlink.NewHandle(unix.NETLINK_ROUTE)
+	handle, err := newNetlinkHandle()
 	if err != nil {
-		return nil, fmt.Errorf("opening a netlink socket: %w", err)
+		return nil, err
 	}
 	m := &addressManager{networks: make(mailbox[network], 1), wake: make(mailbox[struct{}], 1)}
 	m.kernel.handle = handle
@@ -90,6 +89,7 @@ func (m *addressManager) readStates(fifo *os.File) {
 
 func (m *addressManager) renewAddresses() {
 	ticks := time.Tick(renewPeriod)
+	var missing sets.Set[netip.Addr]
 	for {
 		due := false
 		select {
@@ -99,7 +99,7 @@ func (m *addressManager) renewAddresses() {
 			due = true
 		}
 		m.mu.Lock()
-		m.scan(func(a kernelAddress) (keep bool, err error) {
+		n, scanned := m.scan(func(a kernelAddress) (keep bool, err error) {
 			master := m.managed[a.prefix.Addr()].state == stateMaster
 			if master && (due || !a.expires) {
 				return true, m.kernel.renew(a)
@@ -111,36 +111,64 @@ func (m *addressManager) renewAddresses() {
 			}
 			return true, nil
 		})
+		if due && scanned {
+			missing = m.restoreMissing(n, missing)
+		}
 		m.mu.Unlock()
 	}
 }
 
+// restoreMissing adds each address that a master lacks now, and lacked at the last call too. It returns those that
+// are missing now. The caller has locked mu.
+func (m *addressManager) restoreMissing(n network, before sets.Set[netip.Addr]) sets.Set[netip.Addr] {
+	missing := sets.New[netip.Addr]()
+	for ip, known := range m.managed {
+		_, isServed := slices.BinarySearchFunc(n.served, ip, netip.Addr.Compare)
+		if isServed || known.state != stateMaster {
+			continue
+		}
+		missing.Insert(ip)
+		if before.Has(ip) {
+			err := m.kernel.restore(ip, known.link)
+			klog.InfoS("Added an address that keepalived lacked", "address", ip, "interface", known.link, "error", err)
+		}
+	}
+	return missing
+}
+
 // scan reads the kernel, calls visit for each managed address there, and sends what is left to networks.
 // The caller has locked mu.
-func (m *addressManager) scan(visit func(kernelAddress) (keep bool, err error)) {
+func (m *addressManager) scan(visit func(kernelAddress) (keep bool, err error)) (n network, succeeded bool) {
 	all, err := m.kernel.addresses()
 	if err != nil {
 		klog.ErrorS(err, "Cannot list the node's addresses, and will keep trying")
-		return
+		return n, false
 	}
-	n := network{links: m.kernel.links}
+	n = network{links: m.kernel.links, routes: m.kernel.routes, down: m.kernel.down, macs: m.kernel.macs}
 	for _, a := range all {
 		// A copy on another interface is not ours: kube-proxy's IPVS mode makes one of a Service's external IP.
-		if m.managed[a.prefix.Addr()].link != a.link || !a.prefix.IsSingleIP() {
+		known := m.managed[a.prefix.Addr()]
+		isServed := known.link == a.link && known.state == stateMaster
+		if known.link == a.link && a.prefix.IsSingleIP() {
+			keep, err := visit(a)
+			if err != nil {
+				klog.ErrorS(err, "Cannot renew or remove an address", "address", a.prefix.Addr(), "interface", a.link)
+			} else if !keep {
+				continue
+			}
+		}
+		if isServed {
+			n.served = append(n.served, a.prefix.Addr())
+		}
+		if !isServed || !a.prefix.IsSingleIP() {
 			a.expires = false // A lifetime that runs down is no reason to plan again.
 			n.addresses = append(n.addresses, a)
-			continue
-		}
-		keep, err := visit(a)
-		if err != nil {
-			klog.ErrorS(err, "Cannot renew or remove an address", "address", a.prefix.Addr(), "interface", a.link)
-		}
-		if keep || err != nil {
-			n.served = append(n.served, a.prefix.Addr())
 		}
 	}
 	slices.SortFunc(n.served, netip.Addr.Compare)
+	n.served = slices.Compact(n.served)
 	m.networks.put(n)
+	return n, true
 }
 
 // manage sets the addresses to look after. One that leaves the set is no longer renewed.
@@ -176,4 +204,16 @@ func (m *addressManager) linksIn(state string) []string {
 		}
 	}
 	return sets.List(links)
+}
+
+// allCouldServe reports whether keepalived has said of every address that it is its master or a backup.
+func (m *addressManager) allCouldServe() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, known := range m.managed {
+		if known.state != stateMaster && known.state != stateBackup {
+			return false
+		}
+	}
+	return true
 }

@@ -5,19 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
+	"net/netip"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/vip/layer2"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 )
 
@@ -40,39 +39,54 @@ func (m mailbox[T]) put(value T) {
 }
 
 type agent struct {
-	// These four never change once the agent runs, and are all that the goroutines of sources.go may use.
 	options
-	configMaps coreclient.ConfigMapInterface
-	updates    mailbox[update]
-	reports    mailbox[protocol.Report]
+	api
 
 	addresses  *addressManager
 	keepalived keepalived
+	segments   segments
 	health     healthChecker
 	conflicts  *conflictDetector
+	// staticPod is nil in a pool's agent.
+	staticPod *staticPodServer
 
 	// config is the last good one, and digest is empty until there is one. applied is the last that keepalived got.
 	config          protocol.Config
+	services        protocol.Services
 	digest, applied string
-	// offered is the newest config text, and refusal is why it is not in force, if it is not.
-	offered, refusal string
-	// unsaved is the text of config until it has been written to lastGoodFile.
-	unsaved  string
+	// offered is the newest update, and refusal is why it is not in force, if it is not.
+	offered update
+	refusal string
+	// unsaved is the update in force until it has been written to the run folder.
+	unsaved  *update
 	rollCall int
 
 	network network
 	// layout is what config and network call for, and fault is why it is not running, if it is not.
-	layout   layout
-	fault    string
-	reported protocol.Report
+	layout layout
+	fault  string
+	// Each instance's address is either admitted, or waiting for its check for duplicates.
+	admitted map[netip.Addr]bool
+	waiting  []netip.Addr
+	// copies says since when something else has had an address on this node.
+	copies map[protocol.Duplicate]time.Time
+
+	reported       protocol.Report
+	reportedStates sets.Set[*layer2.State]
+	started        bool
 }
 
 func newAgent(o options, addresses *addressManager) *agent {
 	return &agent{
-		options: o, updates: make(mailbox[update], 1), reports: make(mailbox[protocol.Report], 1),
-		addresses: addresses, keepalived: keepalived{program: o.program, dir: o.dir, addresses: addresses},
-		health:    healthChecker{failure: "the health check has not run yet"},
-		conflicts: &conflictDetector{sockets: map[segment]net.PacketConn{}, seen: map[protocol.Foreign]span{}},
+		options: o, api: newAPI(o), addresses: addresses,
+		keepalived: keepalived{
+			program: o.program, dir: o.dir, addresses: addresses, removals: &removals{at: map[string]time.Time{}},
+		},
+		segments: segments{open: map[segment]*layer2.Segment{}, changed: make(mailbox[struct{}], 1)},
+		health:   healthChecker{health: notCheckedYet},
+		conflicts: &conflictDetector{
+			sockets: map[segment]net.PacketConn{}, seen: map[protocol.Foreign]span{}, advertised: map[netip.Addr]bool{},
+		},
 	}
 }
 
@@ -83,11 +97,9 @@ func (a *agent) run(ctx context.Context) (err error) {
 		return errors.New("cannot list the node's addresses: see the errors earlier in this log")
 	}
 	if a.configMap != "" {
-		client, connectErr := connect()
-		if connectErr != nil {
-			return fmt.Errorf("--config-map needs a pod with a service account token: %w", connectErr)
+		if a.health.authenticated, err = a.connect(); err != nil {
+			return err
 		}
-		a.configMaps = client.ConfigMaps(a.namespace)
 		go a.followConfig(ctx)
 		finish := a.startReporting()
 		defer func() {
@@ -95,7 +107,7 @@ func (a *agent) run(ctx context.Context) (err error) {
 		}()
 	}
 	// An earlier agent may have left addresses behind, which its saved config names.
-	if saved := readFile(a.dir.file(lastGoodFile)); saved.err == nil {
+	if saved := readFiles(a.dir.file(lastGoodFile)); saved.err == nil {
 		a.offer(saved)
 		a.addresses.manage(a.layout.instances)
 		a.addresses.releaseAll()
@@ -107,14 +119,16 @@ func (a *agent) run(ctx context.Context) (err error) {
 		case <-time.After(apiHeadStart):
 		}
 	} else {
-		a.offer(readFile(a.configFile))
+		a.offer(readFiles(a.configFile))
 		if a.digest == "" {
 			return fmt.Errorf("--config %s: %s", a.configFile, a.refusal)
 		}
-		go wait.Until(func() { a.updates.put(readFile(a.configFile)) }, filePeriod, ctx.Done())
+		go wait.Until(func() { a.updates.put(readFiles(a.configFile)) }, filePeriod, ctx.Done())
+		a.staticPod = startStaticPodServer(ctx, a.name)
 	}
 	defer a.conflicts.stop()
 	defer a.keepalived.stop()
+	defer a.segments.stop()
 	return a.loop(ctx)
 }
 
@@ -123,42 +137,49 @@ func (a *agent) loop(ctx context.Context) error {
 		if err := a.apply(ctx); err != nil {
 			return err
 		}
-		if report := a.report(); !reflect.DeepEqual(report, a.reported) {
-			klog.InfoS("State", "serving", len(report.Held), "unhealthy", report.Unhealthy,
-				"problem", report.Problem, "foreign", report.Foreign)
-			a.reported = report
-			a.reports.put(report)
-		}
+		a.publish(a.report())
 		select {
 		case <-ctx.Done():
 			return nil
 		case next := <-a.updates:
 			a.offer(next)
-		case a.health.failure = <-a.health.changes:
+		case a.health.health = <-a.health.changes:
 		case <-a.keepalived.exited:
+		case <-a.segments.changed:
 		case next := <-a.addresses.networks: // This comes at least twice a second.
-			if !maps.Equal(next.links, a.network.links) || !slices.Equal(next.addresses, a.network.addresses) {
-				a.layout = plan(a.config, a.nodeName, a.nodeIP, next)
-			}
+			isSame := next.sameLayout(a.network)
 			a.network = next
+			if !isSame {
+				a.replan()
+			}
 		}
 	}
 }
 
-// offer puts a config in force unless it is bad.
+func (a *agent) replan() {
+	a.layout = plan(a.config, a.services, a.nodeName, a.nodeIP, a.network)
+	if a.layout.needsRoutes {
+		a.addresses.kernel.wantsRoutes.Store(true)
+	}
+}
+
+// offer puts an update in force unless it is bad.
 func (a *agent) offer(next update) {
 	a.rollCall = max(a.rollCall, next.rollCall)
-	if next.err == nil && next.config == a.offered && a.digest != "" {
+	isSameConfig := next.config == a.offered.config && a.digest != ""
+	if next.err == nil && isSameConfig && next.services == a.offered.services {
 		return
 	}
-	config, err := protocol.Decode(next.config)
-	a.offered = next.config
-	a.refusal = errorText(cmp.Or(next.err, err))
+	config, configErr := a.config, error(nil)
+	if !isSameConfig || a.refusal != "" {
+		config, configErr = protocol.Decode(next.config)
+	}
+	services, servicesErr := protocol.DecodeServices(next.services)
+	a.offered = next
+	a.refusal = errorText(cmp.Or(next.err, configErr, servicesErr))
 	if a.refusal == "" {
-		a.config = config
-		a.digest = kube.Digest(next.config)
-		a.unsaved = next.config
-		a.layout = plan(config, a.nodeName, a.nodeIP, a.network)
+		a.config, a.services, a.digest, a.unsaved = config, services, kube.Digest(next.config), &next
+		a.replan()
 	}
 }
 
@@ -166,20 +187,26 @@ func (a *agent) offer(next update) {
 func (a *agent) apply(ctx context.Context) error {
 	// The mounted file may be a minute behind the ConfigMap, so it is used only for want of any other config.
 	if a.digest == "" {
-		a.offer(readFile(a.configFile))
+		a.offer(readFiles(a.configFile))
 	}
 	// The config is saved before any of its addresses can be taken, so that a crash leaves none unknown.
-	if a.unsaved != "" {
-		if err := a.dir.replace(lastGoodFile, a.unsaved); err != nil {
+	if a.unsaved != nil {
+		err := errors.Join(a.dir.replace(protocol.ServicesKey, a.unsaved.services),
+			a.dir.replace(lastGoodFile, a.unsaved.config))
+		if err != nil {
 			klog.ErrorS(err, "Cannot save the config in --run-dir, and will keep trying")
 		} else {
-			a.unsaved = ""
+			a.unsaved = nil
 		}
 	}
-	a.health.ensure(ctx, a.config.Healthcheck, a.nodeIP)
-	listenErr := a.conflicts.ensure(a.layout.instances)
-	startable := a.conflicts.startable(a.layout.instances, a.keepalived.running, time.Now())
-	upToDate, err := a.keepalived.ensure(startable, a.health.failure == "")
+	a.health.ensure(ctx, a.config.Healthcheck, a.layout.nodeIP)
+	a.waiting = a.admitUnused()
+	listenErr := errors.Join(a.conflicts.ensure(a.layout.instances, a.waiting),
+		a.segments.ensure(a.segmentConfigs(a.waiting)))
+	admitted := kube.Filter(a.layout.instances, func(i instance) bool { return a.admitted[i.IP] })
+	startable := a.conflicts.startable(admitted, a.keepalived.running, time.Now())
+	penalty := a.health.penalty(a.configMap == "" && len(a.config.Nodes) == 0, a.staticPod.inMaintenance())
+	upToDate, err := a.keepalived.ensure(startable, penalty)
 	if time.Since(a.keepalived.crashedAt) < crashMemory {
 		err = errors.Join(err, errors.New("keepalived has ended unexpectedly; see the agent's log"))
 	}
@@ -189,35 +216,23 @@ func (a *agent) apply(ctx context.Context) error {
 	}
 	a.fault = errorText(errors.Join(err, listenErr))
 	// With Unicast, a new node starts once the others report this digest, so it must not be reported early.
-	if upToDate && reflect.DeepEqual(startable, a.layout.instances) {
+	isDue := func(i instance) bool { return a.admitted[i.IP] || !a.isBlocked(i) }
+	if upToDate && slices.EqualFunc(startable, kube.Filter(a.layout.instances, isDue), instance.equal) {
 		a.applied = a.digest
 	}
 	return nil
 }
 
-func (a *agent) report() protocol.Report {
-	problems := append([]string{a.fault}, a.layout.problems...)
-	if a.refusal != "" {
-		problems = append(problems, "the new config is refused: "+a.refusal)
+// publish tells the controller, the kubelet and the log what has changed.
+func (a *agent) publish(report protocol.Report) {
+	if !reflect.DeepEqual(report, a.reported) {
+		klog.InfoS("State", "serving", len(report.Held), "unhealthy", report.Unhealthy, "problem", report.Problem,
+			"foreign", report.Foreign, "duplicates", report.Duplicates, "warning", report.Warning)
+		a.reported = report
+		a.reports.put(report)
+		a.staticPod.publish(report)
 	}
-	for _, link := range a.addresses.linksIn(stateFault) {
-		problems = append(problems, "interface "+link+" is down, or has no address to send from: check its link")
+	if !a.started && a.couldTakeOver() {
+		a.started = a.dir.replace(startedFile, "") == nil
 	}
-	problems = slices.DeleteFunc(problems, func(problem string) bool { return problem == "" })
-	return protocol.Report{
-		RollCall:  a.rollCall,
-		Digest:    a.applied,
-		Held:      a.network.served,
-		Subnets:   a.layout.subnets,
-		Unhealthy: a.health.failure,
-		Problem:   message.Clip(strings.Join(problems, "; ")),
-		Foreign:   a.conflicts.foreignRouters(time.Now()),
-	}
-}
-
-func errorText(err error) string {
-	if err == nil {
-		return ""
-	}
-	return message.Clip(err.Error())
 }

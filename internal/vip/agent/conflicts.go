@@ -3,7 +3,6 @@ package agent
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -13,14 +12,12 @@ import (
 	"reflect"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/net/bpf"
-	"golang.org/x/net/ipv4"
-	"golang.org/x/sys/unix"
 
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/vip/layer2"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 )
 
@@ -44,12 +41,15 @@ const (
 // conflictDetector listens for foreign routers that use our IDs. keepalived only drops their adverts.
 type conflictDetector struct {
 	watching []instance
+	waiting  []netip.Addr
 	sockets  map[segment]net.PacketConn
 	// since is when we began to listen for each ID, or zero if no instance has the ID.
 	since [protocol.MaxAddresses + 1]time.Time
 
 	mu   sync.Mutex
 	seen map[protocol.Foreign]span
+	// advertised has the waiting addresses that another node of the pool has been heard to serve.
+	advertised map[netip.Addr]bool
 	// changed is when each ID last stopped standing for an address.
 	changed [protocol.MaxAddresses + 1]time.Time
 }
@@ -58,16 +58,27 @@ type span struct{ first, last time.Time }
 
 // segment is an interface and an IP family. Each needs a socket of its own.
 type segment struct {
-	link string
-	is4  bool
+	link      string
+	linkIndex int
+	is4       bool
 }
 
-func (i instance) segment() segment { return segment{link: i.Interface, is4: i.IP.Is4()} }
+func (i instance) segment() segment { return segment{i.Interface, i.linkIndex, i.IP.Is4()} }
+
+// vrrpGroup is where adverts go. Until keepalived runs, nothing else on the node may have joined it.
+func (s segment) vrrpGroup() netip.Addr {
+	if s.is4 {
+		return netip.MustParseAddr("224.0.0.18")
+	}
+	return netip.MustParseAddr("ff02::12")
+}
 
 // ensure opens the sockets that these instances lack, so one that failed to open is tried again on every pass.
-func (d *conflictDetector) ensure(instances []instance) (fault error) {
-	if !reflect.DeepEqual(instances, d.watching) {
+// It listens for the pool's own adverts only for the addresses that are waiting to start.
+func (d *conflictDetector) ensure(instances []instance, waiting []netip.Addr) (fault error) {
+	if !reflect.DeepEqual(instances, d.watching) || !slices.Equal(waiting, d.waiting) {
 		d.stop()
+		d.waiting = waiting
 		d.watch(instances, time.Now())
 	}
 	failed := map[segment]bool{}
@@ -77,7 +88,7 @@ func (d *conflictDetector) ensure(instances []instance) (fault error) {
 			continue
 		}
 		ours := kube.Filter(instances, func(other instance) bool { return other.segment() == on })
-		if socket, err := listen(on, advertFilter(ours)); err != nil {
+		if socket, err := layer2.ListenVRRP(on.link, on.vrrpGroup(), advertFilter(ours, waiting)); err != nil {
 			failed[on] = true
 			fault = fmt.Errorf("cannot listen for foreign routers on %s, and will keep trying: %w", on.link, err)
 		} else {
@@ -100,6 +111,7 @@ func (d *conflictDetector) watch(instances []instance, now time.Time) {
 		}
 	}
 	d.watching = instances
+	maps.DeleteFunc(d.advertised, func(ip netip.Addr, _ bool) bool { return !slices.Contains(d.waiting, ip) })
 	before := d.since
 	clear(d.since[:])
 	for _, i := range instances {
@@ -131,30 +143,10 @@ func (d *conflictDetector) stop() {
 	clear(d.sockets)
 }
 
-func listen(on segment, filter []bpf.Instruction) (net.PacketConn, error) {
-	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
-		controlErr := raw.Control(func(fd uintptr) { err = unix.BindToDevice(int(fd), on.link) })
-		return cmp.Or(controlErr, err)
-	}}
-	family := "ip6"
-	if on.is4 {
-		family = "ip4"
-	}
-	socket, err := config.ListenPacket(context.Background(), family+":112", "")
-	if err != nil {
-		return nil, err
-	}
-	program, _ := bpf.Assemble(filter) // advertFilter uses only valid instructions.
-	// The option is the socket's, so this serves IPv6 too.
-	if err := ipv4.NewPacketConn(socket).SetBPF(program); err != nil {
-		return nil, errors.Join(err, socket.Close())
-	}
-	return socket, nil
-}
-
-// advertFilter passes only adverts that have one of our IDs but another version or address. It runs in the
-// kernel, because the pool's own adverts may number thousands a second. The instances are all of one family.
-func advertFilter(ours []instance) []bpf.Instruction {
+// advertFilter passes only adverts that have one of our IDs but another version or address, and those for a waiting
+// address. It runs in the kernel, because the pool's own adverts may number thousands a second. The instances are all
+// of one family.
+func advertFilter(ours []instance, waiting []netip.Addr) []bpf.Instruction {
 	const start, digest = 0, 1 // Scratch cells: where the advert starts, and the XOR of its version and address.
 	// An IPv4 socket shows the IP header as well.
 	program := []bpf.Instruction{bpf.LoadConstant{Dst: bpf.RegX}}
@@ -171,6 +163,10 @@ func advertFilter(ours []instance) []bpf.Instruction {
 
 	drop, pass := bpf.RetConstant{}, bpf.RetConstant{Val: 128}
 	for _, i := range ours {
+		if slices.Contains(waiting, i.IP) {
+			program = append(program, bpf.JumpIf{Val: uint32(i.RouterID), SkipFalse: 1}, pass)
+			continue
+		}
 		expected := uint32(advertVersion3)
 		for word := range slices.Chunk(i.IP.AsSlice(), 4) {
 			expected ^= binary.BigEndian.Uint32(word)
@@ -192,13 +188,25 @@ func (d *conflictDetector) read(socket net.PacketConn, ours []instance) {
 		}
 		// What came before the filter was attached has not been through it.
 		i := slices.IndexFunc(ours, func(i instance) bool { return byte(i.RouterID) == packet[routerIDOffset] })
-		if i < 0 || packet[0] == advertVersion3 && bytes.HasPrefix(packet[addressOffset:length], ours[i].IP.AsSlice()) {
+		if i < 0 {
+			continue
+		} else if packet[0] == advertVersion3 && bytes.HasPrefix(packet[addressOffset:length], ours[i].IP.AsSlice()) {
+			d.mu.Lock()
+			d.advertised[ours[i].IP] = true
+			d.mu.Unlock()
 			continue
 		}
 		sender, _ := netip.AddrFromSlice(from.(*net.IPAddr).IP)
 		leaving := packet[priorityOffset] == 0
 		d.record(protocol.Foreign{RouterID: ours[i].RouterID, Sender: sender.Unmap()}, leaving, time.Now())
 	}
+}
+
+// isAdvertised reports whether another node of the pool serves a waiting address.
+func (d *conflictDetector) isAdvertised(ip netip.Addr) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.advertised[ip]
 }
 
 func (d *conflictDetector) record(router protocol.Foreign, leaving bool, now time.Time) {

@@ -20,7 +20,7 @@ func TestAdvertFilter(t *testing.T) {
 		{append([]byte{0x46}, make([]byte, 23)...), ip("198.51.100.7"), ip("198.51.100.8"), ip("198.51.101.7")},
 		{nil, ip("2001:db8:1::7"), ip("2001:db8:1::8"), ip("2001:db8:2::7")},
 	} {
-		filter := advertFilter([]instance{{IP: family.other, RouterID: 8}, {IP: family.ours, RouterID: 7}})
+		filter := advertFilter([]instance{{IP: family.other, RouterID: 8}, {IP: family.ours, RouterID: 7}}, nil)
 		_, err := bpf.Assemble(filter)
 		require.NoError(t, err)
 		machine, err := bpf.NewVM(filter)

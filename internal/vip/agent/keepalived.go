@@ -18,7 +18,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/planeguard/planeguard/bindata"
-	"github.com/planeguard/planeguard/internal/vip/protocol"
 )
 
 const (
@@ -38,6 +37,7 @@ const (
 
 	// These are the files in the runDir.
 	lastGoodFile  = "last-good.json"
+	startedFile   = "started"
 	configFile    = "keepalived.conf"
 	healthFile    = "health"
 	statesFile    = "states"
@@ -65,6 +65,7 @@ type keepalived struct {
 	program   string
 	dir       runDir
 	addresses *addressManager
+	removals  *removals
 
 	// process and exited are nil while keepalived is not running.
 	process *os.Process
@@ -84,7 +85,7 @@ type keepalived struct {
 }
 
 // ensure takes keepalived one step towards running these instances. It is called again at least twice a second.
-func (k *keepalived) ensure(wanted []instance, healthy bool) (upToDate bool, err error) {
+func (k *keepalived) ensure(wanted []instance, penalty int) (upToDate bool, err error) {
 	select {
 	case <-k.exited: // It has ended by itself.
 		k.crashedAt = time.Now()
@@ -92,7 +93,7 @@ func (k *keepalived) ensure(wanted []instance, healthy bool) (upToDate bool, err
 		k.notBefore = time.Now().Add(restartPause)
 	default:
 	}
-	if err := k.setHealth(healthy); err != nil {
+	if err := k.setPenalty(penalty); err != nil {
 		return false, err
 	}
 	k.killIfFrozen()
@@ -122,6 +123,7 @@ func (k *keepalived) ensure(wanted []instance, healthy bool) (upToDate bool, err
 	} else {
 		klog.InfoS("Reloading keepalived", "addresses", len(wanted))
 		k.notBefore = time.Now().Add(reloadPause)
+		k.removals.expectReload()
 		err = k.process.Signal(syscall.SIGHUP)
 	}
 	return err == nil, err
@@ -131,9 +133,8 @@ func render(instances []instance, dir runDir) (string, error) {
 	var text strings.Builder
 	err := configTemplate.Execute(&text, struct {
 		States, Health string
-		HealthPenalty  int
 		Instances      []instance
-	}{dir.file(statesFile), dir.file(healthFile), protocol.HealthPenalty, instances})
+	}{dir.file(statesFile), dir.file(healthFile), instances})
 	return text.String(), err
 }
 
@@ -171,7 +172,13 @@ func (k *keepalived) start() error {
 	}
 	command := exec.Command(k.program, "--vrrp", "--dont-fork", "--dont-respawn", //nolint:gosec // A flag.
 		"--log-console", "--no-syslog", "--use-file", k.dir.file(configFile), "--pid", parentPID, "--vrrp_pid", vrrpPID)
-	command.Stdout, command.Stderr = os.Stderr, os.Stderr
+	log, logWriter, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer logWriter.Close()
+	go k.removals.follow(log, os.Stderr)
+	command.Stdout, command.Stderr = logWriter, logWriter
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
 	if err := command.Start(); err != nil {
 		return err
@@ -211,12 +218,9 @@ func (k *keepalived) kill() {
 	_ = syscall.Kill(-k.process.Pid, syscall.SIGKILL) // It fails only if the whole group has ended.
 }
 
-// setHealth writes how many times keepalived is to take protocol.HealthPenalty off its priorities.
-func (k *keepalived) setHealth(healthy bool) error {
-	text := "1\n"
-	if healthy {
-		text = "0\n"
-	}
+// setPenalty writes what keepalived is to take off its priorities.
+func (k *keepalived) setPenalty(penalty int) error {
+	text := fmt.Sprintln(penalty)
 	if text == k.health {
 		return nil
 	}

@@ -3,14 +3,20 @@ package agent
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/vishvananda/netlink"
+	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 	"k8s.io/klog/v2"
+
+	"github.com/planeguard/planeguard/internal/vip/layer2"
 )
 
 // kernelAddress is an address of one of the node's interfaces.
@@ -20,6 +26,14 @@ type kernelAddress struct {
 	index  int
 	// expires is whether it has the short lifetime that only an agent gives.
 	expires bool
+	// deprecated is whether the kernel avoids it as a source, as it does every IPv6 address of keepalived's.
+	deprecated bool
+}
+
+// route says that a subnet is on an interface's own network.
+type route struct {
+	subnet netip.Prefix
+	link   string
 }
 
 // network is what the kernel has at one moment.
@@ -29,6 +43,17 @@ type network struct {
 	// addresses leave out those that this agent manages, which are in served.
 	addresses []kernelAddress
 	served    []netip.Addr
+	// routes are listed only once an agent has asked for them.
+	routes []route
+	// down has the interfaces with no carrier, and macs has the MAC address of each.
+	down map[string]bool
+	macs map[layer2.MAC]bool
+}
+
+// sameLayout compares all that a plan depends on.
+func (n network) sameLayout(other network) bool {
+	return maps.Equal(n.links, other.links) && slices.Equal(n.addresses, other.addresses) &&
+		slices.Equal(n.routes, other.routes)
 }
 
 // kernel reads and writes addresses over one netlink socket.
@@ -37,7 +62,20 @@ type kernel struct {
 	// A node may have hundreds of links, so they are listed only every two seconds. Each listing makes new maps.
 	links    map[string]int
 	names    map[int]string
+	down     map[string]bool
+	macs     map[layer2.MAC]bool
 	listedAt time.Time
+	// It may have thousands of routes, and few nodes need them.
+	wantsRoutes atomic.Bool
+	routes      []route
+}
+
+func newNetlinkHandle() (*netlink.Handle, error) {
+	handle, err := netlink.NewHandle(unix.NETLINK_ROUTE)
+	if err != nil {
+		return nil, fmt.Errorf("opening a netlink socket: %w", err)
+	}
+	return handle, nil
 }
 
 func (k *kernel) listLinks() {
@@ -48,10 +86,36 @@ func (k *kernel) listLinks() {
 		return
 	}
 	k.links, k.names = map[string]int{}, map[int]string{}
+	k.down, k.macs = map[string]bool{}, map[layer2.MAC]bool{}
 	for _, link := range links {
 		if link.Flags&net.FlagLoopback == 0 {
 			k.links[link.Name] = link.Index
 			k.names[link.Index] = link.Name
+			k.down[link.Name] = link.Flags&net.FlagRunning == 0
+		}
+		if len(link.HardwareAddr) == len(layer2.MAC{}) {
+			k.macs[layer2.MAC(link.HardwareAddr)] = true
+		}
+	}
+	if k.wantsRoutes.Load() {
+		k.listRoutes()
+	}
+}
+
+func (k *kernel) listRoutes() {
+	listed, err := k.handle.RouteList(nil, netlink.FAMILY_ALL)
+	if err != nil {
+		klog.ErrorS(err, "Cannot list the node's routes, and will keep trying")
+		return
+	}
+	k.routes = nil
+	for _, r := range listed {
+		if r.Dst == nil || r.Gw != nil || r.Via != nil || r.Type != unix.RTN_UNICAST {
+			continue
+		}
+		subnet, _ := netipx.FromStdIPNet(r.Dst)
+		if link, known := k.names[r.LinkIndex]; known && subnet.Addr().IsGlobalUnicast() && !subnet.IsSingleIP() {
+			k.routes = append(k.routes, route{subnet, link})
 		}
 	}
 }
@@ -79,7 +143,8 @@ func (k *kernel) addresses() ([]kernelAddress, error) {
 		transient := ip.Is6() && a.Flags&(unix.IFA_F_TENTATIVE|unix.IFA_F_DADFAILED|unix.IFA_F_TEMPORARY) != 0
 		if link, known := k.names[a.LinkIndex]; known && ip.IsGlobalUnicast() && !transient {
 			expires := a.ValidLft >= 0 && a.ValidLft <= lifetimeSeconds
-			all = append(all, kernelAddress{netip.PrefixFrom(ip, bits), link, a.LinkIndex, expires})
+			deprecated := a.PreferedLft == 0
+			all = append(all, kernelAddress{netip.PrefixFrom(ip, bits), link, a.LinkIndex, expires, deprecated})
 		}
 	}
 	slices.SortStableFunc(all, func(a, b kernelAddress) int { return cmp.Compare(a.index, b.index) })
@@ -107,6 +172,20 @@ func (k *kernel) remove(a kernelAddress) error {
 		return err
 	}
 	return nil
+}
+
+// restore adds an address that keepalived believes it has. An IPv6 copy that is unusable has to go first, since an
+// interface can have an address only once.
+func (k *kernel) restore(ip netip.Addr, link string) error {
+	a := kernelAddress{prefix: netip.PrefixFrom(ip, ip.BitLen()), index: k.links[link]}
+	device, _ := a.forNetlink()
+	listed, _ := k.handle.AddrList(device, netlink.FAMILY_V6) // If the copy stays, this is tried again.
+	for _, other := range listed {
+		if other.IP.Equal(ip.AsSlice()) && other.Flags&unix.IFA_F_DADFAILED != 0 {
+			_ = k.handle.AddrDel(device, &other)
+		}
+	}
+	return k.renew(a)
 }
 
 // requireCapabilities prevents a worse failure: without NET_ADMIN, keepalived wins elections and serves nothing.

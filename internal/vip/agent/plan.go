@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"reflect"
 	"slices"
 	"time"
 
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/vip/layer2"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
@@ -27,85 +30,179 @@ type instance struct {
 	Peers  []netip.Addr
 }
 
+func (i instance) equal(other instance) bool { return reflect.DeepEqual(i, other) }
+
 // layout is a config as it applies to this node.
 type layout struct {
 	instances []instance
+	services  map[segment]*layer2.Services
 	// problems are the addresses that the node cannot serve. The others are served all the same.
 	problems []string
+	// lacksService is whether one of those is a Service's.
+	lacksService bool
+	// needsRoutes is whether some address is in the subnet of none of the node's own.
+	needsRoutes bool
 	// subnets are the node's own addresses, those on the pool's networks first.
 	subnets []netip.Prefix
+	// nodeIP is the one to check. Without --node-ip it is guessed.
+	nodeIP netip.Addr
 }
 
-func plan(config protocol.Config, nodeName string, nodeIP netip.Addr, n network) layout {
-	var l layout
-	// A /32 or /128 may be a virtual IP, of another pool or of an earlier agent.
-	own := slices.DeleteFunc(slices.Clone(n.addresses), func(a kernelAddress) bool {
-		return a.prefix.IsSingleIP() && a.prefix.Addr() != nodeIP
-	})
-	self := config.Node(nodeName)
-	used := map[netip.Prefix]bool{}
-	for _, address := range config.Addresses {
-		source, err := locate(address.IP, config, nodeIP, own, n.links)
-		if err != nil {
-			l.problems = append(l.problems, fmt.Sprintf("%s %v", address.IP, err))
-			continue
-		}
-		used[source.prefix] = true
-		i := instance{
-			IP: address.IP, Interface: source.link, linkIndex: n.links[source.link], RouterID: address.RouterID,
-			Priority: config.Priority(address, nodeName, cmp.Or(source.prefix.Addr(), nodeIP)),
-			Interval: milliseconds(config.AdvertIntervalMilliseconds),
-		}
-		// A node that the others do not send to would hear nothing, and claim everything.
-		hearsOthers := true
-		if config.Transport == v1alpha1.TransportUnicast {
-			i.Source = source.prefix.Addr()
-			i.Peers = peersOf(address.IP, source.prefix, config, nodeName)
-			hearsOthers = slices.Contains(self.Subnets, source.prefix) || slices.Contains(config.Peers, i.Source)
-		}
-		if hearsOthers && i.Priority > 0 {
-			l.instances = append(l.instances, i)
-		} else if len(config.Nodes) == 0 { // In a pool this passes, once the controller has added the node.
-			const format = "%s is not served, because this node's %s is not among the peers: add it to --unicast-peers"
-			l.problems = append(l.problems, fmt.Sprintf(format, address.IP, i.Source))
+// planner places a config's addresses on one node's interfaces.
+type planner struct {
+	layout
+	config   protocol.Config
+	nodeName string
+	network  network
+	// own are the node's own addresses, and used has those that a virtual IP is beside.
+	own  []kernelAddress
+	used map[netip.Prefix]bool
+}
+
+// plan takes a nodeIP that may be zero.
+func plan(config protocol.Config, services protocol.Services, nodeName string, nodeIP netip.Addr, n network) layout {
+	p := planner{config: config, nodeName: nodeName, network: n, used: map[netip.Prefix]bool{}}
+	p.nodeIP, p.own = nodeIP, ownAddresses(config, nodeIP, n)
+	sources := make([]kernelAddress, len(config.Addresses))
+	for i, address := range config.Addresses {
+		var err error
+		if sources[i], err = p.locate(address.IP); err != nil {
+			sources[i] = kernelAddress{}
+			p.problems = append(p.problems, fmt.Sprintf("%s %v", address.IP, err))
 		}
 	}
+	p.planServices(services)
 	for _, inUse := range []bool{true, false} {
-		for _, a := range own {
-			if used[a.prefix] == inUse && len(l.subnets) < protocol.MaxSubnets {
-				l.subnets = append(l.subnets, a.prefix)
+		for _, a := range p.own {
+			if p.used[a.prefix] == inUse && len(p.subnets) < protocol.MaxSubnets {
+				p.subnets = append(p.subnets, a.prefix)
 			}
 		}
 	}
-	return l
+	if !nodeIP.IsValid() {
+		p.nodeIP = p.guessNodeIP(sources)
+	}
+	for i, address := range config.Addresses {
+		if sources[i].link != "" {
+			p.planInstance(address, sources[i])
+		}
+	}
+	return p.layout
 }
 
-// locate returns the node's own address on the network of ip. With a named interface and Multicast it may
-// have none, and only the link is set.
-func locate(
-	ip netip.Addr, config protocol.Config, nodeIP netip.Addr, own []kernelAddress, links map[string]int,
-) (kernelAddress, error) {
-	best, bestFit := kernelAddress{link: config.Interface}, 0
-	for _, a := range own {
-		if score := fit(a, ip, config); score > bestFit {
+// guessNodeIP returns the node's own address beside the first virtual IP, or else one of that interface's.
+func (p *planner) guessNodeIP(sources []kernelAddress) netip.Addr {
+	first := kube.Find(sources, func(source kernelAddress) bool { return source.link != "" })
+	onLink := kube.Find(p.network.addresses, func(a kernelAddress) bool {
+		return a.link == first.link && !a.deprecated && !isVirtualIP(p.config, a)
+	})
+	return cmp.Or(first.prefix.Addr(), onLink.prefix.Addr(), netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+}
+
+func isVirtualIP(config protocol.Config, a kernelAddress) bool {
+	return slices.ContainsFunc(config.Addresses, func(v protocol.Address) bool { return v.IP == a.prefix.Addr() })
+}
+
+func (p *planner) planInstance(address protocol.Address, source kernelAddress) {
+	i := instance{
+		IP: address.IP, Interface: source.link, linkIndex: p.network.links[source.link], RouterID: address.RouterID,
+		Priority: p.config.Priority(address, p.nodeName, cmp.Or(source.prefix.Addr(), p.nodeIP)),
+		Interval: milliseconds(p.config.AdvertIntervalMilliseconds),
+	}
+	if p.config.Transport == v1alpha1.TransportUnicast {
+		i.Source, i.Peers = source.prefix.Addr(), p.peersOf(address.IP, source.prefix)
+		// With no peer keepalived would use multicast, and drop the address when the first one comes. Adverts to the
+		// address itself never leave the node that serves it.
+		if len(i.Peers) == 0 {
+			i.Peers = []netip.Addr{address.IP}
+		}
+	}
+	if p.hearsOthers(source) && i.Priority > 0 {
+		p.instances = append(p.instances, i)
+	} else if len(p.config.Nodes) == 0 { // In a pool this passes, once the controller has added the node.
+		const format = "%s is not served, because this node's %s is not among the peers: add it to --unicast-peers"
+		p.problems = append(p.problems, fmt.Sprintf(format, address.IP, i.Source))
+	}
+}
+
+// hearsOthers is false for a node that the others do not send to, which would claim everything.
+func (p *planner) hearsOthers(source kernelAddress) bool {
+	return p.config.Transport != v1alpha1.TransportUnicast || slices.Contains(p.config.Peers, source.prefix.Addr()) ||
+		slices.Contains(p.config.Node(p.nodeName).Subnets, source.prefix)
+}
+
+// ownAddresses returns the node's addresses less any virtual IP, each with the length of its subnet.
+func ownAddresses(config protocol.Config, nodeIP netip.Addr, n network) (own []kernelAddress) {
+	isVirtual := func(a kernelAddress) bool { return isVirtualIP(config, a) }
+	for _, a := range n.addresses {
+		ip := a.prefix.Addr()
+		// DHCPv6 gives a /128. Any other single address may be a virtual IP, of another pool or of an earlier agent.
+		isNamed := ip == nodeIP || slices.Contains(config.Peers, ip)
+		if a.prefix.IsSingleIP() && (isNamed || ip.Is6() && !a.deprecated && !isVirtual(a)) {
+			if r := routeTo(ip, n.routes, a.link); r.link != "" {
+				a.prefix = netip.PrefixFrom(ip, r.subnet.Bits())
+			}
+		}
+		// One of the pool's addresses is a mere copy, unless the node has no other on that network.
+		hasOther := func(other kernelAddress) bool {
+			isNeighbor := other.prefix.Contains(ip) || routeTo(ip, n.routes, other.link).link != ""
+			return isNeighbor && !isVirtual(other)
+		}
+		if isNamed || !a.prefix.IsSingleIP() && (!isVirtual(a) || !slices.ContainsFunc(n.addresses, hasOther)) {
+			own = append(own, a)
+		}
+	}
+	return own
+}
+
+// routeTo returns the narrowest route that has the address, or none. Any interface will do if link is "".
+func routeTo(ip netip.Addr, routes []route, link string) (best route) {
+	for _, r := range routes {
+		if r.subnet.Contains(ip) && (link == "" || r.link == link) && r.subnet.Bits() > best.subnet.Bits() {
+			best = r
+		}
+	}
+	return best
+}
+
+// locate is findNetwork for an address that is to be served.
+func (p *planner) locate(ip netip.Addr) (kernelAddress, error) {
+	source, err := p.findNetwork(ip)
+	switch {
+	// keepalived would delete the node's own address at start.
+	case ip == p.nodeIP || slices.ContainsFunc(p.own, func(a kernelAddress) bool { return a.prefix.Addr() == ip }):
+		return source, errors.New("is this node's own address: choose an unused one")
+	case err == nil && protocol.IsEdgeOf(source.prefix, ip):
+		return source, fmt.Errorf("is the network or broadcast address of %s: choose another", source.prefix.Masked())
+	}
+	return source, err
+}
+
+// findNetwork returns the node's own address on the network of ip. With Multicast it may have none, and only the link
+// is set.
+func (p *planner) findNetwork(ip netip.Addr) (kernelAddress, error) {
+	named := p.config.Interface
+	best, bestFit := kernelAddress{link: named}, 0
+	for _, a := range p.own {
+		if score := fit(a, ip, p.config); score > bestFit {
 			best, bestFit = a, score
 		}
 	}
+	if best.link == "" {
+		best.link = routeTo(ip, p.network.routes, "").link
+	}
+	p.needsRoutes = p.needsRoutes || bestFit == 0
 	switch {
-	// keepalived would delete the node's own address at start.
-	case ip == nodeIP || slices.ContainsFunc(own, func(a kernelAddress) bool { return a.prefix.Addr() == ip }):
-		return best, errors.New("is this node's own address: choose an unused one")
-	case config.Interface != "" && links[config.Interface] == 0:
-		return best, fmt.Errorf("needs interface %s, which is missing: name one that every node has", config.Interface)
+	case named != "" && p.network.links[named] == 0:
+		return best, fmt.Errorf("needs interface %s, which is missing: name one that every node has", named)
 	case best.link == "":
 		return best, errors.New("is in the subnet of no interface; name one if it is routed here")
 	case !protocol.SafeInterface(best.link):
 		return best, fmt.Errorf("belongs on interface %q, whose name keepalived could misread: rename it", best.link)
-	case !best.prefix.IsValid() && config.Transport == v1alpha1.TransportUnicast:
+	case !best.prefix.IsValid() && p.config.Transport == v1alpha1.TransportUnicast:
 		return best, fmt.Errorf("needs an address of its family on %s to send from: add one", best.link)
-	case isEdgeOf(best.prefix, ip):
-		return best, fmt.Errorf("is the network or broadcast address of %s: choose another", best.prefix.Masked())
 	}
+	p.used[best.prefix] = true
 	return best, nil
 }
 
@@ -125,23 +222,19 @@ func fit(a kernelAddress, ip netip.Addr, config protocol.Config) int {
 	return 1
 }
 
-func isEdgeOf(subnet netip.Prefix, ip netip.Addr) bool {
-	hasEdges := ip.Is4() && subnet.Bits() <= 30
-	return hasEdges && subnet.Contains(ip) && (!subnet.Contains(ip.Prev()) || !subnet.Contains(ip.Next()))
-}
-
 // peersOf returns where the others listen: at their addresses on the network of ip, or else on the network of
 // our source, or else at the first of that family.
-func peersOf(ip netip.Addr, source netip.Prefix, config protocol.Config, nodeName string) []netip.Addr {
+func (p *planner) peersOf(ip netip.Addr, source netip.Prefix) []netip.Addr {
+	config := p.config
 	peers := slices.Clone(config.Peers)
 	for _, node := range config.Nodes {
-		if node.Name == nodeName {
+		if node.Name == p.nodeName {
 			continue
 		}
 		for _, suits := range []func(netip.Prefix) bool{
-			func(p netip.Prefix) bool { return p.Contains(ip) },
+			func(subnet netip.Prefix) bool { return subnet.Contains(ip) },
 			source.Overlaps,
-			func(p netip.Prefix) bool { return config.Interface != "" && p.Addr().Is4() == ip.Is4() },
+			func(subnet netip.Prefix) bool { return config.Interface != "" && subnet.Addr().Is4() == ip.Is4() },
 		} {
 			if i := slices.IndexFunc(node.Subnets, suits); i >= 0 {
 				peers = append(peers, node.Subnets[i].Addr())
@@ -149,12 +242,7 @@ func peersOf(ip netip.Addr, source netip.Prefix, config protocol.Config, nodeNam
 			}
 		}
 	}
-	peers = slices.DeleteFunc(peers, func(p netip.Addr) bool { return p.Is4() != ip.Is4() || p == source.Addr() })
-	// With no peer keepalived would use multicast, and drop the address when the first one comes. Adverts to the
-	// address itself never leave the node that serves it.
-	if len(peers) == 0 {
-		return []netip.Addr{ip}
-	}
+	peers = slices.DeleteFunc(peers, func(a netip.Addr) bool { return a.Is4() != ip.Is4() || a == source.Addr() })
 	slices.SortFunc(peers, netip.Addr.Compare)
 	return slices.Compact(peers)
 }

@@ -34,7 +34,7 @@ var twoCards = networkOf("eth0=198.51.100.11/24", "wide=203.0.0.1/16", "eth1=203
 func planFor(t *testing.T, address, more string) layout {
 	config, err := protocol.Decode(fmt.Sprintf(`{version: 1, addresses: [{ip: "%s", routerID: 1, preferred: me}], %s}`, address, more))
 	require.NoError(t, err)
-	return plan(config, "me", nodeIP, twoCards)
+	return plan(config, protocol.Services{}, "me", nodeIP, twoCards)
 }
 
 func TestWhereAnAddressGoes(t *testing.T) {
@@ -48,7 +48,7 @@ func TestWhereAnAddressGoes(t *testing.T) {
 		{address: "192.0.2.1", problem: "subnet of no interface"},
 		{address: "203.0.113.100", more: "interface: eth7", problem: "needs interface eth7"},
 		{address: "198.51.100.11", problem: "own address"},
-		{address: "203.0.113.11", more: "interface: eth0", problem: "own address"},
+		{address: "2001:db8::11", more: "interface: eth0", problem: "own address"},
 		{address: "203.0.113.255", problem: "broadcast address of 203.0.113.0/24"},
 		{address: "203.0.113.0", problem: "network or broadcast address of 203.0.113.0/24"},
 		{address: "203.0.113.1", link: "eth1"},
@@ -125,7 +125,7 @@ func FuzzRender(f *testing.F) {
 		n := network{links: map[string]int{link: 1}, addresses: []kernelAddress{
 			{link: link, prefix: netip.MustParsePrefix("203.0.113.11/24")}, {link: link, prefix: netip.MustParsePrefix("2001:db8::11/64")},
 		}}
-		instances := plan(config, node, nodeIP, n).instances
+		instances := plan(config, protocol.Services{}, node, nodeIP, n).instances
 		require.True(t, !isGood || len(instances) == 1)
 		text, err := render(instances, "/run")
 		require.NoError(t, err)
@@ -135,4 +135,47 @@ func FuzzRender(f *testing.F) {
 		require.Equal(t, len(instances), strings.Count(text, "vrrp_instance "))
 		require.Equal(t, strings.Count(text, "{"), strings.Count(text, "}"))
 	})
+}
+
+func planOn(t *testing.T, n network, nodeIP netip.Addr, address, more string) layout {
+	config, err := protocol.Decode(fmt.Sprintf(`{version: 1, addresses: [{ip: "%s", routerID: 1}], %s}`, address, more))
+	require.NoError(t, err)
+	return plan(config, protocol.Services{}, "me", nodeIP, n)
+}
+
+func TestANodeWithASingleAddressIsPlacedByItsRoutes(t *testing.T) {
+	n := networkOf("eth0=198.51.100.11/32", "eth1=2001:db8::11/128", "eth1=2001:db8::77/128")
+	n.addresses[2].deprecated = true // Another pool's virtual IP.
+	l := planOn(t, n, nodeIP, "2001:db8::100", "")
+	require.Empty(t, l.instances)
+	require.True(t, l.needsRoutes)
+
+	for route, link := range map[string]string{"2001:db8::/32": "eth0", "2001:db8::/64": "eth1", "198.51.100.0/24": "eth0"} {
+		n.routes = append(n.routes, routeOf(route, link))
+	}
+	require.Equal(t, "eth1", planOn(t, n, nodeIP, "2001:db8::100", "").instances[0].Interface)
+	require.Equal(t, "eth0", planOn(t, n, nodeIP, "198.51.100.100", "").instances[0].Interface)
+	l = planOn(t, n, nodeIP, "2001:db8::100", `transport: Unicast, peers: ["2001:db8::11", "2001:db8::12"]`)
+	require.Equal(t, ip("2001:db8::11"), l.instances[0].Source)
+	require.Equal(t, "[2001:db8::11/64 198.51.100.11/24]", fmt.Sprint(l.subnets))
+}
+
+func routeOf(subnet, link string) route { return route{netip.MustParsePrefix(subnet), link} }
+
+func TestACopyOfAnAddressIsNotTakenForTheNodesOwn(t *testing.T) {
+	for _, copied := range []string{"eth0=198.51.100.100/24", "eth0=198.51.100.100/32", "dummy0=198.51.100.100/25"} {
+		l := planOn(t, networkOf("eth0=198.51.100.11/24", copied), nodeIP, "198.51.100.100", "")
+		require.Empty(t, l.problems, copied)
+		require.Equal(t, "eth0", l.instances[0].Interface, copied)
+		require.Equal(t, "[198.51.100.11/24]", fmt.Sprint(l.subnets), copied)
+	}
+}
+
+func TestWithNoNodeIPTheAddressBesideTheVirtualIPIsChecked(t *testing.T) {
+	require.Equal(t, ip("203.0.113.11"), planOn(t, twoCards, netip.Addr{}, "203.0.113.100", "").nodeIP)
+	single := networkOf("docker0=172.17.0.1/16", "eth0=198.51.100.11/32")
+	require.Equal(t, nodeIP, planOn(t, single, netip.Addr{}, "198.51.100.100", "interface: eth0").nodeIP)
+	unicast := planOn(t, single, netip.Addr{}, "198.51.100.100", "interface: eth0, transport: Unicast, peers: [198.51.100.11]")
+	require.Equal(t, nodeIP, unicast.instances[0].Source)
+	require.Equal(t, ip("127.0.0.1"), planOn(t, network{}, netip.Addr{}, "203.0.113.100", "").nodeIP)
 }

@@ -30,13 +30,13 @@ func TestAFailedListenForAdvertsIsTriedAgain(t *testing.T) {
 	instances := []instance{{IP: ip("198.51.100.7"), Interface: "late0", RouterID: 7}}
 	detector := idleAgent(t).conflicts
 	defer detector.stop()
-	require.ErrorContains(t, detector.ensure(instances), "no such device")
+	require.ErrorContains(t, detector.ensure(instances, nil), "no such device")
 
 	loopback, err := netlink.LinkByName("lo")
 	require.NoError(t, err)
 	require.NoError(t, netlink.LinkSetName(loopback, "late0"))
 	require.NoError(t, netlink.LinkSetUp(loopback))
-	require.NoError(t, detector.ensure(instances), "the interface is there now")
+	require.NoError(t, detector.ensure(instances, nil), "the interface is there now")
 	requireHearsForeignRouter(t, detector)
 }
 
@@ -48,7 +48,7 @@ func TestAnInterfaceThatIsMadeAgainIsListenedOnAgain(t *testing.T) {
 	defer detector.stop()
 	listenOn := func(link netlink.Link) {
 		n := network{links: map[string]int{"again0": link.Attrs().Index}}
-		require.NoError(t, detector.ensure(plan(config, "me", nodeIP, n).instances))
+		require.NoError(t, detector.ensure(plan(config, protocol.Services{}, "me", nodeIP, n).instances, nil))
 	}
 	first := &netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "again0"}, PeerName: "peer0"}
 	require.NoError(t, netlink.LinkAdd(first))
@@ -89,7 +89,7 @@ func TestAConfigThatKeepalivedRefusedIsCheckedAgainLater(t *testing.T) {
 			require.NoError(t, os.WriteFile(k.program, []byte("#!/bin/sh\necho "+output+"; exit 5\n"), 0o700)) //nolint:gosec // It must run.
 		}
 		ensure := func() error {
-			_, err := k.ensure([]instance{{IP: ip("198.51.100.7"), Interface: "eth0"}}, true)
+			_, err := k.ensure([]instance{{IP: ip("198.51.100.7"), Interface: "eth0"}}, 0)
 			return err
 		}
 		refuseWith("first")
@@ -117,7 +117,7 @@ func TestAConfigThatCouldNotBeSavedIsSavedLater(t *testing.T) {
 func TestTheMountedConfigIsReadUntilThereIsAGoodOne(t *testing.T) {
 	a := idleAgent(t)
 	a.configMap, a.configFile = "pool-vip", filepath.Join(t.TempDir(), "config.json")
-	a.offer(readFile(a.configFile))
+	a.offer(readFiles(a.configFile))
 	require.NoError(t, a.apply(t.Context()))
 	require.Contains(t, a.report().Problem, "no such file")
 

@@ -1,10 +1,17 @@
 package agent
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"net"
+	"net/http"
+	"net/url"
 	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"time"
@@ -34,53 +41,85 @@ const (
 
 // update is a config as a source gave it.
 type update struct {
-	config   string
-	rollCall int
-	err      error
+	config, services string
+	rollCall         int
+	err              error
 }
 
-func readFile(path string) update {
+// readFiles reads a config, and the Services from the file beside it, if there is one.
+func readFiles(path string) (u update) {
+	u.config, u.err = readFile(path)
+	services, err := readFile(filepath.Join(filepath.Dir(path), protocol.ServicesKey))
+	if !errors.Is(err, fs.ErrNotExist) {
+		u.services, u.err = services, cmp.Or(u.err, err)
+	}
+	return u
+}
+
+func readFile(path string) (string, error) {
 	file, err := os.Open(path) //nolint:gosec // The path is a flag.
 	if err != nil {
-		return update{err: err}
+		return "", err
 	}
 	defer file.Close()
 	text, err := io.ReadAll(io.LimitReader(file, protocol.MaxBytes+1))
-	return update{config: string(text), err: err}
+	return string(text), err
 }
 
-func connect() (*coreclient.CoreV1Client, error) {
+// api is an agent's connection to its controller. It never changes once its goroutines run.
+type api struct {
+	flags      options
+	configMaps coreclient.ConfigMapInterface
+	updates    mailbox[update]
+	reports    mailbox[protocol.Report]
+}
+
+func newAPI(o options) api {
+	return api{flags: o, updates: make(mailbox[update], 1), reports: make(mailbox[protocol.Report], 1)}
+}
+
+// connect also returns a transport that gives the pod's token to this cluster's API servers, at any address.
+func (a *api) connect() (http.RoundTripper, error) {
 	config, err := rest.InClusterConfig()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("--config-map needs a pod with a service account token: %w", err)
 	}
 	// The Service may still list an API server that has lost power.
 	config.Dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
-	return coreclient.NewForConfig(config)
+	client, err := coreclient.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	a.configMaps = client.ConfigMaps(a.flags.namespace)
+	local := rest.CopyConfig(config)
+	local.ServerName = client.RESTClient().Get().URL().Hostname()
+	local.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
+	return rest.TransportFor(local)
 }
 
 // followConfig watches the ConfigMap, since the kubelet takes a minute to update its volume. A deletion is ignored.
-func (a *agent) followConfig(ctx context.Context) {
-	byName := fields.OneTermEqualSelector(metav1.ObjectNameField, a.configMap).String()
+func (a *api) followConfig(ctx context.Context) {
+	byName := fields.OneTermEqualSelector(metav1.ObjectNameField, a.flags.configMap).String()
 	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
 		// With no resource version, a watch opens with the current state.
 		changes, err := a.configMaps.Watch(ctx, metav1.ListOptions{FieldSelector: byName})
 		if err != nil {
-			klog.V(1).InfoS("Cannot watch the config, and will keep trying", "configMap", a.configMap, "error", err)
+			klog.V(1).InfoS("Cannot watch the config, and will keep trying", "error", err)
 			return
 		}
 		defer changes.Stop()
 		for change := range changes.ResultChan() {
 			if object, ok := change.Object.(*corev1.ConfigMap); ok && change.Type != watch.Deleted {
 				rollCall, _ := strconv.Atoi(object.Data[protocol.RollCallKey]) // None is zero.
-				a.updates.put(update{config: object.Data[protocol.ConfigKey], rollCall: rollCall})
+				config, services := object.Data[protocol.ConfigKey], object.Data[protocol.ServicesKey]
+				a.updates.put(update{config: config, services: services, rollCall: rollCall})
 			}
 		}
 	}, retryPause, 0.5, true)
 }
 
 // startReporting sends each new report until the returned function is called with the last.
-func (a *agent) startReporting() (finish func(protocol.Report)) {
+func (a *api) startReporting() (finish func(protocol.Report)) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -111,10 +150,10 @@ func (a *agent) startReporting() (finish func(protocol.Report)) {
 	}
 }
 
-func (a *agent) send(ctx context.Context, report protocol.Report, timeout time.Duration) error {
-	patch := []byte(kube.JSON(map[string]map[string]string{"data": {a.nodeName: kube.JSON(report)}}))
+func (a *api) send(ctx context.Context, report protocol.Report, timeout time.Duration) error {
+	patch := []byte(kube.JSON(map[string]map[string]string{"data": {a.flags.nodeName: kube.JSON(report)}}))
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	_, err := a.configMaps.Patch(ctx, a.reportsMap, types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err := a.configMaps.Patch(ctx, a.flags.reportsMap, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }

@@ -64,3 +64,9 @@ func unusable(ip netip.Addr) string {
 	}
 	return ""
 }
+
+// IsEdgeOf reports whether the address is the network or broadcast address of the subnet.
+func IsEdgeOf(subnet netip.Prefix, ip netip.Addr) bool {
+	hasEdges := ip.Is4() && subnet.Bits() <= 30
+	return hasEdges && subnet.Contains(ip) && (!subnet.Contains(ip.Prev()) || !subnet.Contains(ip.Next()))
+}

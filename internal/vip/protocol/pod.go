@@ -16,16 +16,19 @@ func AgentPod(image string, config corev1.VolumeSource, args ...string) corev1.P
 	return spec
 }
 
-// StaticPod returns a pod that needs no API server. The same one serves every node.
-func StaticPod(name, image string, config Config) *corev1.Pod {
+// StaticPod returns a pod that needs no API server. The same one serves every node. It does without status.hostIP,
+// which a kubelet with an external cloud provider lacks until its Node is initialised.
+func StaticPod(name, image string, config Config, args ...string) *corev1.Pod {
 	annotation := &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + StaticAnnotation + "']"}
 	files := []corev1.DownwardAPIVolumeFile{{Path: ConfigKey, FieldRef: annotation}}
+	spec := AgentPod(image, corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: files}},
+		append(args, "--name="+name)...)
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: StaticNamespace, Name: name,
 			Labels:      map[string]string{Label: name},
 			Annotations: map[string]string{StaticAnnotation: config.Encode()},
 		},
-		Spec: AgentPod(image, corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: files}}),
+		Spec: spec,
 	}
 }

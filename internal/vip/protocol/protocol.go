@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -46,11 +45,12 @@ const (
 	// HealthPenalty is taken off the priorities of an unhealthy node. It puts every healthy node above every
 	// unhealthy one, and still leaves a node to serve the address when all are unhealthy.
 	HealthPenalty = 127
+	// PenaltyStep is more than the spread of the static pods' priorities, and of a pool's first five.
+	PenaltyStep = 64
 
-	topPriority    = 254
-	noTier         = 4
-	formatVersion  = 1
-	maxReportBytes = 24 << 10
+	topPriority   = 254
+	noTier        = 4
+	formatVersion = 1
 )
 
 // Config is all that the agents of one pool need. Every node gets the same.
@@ -62,6 +62,9 @@ type Config struct {
 	// Peers take the place of the nodes' addresses for a static pod with Unicast.
 	Peers     []netip.Addr `json:"peers,omitempty"`
 	Addresses []Address    `json:"addresses"`
+	// Reported are the addresses of the static pod that the pool reports on. They are apart from Addresses, so that
+	// no agent serves them when a pool is changed into such a one.
+	Reported []netip.Addr `json:"reported,omitempty"`
 }
 
 // Node is a member of the pool.
@@ -193,46 +196,4 @@ func Affinity(ip netip.Addr, node string) uint64 {
 // do not clash, and an ID comes back the same if its record is lost.
 func NaturalRouterID(ip netip.Addr) v1alpha1.RouterID {
 	return cmp.Or(v1alpha1.RouterID(ip.As16()[15]), MaxAddresses)
-}
-
-// Report is what an agent writes under its node's name in the pool's second ConfigMap, whenever it changes.
-// There is no heartbeat: a controller that doubts a report raises the number under RollCallKey.
-type Report struct {
-	// RollCall is the last number seen under RollCallKey.
-	RollCall int `json:"rollCall,omitempty"`
-	// Digest is that of the Config in force. It is empty once the agent has stopped.
-	Digest string `json:"digest,omitempty"`
-	// Held are the addresses that the node serves, as read from its kernel.
-	Held []netip.Addr `json:"held,omitempty"`
-	// Subnets are the node's own addresses.
-	Subnets []netip.Prefix `json:"subnets,omitempty"`
-	// Unhealthy is why the health check fails, if it does.
-	Unhealthy string `json:"unhealthy,omitempty"`
-	// Problem is why the agent cannot serve all that it should, if it cannot.
-	Problem string    `json:"problem,omitempty"`
-	Foreign []Foreign `json:"foreign,omitempty"`
-}
-
-// Foreign is a router that advertises other addresses under one of the pool's IDs.
-type Foreign struct {
-	RouterID v1alpha1.RouterID `json:"routerID"`
-	Sender   netip.Addr        `json:"sender"`
-}
-
-// DecodeReport refuses a report that is longer than an agent's can be, since a tenant may have written it.
-func DecodeReport(text string) (Report, error) {
-	var r Report
-	if len(text) > maxReportBytes {
-		return r, fmt.Errorf("the report is larger than %d bytes", maxReportBytes)
-	}
-	err := json.Unmarshal([]byte(text), &r)
-	slices.SortFunc(r.Held, netip.Addr.Compare)
-	r.Held = slices.Compact(r.Held)
-	return r, err
-}
-
-// UsableSubnets returns the reported subnets that may go into a Config.
-func (r Report) UsableSubnets() []netip.Prefix {
-	subnets := slices.DeleteFunc(slices.Clone(r.Subnets), func(p netip.Prefix) bool { return unusable(p.Addr()) != "" })
-	return subnets[:min(len(subnets), MaxSubnets)]
 }

@@ -21,12 +21,13 @@ type Settings struct {
 	Transport                  v1alpha1.Transport    `json:"transport"`
 	AdvertIntervalMilliseconds int32                 `json:"advertIntervalMilliseconds"`
 	Healthcheck                *v1alpha1.Healthcheck `json:"healthcheck,omitempty"`
+	SkipDuplicateCheck         bool                  `json:"skipDuplicateCheck,omitempty"`
 }
 
 // SettingsOf fills in the defaults, and names each fault below path.
 func SettingsOf(spec v1alpha1.VirtualIPPoolSpec, path *field.Path) (Settings, field.ErrorList) {
 	s := Settings{
-		Interface: spec.Interface, Transport: spec.Transport,
+		Interface: spec.Interface, Transport: spec.Transport, SkipDuplicateCheck: spec.SkipDuplicateCheck,
 		AdvertIntervalMilliseconds: spec.AdvertIntervalMilliseconds, Healthcheck: spec.Healthcheck,
 	}.withDefaults()
 	return s, s.validate(path)
@@ -70,7 +71,7 @@ func (s Settings) validate(path *field.Path) field.ErrorList {
 		errs = append(errs, field.Invalid(path.Child("interface"), s.Interface, rule))
 	}
 	interval := path.Child("advertIntervalMilliseconds")
-	errs = append(errs, inRange(interval, s.AdvertIntervalMilliseconds, 50, 10_000)...)
+	errs = append(errs, inRange(interval, s.AdvertIntervalMilliseconds, 20, 10_000)...)
 	if s.AdvertIntervalMilliseconds%10 != 0 {
 		errs = append(errs, field.Invalid(interval, s.AdvertIntervalMilliseconds, "must be a multiple of 10"))
 	}

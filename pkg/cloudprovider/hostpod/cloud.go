@@ -37,8 +37,13 @@ func (*Provider) Instances() (cloudprovider.Instances, bool) { return nil, false
 // Zones is not supported; InstanceMetadata has the zone.
 func (*Provider) Zones() (cloudprovider.Zones, bool) { return nil, false }
 
-// LoadBalancer is not supported.
-func (*Provider) LoadBalancer() (cloudprovider.LoadBalancer, bool) { return nil, false }
+// LoadBalancer is supported only with [Config.LoadBalancer], since a guest may have a load balancer of its own.
+func (p *Provider) LoadBalancer() (cloudprovider.LoadBalancer, bool) {
+	if p.config.LoadBalancer == nil {
+		return nil, false
+	}
+	return loadBalancer{p}, true
+}
 
 // Clusters is not supported.
 func (*Provider) Clusters() (cloudprovider.Clusters, bool) { return nil, false }

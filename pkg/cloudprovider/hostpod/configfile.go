@@ -72,16 +72,20 @@ func readConfig(reader io.Reader) (file configFile, err error) {
 	}
 	var fields map[string]json.RawMessage
 	if err := yaml.Unmarshal(data, &fields); err != nil {
-		return file, fmt.Errorf("it must be YAML with the fields namespace, kubeconfig and matchByName: %w", err)
+		return file, fmt.Errorf("it must be YAML with the fields namespace, kubeconfig, matchByName and "+
+			"loadBalancer: %w", err)
 	}
 	// Letter case does not matter, so two spellings would be ambiguous.
 	seen := map[string]bool{}
-	for name := range fields {
+	for name, value := range fields {
 		name = strings.ToLower(name)
 		if seen[name] {
 			return file, fmt.Errorf("%q is given twice", name)
 		}
 		seen[name] = true
+		if name == "loadbalancer" && string(value) == "null" {
+			return file, errors.New("loadBalancer has no value: write {} to turn it on, or remove the line")
+		}
 	}
 	if err := yaml.UnmarshalStrict(data, &file); err != nil {
 		return file, err

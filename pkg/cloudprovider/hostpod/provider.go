@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/kubernetes"
@@ -27,10 +28,18 @@ type Config struct {
 	// MatchByName matches a Node with no provider ID to the pod of the same name. Such a Node is then gone if there
 	// is no such pod, so use it only where every Node is a pod.
 	MatchByName bool `json:"matchByName"`
+	// LoadBalancer, if set, gives each Service of type LoadBalancer that has no class an address from the host.
+	// It needs [LoadBalancerRules].
+	LoadBalancer *LoadBalancerConfig `json:"loadBalancer"`
 }
 
 func (c Config) validate() field.ErrorList {
-	return kube.RequireDNSLabel(field.NewPath("namespace"), c.Namespace)
+	errs := kube.RequireDNSLabel(field.NewPath("namespace"), c.Namespace)
+	if c.LoadBalancer != nil {
+		path := field.NewPath("loadBalancer", "podSelector")
+		errs = append(errs, metav1validation.ValidateLabels(c.LoadBalancer.PodSelector, path)...)
+	}
+	return errs
 }
 
 // Provider is a cloudprovider.Interface, and a [nodelifecycle.Provider].

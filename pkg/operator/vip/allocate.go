@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/planeguard/planeguard/internal/controller/conditions"
@@ -23,6 +24,8 @@ type allocation struct {
 	ids       routerIDs
 	// refusals say why the pool's present spec is not that one.
 	refusals conditions.Findings
+	// services is nil for a pool that has nothing to do with Services.
+	services *serviceAllocation
 }
 
 // routerIDs are those of one pool's addresses.
@@ -35,15 +38,22 @@ type allocator struct {
 	addressOwners map[netip.Addr]string
 	idOwners      map[v1alpha1.RouterID]string
 	nodeByAddress map[netip.Addr]string
+	// serviceOwners has the addresses that Services are known to have, and rangeOwners the ranges of each pool.
+	serviceOwners map[netip.Addr]string
+	rangeOwners   map[*pool]*netipx.IPSet
 }
 
 // allocate returns an allocation for each of s.pools. Static pods come first, then whatever is being served, then
 // new requests. What an edit gives up stays reserved until the edit is in the status and the agents have been told.
 func allocate(config Config, s snapshot) []allocation {
-	a := allocator{s, config, map[netip.Addr]string{}, map[v1alpha1.RouterID]string{}, nodeAddresses(s.nodes)}
+	a := allocator{
+		snapshot: s, config: config, nodeByAddress: nodeAddresses(s.nodes),
+		addressOwners: map[netip.Addr]string{}, idOwners: map[v1alpha1.RouterID]string{},
+		serviceOwners: serviceOwners(s), rangeOwners: map[*pool]*netipx.IPSet{},
+	}
 	for _, name := range slices.Sorted(maps.Keys(s.static)) {
 		for _, address := range s.static[name] {
-			a.reserve("static pod "+name, address.IP, address.RouterID)
+			a.reserve(staticOwner(name), address.IP, address.RouterID)
 		}
 	}
 	all := make([]allocation, len(s.pools))
@@ -87,6 +97,7 @@ func (a allocator) reserve(owner string, ip netip.Addr, id v1alpha1.RouterID) {
 }
 
 func (a allocator) reserveAll(p *pool, allocated allocation) {
+	a.rangeOwners[p] = serviceRangesOf(allocated.spec)
 	for _, ip := range allocated.addresses {
 		a.reserve(p.owner(), ip, allocated.ids[ip])
 	}
@@ -98,10 +109,12 @@ func (p *pool) isTaken(owner string) bool { return owner != "" && owner != p.own
 // recorded returns what the pool's status has, less what has turned out to be another's.
 func (a allocator) recorded(p *pool) allocation {
 	last := allocation{spec: p.Status.Serving, ids: routerIDs{}}
-	reported := p.reportedNodeAddresses()
+	if last.spec != nil && last.spec.StaticPod != "" {
+		return a.ofStaticPod(last.spec)
+	}
 	for _, entry := range p.Status.Addresses {
 		ip, err := protocol.ParseAddress(entry.Address)
-		if err == nil && a.addressOwners[ip] == "" && reported[ip] == "" {
+		if err == nil && a.addressOwners[ip] == "" {
 			last.addresses = append(last.addresses, ip)
 			if a.idOwners[entry.VirtualRouterID] == "" {
 				last.ids[ip] = entry.VirtualRouterID
@@ -129,9 +142,15 @@ func (a allocator) acceptOrKeep(p *pool, last allocation) allocation {
 	for _, err := range errs {
 		last.refusals.Add("InvalidSpec", "%v", err)
 	}
-	if len(errs) == 0 {
+	if len(errs) == 0 && p.Spec.StaticPod != "" {
+		last.refusals = slices.Concat(a.checkStaticPod(p), checkNodes(p, a.nodes))
+		if len(last.refusals) == 0 {
+			return a.ofStaticPod(&p.Spec)
+		}
+	} else if len(errs) == 0 {
 		r.excluded = slices.Concat(r.excluded, a.policy.ExcludedRouterIDs)
-		last.refusals = slices.Concat(a.checkAddresses(p, r, last), checkNodes(p, a.nodes), a.checkPins(p, r))
+		last.refusals = slices.Concat(a.checkAddresses(p, r, last), a.checkServiceRanges(p, r),
+			checkNodes(p, a.nodes), a.checkPins(p, r))
 		ids, without := a.assignIDs(p, r, last.ids)
 		if len(without) > 0 {
 			last.refusals.Add("RouterIDsExhausted", "No router ID is left for %s: all %d are in use or excluded; "+
@@ -140,6 +159,9 @@ func (a allocator) acceptOrKeep(p *pool, last allocation) allocation {
 		if len(last.refusals) == 0 {
 			return allocation{spec: &p.Spec, addresses: r.addresses, ids: ids}
 		}
+	}
+	if last.spec != nil && last.spec.StaticPod != "" {
+		return last
 	}
 	// An address whose ID went to a static pod or an older pool needs another. The rest keep theirs, even if excluded.
 	inUse := slices.Collect(maps.Values(last.ids))
@@ -153,25 +175,50 @@ func (a allocator) acceptOrKeep(p *pool, last allocation) allocation {
 func (a allocator) checkAddresses(p *pool, r request, last allocation) (refusals conditions.Findings) {
 	reported := p.reportedNodeAddresses()
 	grants := a.policy.Grants[p.Namespace]
-	for i, ip := range r.addresses {
+	for _, ip := range r.addresses {
 		refuse := func(reason conditions.Reason, format, name string) {
-			refusals.Add(reason, "spec.addresses[%d]: %s "+format, i, ip, name)
+			refusals.Add(reason, "spec.addresses[%d]: %s "+format, r.entries[ip], ip, name)
 		}
 		granted := slices.ContainsFunc(grants, func(cidr netip.Prefix) bool { return cidr.Contains(ip) })
-		// Some cloud providers list every address of a machine, so one that is being served may show up on a member.
-		node := a.nodeByAddress[ip]
+		// An accepted address may show up on a member because something has copied it, or because a cloud provider
+		// lists every address of a machine. The agents report that, and take no address that is really a node's.
+		node := cmp.Or(reported[ip], a.nodeByAddress[ip])
 		if node != "" && p.recordedRoles()[node] != "" && slices.Contains(last.addresses, ip) {
 			node = ""
 		}
-		node = cmp.Or(reported[ip], node)
 		switch {
 		case !granted && p.Namespace != a.config.Namespace: // First, so a tenant learns nothing of the others.
 			refuse("AddressNotGranted", "is outside the addressGrants of namespace %s; "+
 				"use a granted address, or ask the cluster's administrator for a grant", p.Namespace)
 		case p.isTaken(a.addressOwners[ip]):
 			refuse("AddressInUse", "belongs to %s; remove it there, or use another", a.addressOwners[ip])
+		case a.serviceOwners[ip] != "" && !slices.Contains(last.addresses, ip):
+			refuse("AddressInUse", "belongs to a Service of %s; use another", a.serviceOwners[ip])
 		case node != "":
 			refuse("NodeAddress", "is an address of node %s; use one that no machine has", node)
+		}
+	}
+	return refusals
+}
+
+func (a allocator) checkServiceRanges(p *pool, r request) (refusals conditions.Findings) {
+	if p.Spec.Services != nil && !a.servesServices {
+		refusals.Add("ServicesNotSupported", "spec.services: this operator serves no Services; remove the field")
+	}
+	var grants netipx.IPSetBuilder
+	for _, cidr := range a.policy.Grants[p.Namespace] {
+		grants.AddPrefix(cidr)
+	}
+	granted := protocol.Build(&grants)
+	for i, entry := range r.serviceRanges {
+		const field = "spec.services.addresses[%d]: %s "
+		overlaps := func(other *pool) bool { return other != p && a.rangeOwners[other].OverlapsRange(entry) }
+		if !granted.ContainsRange(entry) && p.Namespace != a.config.Namespace {
+			refusals.Add("AddressNotGranted", field+"is not within the addressGrants of namespace %s; use granted "+
+				"addresses, or ask the cluster's administrator for a grant", i, entry, p.Namespace)
+		} else if other := kube.Find(a.pools, overlaps); other != nil {
+			refusals.Add("AddressInUse", field+"overlaps a range of %s; remove it there, or use another",
+				i, entry, other.owner())
 		}
 	}
 	return refusals

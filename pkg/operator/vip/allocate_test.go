@@ -43,7 +43,7 @@ func TestABadSpecIsNamedAndTheLastGoodOneServes(t *testing.T) {
 		"multicast":                                                                    address("ff02::12"),
 		"unspecified":                                                                  address("::"),
 		"link-local":                                                                   address("169.254.1.1"),
-		"without a prefix length":                                                      address("198.51.100.9/24"),
+		"write 198.51.100.9 or 198.51.100.0/24":                                        address("198.51.100.9/24"),
 		"must not have a zone":                                                         address("2001:db8::1%eth0\n}"),
 		"leading zero":                                                                 address("198.051.100.9"),
 		"spec.addresses: Required":                                                     address(),
@@ -141,7 +141,8 @@ func TestAServedAddressThatShowsUpElsewhere(t *testing.T) {
 	p.answer("b")
 	w.static = map[string][]protocol.Address{"api": {{IP: netip.MustParseAddr("198.51.100.2"), RouterID: 3}}}
 	w.sync(0)
-	require.Equal(t, map[string]v1alpha1.RouterID{"198.51.100.1": 1, "198.51.100.3": 255}, p.ids())
+	require.Equal(t, map[string]v1alpha1.RouterID{"198.51.100.1": 1, "198.51.100.3": 255, "203.0.113.98": 98}, p.ids(),
+		"only a static pod takes an address away; a copy on a node does not")
 }
 
 func TestAnAddressIsReservedUntilItsAgentsAreTold(t *testing.T) {

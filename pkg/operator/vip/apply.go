@@ -1,6 +1,7 @@
 package vip
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,7 +59,10 @@ func (c *reconciler) apply(ctx context.Context, state *poolState) error {
 
 // sameDecisions compares two statuses, leaving out what they only report.
 func sameDecisions(a, b v1alpha1.VirtualIPPoolStatus) bool {
-	return equality.Semantic.DeepEqual(a.Serving, b.Serving) &&
+	retained := func(status v1alpha1.VirtualIPPoolStatus) []string {
+		return cmp.Or(status.Services, &v1alpha1.PoolServicesStatus{}).Retained
+	}
+	return equality.Semantic.DeepEqual(a.Serving, b.Serving) && slices.Equal(retained(a), retained(b)) &&
 		slices.EqualFunc(a.Addresses, b.Addresses, func(x, y v1alpha1.AddressStatus) bool {
 			x.Holder = y.Holder
 			return x == y

@@ -9,6 +9,7 @@ import (
 	"github.com/openshift/library-go/pkg/controller/factory"
 	"github.com/openshift/library-go/pkg/operator/events"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -30,7 +31,7 @@ const Label = protocol.Label
 
 // Config describes the controller.
 type Config struct {
-	// Image runs the agents. It needs /usr/bin/planeguard and keepalived, as planeguard's own image has.
+	// Image runs the agents. It needs keepalived and this release's /usr/bin/planeguard, as planeguard's own image has.
 	Image string
 	// Namespace is the one whose pools may use any address. The others need a [Policy] grant.
 	Namespace string
@@ -48,6 +49,8 @@ type Policy struct {
 	ExcludedRouterIDs []v1alpha1.RouterID
 	// InMaintenance names nodes whose addresses are to move away, as those of a cordoned node do.
 	InMaintenance []string
+	// DefaultLoadBalancer serves the Services of type LoadBalancer that have no class, too.
+	DefaultLoadBalancer bool
 }
 
 // Status is the outcome of a sync.
@@ -73,6 +76,11 @@ type Dependencies struct {
 	Nodes coreinformers.NodeInformer
 	// Objects must see every object that has [Label], in every namespace, and need see no other.
 	Objects informers.SharedInformerFactory
+
+	// ServiceClient needs [ServiceRules]. Without it, a pool with spec.services is refused. It writes once for each
+	// new Service, so give it a rate limit of its own. The controller watches Services, EndpointSlices and Namespaces
+	// with it, but only once some pool has spec.services.
+	ServiceClient kubernetes.Interface
 
 	// Policy is asked on every sync, so it should read only caches. Nil grants and excludes nothing.
 	Policy func() (Policy, error)
@@ -117,6 +125,17 @@ func ClusterRules() []rbacv1.PolicyRule {
 		rules = append(rules, kube.Rule(owned.group, owned.resource, "list", "watch"))
 	}
 	return rules
+}
+
+// ServiceRules returns the cluster-wide rights of [Dependencies.ServiceClient].
+func ServiceRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{
+		kube.Rule("", "services", "list", "watch"),
+		kube.Rule("", "services/status", "update"),
+		kube.Rule("", "namespaces", "list", "watch"),
+		kube.Rule("", "events", "create", "patch"),
+		kube.Rule(discoveryv1.GroupName, "endpointslices", "list", "watch"),
+	}
 }
 
 // NamespaceRules returns the rights that the controller needs in each namespace that has a pool.

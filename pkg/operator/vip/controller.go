@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	operatorv1 "github.com/openshift/api/operator/v1"
 	"github.com/openshift/library-go/pkg/controller/factory"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +19,7 @@ import (
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/pkg/operator/vip/internal/loadbalancer"
 )
 
 // ControllerName is the prefix of the conditions Available, Degraded and Progressing on the operator's resource.
@@ -31,11 +33,16 @@ type reconciler struct {
 	config     Config
 	deps       Dependencies
 	management *controller.ManagementReader
+	// These two are nil without Dependencies.ServiceClient.
+	services      *serviceCaches
+	serviceWriter *loadbalancer.Writer
 
 	// The rest is what the last sync left. Losing it only restarts some waits.
 	last    snapshot
 	pools   map[types.UID]*poolState
 	summary summary
+	// serviceFailure is why some Service's status cannot be written, or nil.
+	serviceFailure error
 }
 
 // poolState is the last sync of one pool.
@@ -60,9 +67,17 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	config.DegradedAfter = cmp.Or(config.DegradedAfter, 2*time.Minute)
 	c := &reconciler{config: config, deps: deps}
 	c.management = controller.NewManagementReader(deps.Operator, controller.Conditionals(deps.Conditional))
+	triggers := c.triggers()
+	if deps.ServiceClient != nil {
+		c.services = newServiceCaches(deps.ServiceClient, func() <-chan struct{} { return c.Lifetime.Done() })
+		triggers = append(triggers, c.services.triggers()...)
+	}
 	c.Loop = controller.NewLoop(controller.Options{
-		Name: ControllerName, Recorder: deps.Recorder, Triggers: c.triggers(), Sync: c.sync,
+		Name: ControllerName, Recorder: deps.Recorder, Triggers: triggers, Sync: c.sync,
 	})
+	if deps.ServiceClient != nil {
+		c.serviceWriter = loadbalancer.NewWriter(c.Loop, deps.ServiceClient)
+	}
 	return c, nil
 }
 
@@ -74,7 +89,9 @@ func (c *reconciler) sync(ctx context.Context, _ string) (time.Duration, error) 
 	states := make(map[types.UID]*poolState, len(s.pools))
 	var group errgroup.Group
 	group.SetLimit(parallelPools)
-	for i, allocated := range allocate(c.config, s) {
+	allocations := allocate(c.config, s)
+	c.assign(s, allocateServices(c.config, s, allocations))
+	for i, allocated := range allocations {
 		p := s.pools[i]
 		state := cmp.Or(c.pools[p.UID], &poolState{})
 		states[p.UID] = state
@@ -91,10 +108,24 @@ func (c *reconciler) sync(ctx context.Context, _ string) (time.Duration, error) 
 
 	err = c.reportOperator(ctx, s.management, kube.Map(s.pools, func(p *pool) *poolState { return states[p.UID] }))
 	recheck := controller.Soonest(s.management.Recheck, c.summary.outages.NextExpiry(), c.summary.faults.NextExpiry())
+	if s.services == nil {
+		recheck = controller.Soonest(recheck, c.services.recheck())
+	}
 	for _, state := range states {
 		recheck = controller.Soonest(recheck, max(time.Until(state.recheckAt), time.Millisecond))
 	}
 	return recheck, err
+}
+
+// assign has the Services told of their addresses while the agents are, since neither needs the other to be first.
+func (c *reconciler) assign(s snapshot, assignments []*loadbalancer.Assignment) {
+	if s.services == nil {
+		return
+	} else if s.management.State != operatorv1.Managed {
+		assignments = nil
+	}
+	c.services.last = assignments
+	c.serviceFailure = c.serviceWriter.Write(assignments)
 }
 
 func (c *reconciler) syncPool(ctx context.Context, s snapshot, p *pool, allocated allocation, state *poolState) {

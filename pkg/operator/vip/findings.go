@@ -13,6 +13,7 @@ import (
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -26,6 +27,9 @@ const (
 // handoverTime is how long an address may be between two agents' reports before Available turns False.
 const handoverTime = 2 * time.Second
 
+// serviceCachesWait is how long the caches of Services may take before Ready turns False.
+const serviceCachesWait = 10 * time.Second
+
 // findings are what is wrong with one pool. The add methods below fill them in while decide builds its plan.
 type findings struct {
 	// These make the pool's own conditions.
@@ -33,6 +37,8 @@ type findings struct {
 	// These go to the operator's Degraded and Progressing.
 	faults      []controller.Fault
 	progressing bool
+	// awaitsServices is whether the pool needs the caches of Services, which have not synced.
+	awaitsServices bool
 }
 
 // fault returns a finding as the operator's conditions report it. The subject tells it from the pool's other faults.
@@ -56,8 +62,8 @@ func (next *plan) addAgentFindings(p *pool, members []member, h holders, digest 
 	for i, m := range members {
 		problem := agentProblem(p, m, h.silent[m.name], digest)
 		next.status.Nodes[i].Message = problem.Message
-		if problem.Reason == "" && m.report.Unhealthy != "" {
-			next.status.Nodes[i].Message = message.Clip("its health check fails: " + m.report.Unhealthy)
+		if problem.Reason == "" {
+			next.status.Nodes[i].Message = agentWarning(p, m)
 		}
 		if problem.Reason != "" && m.inService() {
 			finding := conditions.Found(problem.Reason, "On node %s, %s", m.name, problem.Message)
@@ -65,6 +71,17 @@ func (next *plan) addAgentFindings(p *pool, members []member, h holders, digest 
 			next.faults = append(next.faults, p.fault(finding, "agent on "+m.name, wait))
 		}
 	}
+}
+
+// agentWarning returns what is wrong on a member that could take over all the same, or "".
+func agentWarning(p *pool, m member) string {
+	switch {
+	case m.report.Unhealthy != "":
+		return message.Clip("its health check fails: " + m.report.Unhealthy)
+	case p.Spec.StaticPod != "" && !m.report.StaticPodAnswers:
+		return staticPodSilent
+	}
+	return message.Clip(m.report.Warning)
 }
 
 // agentProblem returns why the member could not take over an address, if it could not.
@@ -89,6 +106,8 @@ func agentProblem(p *pool, m member, silent bool, digest string) conditions.Find
 			"check that the node is up, and that pod %s reaches the API server", m.agent.Name)
 	case m.report.Problem != "":
 		return conditions.Found("AgentProblem", "%s", m.report.Problem)
+	case p.Spec.StaticPod != "":
+		return staticPodProblem(p, m)
 	case m.report.Digest != digest:
 		return conditions.Found("Converging", "the agent has yet to apply the config; if this lasts, see its log")
 	case !m.joined():
@@ -98,28 +117,43 @@ func agentProblem(p *pool, m member, silent bool, digest string) conditions.Find
 }
 
 // addHolderFindings looks for addresses that no node serves, or several nodes, or an unhealthy one.
-func (next *plan) addHolderFindings(p *pool, addresses []netip.Addr, members []member, h holders, now time.Time) {
-	var unserved conditions.Findings
-	if len(addresses) == 0 {
-		unserved.Add(reasonNothingServed, "No address has been accepted; the Configured condition says why")
-	}
+func (next *plan) addHolderFindings(
+	p *pool, plain, ofServices []netip.Addr, members []member, h holders, now time.Time,
+) {
+	addresses := slices.Concat(plain, ofServices)
 	waits := controller.Waits{}
 	for _, ip := range addresses {
 		if len(h.claims[ip]) == 0 {
-			unserved.Add("NoHolder", "No agent reports serving %s; see status.nodes for the state of each", ip)
+			waits["unserved/"+ip.String()] = handoverTime
 		} else if len(h.claims[ip]) > 1 {
 			waits[ip.String()] = conflictAfter
 		}
 	}
-	wasAvailable := meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.PoolAvailable)
-	if wasAvailable && len(unserved) > 0 {
-		waits["handover"] = handoverTime
+	if next.awaitsServices {
+		waits["services"] = serviceCachesWait
 	}
 	timers := next.memory.holderTimers.Advance(now, waits)
 	next.memory.holderTimers = timers
-	next.unready = append(next.unready, unserved...)
-	if !wasAvailable || timers.Expired("handover") {
-		next.unavailable = unserved
+
+	if len(plain) == 0 && next.status.Services == nil {
+		next.unavailable.Add(reasonNothingServed, "No address has been accepted; the Configured condition says why")
+		next.unready = append(next.unready, next.unavailable...)
+	}
+	wasAvailable := meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.PoolAvailable)
+	for i, ip := range addresses {
+		if len(h.claims[ip]) > 0 {
+			continue
+		}
+		// Services come and go all day, so the moment before a new one is served changes no condition.
+		isLasting := !wasAvailable || timers.Expired("unserved/"+ip.String())
+		unserved := conditions.Found("NoHolder",
+			"No agent reports serving %s; see status.nodes for the state of each", ip)
+		if isLasting {
+			next.unavailable = append(next.unavailable, unserved)
+		}
+		if isLasting || i < len(plain) {
+			next.unready = append(next.unready, unserved)
+		}
 	}
 
 	wasConflict := meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.PoolConflict)
@@ -136,6 +170,11 @@ func (next *plan) addHolderFindings(p *pool, addresses []netip.Addr, members []m
 					"add that ID to spec.virtualRouterIDs.excluded", router.Sender, router.RouterID)
 			}
 		}
+		for _, duplicate := range m.report.Duplicates {
+			if m.agent != nil && !h.silent[m.name] && slices.Contains(addresses, duplicate.IP) {
+				next.conflicts = append(next.conflicts, describeDuplicate(duplicate, m, h))
+			}
+		}
 		// This is no fault of the operator's, since the service is someone else's.
 		serves := func(ip netip.Addr) bool { return h.likeliest(ip) == m.name }
 		if m.report.Unhealthy != "" && slices.ContainsFunc(addresses, serves) {
@@ -146,6 +185,21 @@ func (next *plan) addHolderFindings(p *pool, addresses []netip.Addr, members []m
 	for _, conflict := range next.conflicts {
 		next.faults = append(next.faults, p.fault(conflict, string(conflict.Reason), 0))
 	}
+}
+
+func describeDuplicate(duplicate protocol.Duplicate, m member, h holders) conditions.Finding {
+	switch {
+	case duplicate.MAC == "":
+		return conditions.Found("AddressCopied", "Something else has added %s to interface %s of node %s; "+
+			"remove it there, and keep it out of DHCP and the node's own settings",
+			duplicate.IP, duplicate.Interface, m.name)
+	case len(h.claims[duplicate.IP]) == 0:
+		return conditions.Found("DuplicateAddress", "%s is not taken, because the machine with MAC address %s answers "+
+			"for it; it is served once that one lets go", duplicate.IP, duplicate.MAC)
+	}
+	return conditions.Found("DuplicateAddress", "The machine with MAC address %s answers for %s too; take the address "+
+		"off it or, if it is a node, let IP protocol 112 through and give kube-proxy's IPVS mode strictARP",
+		duplicate.MAC, duplicate.IP)
 }
 
 // followRollout ends a rollout when its last replacement runs. Outside one, an agent that starts is no news.

@@ -66,7 +66,11 @@ func (w *simulation) addPool(name string, addresses ...string) *pool {
 func (w *simulation) sync(after time.Duration) {
 	w.now = w.now.Add(after)
 	var states []*poolState
-	for i, allocated := range allocate(testConfig, w.snapshot) {
+	allocations := allocate(testConfig, w.snapshot)
+	if assignments := allocateServices(testConfig, w.snapshot, allocations); w.services != nil {
+		w.services.last = assignments
+	}
+	for i, allocated := range allocations {
 		p := w.pools[i]
 		next := decide(testConfig, w.snapshot, p, allocated, w.plans[p].memory, w.now)
 		w.plans[p] = next
@@ -80,7 +84,7 @@ func (w *simulation) sync(after time.Duration) {
 		p.parseConfigMaps()
 		states = append(states, &poolState{pool: p, plan: next})
 	}
-	w.summary = summarize(testConfig, w.management, states, w.summary, w.now)
+	w.summary = summarize(testConfig, w.management, states, nil, w.summary, w.now)
 }
 
 // changeLeader loses all memory. The operator's resource has the given conditions.

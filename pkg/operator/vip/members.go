@@ -3,6 +3,7 @@ package vip
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -20,6 +21,8 @@ type member struct {
 	name, zone                    string
 	role                          v1alpha1.PoolRole
 	selected, nodeReady, cordoned bool
+	// excluded is whether it has Kubernetes' label that keeps it out of load balancers.
+	excluded bool
 	// agent is nil if there is no pod, and report is zero if none has come.
 	agent    *corev1.Pod
 	report   protocol.Report
@@ -29,6 +32,13 @@ type member struct {
 func (m member) inService() bool { return m.selected && m.nodeReady && !m.cordoned }
 func (m member) running() bool   { return m.nodeReady && m.agent != nil && kube.IsPodReady(m.agent) }
 func (m member) joined() bool    { return m.role != v1alpha1.RoleJoining }
+
+// isExcluded reads the label as Kubernetes does: any value but a false one excludes.
+func isExcluded(node *corev1.Node) bool {
+	value, labelled := node.Labels[corev1.LabelNodeExcludeBalancers]
+	excluded, err := strconv.ParseBool(value)
+	return labelled && (excluded || err != nil)
+}
 
 func matches(spec poolSpec, node *corev1.Node) bool {
 	return labels.ValidatedSetSelector(spec.NodeSelector).Matches(labels.Set(node.Labels))
@@ -81,7 +91,7 @@ func listMembers(p *pool, spec poolSpec, nodes []*corev1.Node) (members []member
 		if selected := p.selects(spec, node); selected || p.agents[node.Name] != nil {
 			byName[node.Name] = member{
 				zone: node.Labels[corev1.LabelTopologyZone], selected: selected,
-				nodeReady: kube.IsNodeReady(node), cordoned: node.Spec.Unschedulable,
+				nodeReady: kube.IsNodeReady(node), cordoned: node.Spec.Unschedulable, excluded: isExcluded(node),
 			}
 		}
 	}

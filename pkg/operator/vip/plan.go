@@ -59,16 +59,14 @@ func decide(config Config, s snapshot, p *pool, a allocation, last memory, now t
 		next.status.Initialization = &v1alpha1.Initialization{Provisioned: slices.Contains(a.addresses, ip)}
 	}
 	if a.spec == nil {
-		next.addHolderFindings(p, nil, nil, holders{}, now)
+		next.addHolderFindings(p, nil, nil, nil, holders{}, now)
 		return next
 	}
 
 	placedBefore := placements{}
-	holdersBefore := nodeOf{}
 	for _, entry := range p.Status.Addresses {
 		ip, _ := protocol.ParseAddress(entry.Address) // What is no address is never looked up.
 		placedBefore[ip] = placement{preferred: entry.PreferredNode, standby: entry.StandbyNode}
-		holdersBefore[ip] = entry.Holder
 	}
 	// A new leader carries on from what the last one reported, so that no condition flaps.
 	timeout := pingTimeout
@@ -79,15 +77,23 @@ func decide(config Config, s snapshot, p *pool, a allocation, last memory, now t
 	if !last.started && v1helpers.IsOperatorConditionTrue(s.management.Reported, progressingType) {
 		next.memory.assumeRolloutUntil = now.Add(config.DegradedAfter)
 	}
-	members := withNextRoles(p, a.spec.Transport, listMembers(p, *a.spec, s.nodes))
-	h := findHolders(p, members, holdersBefore, last.pingTimers, timeout, now)
+	members := listMembers(p, *a.spec, s.nodes)
+	if a.spec.StaticPod != "" {
+		members = withStaticPodRoles(members)
+	} else {
+		members = withNextRoles(p, a.spec.Transport, members)
+	}
+	h := findHolders(p, members, recordedHolders(p.Status), last.pingTimers, timeout, now)
 	next.memory.pingTimers = h.timers
 	next.memory.ping, next.recheck = nextPing(p, members, h, last.ping, now)
 
 	for _, m := range members {
 		next.status.Nodes = append(next.status.Nodes, v1alpha1.PoolNodeStatus{Name: m.name, Zone: m.zone, Role: m.role})
 	}
-	placed := spread(a.addresses, usable(next.status.Nodes), usable(p.Status.Nodes), placedBefore)
+	var placed placements
+	if a.spec.StaticPod == "" { // Static pods rank themselves.
+		placed = spread(a.addresses, usable(next.status.Nodes), usable(p.Status.Nodes), placedBefore)
+	}
 	for _, ip := range a.addresses {
 		next.status.Addresses = append(next.status.Addresses, v1alpha1.AddressStatus{
 			Address: ip.String(), VirtualRouterID: a.ids[ip], Holder: h.likeliest(ip),
@@ -96,10 +102,19 @@ func decide(config Config, s snapshot, p *pool, a allocation, last memory, now t
 	}
 	text := agentConfig(p, a, members, placed).Encode()
 	data := map[string]string{protocol.ConfigKey: text, protocol.RollCallKey: strconv.Itoa(next.memory.ping.number)}
+	var services protocol.Services
+	if a.services != nil {
+		services = agentServices(p, a, members)
+		data[protocol.ServicesKey] = kube.JSON(services)
+		next.status.Services = new(a.services.status)
+		next.status.Services.Holders = serviceHolders(services, members, h)
+		next.awaitsServices = !a.services.isKnown
+	}
 	next.objects = render(config, p, *a.spec, data, members)
 
 	next.addAgentFindings(p, members, h, kube.Digest(text), config.DegradedAfter)
-	next.addHolderFindings(p, a.addresses, members, h, now)
+	next.addHolderFindings(p, a.addresses, servableAddresses(services), members, h, now)
+	next.addUnselectedStaticPods(p, members)
 	next.followRollout(members, now)
 	next.recheck = controller.Soonest(next.recheck, h.timers.NextExpiry(), next.memory.holderTimers.NextExpiry())
 	return next
@@ -120,6 +135,10 @@ func agentConfig(p *pool, a allocation, members []member, placed placements) (co
 			}
 		}
 		config.Nodes = append(config.Nodes, node)
+	}
+	if a.spec.StaticPod != "" {
+		config.Reported = a.addresses
+		return config
 	}
 	for _, ip := range a.addresses {
 		config.Addresses = append(config.Addresses, protocol.Address{
@@ -148,6 +167,10 @@ func planRemoval(p *pool, management controller.Management) plan {
 	next := plan{action: operatorv1.Removed}
 	next.unconfigured = conditions.Findings{management.Finding("The pool is not served")}
 	next.status = v1alpha1.VirtualIPPoolStatus{Serving: p.Status.Serving, Initialization: p.Status.Initialization}
+	if services := p.Status.Services; services != nil {
+		next.status.Services = services.DeepCopy()
+		next.status.Services.Holders = nil
+	}
 	for _, entry := range p.Status.Addresses {
 		kept := v1alpha1.AddressStatus{Address: entry.Address, VirtualRouterID: entry.VirtualRouterID}
 		next.status.Addresses = append(next.status.Addresses, kept)

@@ -4,6 +4,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -36,7 +37,9 @@ func render(config Config, p *pool, spec poolSpec, configData map[string]string,
 	for _, m := range members {
 		reporters[m.name] = ""
 		// A dead node's agent counts as unavailable, and would stop a rollout until it came back.
-		if m.selected && !m.nodeReady && m.agent != nil && !kube.IsPodReady(m.agent) {
+		// So would that of a node that lacks the network. In case the agent is to blame, two others must be running.
+		isStuck := !m.nodeReady || m.report.Unconnected && len(kube.Filter(members, member.running)) > 1
+		if m.selected && isStuck && m.agent != nil && !kube.IsPodReady(m.agent) {
 			daemonSet.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable.IntVal++
 		}
 	}
@@ -61,6 +64,16 @@ func renderDaemonSet(image string, p *pool, spec poolSpec, meta metav1.ObjectMet
 	volume := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: meta.Name}}
 	pod := protocol.AgentPod(image, corev1.VolumeSource{ConfigMap: volume},
 		"--namespace="+p.Namespace, "--config-map="+meta.Name, "--reports-map="+p.reportsName())
+	container := &pod.Containers[0]
+	if spec.StaticPod != "" {
+		container.Args = append(container.Args, "--reports-for="+spec.StaticPod)
+		container.SecurityContext.Capabilities.Add = nil
+		container.Resources.Requests[corev1.ResourceCPU] = resource.MustParse("5m")
+	} else {
+		hostIP := &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.hostIP"}}
+		container.Env = append(container.Env, corev1.EnvVar{Name: "NODE_IP", ValueFrom: hostIP})
+		container.Args = append(container.Args, "--node-ip=$(NODE_IP)")
+	}
 	pod.ServiceAccountName = meta.Name
 	pod.NodeSelector, pod.Tolerations = spec.NodeSelector, spec.Tolerations
 

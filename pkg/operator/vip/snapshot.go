@@ -28,6 +28,9 @@ type snapshot struct {
 	// static has the addresses of each static pod that vip-manifest printed, by the pod's name.
 	static map[string][]protocol.Address
 	policy Policy
+	// services is nil until their caches have synced. servesServices is whether they ever can.
+	services       *serviceSnapshot
+	servesServices bool
 }
 
 // pool is a VirtualIPPool with all that belongs to it.
@@ -36,9 +39,11 @@ type pool struct {
 	objects
 	// agentConfig is what the agents have been given. It is zero if there is none, or it is bad.
 	agentConfig protocol.Config
-	// agents and reports are by node.
-	agents  map[string]*corev1.Pod
-	reports map[string]protocol.Report
+	// agentServices is the same for the addresses of Services.
+	agentServices protocol.Services
+	// agents, staticPods and reports are by node. staticPods are the mirror pods of spec.staticPod.
+	agents, staticPods map[string]*corev1.Pod
+	reports            map[string]protocol.Report
 }
 
 // objects are those that the controller keeps for a pool. One that is missing, or is someone else's, is nil.
@@ -72,16 +77,15 @@ func (c *reconciler) observe() (s snapshot, err error) {
 		}
 	}
 	s.static = map[string][]protocol.Address{}
-	podsByPool := map[string][]*corev1.Pod{}
-	for _, pod := range kube.List(c.deps.Objects.Core().V1().Pods().Lister(), kube.HasLabel(Label)) {
+	podsByPool, mirrorPods := map[string][]*corev1.Pod{}, map[string][]*corev1.Pod{}
+	pods := kube.List(c.deps.Objects.Core().V1().Pods().Lister(), kube.HasLabel(Label))
+	for _, pod := range slices.SortedFunc(slices.Values(pods), byAge) {
 		name := pod.Labels[Label]
 		if !kube.IsMirrorPod(pod) {
 			podsByPool[pod.Namespace+"/"+name] = append(podsByPool[pod.Namespace+"/"+name], pod)
 		} else if pod.Namespace == protocol.StaticNamespace {
-			// A config that its agent would refuse serves nothing.
-			if config, err := protocol.Decode(pod.Annotations[protocol.StaticAnnotation]); err == nil {
-				s.static[name] = append(s.static[name], config.Addresses...)
-			}
+			s.static[name] = append(s.static[name], staticAddresses(pod.Annotations[protocol.StaticAnnotation])...)
+			mirrorPods[name] = append(mirrorPods[name], pod)
 		}
 	}
 
@@ -93,6 +97,9 @@ func (c *reconciler) observe() (s snapshot, err error) {
 			resource = kube.Newest([]*v1alpha1.VirtualIPPool{resource, state.stored})[0]
 		}
 		p := c.observePool(resource, podsByPool[resource.Namespace+"/"+resource.Name])
+		for _, pod := range mirrorPods[resource.Spec.StaticPod] {
+			p.staticPods[pod.Spec.NodeName] = pod
+		}
 		if state != nil && sameCluster && p.sameAs(state.pool) {
 			p = state.pool
 		} else {
@@ -100,8 +107,19 @@ func (c *reconciler) observe() (s snapshot, err error) {
 		}
 		s.pools = append(s.pools, p)
 	}
+	if s.servesServices = c.services != nil; s.servesServices {
+		s.services = c.services.observe(s.pools)
+	}
 	return s, err
 }
+
+// staticAddresses returns none for a config that its agent would refuse.
+var staticAddresses = kube.Memoize(func(text string) []protocol.Address {
+	if config, err := protocol.Decode(text); err == nil {
+		return config.Addresses
+	}
+	return nil
+})
 
 func byAge[T metav1.Object](a, b T) int {
 	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time),
@@ -110,6 +128,7 @@ func byAge[T metav1.Object](a, b T) int {
 
 func (c *reconciler) observePool(resource *v1alpha1.VirtualIPPool, pods []*corev1.Pod) *pool {
 	p := &pool{VirtualIPPool: resource, agents: map[string]*corev1.Pod{}, reports: map[string]protocol.Report{}}
+	p.staticPods = map[string]*corev1.Pod{}
 	core, rbac, apps := c.deps.Objects.Core().V1(), c.deps.Objects.Rbac().V1(), c.deps.Objects.Apps().V1()
 	p.configMap = getOwned(p, core.ConfigMaps().Lister().ConfigMaps(p.Namespace).Get, p.objectName())
 	p.reportsMap = getOwned(p, core.ConfigMaps().Lister().ConfigMaps(p.Namespace).Get, p.reportsName())
@@ -118,7 +137,7 @@ func (c *reconciler) observePool(resource *v1alpha1.VirtualIPPool, pods []*corev
 	p.binding = getOwned(p, rbac.RoleBindings().Lister().RoleBindings(p.Namespace).Get, p.objectName())
 	p.daemonSet = getOwned(p, apps.DaemonSets().Lister().DaemonSets(p.Namespace).Get, p.objectName())
 	// Where an old agent and its successor overlap, the successor comes last.
-	for _, pod := range slices.SortedFunc(slices.Values(pods), byAge) {
+	for _, pod := range pods {
 		owner := metav1.GetControllerOfNoCopy(pod)
 		if owner != nil && owner.Name == p.objectName() && pod.Spec.NodeName != "" {
 			p.agents[pod.Spec.NodeName] = pod
@@ -147,7 +166,8 @@ func (p *pool) owns(object metav1.Object) bool {
 
 // sameAs compares pointers, since a cache replaces an object whenever it changes.
 func (p *pool) sameAs(other *pool) bool {
-	return p.VirtualIPPool == other.VirtualIPPool && p.objects == other.objects && maps.Equal(p.agents, other.agents)
+	return p.VirtualIPPool == other.VirtualIPPool && p.objects == other.objects &&
+		maps.Equal(p.agents, other.agents) && maps.Equal(p.staticPods, other.staticPods)
 }
 
 // parseConfigMaps treats what it cannot read as missing, which gets it written again.
@@ -155,6 +175,7 @@ func (p *pool) parseConfigMaps() {
 	if config, err := protocol.Decode(p.published(protocol.ConfigKey)); err == nil {
 		p.agentConfig = config
 	}
+	p.agentServices, _ = protocol.DecodeServices(p.published(protocol.ServicesKey))
 	for node, text := range cmp.Or(p.reportsMap, &corev1.ConfigMap{}).Data {
 		if report, err := protocol.DecodeReport(text); err == nil {
 			p.reports[node] = report

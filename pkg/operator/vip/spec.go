@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -21,30 +22,45 @@ var specPath = field.NewPath("spec")
 // request is what a spec with no fault of its own asks for.
 type request struct {
 	addresses []netip.Addr
-	pinned    routerIDs
-	excluded  []v1alpha1.RouterID
+	// entries has the index in spec.addresses of each address.
+	entries  map[netip.Addr]int
+	pinned   routerIDs
+	excluded []v1alpha1.RouterID
+	// serviceRanges has one for each entry of spec.services.addresses.
+	serviceRanges []netipx.IPRange
 }
 
 // parseSpec finds every fault that needs no look at the cluster. The CRD refuses most of them too, but not in a pool
 // that was stored before it did.
 func parseSpec(spec poolSpec) (request, field.ErrorList) {
-	r := request{pinned: routerIDs{}}
+	r := request{entries: map[netip.Addr]int{}, pinned: routerIDs{}}
 	path := specPath.Child("addresses")
 	if len(spec.Addresses) > protocol.MaxAddresses {
 		return r, field.ErrorList{field.TooMany(path, len(spec.Addresses), protocol.MaxAddresses)}
 	}
 	_, errs := protocol.SettingsOf(spec, specPath)
-	if len(spec.Addresses) == 0 {
-		errs = append(errs, field.Required(path, ""))
+	switch servesItself := len(spec.Addresses) > 0 || spec.Services != nil; {
+	case !servesItself && spec.StaticPod == "":
+		errs = append(errs, field.Required(path, "unless services or staticPod is set"))
+	case servesItself && spec.StaticPod != "":
+		errs = append(errs, field.Forbidden(specPath.Child("staticPod"), "cannot be set with addresses or services"))
 	}
-	for i, text := range spec.Addresses {
-		ip, err := protocol.ParseAddress(text)
-		if err != nil {
-			errs = append(errs, field.Invalid(path.Index(i), text, err.Error()))
-		} else if first := slices.Index(r.addresses, ip); first >= 0 {
-			errs = append(errs, field.Invalid(path.Index(i), text, "repeats "+path.Index(first).String()))
+	ranges, rangeErrs := parseRanges(spec.Addresses, path)
+	errs = append(errs, rangeErrs...)
+	for i, entry := range ranges {
+		for ip := range protocol.AddressesIn(protocol.MaxAddresses+1, entry) {
+			r.addresses, r.entries[ip] = append(r.addresses, ip), i
 		}
-		r.addresses = append(r.addresses, ip)
+		if len(r.addresses) > protocol.MaxAddresses {
+			return r, append(errs, field.Invalid(path.Index(i), spec.Addresses[i], "makes more than 255 addresses; "+
+				"for those of LoadBalancer Services, use spec.services"))
+		}
+	}
+	if services := spec.Services; services != nil {
+		path := specPath.Child("services")
+		r.serviceRanges, rangeErrs = parseRanges(services.Addresses, path.Child("addresses"))
+		errs = slices.Concat(errs, rangeErrs, metav1validation.ValidateLabelSelector(services.NamespaceSelector,
+			metav1validation.LabelSelectorValidationOptions{}, path.Child("namespaceSelector")))
 	}
 	errs = append(errs, metav1validation.ValidateLabels(spec.NodeSelector, specPath.Child("nodeSelector"))...)
 	for i, toleration := range spec.Tolerations {
@@ -55,6 +71,32 @@ func parseSpec(spec poolSpec) (request, field.ErrorList) {
 		errs = append(errs, r.parsePins(spec.VirtualRouterIDs.Pinned)...)
 	}
 	return r, errs
+}
+
+// parseRanges returns a range for each text. That of a bad one is empty.
+func parseRanges(texts []string, path *field.Path) (ranges []netipx.IPRange, errs field.ErrorList) {
+	for i, text := range texts {
+		r, err := protocol.ParseRange(text)
+		if err != nil {
+			errs = append(errs, field.Invalid(path.Index(i), text, err.Error()))
+		} else if first := slices.IndexFunc(ranges, r.Overlaps); first >= 0 {
+			errs = append(errs, field.Invalid(path.Index(i), text, "repeats "+path.Index(first).String()))
+		}
+		ranges = append(ranges, r)
+	}
+	return ranges, errs
+}
+
+// serviceRangesOf returns those that can be read. The spec may be nil.
+func serviceRangesOf(spec *poolSpec) *netipx.IPSet {
+	var builder netipx.IPSetBuilder
+	if spec != nil && spec.Services != nil {
+		for _, text := range spec.Services.Addresses {
+			r, _ := protocol.ParseRange(text)
+			builder.AddRange(r)
+		}
+	}
+	return protocol.Build(&builder)
 }
 
 func (r *request) parsePins(pins []v1alpha1.PinnedRouterID) (errs field.ErrorList) {

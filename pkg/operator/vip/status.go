@@ -25,6 +25,9 @@ func writeFailing(err error) conditions.Finding {
 	return conditions.Found("WriteFailing", "The controller %v", err)
 }
 
+var servicesUnseen = conditions.Found("ServicesUnseen", "The controller has yet to list the Services, EndpointSlices "+
+	"and Namespaces; if this lasts, give it the rights of ClusterRole planeguard-services")
+
 // conditions returns the pool's conditions, with Configured first, given how the writes of the plan went.
 func (next *plan) conditions(failure error) []operatorv1.OperatorCondition {
 	unconfigured := slices.Clone(next.unconfigured)
@@ -32,11 +35,15 @@ func (next *plan) conditions(failure error) []operatorv1.OperatorCondition {
 		unconfigured = append(unconfigured, writeFailing(failure))
 	}
 	unready := slices.Concat(unconfigured, next.conflicts, next.unready)
+	// A new leader lists them afresh, which must not make a pool unready for a moment.
+	if next.awaitsServices && next.memory.holderTimers.Expired("services") {
+		unready = append(unready, servicesUnseen)
+	}
 	all := []operatorv1.OperatorCondition{
 		unconfigured.Condition(v1alpha1.PoolConfigured, true, "The spec is in force"),
 		next.unavailable.Condition(v1alpha1.PoolAvailable, true, "Every address is served"),
 		next.conflicts.Condition(v1alpha1.PoolConflict, false,
-			"No address is served twice, and no foreign router has been heard"),
+			"No address is served twice, and nothing outside the pool has one of its addresses or IDs"),
 		unready.Condition(v1alpha1.PoolReady, true,
 			"Every address is served by one healthy node, and every node in service could take over"),
 	}
@@ -96,9 +103,15 @@ type summary struct {
 }
 
 // summarize is a pure function.
-func summarize(config Config, m controller.Management, pools []*poolState, last summary, now time.Time) summary {
+func summarize(
+	config Config, m controller.Management, pools []*poolState, serviceFailure error, last summary, now time.Time,
+) summary {
 	var next summary
 	var outages, faults []controller.Fault
+	if serviceFailure != nil {
+		fault := controller.Fault{Finding: writeFailing(serviceFailure), Key: "services", After: config.DegradedAfter}
+		faults = append(faults, fault)
+	}
 	// No guest may delay the host's upgrade, and its GuestCluster reports on its pool.
 	ofHost := func(state *poolState) bool { return state.pool.Spec.ControlPlaneEndpoint == nil }
 	for _, state := range kube.Filter(pools, ofHost) {
@@ -112,6 +125,9 @@ func summarize(config Config, m controller.Management, pools []*poolState, last 
 		faults = append(faults, state.plan.faults...)
 		if state.failure != nil {
 			faults = append(faults, p.fault(writeFailing(state.failure), "writes", config.DegradedAfter))
+		}
+		if state.plan.awaitsServices {
+			faults = append(faults, p.fault(servicesUnseen, "services", config.DegradedAfter))
 		}
 		if state.plan.progressing {
 			next.progressing.Add("RollingOut", "Pool %s: replacing the outdated agents", p)
@@ -136,7 +152,7 @@ func notManaged(m controller.Management) conditions.Finding {
 
 func (c *reconciler) reportOperator(ctx context.Context, m controller.Management, pools []*poolState) error {
 	last := c.summary
-	c.summary = summarize(c.config, m, pools, last, time.Now())
+	c.summary = summarize(c.config, m, pools, c.serviceFailure, last, time.Now())
 	if c.deps.OnStatus != nil {
 		c.deps.OnStatus(Status{UpToDate: len(c.summary.progressing) == 0 && m.State != operatorv1.Unmanaged})
 	}

@@ -48,8 +48,11 @@ func List(addresses ...string) string { return `["` + strings.Join(addresses, `"
 
 // Manifest returns the pool with these addresses, and more fields of its spec in YAML's flow style.
 func (p Pool) Manifest(addresses []string, more ...string) string {
+	if addresses != nil {
+		more = append([]string{"addresses: " + List(addresses...)}, more...)
+	}
 	return fmt.Sprintf("apiVersion: planeguard.dev/v1alpha1\nkind: VirtualIPPool\nmetadata: {name: %s, namespace: %s}\nspec: {%s}\n",
-		p.Name, p.Namespace, strings.Join(append([]string{"addresses: " + List(addresses...)}, more...), ", "))
+		p.Name, p.Namespace, strings.Join(more, ", "))
 }
 
 // Set applies Manifest.

@@ -28,8 +28,8 @@ var kubeletSysctls = map[string]string{
 }
 
 // bootNode is a node's init system. It runs inside the node's namespaces, and returns only on failure.
-func bootNode(labDir, name string) error {
-	n := newNode(&Lab{dir: labDir, kubeBin: os.Getenv("KUBE_BIN")}, name)
+func bootNode(labDir, name string, options Options) error {
+	n := newNode(&Lab{dir: labDir, kubeBin: os.Getenv("KUBE_BIN"), options: options}, name)
 	if err := errors.Join(n.mountDisk(), syscall.Sethostname([]byte(name))); err != nil {
 		return err
 	}
@@ -79,6 +79,9 @@ func (n *Node) writeSettings() error {
 		os.RemoveAll("/etc/cni"), os.RemoveAll("/etc/resolv.conf"),
 		// There is no DNS. Asking loopback makes a pull fail at once.
 		writeFile("/etc/resolv.conf", "nameserver 127.0.0.1\n"),
+	}
+	if n.lab.options.DualStack {
+		errs = append(errs, writeFile("/proc/sys/net/ipv6/conf/all/forwarding", "1"))
 	}
 	for path, asset := range map[string]string{"/etc/containerd/config.toml": "containerd.toml", "/etc/cni/net.d/10-lab.conflist": "cni.json", "/var/log/audit/policy.yaml": "audit.yaml"} {
 		errs = append(errs, os.MkdirAll(filepath.Dir(path), 0o750), writeFile(path, n.render(asset)))

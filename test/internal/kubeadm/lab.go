@@ -23,6 +23,8 @@ const (
 	// All the ranges are reserved for documentation and benchmarks, and exist only inside the sandbox.
 	nodeNetwork = "198.51.100."
 	podNetwork  = "198.18."
+	// These are for Options.DualStack.
+	nodeNetwork6, podNetwork6 = "2001:db8::", "2001:db8:2:"
 	// SwitchIP is where the nodes reach the tests.
 	SwitchIP = nodeNetwork + "1"
 	// Endpoint is the cluster's controlPlaneEndpoint, which planeguard's static pods serve.
@@ -38,6 +40,8 @@ type Options struct {
 	Releases []string
 	// OpenScheduler makes kube-scheduler listen on every address, not only loopback.
 	OpenScheduler bool
+	// DualStack gives the nodes, pods and Services IPv6 addresses too.
+	DualStack bool
 }
 
 // Lab is a running cluster.

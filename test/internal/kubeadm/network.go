@@ -68,6 +68,14 @@ address add %s/24 dev eth1
 address add %s1%s/64 dev eth1 nodad
 route add default via %s
 `, n.IP, n.FrontIP(), Front6, n.number, SwitchIP)
+	if n.lab.options.DualStack {
+		script += fmt.Sprintf("address add %s1%s/64 dev eth0 nodad\n", nodeNetwork6, n.number)
+		for i := 1; i <= nodeCount; i++ {
+			if strconv.Itoa(i) != n.number {
+				script += fmt.Sprintf("route add %s%d::/64 via %s1%[2]d\n", podNetwork6, i, nodeNetwork6)
+			}
+		}
+	}
 	return ipBatch(ctx, script+podRoutes(n.Name), "nsenter", "--target", pid, "--net")
 }
 

@@ -39,7 +39,12 @@ type Node struct {
 
 func newNode(lab *Lab, name string) *Node {
 	number := strings.TrimPrefix(name, "m")
-	return &Node{Name: name, IP: nodeNetwork + "1" + number, lab: lab, number: number, kubeletFlags: []string{"--node-ip", nodeNetwork + "1" + number}}
+	n := &Node{Name: name, IP: nodeNetwork + "1" + number, lab: lab, number: number}
+	n.kubeletFlags = []string{"--node-ip", n.IP}
+	if lab != nil && lab.options.DualStack {
+		n.kubeletFlags[1] += "," + nodeNetwork6 + "1" + number
+	}
+	return n
 }
 
 func (n *Node) server() string             { return "https://" + n.IP + ":6443" }
@@ -60,11 +65,12 @@ var (
 func (n *Node) render(asset string) string {
 	var text strings.Builder
 	if err := assets.ExecuteTemplate(&text, asset, struct {
-		IP, PodSubnet, Endpoint, Version, Registry, SandboxImage, CNIDir, Token string
-		OpenScheduler                                                           bool
+		IP, PodSubnet, PodSubnet6, Endpoint, Version, Registry, SandboxImage, CNIDir, Token string
+		OpenScheduler, DualStack                                                            bool
 	}{
 		IP: n.IP, PodSubnet: podNetwork + n.number + ".0/24", Endpoint: Endpoint + ":6443", Version: n.lab.version,
 		Registry: Registry, SandboxImage: sandboxImage, CNIDir: cniDir, Token: joinToken, OpenScheduler: n.lab.options.OpenScheduler,
+		DualStack: n.lab.options.DualStack, PodSubnet6: podNetwork6 + n.number + "::/64",
 	}); err != nil {
 		panic(err) // The templates are fixed.
 	}

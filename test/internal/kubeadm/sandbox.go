@@ -32,7 +32,7 @@ func Main(options Options, run func(*Lab) int) {
 	var err error
 	switch dir := os.Getenv(dirVariable); os.Getenv(roleVariable) {
 	case "node":
-		err = bootNode(dir, os.Getenv(nodeVariable))
+		err = bootNode(dir, os.Getenv(nodeVariable), options)
 	case "sandbox":
 		code, err = runInSandbox(dir, options, run)
 	default:

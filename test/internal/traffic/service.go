@@ -56,17 +56,20 @@ func (s *Service) Start() error {
 		}
 		s.echo, s.health = echo, &http.Server{Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), ReadHeaderTimeout: time.Minute}
 		go s.health.Serve(listener) //nolint:errcheck // It ends with Kill.
-		go func() {
-			for packet := make([]byte, 64); ; {
-				length, from, err := echo.ReadFrom(packet)
-				if err != nil {
-					return
-				}
-				_, _ = echo.WriteTo(append(packet[:length:length], s.node.Name...), from) // The client counts a loss.
-			}
-		}()
+		go Echo(echo, func(net.Addr) string { return s.node.Name })
 		return nil
 	})
+}
+
+// Echo answers each datagram with its own text and a name, until the socket is closed.
+func Echo(socket net.PacketConn, name func(client net.Addr) string) {
+	for packet := make([]byte, 64); ; {
+		length, from, err := socket.ReadFrom(packet)
+		if err != nil {
+			return
+		}
+		_, _ = socket.WriteTo(append(packet[:length:length], name(from)...), from) // The client counts a loss.
+	}
 }
 
 // Kill closes every socket at once, as the death of a process does.

@@ -66,8 +66,34 @@ tests:
     alertname: PlaneGuardAddressConflict
     exp_alerts:
     - exp_labels: {severity: critical, pool: ns/p}
-      exp_annotations: {summary: 'An address of pool ns/p is on two nodes, or another router uses its ID.'}
+      exp_annotations: {summary: 'An address of pool ns/p is on two machines, or another router uses its ID.'}
   - {eval_time: 7m, alertname: PlaneGuardAddressConflict}
+- name: a pool of Services that stays unavailable, and not one that has no Service
+  interval: 1m
+  input_series:
+  - {series: 'planeguard_vip_pool_available{pool="ns/used"}', values: 1 0+0x10}
+  - {series: 'planeguard_vip_service_addresses_assigned{pool="ns/used"}', values: 3+0x10}
+  - {series: 'planeguard_vip_pool_available{pool="ns/unused"}', values: 0+0x10}
+  - {series: 'planeguard_vip_service_addresses_assigned{pool="ns/unused"}', values: 0+0x10}
+  alert_rule_test:
+  - {eval_time: 2m, alertname: PlaneGuardServiceAddressWithoutHolder}
+  - eval_time: 5m
+    alertname: PlaneGuardServiceAddressWithoutHolder
+    exp_alerts:
+    - exp_labels: {severity: critical, pool: ns/used}
+      exp_annotations: {summary: 'Pool ns/used has given addresses to Services, and no node serves some address of it.'}
+- name: a Service that stays pending
+  interval: 1m
+  input_series:
+  - {series: 'planeguard_vip_services_pending{pool="ns/full"}', values: 2+0x20}
+  - {series: 'planeguard_vip_services_pending{pool="ns/mended"}', values: 1+0x5 0+0x15}
+  alert_rule_test:
+  - {eval_time: 14m, alertname: PlaneGuardServicePending}
+  - eval_time: 16m
+    alertname: PlaneGuardServicePending
+    exp_alerts:
+    - exp_labels: {severity: warning, pool: ns/full}
+      exp_annotations: {summary: A Service lacks the address that it asks pool ns/full for. Run planeguard status.}
 - name: cleanup is blocked in a guest and under a cloud controller manager, but not by choice
   interval: 1m
   input_series:

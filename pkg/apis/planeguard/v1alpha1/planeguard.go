@@ -54,6 +54,11 @@ type PlaneGuardSpec struct {
 	// +kubebuilder:validation:MaxItems=32
 	VirtualIPPools []ManagedPool `json:"virtualIPPools,omitempty"`
 
+	// defaultLoadBalancer makes the pools serve Services of type LoadBalancer that have no loadBalancerClass, besides
+	// those of the class planeguard.dev/vip. Set it only if nothing else serves them. If you unset it, the Services
+	// that have an address keep it.
+	DefaultLoadBalancer bool `json:"defaultLoadBalancer,omitempty"`
+
 	// addressGrants says which addresses the pools outside the operator's namespace may use. By default they may use
 	// none. If you take a grant away, the pool reports that, and keeps serving the addresses that it has.
 	// +listType=map

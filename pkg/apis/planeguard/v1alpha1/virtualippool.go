@@ -19,6 +19,7 @@ import (
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 50 && !self.metadata.name.contains('.')",message="metadata.name must have at most 50 characters and no dot"
 // +kubebuilder:printcolumn:name=Address,type=string,JSONPath=`.status.addresses[0].address`,description="The first address"
 // +kubebuilder:printcolumn:name=Holder,type=string,JSONPath=`.status.addresses[0].holder`,description="The node that serves the first address"
+// +kubebuilder:printcolumn:name=Services,type=integer,JSONPath=`.status.services.assigned`,description="The addresses that Services have"
 // +kubebuilder:printcolumn:name=Available,type=string,JSONPath=`.status.conditions[?(@.type=="Available")].status`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
@@ -49,16 +50,26 @@ const (
 
 // VirtualIPPoolSpec says which addresses to serve, and on which nodes.
 //
-// +kubebuilder:validation:XValidation:rule="!has(self.controlPlaneEndpoint) || self.controlPlaneEndpoint.host in self.addresses",message="controlPlaneEndpoint.host must be one of the addresses, spelled the same"
+// +kubebuilder:validation:XValidation:rule="!has(self.controlPlaneEndpoint) || has(self.addresses) && self.controlPlaneEndpoint.host in self.addresses",message="controlPlaneEndpoint.host must be one of the addresses, spelled the same"
+// +kubebuilder:validation:XValidation:rule="(has(self.addresses) || has(self.services)) != has(self.staticPod)",message="set addresses, services or both, or else staticPod"
 type VirtualIPPoolSpec struct {
-	// addresses are the virtual IPs. Each entry is one IPv4 or IPv6 address, not a range, CIDR or hostname.
-	// Each uses one of the cluster's 255 VRRP router IDs.
-	// +required
+	// addresses are virtual IPs for servers on the nodes themselves. Each entry is an IPv4 or IPv6 address, a range
+	// such as 198.51.100.200-198.51.100.203, or a CIDR. Each address uses one of the cluster's 255 VRRP router IDs.
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=255
-	// +kubebuilder:validation:items:MaxLength=45
-	Addresses []string `json:"addresses"`
+	// +kubebuilder:validation:items:MaxLength=96
+	Addresses []string `json:"addresses,omitempty"`
+
+	// services has the addresses that the pool gives to Services of type LoadBalancer.
+	Services *PoolServices `json:"services,omitempty"`
+
+	// staticPod is the name of a static pod from planeguard vip-manifest. The pool then serves nothing itself. It
+	// reports on that pod's addresses, and moves them off a node that is cordoned or locked. Only nodeSelector and
+	// tolerations apply, and the pool must be in the operator's namespace.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	StaticPod string `json:"staticPod,omitempty"`
 
 	// nodeSelector has the labels of the nodes that may serve the addresses. It may select at most 64 nodes.
 	// The default is every node whose taints are tolerated.
@@ -82,7 +93,7 @@ type VirtualIPPoolSpec struct {
 
 	// advertIntervalMilliseconds is how often the node that serves an address tells the others that it is alive.
 	// A failover takes about three intervals. The default is 100.
-	// +kubebuilder:validation:Minimum=50
+	// +kubebuilder:validation:Minimum=20
 	// +kubebuilder:validation:Maximum=10000
 	// +kubebuilder:validation:MultipleOf=10
 	AdvertIntervalMilliseconds int32 `json:"advertIntervalMilliseconds,omitempty"`
@@ -91,6 +102,10 @@ type VirtualIPPoolSpec struct {
 	// are still served. By default there is no check.
 	Healthcheck *Healthcheck `json:"healthcheck,omitempty"`
 
+	// skipDuplicateCheck takes an address even if another machine answers for it. Set it on a network that answers ARP
+	// or NDP for the addresses itself, as a router with proxy ARP does.
+	SkipDuplicateCheck bool `json:"skipDuplicateCheck,omitempty"`
+
 	// virtualRouterIDs overrides the choice of VRRP router IDs. By default an address gets its own last byte as
 	// its ID if that is free, and otherwise the highest free ID.
 	VirtualRouterIDs *VirtualRouterIDs `json:"virtualRouterIDs,omitempty"`
@@ -98,6 +113,22 @@ type VirtualIPPoolSpec struct {
 	// controlPlaneEndpoint lets a GuestCluster name this pool in its infrastructureRef. Its host must be one of
 	// addresses, and its port is where the guest's API server listens on the pool's nodes. It cannot be changed later.
 	ControlPlaneEndpoint *APIEndpoint `json:"controlPlaneEndpoint,omitempty"`
+}
+
+// PoolServices says which addresses Services may get, and which Services.
+type PoolServices struct {
+	// addresses are IPv4 or IPv6 addresses, ranges and CIDRs. If you remove one that a Service has, the Service keeps
+	// it. At most 4096 of a pool's addresses can be in use.
+	// +required
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=96
+	Addresses []string `json:"addresses"`
+
+	// namespaceSelector picks the namespaces whose Services may get an address. The default is all. A pool outside the
+	// operator's namespace serves only its own.
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 }
 
 // RouterID is a VRRP virtual router ID. No two users of one network may share one.
@@ -136,7 +167,8 @@ type PinnedRouterID struct {
 // +kubebuilder:validation:XValidation:rule="has(self.httpGet) != has(self.tcpSocket)",message="set either httpGet or tcpSocket"
 type Healthcheck struct {
 	// httpGet sends a request, and passes on a status from 200 to 399. It follows no redirect and checks no
-	// certificate. Set either httpGet or tcpSocket.
+	// certificate. A server that answers 401 or 403 ranks between one that passes and one that fails. Set either
+	// httpGet or tcpSocket.
 	HTTPGet *HTTPGetCheck `json:"httpGet,omitempty"`
 	// tcpSocket passes if a TCP connection opens.
 	TCPSocket *TCPSocketCheck `json:"tcpSocket,omitempty"`

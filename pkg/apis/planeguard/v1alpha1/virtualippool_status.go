@@ -15,7 +15,8 @@ type VirtualIPPoolStatus struct {
 	// conditions are of four types.
 	// Configured: the spec is accepted, and the agents' objects are written. If not, status.serving stays in force.
 	// Available: every accepted address is served by a node.
-	// Conflict: several nodes serve one address, or a router outside the pool uses one of its router IDs.
+	// Conflict: several nodes serve one address, something outside the pool has one of its addresses, or a router
+	// outside the pool uses one of its router IDs.
 	// Ready: the pool is Configured and Available with no Conflict, every serving node passes the health check,
 	// and every node that is Ready and not cordoned runs the current config, so that it could take over.
 	// +listType=map
@@ -25,6 +26,9 @@ type VirtualIPPoolStatus struct {
 	// addresses are the accepted addresses, each with the node that serves it.
 	// +listType=atomic
 	Addresses []AddressStatus `json:"addresses,omitempty"`
+
+	// services says how the addresses for Services are used.
+	Services *PoolServicesStatus `json:"services,omitempty"`
 
 	// nodes are those that the pool selects, and those whose agent has yet to stop.
 	// +listType=atomic
@@ -61,6 +65,53 @@ type AddressStatus struct {
 	VirtualRouterID RouterID `json:"virtualRouterID"`
 }
 
+// PoolServicesStatus says how a pool's addresses for Services are used. Each Service's own status has its addresses.
+type PoolServicesStatus struct {
+	// assigned is how many addresses Services have.
+	// +required
+	Assigned int32 `json:"assigned"`
+	// free is how many more they can get.
+	// +required
+	Free int32 `json:"free"`
+	// retained are addresses that have left the spec, and that Services still have.
+	// +listType=atomic
+	Retained []string `json:"retained,omitempty"`
+	// holders are the nodes that serve the addresses now.
+	// +listType=atomic
+	Holders []ServiceHolder `json:"holders,omitempty"`
+	// pending are the first 20 Services that could use this pool, and lack what they ask for.
+	// +listType=atomic
+	Pending []PendingService `json:"pending,omitempty"`
+}
+
+// ServiceHolder is a node that serves addresses of Services.
+type ServiceHolder struct {
+	// node is the name of the Node.
+	// +required
+	Node string `json:"node"`
+	// count is how many addresses it serves.
+	// +required
+	Count int32 `json:"count"`
+	// withoutStandby is how many of them no other Active node could take. With externalTrafficPolicy Local, a node
+	// needs an endpoint of the Service.
+	WithoutStandby int32 `json:"withoutStandby,omitempty"`
+	// addresses lists them, with neighbours joined into ranges.
+	// +listType=atomic
+	Addresses []string `json:"addresses,omitempty"`
+}
+
+// PendingService is a Service that lacks an address, or the address that it asks for.
+type PendingService struct {
+	// name is the Service's namespace and name, with a slash between them.
+	// +required
+	Name string `json:"name"`
+	// reason is the cause, in one word.
+	// +required
+	Reason string `json:"reason"`
+	// message says what to do.
+	Message string `json:"message,omitempty"`
+}
+
 // PoolRole is the part that a node plays in a pool.
 //
 // +kubebuilder:validation:Enum=Active;LastResort;Joining
@@ -82,7 +133,8 @@ type PoolNodeStatus struct {
 	Zone string `json:"zone,omitempty"`
 	// role is Active for a node that gets its share of the addresses. A node that is cordoned, locked for
 	// maintenance, not Ready or no longer selected is a LastResort, which takes an address only if no healthy Active
-	// one can. A Joining node takes none until its agent runs and, with Unicast, the others send to it.
+	// one can. A Joining node takes none until its agent runs and, with Unicast, the others send to it. With
+	// spec.staticPod, Joining means that the node's static pod does not answer the pool's agent.
 	// +required
 	Role PoolRole `json:"role"`
 	// message says what is wrong with the node's agent or health check, if anything is.

@@ -9,7 +9,8 @@ etcd:
 apiServer:
   extraArgs: [{name: audit-policy-file, value: /audit/policy.yaml}, {name: audit-log-path, value: /audit/log}]
   extraVolumes: [{name: audit, hostPath: /var/log/audit, mountPath: /audit}]
-networking: {serviceSubnet: 198.19.0.0/24}
+networking:
+  serviceSubnet: "198.19.0.0/24{{if .DualStack}},2001:db8:3::/112{{end}}"
 {{- if .OpenScheduler}}
 scheduler:
   extraArgs: [{name: bind-address, value: 0.0.0.0}]

@@ -1,0 +1,111 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/planeguard/planeguard/internal/vip/layer2"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+)
+
+// segments runs a layer2.Segment on each network that has an address.
+type segments struct {
+	open    map[segment]*layer2.Segment
+	changed mailbox[struct{}]
+}
+
+// ensure opens and closes segments to match the configs. One that failed to open is tried again on every pass.
+func (s segments) ensure(configs map[segment]layer2.Config) error {
+	for on, open := range s.open {
+		if _, isWanted := configs[on]; !isWanted {
+			open.Close()
+			delete(s.open, on)
+		}
+	}
+	var problems []string
+	for on, config := range configs {
+		var err error
+		if s.open[on] == nil && config.LinkUp {
+			err = s.start(on)
+		}
+		if open := s.open[on]; open != nil {
+			err = open.Set(config)
+		}
+		// Where there is no ARP, no other machine can answer it.
+		if err != nil && (config.Services != nil || !errors.Is(err, layer2.ErrNotEthernet)) {
+			problems = append(problems, fmt.Sprintf("cannot use ARP or NDP on %s: %v", on.link, err))
+		}
+	}
+	slices.Sort(problems)
+	if len(problems) > 0 {
+		return errors.New(problems[0])
+	}
+	return nil
+}
+
+func (s segments) start(on segment) error {
+	opened, err := layer2.Open(on.linkIndex, on.is4, func() {
+		select {
+		case s.changed <- struct{}{}:
+		default:
+		}
+	})
+	if err == nil {
+		s.open[on] = opened
+	}
+	return err
+}
+
+// state returns nil for a segment that is not open.
+func (s segments) state(on segment) *layer2.State {
+	if open := s.open[on]; open != nil {
+		return open.State()
+	}
+	return nil
+}
+
+func (s segments) stop() { _ = s.ensure(nil) } // Closing cannot fail.
+
+// segmentConfigs says what to do on each network. keepalived's addresses are checked while they wait to start, and
+// while this node serves them.
+func (a *agent) segmentConfigs(waiting []netip.Addr) map[segment]layer2.Config {
+	configs := map[segment]layer2.Config{}
+	penalty := a.servicePenalty()
+	configOf := func(on segment) layer2.Config {
+		return layer2.Config{
+			LinkUp: !a.network.down[on.link], OwnMACs: a.network.macs, Penalty: penalty,
+			Services: a.layout.services[on], Checked: configs[on].Checked,
+		}
+	}
+	for on := range a.layout.services {
+		configs[on] = configOf(on)
+	}
+	for _, i := range a.layout.instances {
+		config := configOf(i.segment())
+		_, isServed := slices.BinarySearchFunc(a.network.served, i.IP, netip.Addr.Compare)
+		if isServed && !a.config.SkipDuplicateCheck || slices.Contains(waiting, i.IP) {
+			config.Checked = append(config.Checked, i.IP)
+		}
+		configs[i.segment()] = config
+	}
+	return configs
+}
+
+func (a *agent) servicePenalty() (penalty layer2.Penalty) {
+	isExcluded := func(node protocol.ServiceNode) bool { return node.Name == a.nodeName && node.Excluded }
+	for cause, applies := range map[layer2.Penalty]bool{
+		layer2.Excluded:   slices.ContainsFunc(a.services.Nodes, isExcluded),
+		layer2.LastResort: a.config.Node(a.nodeName).Role == v1alpha1.RoleLastResort,
+		layer2.Unchecked:  a.health.refused,
+		layer2.Unhealthy:  a.health.isDown(),
+		layer2.Incomplete: a.layout.lacksService,
+	} {
+		if applies {
+			penalty |= cause
+		}
+	}
+	return penalty
+}

@@ -1,0 +1,150 @@
+package loadbalancer
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/controller/conditions"
+	"github.com/planeguard/planeguard/internal/kube"
+)
+
+// Writer records Assignments in their Services. It has workers of its own, so that hundreds of new Services, or a
+// webhook that hangs, delay no address's move.
+type Writer struct {
+	loop     *controller.Loop
+	client   kubernetes.Interface
+	recorder func() record.EventRecorder
+
+	mu sync.Mutex
+	// unwritten has the Assignments that their Services do not show yet, by key.
+	unwritten map[string]*unwritten
+}
+
+type unwritten struct {
+	*Assignment
+	// isDone is whether it has been written, so that only the cache is behind.
+	isDone bool
+	err    error
+}
+
+// NewWriter returns one that runs whenever the loop does.
+func NewWriter(beside *controller.Loop, client kubernetes.Interface) *Writer {
+	w := &Writer{client: client}
+	w.loop = beside.Beside(controller.Options{Name: "Services", Sync: w.sync, Workers: 8, Timeout: 10 * time.Second})
+	w.recorder = sync.OnceValue(func() record.EventRecorder {
+		broadcaster := record.NewBroadcaster(record.WithContext(w.loop.Lifetime))
+		broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: client.CoreV1().Events("")})
+		return broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "planeguard"})
+	})
+	return w
+}
+
+// Write replaces all that is to be written. It returns the failure of an earlier write that is still due, if any.
+func (w *Writer) Write(all []*Assignment) (failure error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	before := w.unwritten
+	w.unwritten = map[string]*unwritten{}
+	var failedKey string
+	for _, next := range all {
+		if next.isShown() {
+			continue
+		}
+		key := cache.MetaObjectToName(next.Service).String()
+		entry := before[key]
+		if entry == nil || entry.Service != next.Service || !entry.saysTheSame(next) {
+			entry = &unwritten{Assignment: next}
+			w.loop.Enqueue(key)
+		}
+		w.unwritten[key] = entry
+		if entry.err != nil && (failure == nil || key < failedKey) {
+			failure, failedKey = entry.err, key
+		}
+	}
+	return failure
+}
+
+func (w *Writer) sync(ctx context.Context, key string) (time.Duration, error) {
+	w.mu.Lock()
+	entry := w.unwritten[key]
+	isDue := entry != nil && !entry.isDone
+	w.mu.Unlock()
+	if !isDue {
+		return 0, nil
+	}
+	service := entry.Service
+	// This fails if the Service has changed since the allocation, and its event then brings another.
+	_, err := kube.UpdateStatus(ctx, w.client.CoreV1().Services(service.Namespace), service, entry.applyTo)
+	if condition := entry.condition(); err == nil && !entry.isReleased {
+		kind := corev1.EventTypeNormal
+		if condition.Status != metav1.ConditionTrue {
+			kind = corev1.EventTypeWarning
+		}
+		w.recorder().Event(service, kind, condition.Reason, condition.Message)
+	}
+	if err = kube.IgnoreStale(kube.IgnoreNotFound(err, service.Name)); err != nil {
+		err = fmt.Errorf("cannot write the status of Service %s: %w", key, err)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	entry.isDone, entry.err = err == nil, err
+	return 0, err
+}
+
+func (a *Assignment) condition() metav1.Condition {
+	condition := metav1.Condition{
+		Type: kube.ServiceAddressAssigned, Status: metav1.ConditionFalse,
+		Reason: string(a.Problem.Reason), Message: a.Problem.Message,
+	}
+	if a.Problem == (conditions.Finding{}) {
+		texts := kube.Map(a.Addresses, func(a Address) string { return a.IP.String() + " from pool " + a.Pool.Name })
+		condition.Status, condition.Reason = metav1.ConditionTrue, "AddressAssigned"
+		condition.Message = "It has " + strings.Join(texts, " and ")
+	}
+	return condition
+}
+
+func (a *Assignment) saysTheSame(other *Assignment) bool {
+	return a.isReleased == other.isReleased && a.condition() == other.condition() && slices.Equal(a.IPs(), other.IPs())
+}
+
+// isShown reports whether the Service's status needs no write.
+func (a *Assignment) isShown() bool {
+	shown := meta.FindStatusCondition(a.Service.Status.Conditions, kube.ServiceAddressAssigned)
+	if a.isReleased || shown == nil {
+		// A Service that is being deleted and never had an address has nothing to be told.
+		return shown == nil && (a.isReleased || len(a.Addresses) == 0 && a.Problem.Reason == "")
+	}
+	wanted := a.condition()
+	return shown.Reason == wanted.Reason && shown.Message == wanted.Message &&
+		(a.keepsIngress || slices.Equal(ingressOf(a.Service), a.IPs()))
+}
+
+func (a *Assignment) applyTo(service *corev1.Service) {
+	// The API server itself clears the addresses when the type changes.
+	if a.isReleased {
+		meta.RemoveStatusCondition(&service.Status.Conditions, kube.ServiceAddressAssigned)
+		return
+	}
+	meta.SetStatusCondition(&service.Status.Conditions, a.condition())
+	if !a.keepsIngress {
+		service.Status.LoadBalancer.Ingress = kube.Map(a.IPs(), func(ip netip.Addr) corev1.LoadBalancerIngress {
+			return corev1.LoadBalancerIngress{IP: ip.String(), IPMode: new(corev1.LoadBalancerIPModeVIP)}
+		})
+	}
+}

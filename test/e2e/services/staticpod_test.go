@@ -1,0 +1,49 @@
+package services
+
+import (
+	"errors"
+	"os/exec"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/test/internal/cluster"
+	"github.com/planeguard/planeguard/test/internal/kubeadm"
+)
+
+func TestTheStaticPodsAddressIsReportedAndMovesBeforeMaintenance(t *testing.T) {
+	g := install(t, lab.Nodes[0])
+	p := g.Pool(t, cluster.OperatorNamespace, "endpoint")
+	p.Set(nil, anyTaint, "staticPod: planeguard-vip")
+	awaitHolder := func(suits func(*kubeadm.Node) bool) (holder *kubeadm.Node) {
+		t.Helper()
+		p.Await(func(status v1alpha1.VirtualIPPoolStatus) (err error) {
+			if holder, err = lab.NodeServing(kubeadm.Endpoint); err != nil {
+				return err
+			}
+			isRight := suits(holder) && cluster.Entry(status, kubeadm.Endpoint).Holder == holder.Name
+			return errors.Join(cluster.PoolIs(status, v1alpha1.PoolReady, "True"), cluster.Expect(isRight, "%s has it: %+v", holder.Name, status))
+		})
+		return holder
+	}
+	first := awaitHolder(func(*kubeadm.Node) bool { return true })
+	isFirst := func(node *kubeadm.Node) bool { return node == first }
+	out, err := exec.CommandContext(t.Context(), planeguard, "status", "--kubeconfig", g.Kubeconfig).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	require.Regexp(t, kubeadm.Endpoint+` +planeguard-system/endpoint +`+first.Name, string(out))
+
+	g.Cordon(first.Name, true)
+	awaitHolder(func(node *kubeadm.Node) bool { return node != first })
+	g.Cordon(first.Name, false)
+	awaitHolder(isFirst)
+
+	// The command talks through the address that moves.
+	maintenance := lab.ViaEndpoint.Maintenance(planeguard)
+	g.RequireMaintenance(maintenance, 0, "begin "+first.Name+" --owner test --timeout 2m")
+	holder, err := lab.NodeServing(kubeadm.Endpoint)
+	require.NoError(t, err)
+	require.NotEqual(t, first.Name, holder.Name)
+	g.RequireMaintenance(maintenance, 0, "end "+first.Name+" --owner test --timeout 2m")
+	awaitHolder(isFirst)
+}
