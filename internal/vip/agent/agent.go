@@ -202,7 +202,7 @@ func (a *agent) apply(ctx context.Context) error {
 	a.health.ensure(ctx, a.config.Healthcheck, a.layout.nodeIP)
 	a.waiting = a.admitUnused()
 	listenErr := errors.Join(a.conflicts.ensure(a.layout.instances, a.waiting),
-		a.segments.ensure(a.segmentConfigs(a.waiting)))
+		a.segments.ensure(a.segmentConfigs()))
 	admitted := kube.Filter(a.layout.instances, func(i instance) bool { return a.admitted[i.IP] })
 	startable := a.conflicts.startable(admitted, a.keepalived.running, time.Now())
 	penalty := a.health.penalty(a.configMap == "" && len(a.config.Nodes) == 0, a.staticPod.inMaintenance())

@@ -48,6 +48,8 @@ type layout struct {
 	nodeIP netip.Addr
 }
 
+func (l layout) isEmpty() bool { return len(l.instances)+len(l.services) == 0 }
+
 // planner places a config's addresses on one node's interfaces.
 type planner struct {
 	layout

@@ -72,8 +72,7 @@ func (a *agent) heldServices() []string {
 
 // isConnected is false for a node that has none of the pool's networks, or whose link to one is down.
 func (a *agent) isConnected() bool {
-	isIdle := len(a.layout.instances)+len(a.layout.services) == 0
-	return len(a.linksDown()) == 0 && (!isIdle || len(a.layout.problems) == 0)
+	return len(a.linksDown()) == 0 && (!a.layout.isEmpty() || len(a.layout.problems) == 0)
 }
 
 // couldTakeOver reports whether the agent runs its config as far as the node allows. It is false while the node can
@@ -92,9 +91,8 @@ func (a *agent) couldTakeOver() bool {
 		return false
 	}
 	hasWork := len(a.config.Addresses)+len(a.services.Ranges)+len(a.services.Addresses) > 0
-	isIdle := len(a.layout.instances)+len(a.layout.services) == 0
 	keepalivedRuns := len(a.keepalived.running) == len(a.admitted) && a.addresses.allCouldServe()
-	return (!hasWork || !isIdle) && a.isConnected() && keepalivedRuns
+	return (!hasWork || !a.layout.isEmpty()) && a.isConnected() && keepalivedRuns
 }
 
 // sentences joins those that are not empty.

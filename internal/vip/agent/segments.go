@@ -71,7 +71,7 @@ func (s segments) stop() { _ = s.ensure(nil) } // Closing cannot fail.
 
 // segmentConfigs says what to do on each network. keepalived's addresses are checked while they wait to start, and
 // while this node serves them.
-func (a *agent) segmentConfigs(waiting []netip.Addr) map[segment]layer2.Config {
+func (a *agent) segmentConfigs() map[segment]layer2.Config {
 	configs := map[segment]layer2.Config{}
 	penalty := a.servicePenalty()
 	configOf := func(on segment) layer2.Config {
@@ -86,7 +86,7 @@ func (a *agent) segmentConfigs(waiting []netip.Addr) map[segment]layer2.Config {
 	for _, i := range a.layout.instances {
 		config := configOf(i.segment())
 		_, isServed := slices.BinarySearchFunc(a.network.served, i.IP, netip.Addr.Compare)
-		if isServed && !a.config.SkipDuplicateCheck || slices.Contains(waiting, i.IP) {
+		if isServed && !a.config.SkipDuplicateCheck || slices.Contains(a.waiting, i.IP) {
 			config.Checked = append(config.Checked, i.IP)
 		}
 		configs[i.segment()] = config

@@ -65,7 +65,7 @@ func staticPodProblem(p *pool, m member) conditions.Finding {
 	case pod == nil:
 		return conditions.Found("AgentNotRunning", "there is no static pod %s; "+
 			"add its file, or leave the node out of spec.nodeSelector", p.Spec.StaticPod)
-	case !kube.IsPodReady(pod) && m.report.Problem == "":
+	case !kube.IsPodReady(pod):
 		return conditions.Found("AgentNotRunning", "static pod %s is not Ready; see its events and log", pod.Name)
 	}
 	return conditions.Finding{}
