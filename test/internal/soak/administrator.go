@@ -40,7 +40,8 @@ func (s *soak) manifest() string {
 	if s.settings.spareAddress {
 		addresses = cluster.List(poolAddress, spareAddress)
 	}
-	return manifest + "  virtualIPPools: [{name: soak, spec: {tolerations: [{operator: Exists}], addresses: " + addresses + "}}]\n"
+	return manifest + "  virtualIPPools: [{name: soak, spec: {tolerations: [{operator: Exists}], addresses: " + addresses + ", " +
+		cluster.ServiceRanges(serviceRange) + "}}]\n"
 }
 
 // administer does something to the operator, whatever else is going on.

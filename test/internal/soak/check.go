@@ -11,13 +11,16 @@ const (
 	// replacementTime is how long a member may lack a guard after the operator has taken it.
 	replacementTime = time.Minute
 	settlingTime    = 10 * time.Second
+	// lockPatience is the longest that a lock may be refused while no other member is out. It allows for the last one's
+	// guard to become Ready, and for a new leader.
+	lockPatience = 90 * time.Second
 	// patience is the longest wait for the next drain, and for a dead Node's removal.
 	patience = 5 * time.Minute
 )
 
 // Violations is a pure function of the history.
 func (h History) Violations() []string {
-	return slices.Concat(h.brokenPromises(), h.stalls(), h.unsettledAddresses(), h.wrongNodes())
+	return slices.Concat(h.brokenPromises(), h.stalls(), h.unsettledAddresses(), h.sharedAddresses(), h.wrongNodes())
 }
 
 // brokenPromises allows no time for a fault to be noticed.
@@ -51,14 +54,31 @@ func (h History) longestWait() (longest time.Duration) {
 	return max(longest, h.Length-last)
 }
 
+// longestWithOthersIn returns the longest stretch of the wait in which no other member was out. A lock must be refused
+// for the rest, however long that is.
+func (h History) longestWithOthersIn(wait Event) (longest time.Duration) {
+	since := wait.From
+	for _, out := range h.of(Down, Drained, Locked) {
+		if out.Subject != wait.Subject && out.From < wait.To {
+			longest, since = max(longest, out.From-since), max(since, out.To)
+		}
+	}
+	return max(longest, wait.To-since)
+}
+
 func (h History) stalls() (found []string) {
+	for _, wait := range h.of(LockAwaited) {
+		if needless := h.longestWithOthersIn(wait); needless > lockPatience {
+			found = append(found, fmt.Sprintf("progress: [%s] for %s with no other member out", wait, needless.Round(time.Second)))
+		}
+	}
 	if wait := h.longestWait(); wait > patience || len(h.of(Drained)) == 0 {
 		found = append(found, fmt.Sprintf("progress: no drain completed for %s", wait.Round(time.Second)))
 	}
 	if h.Writes == 0 {
 		found = append(found, "progress: no write was acknowledged")
 	}
-	for _, e := range h.of(Stuck, WriteLost) {
+	for _, e := range h.of(Stuck, WriteLost, AddressChanged) {
 		found = append(found, e.String())
 	}
 	return found
@@ -69,6 +89,18 @@ func (h History) unsettledAddresses() (found []string) {
 		if e.To-e.From > settlingTime {
 			found = append(found, "address: "+e.String())
 		}
+	}
+	return found
+}
+
+func (h History) sharedAddresses() (found []string) {
+	latest := map[string]Event{}
+	for _, assignment := range h.of(Assigned) {
+		earlier := latest[assignment.Subject]
+		if earlier.Kind == Assigned && assignment.From < earlier.To {
+			found = append(found, fmt.Sprintf("given twice: [%s] during [%s]", assignment, earlier))
+		}
+		latest[assignment.Subject] = assignment
 	}
 	return found
 }

@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/planeguard/planeguard/test/internal/cluster"
 )
 
 const samplePeriod = 200 * time.Millisecond
@@ -44,23 +46,25 @@ func (s *soak) keepWriting(ctx context.Context) {
 	}
 }
 
-// watchAddress asks the kernels. A node that no client can reach does not count as a holder.
-func (s *soak) watchAddress(address string) func(context.Context) {
+// watchAddress records each stretch of time in which the check finds the address not to be served by exactly one node.
+func (s *soak) watchAddress(address string, check func(address string) error) func(context.Context) {
 	return func(ctx context.Context) {
 		for sleep(ctx, samplePeriod) {
-			began, first := time.Now(), s.servingNodes(address)
-			if len(first) == 1 {
+			began, first := time.Now(), check(address)
+			if first == nil {
 				continue
 			}
-			for len(s.servingNodes(address)) != 1 && time.Since(began) < patience {
+			for check(address) != nil && time.Since(began) < patience {
 				time.Sleep(samplePeriod)
 			}
-			s.record(Unsettled, address, began, time.Now(), fmt.Sprint("served by ", first))
+			s.record(Unsettled, address, began, time.Now(), first.Error())
 		}
 	}
 }
 
-func (s *soak) servingNodes(address string) (names []string) {
+// boundOnOneNode asks the kernels. A node that no client can reach does not count as a holder.
+func (s *soak) boundOnOneNode(address string) error {
+	var names []string
 	for _, m := range s.members {
 		m.mu.Lock()
 		if !m.away {
@@ -71,5 +75,5 @@ func (s *soak) servingNodes(address string) (names []string) {
 		}
 		m.mu.Unlock()
 	}
-	return names
+	return cluster.Expect(len(names) == 1, "served by %v", names)
 }

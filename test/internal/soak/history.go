@@ -20,6 +20,8 @@ const (
 	Drained Kind = "drained"
 	// Locked is a member from the grant of its lock until it has rebooted.
 	Locked Kind = "locked"
+	// LockAwaited runs from a script's first request for a lock until it has it.
+	LockAwaited Kind = "lock awaited"
 	// OperatorKilled lasts until there is a new leader.
 	OperatorKilled Kind = "operator killed"
 	ConfigEdited   Kind = "config edited"
@@ -43,6 +45,10 @@ const (
 	Unsettled   Kind = "unsettled"
 	NodeRemoved Kind = "node removed"
 	WriteLost   Kind = "write lost"
+	// Assigned is an address from when a Service was seen to have it until the Service's deletion was asked for.
+	Assigned Kind = "assigned"
+	// AddressChanged is a Service that lost the address that it had.
+	AddressChanged Kind = "address changed"
 	// Stuck is something that the soak could not do in time.
 	Stuck Kind = "stuck"
 )
@@ -88,7 +94,7 @@ func (h History) String() string {
 // Counts sums the history up in one line.
 func (h History) Counts() string {
 	counts := []string{fmt.Sprintf("%d writes (longest gap %.1fs), %d refused", h.Writes, h.LongestWriteGap.Seconds(), h.Refusals)}
-	for _, kind := range []Kind{Granted, LockGranted, Unguarded, RolledOut, Replaced, Down, OperatorKilled, ConfigEdited, ImageChanged, HostRefusing, MachineKilled, NodeRemoved} {
+	for _, kind := range []Kind{Granted, LockGranted, Unguarded, RolledOut, Replaced, Down, OperatorKilled, ConfigEdited, ImageChanged, HostRefusing, MachineKilled, NodeRemoved, Assigned} {
 		counts = append(counts, fmt.Sprint(len(h.of(kind)), " ", kind))
 	}
 	overlapping := slices.DeleteFunc(h.of(Down), func(e Event) bool {
@@ -101,8 +107,13 @@ func (h History) Counts() string {
 		}
 		return seconds
 	}
-	return fmt.Sprintf("%s; longest unsettled %.1fs, longest without a leader %.0fs, longest wait for a drain %.0fs",
-		strings.Join(counts, ", "), longest(Unsettled), longest(OperatorKilled), h.longestWait().Seconds())
+	var needless time.Duration
+	for _, wait := range h.of(LockAwaited) {
+		needless = max(needless, h.longestWithOthersIn(wait))
+	}
+	return fmt.Sprintf("%s; longest unsettled %.1fs, longest without a leader %.0fs, longest wait for a drain %.0fs, "+
+		"longest wait for a lock %.0fs, or %.0fs with no other member out", strings.Join(counts, ", "),
+		longest(Unsettled), longest(OperatorKilled), h.longestWait().Seconds(), longest(LockAwaited), needless.Seconds())
 }
 
 // recorder writes a History from many goroutines.

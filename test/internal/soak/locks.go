@@ -22,7 +22,7 @@ func (s *soak) lockAndReboot(ctx context.Context, random *rand.Rand) {
 		return s.keepTrying(s.lifetime, args, func() error { return maintenance.Exits(s.lifetime, 0, args) })
 	}
 	var lock cluster.Lock
-	if !s.GuardOff && !run("begin "+m.Name+" --reboot --timeout 1m") {
+	if !s.GuardOff && !s.awaitLock(ctx, maintenance, m) {
 		return
 	}
 	granted := time.Now()
@@ -40,4 +40,12 @@ func (s *soak) lockAndReboot(ctx context.Context, random *rand.Rand) {
 	if !s.GuardOff {
 		run("end " + m.Name + " --timeout 1m")
 	}
+}
+
+// awaitLock waits for as long as the faults go on, since they may always have another member out. The checker judges the wait.
+func (s *soak) awaitLock(ctx context.Context, maintenance cluster.Maintenance, m *member) bool {
+	asked := time.Now()
+	defer func() { s.record(LockAwaited, m.Name, asked, time.Now(), "") }()
+	begin := func() error { return maintenance.Exits(s.lifetime, 0, "begin "+m.Name+" --reboot --timeout 1m") }
+	return cluster.Poll(ctx, s.Length, begin) == nil || s.keepTrying(s.lifetime, "lock "+m.Name, begin)
 }

@@ -64,6 +64,7 @@ func Run(t *testing.T, lab *kubeadm.Lab, options Options) History {
 	}
 	cluster.Eventually(t, func() error { _, err := lab.NodeServing(poolAddress); return err })
 	guest := s.startGuest(t)
+	services := s.startServices(t)
 
 	s.began, s.log = time.Now(), t.Log
 	acting, stopActors := context.WithTimeout(t.Context(), s.Length)
@@ -72,11 +73,18 @@ func Run(t *testing.T, lab *kubeadm.Lab, options Options) History {
 	var actors, watchers sync.WaitGroup
 	defer watchers.Wait()
 	defer stopWatchers()
-	for _, watch := range []func(context.Context){s.keepWriting, s.watchAddress(kubeadm.Endpoint), s.watchAddress(poolAddress), guest.watchNodes} {
+	watches := []func(context.Context){
+		s.keepWriting, s.watchAddress(kubeadm.Endpoint, s.boundOnOneNode), s.watchAddress(poolAddress, s.boundOnOneNode), guest.watchNodes,
+	}
+	for _, lasting := range services.lasting {
+		watches = append(watches, s.watchAddress(lasting.address, func(address string) error { return answeredBy(address, 1) }))
+	}
+	for _, watch := range watches {
 		watchers.Go(func() { watch(watching) })
 	}
 	for i, act := range []func(context.Context, *rand.Rand){
 		s.drainAndReboot, s.drainAndReboot, s.breakMember, s.administer, guest.replaceMachines, s.lockAndReboot, s.lockAndReboot, s.breakSecondMember,
+		services.replaceServices,
 	} {
 		actors.Go(func() {
 			for random := rand.New(rand.NewPCG(s.Seed, uint64(i))); acting.Err() == nil; {
@@ -92,6 +100,7 @@ func Run(t *testing.T, lab *kubeadm.Lab, options Options) History {
 	}
 	stopWatchers()
 	watchers.Wait()
+	services.removeAll()
 	removals, err := lab.Removals()
 	require.NoError(t, err)
 	for _, removal := range removals {
