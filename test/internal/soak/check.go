@@ -14,7 +14,7 @@ const (
 	// lockPatience is the longest that a lock may be refused while no other member is out. It allows for the last one's
 	// guard to become Ready, and for a new leader.
 	lockPatience = 90 * time.Second
-	// patience is the longest wait for the next drain, and for a dead Node's removal.
+	// patience is the longest wait for the next drain or lock, and for a dead Node's removal.
 	patience = 5 * time.Minute
 )
 
@@ -46,10 +46,11 @@ func (h History) brokenPromises() (found []string) {
 	return found
 }
 
-func (h History) longestWait() (longest time.Duration) {
+// longestWaitFor returns the longest time in which no event of these kinds began.
+func (h History) longestWaitFor(kinds ...Kind) (longest time.Duration) {
 	var last time.Duration
-	for _, drain := range h.of(Drained) {
-		longest, last = max(longest, drain.From-last), drain.From
+	for _, e := range h.of(kinds...) {
+		longest, last = max(longest, e.From-last), e.From
 	}
 	return max(longest, h.Length-last)
 }
@@ -72,7 +73,11 @@ func (h History) stalls() (found []string) {
 			found = append(found, fmt.Sprintf("progress: [%s] for %s with no other member out", wait, needless.Round(time.Second)))
 		}
 	}
-	if wait := h.longestWait(); wait > patience || len(h.of(Drained)) == 0 {
+	if wait := h.longestWaitFor(Drained, Locked); wait > patience {
+		found = append(found, fmt.Sprintf("progress: no drain or lock was granted for %s", wait.Round(time.Second)))
+	}
+	// Drains compete with locks, and lose about every other turn.
+	if wait := h.longestWaitFor(Drained); wait > 2*patience || len(h.of(Drained)) == 0 {
 		found = append(found, fmt.Sprintf("progress: no drain completed for %s", wait.Round(time.Second)))
 	}
 	if h.Writes == 0 {

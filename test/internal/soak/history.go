@@ -113,7 +113,7 @@ func (h History) Counts() string {
 	}
 	return fmt.Sprintf("%s; longest unsettled %.1fs, longest without a leader %.0fs, longest wait for a drain %.0fs, "+
 		"longest wait for a lock %.0fs, or %.0fs with no other member out", strings.Join(counts, ", "),
-		longest(Unsettled), longest(OperatorKilled), h.longestWait().Seconds(), longest(LockAwaited), needless.Seconds())
+		longest(Unsettled), longest(OperatorKilled), h.longestWaitFor(Drained).Seconds(), longest(LockAwaited), needless.Seconds())
 }
 
 // recorder writes a History from many goroutines.
