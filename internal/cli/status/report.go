@@ -17,6 +17,7 @@ import (
 
 	"github.com/planeguard/planeguard/internal/cli/connection"
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
@@ -67,6 +68,12 @@ func (c *reader) readReport(ctx context.Context) (Report, error) {
 		report.addPools(pools.Items)
 	} else if !c.IsMissingCRD(ctx, err, "virtualippools") {
 		warn("addresses", err)
+	}
+	ofVirtualIPs := metav1.ListOptions{LabelSelector: protocol.Label}
+	if pods, err := c.Kube.CoreV1().Pods(protocol.StaticNamespace).List(ctx, ofVirtualIPs); err == nil {
+		report.addStaticPods(pods.Items)
+	} else {
+		warn("static pods' addresses", err)
 	}
 	fromCleanup := metav1.ListOptions{FieldSelector: "source=" + kube.NodeCleanupAccount}
 	if events, err := c.Kube.CoreV1().Events(metav1.NamespaceDefault).List(ctx, fromCleanup); err == nil {
@@ -153,6 +160,25 @@ func (r *Report) addPools(pools []v1alpha1.VirtualIPPool) {
 		for _, address := range pool.Status.Addresses {
 			row.Address, row.Holder, row.PreferredNode = address.Address, address.Holder, address.PreferredNode
 			r.Addresses = append(r.Addresses, row)
+		}
+	}
+}
+
+// addStaticPods follows addPools, and adds the addresses that no pool has reported on.
+func (r *Report) addStaticPods(pods []corev1.Pod) {
+	for _, pod := range pods {
+		config, err := protocol.Decode(pod.Annotations[protocol.StaticAnnotation])
+		if err != nil || !kube.IsMirrorPod(&pod) {
+			continue
+		}
+		name := pod.Labels[protocol.Label]
+		for _, address := range config.Addresses {
+			row := Address{Address: address.IP.String(), StaticPod: name}
+			row.Problem = fmt.Sprintf("It is not monitored, and does not move before maintenance; "+
+				"add a pool with staticPod: %s", name)
+			if !slices.ContainsFunc(r.Addresses, func(listed Address) bool { return listed.Address == row.Address }) {
+				r.Addresses = append(r.Addresses, row)
+			}
 		}
 	}
 }

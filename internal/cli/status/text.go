@@ -113,13 +113,15 @@ func (r Report) Text(coloured bool) string {
 	p.section("ADDRESS POOL HOLDER PREFERRED NOTE", len(r.Addresses))
 	for i, a := range r.Addresses {
 		holder := plain(a.Holder)
-		if a.Holder == "" {
+		if a.StaticPod != "" {
+			holder = cell{"unknown", yellow}
+		} else if a.Holder == "" {
 			holder = cell{"<none>", red}
 		}
-		if i > 0 && r.Addresses[i-1].Pool == a.Pool {
+		if i > 0 && r.Addresses[i-1].Pool == a.Pool && r.Addresses[i-1].StaticPod == a.StaticPod {
 			a.Problem = "" // The pool's first row already shows it.
 		}
-		p.row(orDash(a.Address), plain(a.Pool), holder, orDash(a.PreferredNode), plain(a.Problem))
+		p.row(orDash(a.Address), orDash(a.Pool), holder, orDash(a.PreferredNode), plain(a.Problem))
 	}
 	p.servicePools(r.ServicePools)
 	p.section("GUEST PHASE ENDPOINT REACHABLE NOTE", len(r.Guests))

@@ -102,8 +102,10 @@ const (
 
 // Address is a virtual IP. A pool that serves none has one entry with no address.
 type Address struct {
-	Address       string `json:"address,omitempty"`
-	Pool          string `json:"pool"`
+	Address string `json:"address,omitempty"`
+	Pool    string `json:"pool"`
+	// StaticPod is set in place of Pool if no pool reports on the address. Its holder is then not known.
+	StaticPod     string `json:"staticPod,omitempty"`
 	Holder        string `json:"holder,omitempty"`
 	PreferredNode string `json:"preferredNode,omitempty"`
 	// Problem says why the pool is not Ready.

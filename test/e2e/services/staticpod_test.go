@@ -14,6 +14,13 @@ import (
 
 func TestTheStaticPodsAddressIsReportedAndMovesBeforeMaintenance(t *testing.T) {
 	g := install(t, lab.Nodes[0])
+	requireStatus := func(pattern string) {
+		t.Helper()
+		out, err := exec.CommandContext(t.Context(), planeguard, "status", "--kubeconfig", g.Kubeconfig).CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		require.Regexp(t, kubeadm.Endpoint+pattern, string(out))
+	}
+	requireStatus(` +- +unknown .*staticPod: planeguard-vip`)
 	p := g.Pool(t, cluster.OperatorNamespace, "endpoint")
 	p.Set(nil, anyTaint, "staticPod: planeguard-vip")
 	awaitHolder := func(suits func(*kubeadm.Node) bool) (holder *kubeadm.Node) {
@@ -29,9 +36,7 @@ func TestTheStaticPodsAddressIsReportedAndMovesBeforeMaintenance(t *testing.T) {
 	}
 	first := awaitHolder(func(*kubeadm.Node) bool { return true })
 	isFirst := func(node *kubeadm.Node) bool { return node == first }
-	out, err := exec.CommandContext(t.Context(), planeguard, "status", "--kubeconfig", g.Kubeconfig).CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	require.Regexp(t, kubeadm.Endpoint+` +planeguard-system/endpoint +`+first.Name, string(out))
+	requireStatus(` +planeguard-system/endpoint +` + first.Name)
 
 	g.Cordon(first.Name, true)
 	awaitHolder(func(node *kubeadm.Node) bool { return node != first })
