@@ -226,7 +226,11 @@ func (a *agent) apply(ctx context.Context) error {
 // publish tells the controller, the kubelet and the log what has changed.
 func (a *agent) publish(report protocol.Report) {
 	if !reflect.DeepEqual(report, a.reported) {
-		klog.InfoS("State", "serving", len(report.Held), "unhealthy", report.Unhealthy, "problem", report.Problem,
+		serving := len(report.Held)
+		for state := range a.reportedStates {
+			serving += len(state.Held)
+		}
+		klog.InfoS("State", "serving", serving, "unhealthy", report.Unhealthy, "problem", report.Problem,
 			"foreign", report.Foreign, "duplicates", report.Duplicates, "warning", report.Warning)
 		a.reported = report
 		a.reports.put(report)

@@ -90,6 +90,15 @@ func SetOf(addresses ...netip.Addr) *netipx.IPSet {
 	return Build(&builder)
 }
 
+// SetOfPrefixes returns the set of all the addresses in the CIDRs.
+func SetOfPrefixes(cidrs []netip.Prefix) *netipx.IPSet {
+	var builder netipx.IPSetBuilder
+	for _, cidr := range cidrs {
+		builder.AddPrefix(cidr)
+	}
+	return Build(&builder)
+}
+
 // Build returns the builder's set, which lacks any input that was not valid.
 func Build(builder *netipx.IPSetBuilder) *netipx.IPSet {
 	set, _ := builder.IPSet()

@@ -174,12 +174,11 @@ func (a allocator) acceptOrKeep(p *pool, last allocation) allocation {
 
 func (a allocator) checkAddresses(p *pool, r request, last allocation) (refusals conditions.Findings) {
 	reported := p.reportedNodeAddresses()
-	grants := a.policy.Grants[p.Namespace]
+	granted := protocol.SetOfPrefixes(a.policy.Grants[p.Namespace])
 	for _, ip := range r.addresses {
 		refuse := func(reason conditions.Reason, format, name string) {
 			refusals.Add(reason, "spec.addresses[%d]: %s "+format, r.entries[ip], ip, name)
 		}
-		granted := slices.ContainsFunc(grants, func(cidr netip.Prefix) bool { return cidr.Contains(ip) })
 		// An accepted address may show up on a member because something has copied it, or because a cloud provider
 		// lists every address of a machine. The agents report that, and take no address that is really a node's.
 		node := cmp.Or(reported[ip], a.nodeByAddress[ip])
@@ -187,7 +186,7 @@ func (a allocator) checkAddresses(p *pool, r request, last allocation) (refusals
 			node = ""
 		}
 		switch {
-		case !granted && p.Namespace != a.config.Namespace: // First, so a tenant learns nothing of the others.
+		case !granted.Contains(ip) && p.Namespace != a.config.Namespace: // First, so a tenant learns nothing of the others.
 			refuse("AddressNotGranted", "is outside the addressGrants of namespace %s; "+
 				"use a granted address, or ask the cluster's administrator for a grant", p.Namespace)
 		case p.isTaken(a.addressOwners[ip]):
@@ -205,11 +204,7 @@ func (a allocator) checkServiceRanges(p *pool, r request) (refusals conditions.F
 	if p.Spec.Services != nil && !a.servesServices {
 		refusals.Add("ServicesNotSupported", "spec.services: this operator serves no Services; remove the field")
 	}
-	var grants netipx.IPSetBuilder
-	for _, cidr := range a.policy.Grants[p.Namespace] {
-		grants.AddPrefix(cidr)
-	}
-	granted := protocol.Build(&grants)
+	granted := protocol.SetOfPrefixes(a.policy.Grants[p.Namespace])
 	for i, entry := range r.serviceRanges {
 		const field = "spec.services.addresses[%d]: %s "
 		overlaps := func(other *pool) bool { return other != p && a.rangeOwners[other].OverlapsRange(entry) }

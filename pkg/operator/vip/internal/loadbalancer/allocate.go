@@ -300,23 +300,19 @@ func (a allocator) allowedFor(service *corev1.Service, p *Pool, family corev1.IP
 	if allowed := a.allowed[who]; allowed != nil {
 		return allowed
 	}
-	var builder, granted netipx.IPSetBuilder
+	var builder netipx.IPSetBuilder
 	for _, r := range p.Ranges.Ranges() {
 		if familyOf(r.From()) == family {
 			builder.AddRange(r)
 		}
 	}
 	for namespace, cidrs := range a.Grants {
-		for _, cidr := range cidrs {
-			if namespace == service.Namespace {
-				granted.AddPrefix(cidr)
-			} else if p.Selector != nil {
-				builder.RemovePrefix(cidr)
-			}
+		if namespace != service.Namespace && p.Selector != nil {
+			builder.RemoveSet(protocol.SetOfPrefixes(cidrs))
 		}
 	}
 	if who.ofGuest || p.Selector == nil {
-		builder.Intersect(protocol.Build(&granted))
+		builder.Intersect(protocol.SetOfPrefixes(a.Grants[service.Namespace]))
 	}
 	a.allowed[who] = protocol.Build(&builder)
 	a.free[who] = a.allowed[who].Ranges()
