@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"syscall"
@@ -251,4 +252,14 @@ func TestLayoutOfK3s(t *testing.T) {
 	g.AwaitCalm(3)
 	requireDeathIsSeen(g, "kube-apiserver")
 	requireDeathIsSeen(g, "etcd")
+
+	// Every API server refuses the static pods' checks, and yet a dead one must lose the address.
+	var first *kubeadm.Node
+	cluster.Eventually(t, func() (err error) { first, err = lab.NodeServing(kubeadm.Endpoint); return err })
+	require.NoError(t, first.Signal("kube-apiserver", syscall.SIGSTOP))
+	defer func() { require.NoError(t, first.Signal("kube-apiserver", syscall.SIGCONT)) }()
+	cluster.Eventually(t, func() error {
+		holder, err := lab.NodeServing(kubeadm.Endpoint)
+		return errors.Join(err, cluster.Expect(holder != first, "%s has kept the endpoint", first.Name))
+	})
 }
