@@ -20,10 +20,10 @@ TEST := test -vet=off
 FULL := full
 LDFLAGS := -ldflags '-s -w -X github.com/planeguard/planeguard/internal/operator/version.stamped=$(VERSION)'
 LINTED := . examples test hack/image hack/tools
-MODULES := $(LINTED) hack/etcd hack/kube hack/lint
+MODULES := $(LINTED) hack/etcd hack/kube hack/lint hack/metallb
 GENERATED := pkg/apis pkg/generated bindata/crds deploy docs/api.md
 
-.PHONY: build image test test-unit compile-unit test-integration test-packaging demo e2e e2e-full soak bench tools generate baseline verify lint clean
+.PHONY: build image test test-unit compile-unit test-integration test-packaging demo e2e e2e-full e2e-loadbalancer loadbalancer-tools soak bench tools generate baseline verify lint clean
 
 build:
 	go build $(LDFLAGS) -o bin/ ./cmd/...
@@ -69,6 +69,15 @@ e2e-full: build
 	@hack/binaries.sh >/dev/null
 	go -C test $(TEST) -tags=$(FULL) -count=1 -p=1 -timeout=90m -v ./network ./e2e/... $(TEST_FLAGS)
 
+# Kubernetes' own tests of LoadBalancer Services.
+e2e-loadbalancer: build loadbalancer-tools
+	@hack/binaries.sh >/dev/null
+	go -C test $(TEST) -tags=loadbalancer -count=1 -timeout=45m -v -run='^TestUpstream' ./e2e/services $(TEST_FLAGS)
+
+loadbalancer-tools:
+	go -C hack/kube build -o $(TOOLS)/ github.com/onsi/ginkgo/v2/ginkgo k8s.io/kubernetes/test/images/agnhost
+	go -C hack/kube $(TEST) -c -o $(TOOLS)/e2e.test ./e2e
+
 TIME ?= 30m
 # Several, as in SEED=1,2,3, run one after the other on one cluster.
 SEED ?= 1
@@ -83,6 +92,8 @@ BENCH ?= .
 bench: build
 	@hack/binaries.sh >/dev/null
 	go -C test build -o $(TOOLS)/peer ./bench/peer
+	go -C hack/metallb build -o $(TOOLS)/metallb/ tool
+	cp -f "$$(go -C hack/metallb list -m -f '{{.Dir}}' go.universe.tf/metallb)"/config/manifests/metallb-native.yaml $(TOOLS)/metallb/
 	go -C test $(TEST) -p=1 -timeout=120m -v -run='^$$' -bench='$(BENCH)' -benchtime=1x $(TEST_FLAGS) ./bench/... ./network
 
 tools:
@@ -97,8 +108,8 @@ baseline: tools
 
 lint:
 	go -C hack/lint build -o $(TOOLS)/ tool
-	for module in $(LINTED); do (cd $$module && go vet -tags=$(FULL) ./... && \
-		$(TOOLS)/golangci-lint run --build-tags=$(FULL) --config $(CURDIR)/.golangci.yaml ./...) || exit 1; done
+	for module in $(LINTED); do (cd $$module && go vet -tags=$(FULL),loadbalancer ./... && \
+		$(TOOLS)/golangci-lint run --build-tags=$(FULL),loadbalancer --config $(CURDIR)/.golangci.yaml ./...) || exit 1; done
 
 verify: lint
 	for module in $(MODULES); do go -C $$module mod tidy -diff || exit 1; done

@@ -31,7 +31,8 @@ if [ ! -f "$prefix/complete" ]; then
     say "Building Kubernetes $kube into $prefix (about 2,700 packages; minutes on a small machine)"
     IFS=. read -r major minor _ <<<"${kube#v}"
     stamp=k8s.io/component-base/version
-    (cd kube && build -ldflags "-X $stamp.gitVersion=$kube -X $stamp.gitMajor=$major -X $stamp.gitMinor=$minor" -o "$prefix/bin/" tool)
+    (cd kube && build -ldflags "-X $stamp.gitVersion=$kube -X $stamp.gitMajor=$major -X $stamp.gitMinor=$minor" -o "$prefix/bin/" \
+      k8s.io/kubernetes/cmd/{kube-apiserver,kube-controller-manager,kubectl})
   fi
   say "Building etcd $etcd"
   (cd etcd && build -o "$prefix/bin/etcd" .)

@@ -26,7 +26,7 @@ import (
 )
 
 type options struct {
-	tag, output, architecture, user, command string
+	tag, output, architecture, user, entrypoint, command string
 	// debianProgram, if set, is taken from debianRoot.
 	debianRoot, debianProgram string
 	// files are SOURCE, which goes to /usr/bin, or SOURCE=DESTINATION.
@@ -39,6 +39,7 @@ func main() {
 	flag.StringVar(&o.output, "output", "", "the archive to write, for docker load or ctr images import")
 	flag.StringVar(&o.architecture, "arch", "amd64", "the architecture of the files")
 	flag.StringVar(&o.user, "user", "", "the user to run as")
+	flag.StringVar(&o.entrypoint, "entrypoint", "", "the program that a container's arguments go to")
 	flag.StringVar(&o.command, "cmd", "", "the program to run by default")
 	flag.StringVar(&o.debianProgram, "debian-program", "", "the path of a Debian program to add, with its libraries")
 	flag.StringVar(&o.debianRoot, "debian-root", "/", "the root folder of the Debian system that has the program")
@@ -72,7 +73,10 @@ func write(o options) error {
 	}
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS: "linux", Architecture: o.architecture, RootFS: v1.RootFS{Type: "layers"},
-		Config: v1.Config{User: o.user, Cmd: strings.Fields(o.command), Env: []string{"PATH=/usr/bin"}},
+		Config: v1.Config{
+			User: o.user, Entrypoint: strings.Fields(o.entrypoint), Cmd: strings.Fields(o.command),
+			Env: []string{"PATH=/usr/bin"},
+		},
 	})
 	if err != nil {
 		return err

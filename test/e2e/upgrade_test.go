@@ -25,13 +25,11 @@ import (
 
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/test/internal/cluster"
+	"github.com/planeguard/planeguard/test/internal/repo"
 	"github.com/planeguard/planeguard/test/internal/traffic"
 )
 
-// releases are the commits that a cluster must be able to upgrade from. Add the commit of each new release here.
-var releases = []string{"ee133bc"}
-
-func init() { labOptions.Releases = releases }
+func init() { labOptions.Releases = repo.Releases }
 
 // ownResources are the product's custom resources.
 var ownResources = []string{"planeguards", "virtualippools", "guestclusters"}
@@ -43,7 +41,7 @@ func TestUpgradeFromEachRelease(t *testing.T) {
 	if lab == nil {
 		t.Skip("it needs the network and images of the tests' own cluster")
 	}
-	for _, commit := range releases {
+	for _, commit := range repo.Releases {
 		t.Run(commit, func(t *testing.T) { upgradeFrom(t, commit) })
 	}
 }

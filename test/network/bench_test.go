@@ -4,25 +4,21 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"net"
-	"net/netip"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/mdlayher/packet"
-	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/test/internal/figures"
 	"github.com/planeguard/planeguard/test/internal/kubeadm"
 	"github.com/planeguard/planeguard/test/internal/process"
+	"github.com/planeguard/planeguard/test/internal/traffic"
 )
 
 var (
@@ -30,74 +26,12 @@ var (
 	busyTime = flag.Duration("busy-time", 10*time.Minute, "how long BenchmarkFalseTakeovers keeps every core busy")
 )
 
-// announcements records when each address is first announced by the standby. A client's kernel cannot follow 2,000
-// addresses, since the size of its neighbour table is a setting of the whole machine.
-type announcements struct {
-	mu sync.Mutex
-	at map[netip.Addr]time.Time
-}
-
-func watchAnnouncements(b *testing.B, from *machine, is4 bool) *announcements {
-	link, err := net.InterfaceByName("switch")
-	require.NoError(b, err)
-	etherType, offset, size := unix.ETH_P_IPV6, 48, 16 // The target of an advertisement, or the sender in ARP.
-	if is4 {
-		etherType, offset, size = unix.ETH_P_ARP, 14, 4
-	}
-	conn, err := packet.Listen(link, packet.Datagram, etherType, nil)
-	require.NoError(b, err)
-	b.Cleanup(func() { require.NoError(b, conn.Close()) })
-	raw, err := conn.SyscallConn()
-	require.NoError(b, err)
-	require.NoError(b, raw.Control(func(fd uintptr) {
-		require.NoError(b, unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, 16<<20))
-	}))
-	a := &announcements{at: map[netip.Addr]time.Time{}}
-	go func() {
-		for data, mac := make([]byte, 128), from.mac(); ; {
-			length, sender, err := conn.ReadFrom(data)
-			if err != nil {
-				return
-			} else if length < offset+size || sender.String() != mac || !is4 && data[40] != 136 {
-				continue
-			}
-			ip, _ := netip.AddrFromSlice(data[offset : offset+size])
-			a.mu.Lock()
-			if a.at[ip].IsZero() {
-				a.at[ip] = time.Now()
-			}
-			a.mu.Unlock()
-		}
-	}()
-	return a
-}
-
-func (a *announcements) reset() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	clear(a.at)
-}
-
-// last returns an error until all the addresses have been announced.
-func (a *announcements) last(addresses []netip.Addr) (last time.Time, _ error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for _, ip := range addresses {
-		if a.at[ip].IsZero() {
-			return last, fmt.Errorf("%s has not been announced", ip)
-		} else if a.at[ip].After(last) {
-			last = a.at[ip]
-		}
-	}
-	return last, nil
-}
-
 // BenchmarkServiceFailover puts every address on one node, and cuts its cable.
 func BenchmarkServiceFailover(b *testing.B) {
 	l := newLAN(b)
+	heard := watchAnnouncements(b)
 	var rows []figures.Row
 	for _, is4 := range []bool{true, false} {
-		heard := watchAnnouncements(b, l.nodes[1], is4)
 		client := l.probe(serviceAddresses(is4, 1)...)
 		for _, count := range []int{1, 2000} {
 			addresses := serviceAddresses(is4, count)
@@ -109,12 +43,12 @@ func BenchmarkServiceFailover(b *testing.B) {
 				for range *runs {
 					client.await("m1")
 					time.Sleep(2*time.Second + rand.N(time.Second)) // The cut should fall anywhere between two heartbeats.
-					heard.reset()
+					l.nodes[0].await(func() error { _, err := heard.lastChange(addresses, traffic.Is(l.nodes[0].mac())); return err })
 					client.reset()
 					cutAt := l.nodes[0].cut()
 					client.await("m2")
 					l.nodes[1].await(func() error {
-						last, err := heard.last(addresses)
+						last, err := heard.lastChange(addresses, traffic.Is(l.nodes[1].mac()))
 						if err == nil {
 							all.Ours = append(all.Ours, milliseconds(last.Sub(cutAt)))
 						}
@@ -132,31 +66,32 @@ func BenchmarkServiceFailover(b *testing.B) {
 
 func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
+// percentOfCore lets the processes settle, and then returns what each uses with its descendants.
+func percentOfCore(b *testing.B, processes ...*process.Process) []float64 {
+	const window = 15 * time.Second
+	read := func(p *process.Process) (seconds float64) {
+		for _, pid := range append(kubeadm.Descendants(p.PID()), p.PID()) {
+			used, err := process.CPUTime(pid)
+			require.NoError(b, err)
+			seconds += used.Seconds()
+		}
+		return seconds
+	}
+	time.Sleep(5 * time.Second)
+	used := kube.Map(processes, read)
+	time.Sleep(window)
+	for i, p := range processes {
+		used[i] = 100 * (read(p) - used[i]) / window.Seconds()
+	}
+	return used
+}
+
 // BenchmarkAgentCPU measures the agent, with keepalived, on each node. The first serves every address of Services.
 func BenchmarkAgentCPU(b *testing.B) {
 	l := newLAN(b)
 	measure := func(name string) figures.Row {
-		const window = 15 * time.Second
-		read := func(m *machine) (seconds float64) {
-			for _, pid := range append(kubeadm.Descendants(m.agent.PID()), m.agent.PID()) {
-				p, err := procfs.NewProc(pid)
-				require.NoError(b, err)
-				stat, err := p.Stat()
-				require.NoError(b, err)
-				seconds += stat.CPUTime()
-			}
-			return seconds
-		}
-		time.Sleep(5 * time.Second)
-		row := figures.Row{Measure: name + ": % of a core"}
-		for _, m := range l.nodes {
-			row.Ours = append(row.Ours, read(m))
-		}
-		time.Sleep(window)
-		for i, m := range l.nodes {
-			row.Ours[i] = 100 * (read(m) - row.Ours[i]) / window.Seconds()
-		}
-		return row
+		agents := kube.Map(l.nodes, func(m *machine) *process.Process { return m.agent })
+		return figures.Row{Measure: name + ": % of a core", Ours: percentOfCore(b, agents...)}
 	}
 	var rows []figures.Row
 	l.serve(slices.Concat(serviceAddresses(true, 1000), serviceAddresses(false, 1000))...)

@@ -62,8 +62,10 @@ type machine struct {
 	t         testing.TB
 	name, dir string
 	number    int
-	init      *process.Process
-	agent     *process.Process
+	// program is the planeguard binary that it runs.
+	program string
+	init    *process.Process
+	agent   *process.Process
 }
 
 func ipBatch(t testing.TB, script string, enter ...string) {
@@ -87,7 +89,7 @@ func newLAN(t testing.TB) *lan {
 }
 
 func (l *lan) addMachine(number int) *machine {
-	m := &machine{t: l.t, name: fmt.Sprint("m", number), number: number, dir: l.t.TempDir()}
+	m := &machine{t: l.t, name: fmt.Sprint("m", number), number: number, dir: l.t.TempDir(), program: repo.Path("bin", "planeguard")}
 	command := exec.Command("sleep", "infinity")
 	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
 	var err error
@@ -107,7 +109,7 @@ func (l *lan) addMachine(number int) *machine {
 		return errors.Join(os.WriteFile("/proc/sys/net/ipv4/conf/all/arp_ignore", []byte("1"), 0o600),
 			os.WriteFile("/proc/sys/net/ipv6/conf/eth0/accept_dad", []byte("0"), 0o600))
 	}))
-	m.ip("link set lo up", "link set eth0 up", fmt.Sprintf("address add 198.18.0.1%d/16 dev eth0", number),
+	m.ip("link set lo up", "link set eth0 up", "address add "+m.address()+"/16 dev eth0",
 		fmt.Sprintf("address add 2001:db8::1%d/64 dev eth0", number),
 		"route add local "+serviceRanges[0]+" dev lo", "route add local "+serviceRanges[1]+" dev lo")
 	var echo net.PacketConn
@@ -120,7 +122,8 @@ func (l *lan) addMachine(number int) *machine {
 	return m
 }
 
-func (m *machine) mac() string { return fmt.Sprintf("02:00:00:00:01:%02d", m.number) }
+func (m *machine) mac() string     { return fmt.Sprintf("02:00:00:00:01:%02d", m.number) }
+func (m *machine) address() string { return fmt.Sprint("198.18.0.1", m.number) }
 
 func (m *machine) enter() []string {
 	return []string{"nsenter", "--target", strconv.Itoa(m.init.PID()), "--net"}
@@ -168,17 +171,19 @@ func (m *machine) write(name, text string) {
 }
 
 func (m *machine) agentCommand(flags ...string) *exec.Cmd {
-	words := slices.Concat(m.enter(), []string{repo.Path("bin", "planeguard"), "vip-agent", "--run-dir", filepath.Join(m.dir, "run")}, flags)
+	words := slices.Concat(m.enter(), []string{m.program, "vip-agent", "--run-dir", filepath.Join(m.dir, "run")}, flags)
 	command := exec.Command(words[0], words[1:]...)
 	command.Env = append(os.Environ(), "GOMAXPROCS=1") // As in its pod.
 	return command
 }
 
 // startAgent runs it as a static pod does, with no --node-ip.
-func (m *machine) startAgent() {
+func (m *machine) startAgent() { m.startAgentWith("--name=test") }
+
+func (m *machine) startAgentWith(flags ...string) {
 	var err error
 	m.agent, err = process.Start(filepath.Join(m.dir, "agent.log"),
-		m.agentCommand("--config", filepath.Join(m.dir, protocol.ConfigKey), "--node-name", m.name, "--name=test"))
+		m.agentCommand(append(flags, "--config", filepath.Join(m.dir, protocol.ConfigKey), "--node-name", m.name)...))
 	require.NoError(m.t, err)
 }
 

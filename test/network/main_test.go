@@ -14,6 +14,9 @@ import (
 
 const sandboxVariable = "PLANEGUARD_NETWORK_SANDBOX"
 
+// prepare does whatever the tests of this build need the machine's own network for.
+var prepare = func() error { return nil }
+
 func TestMain(m *testing.M) {
 	if os.Getenv(sandboxVariable) != "" {
 		if err := syscall.Mount("proc", "/proc", "proc", 0, ""); err != nil {
@@ -21,6 +24,10 @@ func TestMain(m *testing.M) {
 			os.Exit(1)
 		}
 		os.Exit(m.Run())
+	}
+	if err := prepare(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
 	}
 	// When the sandbox's first process ends, the kernel ends all the others.
 	sandbox := exec.Command("/proc/self/exe", os.Args[1:]...)

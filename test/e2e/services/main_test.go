@@ -29,7 +29,9 @@ const (
 )
 
 var (
-	lab        *kubeadm.Lab
+	lab *kubeadm.Lab
+	// labOptions are what the tests of this build need from the lab.
+	labOptions = kubeadm.Options{DualStack: true, Images: map[string][]string{}}
 	planeguard string
 )
 
@@ -43,8 +45,8 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	klog.SetLogger(logr.Discard())
-	options := kubeadm.Options{DualStack: true, Images: map[string][]string{echoImage: {self + "=/usr/bin/echo-server"}}}
-	kubeadm.Main(options, func(started *kubeadm.Lab) int {
+	labOptions.Images[echoImage] = []string{self + "=/usr/bin/echo-server"}
+	kubeadm.Main(labOptions, func(started *kubeadm.Lab) int {
 		lab, planeguard = started, repo.Path("bin", "planeguard")
 		return m.Run()
 	})

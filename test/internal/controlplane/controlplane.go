@@ -129,6 +129,9 @@ func (c *ControlPlane) ready(ctx context.Context) error {
 	return c.Kube.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
 }
 
+// APIServer returns its process, which may be frozen.
+func (c *ControlPlane) APIServer() *process.Process { return c.apiServer }
+
 // RestartAPIServer kills the API server, starts it again on the same port, and waits until it serves.
 func (c *ControlPlane) RestartAPIServer(ctx context.Context) error {
 	c.apiServer.Kill()

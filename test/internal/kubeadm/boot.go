@@ -39,8 +39,11 @@ func bootNode(labDir, name string, options Options) error {
 	const kubeletConfig, adminConfig = "/var/lib/kubelet/config.yaml", "/etc/kubernetes/admin.conf"
 	go n.keepRunning("/etc/containerd/config.toml", "containerd")
 	// A conntrack size of zero leaves that machine-wide setting alone.
-	go n.keepRunning(adminConfig, n.program("kube-proxy"), "--kubeconfig", adminConfig, "--master", n.server(),
-		"--proxy-mode=nftables", "--conntrack-max-per-core=0", "--oom-score-adj=0")
+	proxyFlags := []string{"--kubeconfig", adminConfig, "--master", n.server(), "--proxy-mode=nftables", "--conntrack-max-per-core=0", "--oom-score-adj=0"}
+	if options.DetectLocalPods {
+		proxyFlags = append(proxyFlags, "--cluster-cidr="+podNetwork+"0.0/16,"+podNetwork6+":/48")
+	}
+	go n.keepRunning(adminConfig, n.program("kube-proxy"), proxyFlags...)
 	n.keepRunning(kubeletConfig, n.program("kubelet"), append(strings.Fields(os.Getenv(kubeletVariable)), "--config", kubeletConfig,
 		"--kubeconfig=/etc/kubernetes/kubelet.conf", "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf")...)
 	return nil

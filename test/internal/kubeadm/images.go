@@ -27,11 +27,13 @@ func (l *Lab) ImageOf(program string) string { return Registry + "/" + program +
 
 // Release returns the planeguard program and the image of one of Options.Releases.
 func (l *Lab) Release(commit string) (program, image string) {
-	return releaseProgram(l.dir, commit), releaseImage(commit)
+	return releaseProgram(l.dir, commit), ReleaseImage(commit)
 }
 
 func releaseProgram(dir, commit string) string { return filepath.Join(dir, "planeguard-"+commit) }
-func releaseImage(commit string) string        { return Registry + "/planeguard:" + commit }
+
+// ReleaseImage returns the name of a released commit's image.
+func ReleaseImage(commit string) string { return Registry + "/planeguard:" + commit }
 
 const sandboxImage = Registry + "/pause:1"
 
@@ -51,12 +53,12 @@ func prepare(ctx context.Context, dir string, options Options) (kubeBin string, 
 		return "", err
 	}
 	for _, commit := range options.Releases {
-		built, err := repo.Release(commit, releaseImage(commit))
+		built, err := repo.Release(commit, ReleaseImage(commit))
 		if err != nil {
 			return "", err
 		}
 		if err := errors.Join(
-			os.Symlink(filepath.Join(built, "image.tar"), archive(releaseImage(commit))),
+			os.Symlink(filepath.Join(built, "image.tar"), archive(ReleaseImage(commit))),
 			os.Symlink(filepath.Join(built, "planeguard"), releaseProgram(dir, commit)),
 		); err != nil {
 			return "", err
@@ -81,7 +83,12 @@ func prepare(ctx context.Context, dir string, options Options) (kubeBin string, 
 		images[image] = files
 	}
 	for image, files := range images {
-		words := []string{repo.Path("_output", "tools", "image"), "--tag", image, "--output", archive(image), "--arch", runtime.GOARCH, "--cmd", "/usr/bin/pause"}
+		words := []string{repo.Path("_output", "tools", "image"), "--tag", image, "--output", archive(image), "--arch", runtime.GOARCH}
+		if entrypoint := options.Entrypoints[image]; entrypoint != "" {
+			words = append(words, "--entrypoint", entrypoint, "--cmd", "pause")
+		} else {
+			words = append(words, "--cmd", "/usr/bin/pause")
+		}
 		if _, err := shell(ctx, "", append(words, withLibraries(ctx, files)...)...); err != nil {
 			return "", err
 		}

@@ -36,12 +36,16 @@ const (
 type Options struct {
 	// Images are more to load, each made of files given as SOURCE or SOURCE=DESTINATION.
 	Images map[string][]string
+	// Entrypoints has the entrypoint of those Images that have one.
+	Entrypoints map[string]string
 	// Releases are commits whose images are loaded too. Lab.Release finds them.
 	Releases []string
 	// OpenScheduler makes kube-scheduler listen on every address, not only loopback.
 	OpenScheduler bool
 	// DualStack gives the nodes, pods and Services IPv6 addresses too.
 	DualStack bool
+	// DetectLocalPods lets kube-proxy tell the traffic that comes from pods, which a Local Service does not drop.
+	DetectLocalPods bool
 }
 
 // Lab is a running cluster.

@@ -37,6 +37,9 @@ func Planeguard() (string, error) {
 	return Path("bin", "planeguard"), err
 }
 
+// Releases are the commits that a cluster must be able to upgrade from. Add the commit of each new release here.
+var Releases = []string{"ee133bc"}
+
 // Release returns the folder of a released commit's planeguard program and image.tar, which it builds on first use.
 func Release(commit, image string) (string, error) {
 	return run(Path("hack", "release.sh"), commit, image)
