@@ -79,6 +79,8 @@ func ask(conditional func() (bool, error), ifNil bool) (bool, error) {
 type ManagementReader struct {
 	operator     v1helpers.OperatorClient
 	conditionals Conditionals
+	// IgnoresState leaves the decision to the conditionals alone. Set it before the first Read.
+	IgnoresState bool
 
 	mu sync.Mutex
 	// spec and status stay in force while the operator's resource is missing. Before it is seen, nothing is touched.
@@ -115,7 +117,9 @@ func (r *ManagementReader) Read() (Management, error) {
 		} else if !kube.IsNotFound(err, kube.AnyName) {
 			return Management{}, err
 		}
-		state = supportedState(r.spec)
+		if !r.IgnoresState {
+			state = supportedState(r.spec)
+		}
 	}
 	m := Management{State: state, Reason: string(state), Why: "managementState is " + string(state)}
 	if state == operatorv1.Managed {

@@ -51,6 +51,18 @@ type component struct {
 	// failing makes the conditional fail, which either guard reports as Degraded.
 	failing atomic.Bool
 	stop    func()
+	// managementState is shown to our guard in place of the resource's, whose CRD allows only Managed.
+	managementState operatorv1.ManagementState
+}
+
+type withManagementState struct {
+	v1helpers.OperatorClient
+	state operatorv1.ManagementState
+}
+
+func (w withManagementState) GetOperatorState() (*operatorv1.OperatorSpec, *operatorv1.OperatorStatus, string, error) {
+	_, status, version, err := w.OperatorClient.GetOperatorState()
+	return &operatorv1.OperatorSpec{ManagementState: w.state}, status, version, err
 }
 
 func newComponent(t *testing.T, policy *policyv1.UnhealthyPodEvictionPolicyType) *component {
@@ -91,7 +103,8 @@ func (c *component) run(w whose) {
 		config := guard.DropIn(c.Namespace, c.Name, c.image, selector, operandPort, "healthz")
 		config.UnhealthyPodEvictionPolicy, config.MinReady, config.DegradedAfter = ptr.Deref(c.policy, ""), time.Second, time.Second
 		controller, err := guard.New(config, guard.Dependencies{
-			Client: kubernetes.NewForConfigOrDie(operatorConfig), Operator: operator, Recorder: recorder, Conditional: conditional.FromLibraryGo(shouldCreate),
+			Client: kubernetes.NewForConfigOrDie(operatorConfig), Operator: withManagementState{operator, c.managementState},
+			Recorder: recorder, Conditional: conditional.FromLibraryGo(shouldCreate),
 		}.WithInformers(clusterWide, namespaced.InformersFor(c.Namespace)))
 		require.NoError(c.t, err)
 		controllers.WithController(controller, 1)
@@ -199,4 +212,33 @@ func TestLibraryGoTakesOverFromDropInAndHandsBackWithANewImage(t *testing.T) {
 	c.awaitEach(cluster.Runs(newImage))
 	require.Equal(t, 2, fewest())
 	require.Equal(t, budget, c.uids()[0])
+}
+
+func TestDropInBehavesAsLibraryGosGuardDid(t *testing.T) {
+	c := newComponent(t, nil)
+	c.run(ours)
+	c.AwaitBudget(2, 3)
+	c.AwaitCondition("GuardControllerDegraded", no)
+	conditions, err := c.Conditions()
+	require.NoError(t, err)
+	require.Empty(t, v1helpers.FindOperatorCondition(conditions, "GuardControllerDegraded").Message, "it would reach the ClusterOperator")
+
+	for _, c.managementState = range []operatorv1.ManagementState{operatorv1.Removed, operatorv1.Unmanaged} {
+		before := c.uids()
+		c.run(ours)
+		c.Run("delete", "pod", "-n", c.Namespace, c.PodName(c.members[0].Name))
+		c.awaitEach(cluster.Ready)
+		require.Equal(t, before[0], c.uids()[0], "the budget was deleted")
+	}
+
+	// A new master has no operand yet. The others must stay, and it can go.
+	late := addNode(t, c.Namespace+"-d", map[string]string{"node-role.kubernetes.io/master": ""})
+	c.AwaitCondition("GuardControllerDegraded", yes, late.Name, "no operand pod")
+	require.NotContains(t, c.Pods(), late.Name)
+	c.AwaitBudget(3, 3)
+
+	c.stop()
+	require.NoError(t, guard.Remove(t.Context(), plane.Kube, events.NewInMemoryRecorder("test", clock.RealClock{}), c.Namespace, c.Name))
+	c.AwaitGone()
+	require.NotContains(t, c.Run("get", "serviceaccounts", "-n", c.Namespace), "guard-sa")
 }

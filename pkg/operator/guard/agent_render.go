@@ -52,7 +52,7 @@ func renderAgent(config Config, configs map[string]string, guards []string) agen
 	meta := func(name string) metav1.ObjectMeta { return agentMeta(config, name) }
 	readGuards := kube.Rule("", "pods", "get")
 	readGuards.ResourceNames = guards
-	useBudget := kube.NamedRule("policy", "poddisruptionbudgets", config.budgetName(), "get")
+	useBudget := kube.NamedRule("policy", "poddisruptionbudgets", config.BudgetName(), "get")
 	if config.Agent.FleetLockPort != 0 {
 		useBudget.Verbs = append(useBudget.Verbs, "update")
 	}

@@ -69,7 +69,7 @@ func (p *planner) desiredWebhook() *webhookConfiguration {
 }
 
 func (p *planner) guardNames() []string {
-	return kube.Map(p.members, func(m *member) string { return p.config.podName(m.name) })
+	return kube.Map(p.members, func(m *member) string { return p.config.PodName(m.name) })
 }
 
 // webhookVersion is protocol.Config.Webhook.

@@ -68,7 +68,7 @@ func mayDisrupt(config Config, budget *policyv1.PodDisruptionBudget, members []*
 	case budget == nil && others == 0 && config.ExpectedMembers <= 1:
 		return Verdict{Allowed: true, Reason: "it is the only member"}
 	case minAvailable < 0 || !selectsGuards(config, budget):
-		return Verdict{Reason: fmt.Sprintf("budget %s is missing or has been edited", config.budgetName())}
+		return Verdict{Reason: fmt.Sprintf("budget %s is missing or has been edited", config.BudgetName())}
 	case m.released:
 		return Verdict{Allowed: true, Reason: "it is released by its annotation"}
 	case m.locked() && !m.guarded() && len(unhealthy) == 0:

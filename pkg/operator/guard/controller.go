@@ -25,7 +25,8 @@ import (
 type Dependencies struct {
 	// Client needs [ClusterRules] and [NamespaceRules].
 	Client kubernetes.Interface
-	// Operator supplies the management state and receives the conditions.
+	// Operator supplies the management state, which a drop-in guard ignores, and receives the
+	// conditions.
 	Operator v1helpers.OperatorClient
 	// Recorder receives the events.
 	Recorder events.Recorder
@@ -119,6 +120,6 @@ func NamespaceRules() []rbacv1.PolicyRule {
 func (c Config) RelatedObjects() []configv1.ObjectReference {
 	return []configv1.ObjectReference{
 		{Resource: "namespaces", Name: c.Namespace},
-		{Group: "policy", Resource: "poddisruptionbudgets", Namespace: c.Namespace, Name: c.budgetName()},
+		{Group: "policy", Resource: "poddisruptionbudgets", Namespace: c.Namespace, Name: c.BudgetName()},
 	}
 }

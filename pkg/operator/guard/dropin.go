@@ -27,6 +27,7 @@ sleep infinity & wait
 // DropIn returns the Config of a guard that takes the place of library-go's, and can hand back to it, without
 // replacing a pod. The arguments are those that the static pod builder gets. The image needs bash, sleep and xargs.
 //
+// Like library-go's, it ignores managementState, and gives a member no guard until that has an operand pod.
 // Set UnhealthyPodEvictionPolicy as it was, and append any extra node selector to NodeSelectors.
 func DropIn(namespace, staticPodName, image string, operandPods labels.Selector, port int32, path string) Config {
 	return Config{

@@ -55,6 +55,7 @@ const (
 
 const (
 	reasonBelowFloor        conditions.Reason = "BelowFloor"
+	reasonHeld              conditions.Reason = "Held"
 	reasonOverlappingBudget conditions.Reason = "OverlappingBudget"
 )
 
@@ -157,6 +158,8 @@ func (p *planner) diagnoseUnguarded(m *member) finding {
 	var found finding
 	var kubeletReported bool
 	switch {
+	case m.guard == nil && m.awaitsOperand:
+		found = newFinding("GuardMissing", "Node %s has no guard because it has no operand pod", m.name)
 	case m.guard == nil && m.desired == nil && p.config.Agent == nil:
 		found = newFinding("GuardMissing", "Node %s has no guard because there is no address to probe", m.name)
 	case m.guard == nil:
@@ -176,6 +179,9 @@ func (p *planner) diagnoseUnguarded(m *member) finding {
 		found.degraded = badImage
 	}
 	found.remedy = p.podRemedy(m, found.degraded)
+	if m.guard == nil && m.awaitsOperand {
+		found.remedy = "check the operand's installer on that node"
+	}
 	// All of these share one timer, so that a guard that keeps failing and being replaced is noticed.
 	found.degradeAfter = controller.Waits{"unguarded/" + m.name: silentKubeletFactor * p.config.DegradedAfter}
 	// A member that fails our probe may have a kubelet that cannot say what has happened since.
@@ -189,7 +195,7 @@ func (p *planner) podRemedy(m *member, badImage bool) string {
 	if badImage {
 		return "correct the guard's image or imagePullSecrets"
 	}
-	return fmt.Sprintf("check that kubelet, and the events of pod %s/%s", p.config.Namespace, p.config.podName(m.name))
+	return fmt.Sprintf("check that kubelet, and the events of pod %s/%s", p.config.Namespace, p.config.PodName(m.name))
 }
 
 func (p *planner) diagnoseRefusal(m *member, consequence string) finding {

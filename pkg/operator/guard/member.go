@@ -46,6 +46,8 @@ type member struct {
 	targets map[string]target
 	// operandsReady is whether every operand has a Ready pod here.
 	operandsReady bool
+	// awaitsOperand is whether the member is to get no guard until it has an operand pod, as under library-go's.
+	awaitsOperand bool
 	// message says why the member is not healthy.
 	message string
 }
@@ -59,7 +61,7 @@ func findMembers(config Config, s snapshot) (members []*member, strays []*corev1
 			cordoned: cordoned(node), released: released(node, config.Name), nodeNotReady: notReady(node),
 		}
 		members = append(members, m)
-		byPodName[config.podName(node.Name)] = m
+		byPodName[config.PodName(node.Name)] = m
 	}
 	for _, pod := range s.pods {
 		if !config.owns(pod) {

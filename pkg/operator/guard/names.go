@@ -52,7 +52,8 @@ const (
 	supersededAnnotation = "planeguard.dev/superseded"
 )
 
-func (c Config) podName(node string) string {
+// PodName returns the name of a member's guard pod.
+func (c Config) PodName(node string) string {
 	name := c.Name + "-guard-" + node
 	if len(name) <= validation.DNS1123SubdomainMaxLength {
 		return name
@@ -61,7 +62,8 @@ func (c Config) podName(node string) string {
 	return strings.TrimRight(name[:validation.DNS1123SubdomainMaxLength-len(suffix)], ".-") + suffix
 }
 
-func (c Config) budgetName() string { return lock.BudgetName(c.Name) }
+// BudgetName returns the name of the PodDisruptionBudget.
+func (c Config) BudgetName() string { return lock.BudgetName(c.Name) }
 
 func (c Config) agentName() string { return c.Name + "-member-agent" }
 

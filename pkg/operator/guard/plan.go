@@ -202,6 +202,7 @@ func (p *planner) renderGuards(previous memory) {
 				continue
 			}
 			m.targets[operand.Name] = resolveTarget(operand, m, p.members, pods)
+			m.awaitsOperand = p.config.DropIn && operand.Selector != nil && pods[m.name] == nil
 			m.operandsReady = m.operandsReady && pods[m.name] != nil && kube.IsPodReady(pods[m.name])
 		}
 	}
@@ -259,7 +260,7 @@ func (p *planner) planNewGuards() {
 		case m.locked():
 			p.planLockedGuard(m)
 		case m.released, m.cordoned && !m.inBudget:
-		case m.guard == nil && m.desired != nil && !p.refusedRecently(m):
+		case m.guard == nil && m.desired != nil && !m.awaitsOperand && !p.refusedRecently(m):
 			p.do(action{kind: createGuard, member: m})
 		case m.hasGuard() && !kube.IsPodFinished(m.guard) && !allLabels.Matches(labels.Set(m.guard.Labels)):
 			p.do(action{kind: addToBudget, member: m, pod: m.guard})

@@ -257,7 +257,7 @@ func (p *planner) planAgent(previous memory) {
 	}
 	members := kube.Map(p.members, func(m *member) protocol.Member {
 		return protocol.Member{
-			Node: m.name, Guard: p.config.podName(m.name), HasAgent: m.usesAgent(), APIServer: p.apiServerAddress(m),
+			Node: m.name, Guard: p.config.PodName(m.name), HasAgent: m.usesAgent(), APIServer: p.apiServerAddress(m),
 		}
 	})
 	configs, inUse := map[string]string{}, sets.New[string]()

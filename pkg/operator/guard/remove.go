@@ -13,8 +13,7 @@ import (
 )
 
 // Remove deletes the pods, service account and budget of a guard whose controller no longer runs.
-// It can be called again after a failure. While the controller runs, or for a drop-in guard,
-// use its delete conditional instead.
+// It can be called again after a failure. While the controller runs, use its delete conditional instead.
 func Remove(ctx context.Context, client kubernetes.Interface, recorder events.Recorder, namespace, name string) error {
 	config := Config{Name: name, Namespace: namespace}
 	if errs := config.validateIdentity(nil); len(errs) > 0 {
@@ -24,9 +23,13 @@ func Remove(ctx context.Context, client kubernetes.Interface, recorder events.Re
 	if err != nil {
 		return err
 	}
-	state.account, err = kube.Get(ctx, client.CoreV1().ServiceAccounts(namespace).Get, config.accountName())
-	if err != nil {
-		return fmt.Errorf("reading the service account: %w", err)
+	for _, accountName := range []string{config.accountName(), libraryGoAccount} {
+		account, err := kube.Get(ctx, client.CoreV1().ServiceAccounts(namespace).Get, accountName)
+		if err != nil {
+			return fmt.Errorf("reading the service account: %w", err)
+		} else if account != nil && config.owns(account) {
+			state.account = account
+		}
 	}
 	w := writer{config: config, client: client, recorder: recorder}
 	for _, a := range decideRemoval(config, state, "the guard was removed") {

@@ -24,7 +24,7 @@ var (
 // renderPod returns the guard for a node, with a container for each operand in targets. It lacks budgetLabel.
 func renderPod(config Config, node *corev1.Node, targets map[string]target) *corev1.Pod {
 	pod := podTemplate.DeepCopy()
-	pod.Name, pod.Namespace, pod.Labels = config.podName(node.Name), config.Namespace, config.ownLabels()
+	pod.Name, pod.Namespace, pod.Labels = config.PodName(node.Name), config.Namespace, config.ownLabels()
 	if config.OwnedByNode {
 		pod.OwnerReferences = []metav1.OwnerReference{
 			{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID, Controller: new(true)},
@@ -89,7 +89,7 @@ func renderBudget(
 	config Config, existing *policyv1.PodDisruptionBudget, minAvailable int32, annotations map[string]string,
 ) *policyv1.PodDisruptionBudget {
 	budget := cmp.Or(existing, budgetTemplate).DeepCopy()
-	renderMeta(config, &budget.ObjectMeta, config.budgetName(), annotations)
+	renderMeta(config, &budget.ObjectMeta, config.BudgetName(), annotations)
 	policy := config.budgetPolicy()
 	if minAvailable == 0 {
 		// IfHealthyBudget never releases an unready pod from a budget of zero.

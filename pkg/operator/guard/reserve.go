@@ -69,6 +69,6 @@ func EndReservation(ctx context.Context, client kubernetes.Interface, config Con
 }
 
 func lockClient(client kubernetes.Interface, config Config) (lock.Client, error) {
-	locks := lock.Client{Budgets: client.PolicyV1().PodDisruptionBudgets(config.Namespace), Budget: config.budgetName()}
+	locks := lock.Client{Budgets: client.PolicyV1().PodDisruptionBudgets(config.Namespace), Budget: config.BudgetName()}
 	return locks, config.validateIdentity(nil).ToAggregate()
 }

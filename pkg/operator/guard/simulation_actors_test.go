@@ -69,7 +69,7 @@ func (m *machine) mend() {
 
 func (s *simulation) isMember(m *machine) bool { return s.api.nodes[m.name].Labels[memberLabel] != "" }
 
-func (s *simulation) guardOf(m *machine) *corev1.Pod { return s.api.pods[s.config.podName(m.name)] }
+func (s *simulation) guardOf(m *machine) *corev1.Pod { return s.api.pods[s.config.PodName(m.name)] }
 
 func (s *simulation) setNodeReady(m *machine, ready bool) {
 	if notReady(s.api.nodes[m.name]) == ready {

@@ -26,7 +26,7 @@ type owner struct {
 func (m *machine) isOut() bool { return m.drain == drained || m.owner.working || m.owner.rebooting }
 
 func (s *simulation) lockClient() lock.Client {
-	return lock.Client{Budgets: modelBudgets{s}, Budget: s.config.budgetName()}
+	return lock.Client{Budgets: modelBudgets{s}, Budget: s.config.BudgetName()}
 }
 
 // lockStep takes the machine's owner one step on.
@@ -83,7 +83,7 @@ func (s *simulation) checkGrants(next *policyv1.PodDisruptionBudget) {
 		if l.Phase != lock.Granted || s.api.budget == nil || s.api.locks().Of(l.Node).Phase == lock.Granted {
 			continue
 		}
-		guard := s.api.pods[s.config.podName(l.Node)]
+		guard := s.api.pods[s.config.PodName(l.Node)]
 		if guard == nil {
 			guard = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "none"}, Spec: corev1.PodSpec{NodeName: l.Node}}
 		}
@@ -101,7 +101,7 @@ type modelBudgets struct{ *simulation }
 
 func (b modelBudgets) Get(context.Context, string, metav1.GetOptions) (*policyv1.PodDisruptionBudget, error) {
 	if b.api.budget == nil {
-		return nil, notFound(b.config.budgetName())
+		return nil, notFound(b.config.BudgetName())
 	}
 	return b.api.budget, nil
 }

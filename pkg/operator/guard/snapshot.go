@@ -57,6 +57,8 @@ func newObserver(config Config, deps Dependencies) (*observer, controller.Trigge
 		budgets:    deps.Budgets.Lister().PodDisruptionBudgets(config.Namespace),
 		accounts:   deps.ServiceAccounts.Lister().ServiceAccounts(config.Namespace),
 	}
+	// library-go's guard ignores managementState, so no edit of that may take away a guard that it would have kept.
+	o.management.IgnoresState = config.DropIn
 	podSelectors := config.PodSelectors()
 	inNamespace := func(object metav1.Object) bool { return object.GetNamespace() == config.Namespace }
 	isAccount := func(a metav1.Object) bool { return inNamespace(a) && a.GetName() == config.accountName() }
@@ -87,7 +89,7 @@ func (o *observer) observe() (snapshot, error) {
 	s.nodes = kube.ListUnion(o.nodes, o.config.NodeSelectors...)
 	s.pods = kube.ListUnion(o.pods, o.config.PodSelectors()...)
 	for _, budget := range kube.List(o.budgets, labels.Everything()) {
-		if budget.Name == o.config.budgetName() {
+		if budget.Name == o.config.BudgetName() {
 			s.budget = budget
 		} else {
 			s.otherBudgets = append(s.otherBudgets, budget)
@@ -138,7 +140,7 @@ func (s snapshot) refreshed(ctx context.Context, client kubernetes.Interface, co
 }
 
 func getBudget(ctx context.Context, client kubernetes.Interface, config Config) (*policyv1.PodDisruptionBudget, error) {
-	budget, err := kube.Get(ctx, client.PolicyV1().PodDisruptionBudgets(config.Namespace).Get, config.budgetName())
+	budget, err := kube.Get(ctx, client.PolicyV1().PodDisruptionBudgets(config.Namespace).Get, config.BudgetName())
 	if err != nil {
 		return nil, fmt.Errorf("reading the budget: %w", err)
 	}

@@ -30,6 +30,8 @@ type Status struct {
 	UpToDate bool
 	// MinAvailable is the budget's minimum as it is stored, with any hold.
 	MinAvailable int32
+	// Held says why the budget refuses every drain for the time being, or is "".
+	Held string
 	// Members is sorted by node name.
 	Members []MemberStatus
 	// BlockedBy says what refuses drains even while every member is healthy, or is "".
@@ -175,21 +177,22 @@ func writeFindings(config Config, result outcome) []finding {
 	switch {
 	case len(result.members) == 0:
 	case result.budget == nil:
-		found = newFinding("BudgetMissing", "Budget %s/%s does not exist yet", config.Namespace, config.budgetName())
+		found = newFinding("BudgetMissing", "Budget %s/%s does not exist yet", config.Namespace, config.BudgetName())
 		found.unprotected = true
 	case stored < result.minAvailable || !selectsGuards(config, result.budget):
 		found = newFinding("BudgetNotUpdated", "Budget %s/%s could not be set to keep %d guards, so it may grant "+
 			"a drain that it should refuse; drain no member until this has cleared",
-			config.Namespace, config.budgetName(), result.minAvailable)
+			config.Namespace, config.BudgetName(), result.minAvailable)
 		found.unprotected, found.blocksDrains = true, true
 	case len(result.holds) > 0:
-		found = newFinding("Held", "Drains are held because %s", message.List(result.holds))
+		found = newFinding(reasonHeld, "Drains are held because %s", message.List(result.holds))
 		found.blocksDrains = true
 	case result.loweringAwaits != "":
-		found = newFinding("Held", "Drains are held until %s", result.loweringAwaits)
+		found = newFinding(reasonHeld, "Drains are held until %s", result.loweringAwaits)
 		found.blocksDrains = true
 	case stored > result.minAvailable:
-		found = newFinding("Held", "Drains are held because budget %s could not be lowered yet", config.budgetName())
+		found = newFinding(reasonHeld, "Drains are held because budget %s could not be lowered yet",
+			config.BudgetName())
 		found.blocksDrains = true
 	}
 	if found.Reason != "" {
@@ -218,6 +221,7 @@ func statusOf(config Config, result outcome, findings []finding) Status {
 			GrantedAt: l.GrantedAt, WaitingFor: l.WaitingFor,
 		})
 	}
+	status.Held = messages(func(f finding) bool { return f.Reason == reasonHeld })
 	status.BlockedBy = messages(func(f finding) bool { return f.ofLayout })
 	status.Unverified = messages(func(f finding) bool { return f.unverified })
 	overlaps := slices.ContainsFunc(findings, func(f finding) bool { return f.Reason == reasonOverlappingBudget })
@@ -312,7 +316,7 @@ func (c Config) fieldManager() string {
 	return conditions.FieldManager(c.controllerName())
 }
 
-// publish writes the conditions, with an event when Degraded or Protected has something new to say.
+// publish writes the conditions, with an event when one has something new to say.
 func (r *reconciler) publish(ctx context.Context, next report) error {
 	if r.onStatus != nil {
 		r.onStatus(next.status)
@@ -323,12 +327,18 @@ func (r *reconciler) publish(ctx context.Context, next report) error {
 		case condition.Reason == conditions.AsExpected || slices.Contains(r.lastReport.conditions, condition):
 		case condition.Type == config.controllerName()+"Degraded":
 			r.writer.recorder.Warning(condition.Reason, condition.Message)
-		case condition.Type == config.controllerName()+"Protected":
+		case condition.Type == config.controllerName()+"Protected",
+			// A drop-in guard has no other way to say what a rollout waits for.
+			condition.Type == config.controllerName()+"Progressing" && config.DropIn:
 			r.writer.recorder.Event(condition.Reason, condition.Message)
 		}
 	}
 	if config.DropIn { // Any condition but Degraded would change what the consumer's ClusterOperator says.
-		next.conditions = next.conditions[:1]
+		degraded := next.conditions[0]
+		if degraded.Status == operatorv1.ConditionFalse { // So would a message.
+			degraded.Message = ""
+		}
+		next.conditions = []operatorv1.OperatorCondition{degraded}
 	}
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()

@@ -76,7 +76,7 @@ func TestControllerNamesAreDistinct(t *testing.T) {
 func TestLongNodeNamesGiveValidDistinctPodNames(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		node := strings.Repeat("a", rapid.IntRange(200, 225).Draw(t, "length")) + rapid.StringMatching(`([.-]?a){1,13}`).Draw(t, "tail")
-		one, other := testConfig().podName(node+"1"), testConfig().podName(node+"2")
+		one, other := testConfig().PodName(node+"1"), testConfig().PodName(node+"2")
 		require.Empty(t, validation.IsDNS1123Subdomain(one))
 		require.NotEqual(t, one, other)
 	})
