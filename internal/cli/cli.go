@@ -14,6 +14,7 @@ import (
 	"github.com/planeguard/planeguard/internal/cli/maintenance"
 	"github.com/planeguard/planeguard/internal/cli/manifests"
 	"github.com/planeguard/planeguard/internal/cli/status"
+	"github.com/planeguard/planeguard/internal/cli/uninstall"
 	memberagent "github.com/planeguard/planeguard/internal/member/agent"
 	"github.com/planeguard/planeguard/internal/operator"
 	"github.com/planeguard/planeguard/internal/operator/version"
@@ -29,7 +30,7 @@ func Run(args []string) int {
 	root.AddCommand(operator.NewCommand(), status.NewCommand(manifests.Namespace, &exitCode), manifests.NewCommand())
 	root.AddCommand(manifests.NewStaticVIPCommand(), memberagent.NewCommand(), check.NewCommand(&exitCode))
 	root.AddCommand(&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, RunE: printVersion})
-	root.AddCommand(maintenance.NewCommand(&exitCode))
+	root.AddCommand(maintenance.NewCommand(&exitCode), uninstall.NewCommand())
 	root.AddCommand(nodeCommands()...)
 	root.SetArgs(args[1:])
 	// kubectl finds a plugin, and its completion, by these names.

@@ -18,6 +18,9 @@ const (
 // EtcdLabel marks a node that runs etcd, in the clusters of RKE2 and k3s.
 const EtcdLabel = "node-role.kubernetes.io/etcd"
 
+// GuestClusterFinalizer keeps a GuestCluster until its infrastructure has been deleted or orphaned.
+const GuestClusterFinalizer = "planeguard.dev/guest-cluster"
+
 // MembersAnnotation has the count that a guard remembers.
 const MembersAnnotation = "planeguard.dev/members"
 

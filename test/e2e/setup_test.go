@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"os/exec"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -131,24 +130,8 @@ func names(nodes []*kubeadm.Node) []string {
 	return all
 }
 
-// uninstall follows docs/install.md.
 func uninstall(ctx context.Context) error {
 	admin := servers[0]
-	if out, err := admin.Kubectl(ctx, "get", "crd", "planeguards.planeguard.dev", "--ignore-not-found", "-o", "name"); err != nil || out == "" {
-		return err
-	}
-	for _, command := range []string{
-		`patch planeguard cluster --type=merge -p {"spec":{"managementState":"Removed"}}`,
-		`delete guestclusters --all -A`,
-		`wait --for=delete pdb,daemonsets,validatingwebhookconfigurations -A -l app.kubernetes.io/managed-by=planeguard --timeout=2m`,
-	} {
-		if _, err := admin.Kubectl(ctx, strings.Fields(command)...); err != nil {
-			return err
-		}
-	}
-	manifests, err := exec.CommandContext(ctx, planeguard, "manifests", "--image", image).Output()
-	if err == nil {
-		_, err = admin.KubectlWithInput(ctx, string(manifests), "delete", "-f", "-")
-	}
-	return err
+	out, err := exec.CommandContext(ctx, planeguard, "uninstall", "--withdraw-addresses", "--kubeconfig", admin.Kubeconfig, "--server", admin.Config.Host).CombinedOutput()
+	return cluster.Expect(err == nil, "planeguard uninstall: %v\n%s", err, out)
 }

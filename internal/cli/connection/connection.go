@@ -17,8 +17,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -46,6 +48,7 @@ type Connection struct {
 
 	Kube       kubernetes.Interface
 	PlaneGuard planeguardclient.PlaneguardV1alpha1Interface
+	Metadata   metadata.Interface
 	plugin     credentialPlugin
 }
 
@@ -88,10 +91,11 @@ func (c *Connection) Connect() error {
 		c.plugin = credentialPlugin{command: config.ExecProvider.Command, transport: client.Transport}
 		client = &http.Client{Transport: &c.plugin, Timeout: client.Timeout}
 	}
-	var kubeErr error
+	var kubeErr, metadataErr error
+	c.Metadata, metadataErr = metadata.NewForConfigAndClient(config, client)
 	c.Kube, kubeErr = kubernetes.NewForConfigAndClient(config, client)
 	c.PlaneGuard, err = planeguardclient.NewForConfigAndClient(config, client)
-	return cmp.Or(kubeErr, err)
+	return cmp.Or(kubeErr, metadataErr, err)
 }
 
 // Explain returns the text of an error from the cluster, with what to do about it.
@@ -150,9 +154,14 @@ func (c *Connection) CompleteNodes(command *cobra.Command, _ []string, _ string)
 
 // IsMissingCRD reports whether a request for one of our resources failed because its CRD is not installed.
 func (c *Connection) IsMissingCRD(ctx context.Context, err error, resource string) bool {
+	return c.IsNotServed(ctx, err, v1alpha1.SchemeGroupVersion.WithResource(resource))
+}
+
+// IsNotServed reports whether a request failed because the cluster has no such resource. A proxy's 404 does not count.
+func (c *Connection) IsNotServed(ctx context.Context, err error, resource schema.GroupVersionResource) bool {
 	if apierrors.ReasonForError(err) != metav1.StatusReasonNotFound {
 		return false
 	}
-	served, err := kube.ServedResources(ctx, c.Kube.Discovery().RESTClient(), v1alpha1.SchemeGroupVersion)
-	return err == nil && !slices.Contains(served, resource)
+	served, err := kube.ServedResources(ctx, c.Kube.Discovery().RESTClient(), resource.GroupVersion())
+	return err == nil && !slices.Contains(served, resource.Resource)
 }

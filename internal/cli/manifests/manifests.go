@@ -242,9 +242,17 @@ func validateDNSLabel(flag, value string) error {
 	return nil
 }
 
+// Labels returns those of every object that is printed, but for the CRDs.
+func Labels() map[string]string { return map[string]string{"app.kubernetes.io/name": name} }
+
+// InstalledNames returns the names of the operator's Deployment, roles and bindings, whichever flags installed them.
+func InstalledNames() []string {
+	objects := append(operatorRBAC(nil, nil, nil), Deployment())
+	return kube.Map(objects, func(object runtime.Object) string { return object.(metav1.Object).GetName() })
+}
+
 func meta(namespace, objectName string) metav1.ObjectMeta {
-	labels := map[string]string{"app.kubernetes.io/name": name}
-	return metav1.ObjectMeta{Namespace: namespace, Name: objectName, Labels: labels}
+	return metav1.ObjectMeta{Namespace: namespace, Name: objectName, Labels: Labels()}
 }
 
 func toStream(objects []runtime.Object) (stream []byte, _ error) {

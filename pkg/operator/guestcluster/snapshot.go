@@ -12,12 +12,13 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guestcluster/internal/infrastructure"
 )
 
 const (
-	finalizer = "planeguard.dev/guest-cluster"
+	finalizer = kube.GuestClusterFinalizer
 	// clusterNameLabel is how Cluster API marks what belongs to one of its Clusters.
 	clusterNameLabel = "cluster.x-k8s.io/cluster-name"
 )

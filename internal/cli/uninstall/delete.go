@@ -1,0 +1,85 @@
+package uninstall
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/planeguard/planeguard/internal/cli/connection"
+	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/kube"
+)
+
+const pollPeriod = 250 * time.Millisecond
+
+type deleter struct {
+	cluster *connection.Connection
+	out     io.Writer
+}
+
+// run deletes the step's objects, and waits until they are gone.
+func (d deleter) run(ctx context.Context, s step) error {
+	var left []string
+	for round := 0; ; round++ {
+		objects, err := d.list(ctx, s)
+		if len(left) > 0 && ctx.Err() != nil {
+			return fmt.Errorf("these %s are still being deleted: %s; see their finalizers and conditions",
+				s.resource.Resource, message.List(left))
+		} else if err != nil || len(objects) == 0 {
+			return err
+		}
+		left = nil
+		for _, object := range objects {
+			name := cache.MetaObjectToName(&object).String()
+			left = append(left, name)
+			if err := kube.IgnoreNotFound(d.delete(ctx, s, &object), object.Name); err != nil && ctx.Err() == nil {
+				return fmt.Errorf("deleting %s %s: %w", s.resource.Resource, name, err)
+			}
+		}
+		if round == 0 {
+			fmt.Fprintf(d.out, "Deleting %s %s\n", s.resource.Resource, message.List(left))
+		} else {
+			time.Sleep(pollPeriod)
+		}
+	}
+}
+
+// list leaves out terminating pods. They block no drain, and those of a dead node would never go.
+func (d deleter) list(ctx context.Context, s step) ([]metav1.PartialObjectMetadata, error) {
+	list, err := d.cluster.Metadata.Resource(s.resource).List(ctx, metav1.ListOptions{LabelSelector: s.labels.String()})
+	if d.cluster.IsNotServed(ctx, err, s.resource) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("listing %s: %w", s.resource.Resource, err)
+	}
+	return slices.DeleteFunc(list.Items, func(object metav1.PartialObjectMetadata) bool {
+		isNamed := len(s.names) == 0 || slices.Contains(s.names, object.Name)
+		return !isNamed || s.resource == pods && object.DeletionTimestamp != nil
+	}), nil
+}
+
+// delete orphans a guest's infrastructure, and then takes off the finalizer that the operator would have.
+func (d deleter) delete(ctx context.Context, s step, object *metav1.PartialObjectMetadata) error {
+	client := d.cluster.Metadata.Resource(s.resource).Namespace(object.Namespace)
+	isGuest, finalizer := s.resource == guestClusters, slices.Index(object.Finalizers, kube.GuestClusterFinalizer)
+	switch {
+	case object.DeletionTimestamp == nil && isGuest:
+		orphan := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}
+		return client.Delete(ctx, object.Name, orphan)
+	case object.DeletionTimestamp == nil:
+		return client.Delete(ctx, object.Name, metav1.DeleteOptions{})
+	case isGuest && finalizer >= 0:
+		others := slices.Delete(object.Finalizers, finalizer, finalizer+1)
+		patch := fmt.Appendf(nil, `{"metadata": {"resourceVersion": %q, "finalizers": %s}}`,
+			object.ResourceVersion, kube.JSON(others))
+		_, err := client.Patch(ctx, object.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		return kube.IgnoreStale(err)
+	}
+	return nil
+}

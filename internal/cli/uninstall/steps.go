@@ -1,0 +1,69 @@
+package uninstall
+
+import (
+	"slices"
+
+	configv1 "github.com/openshift/api/config/v1"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/planeguard/planeguard/internal/cli/manifests"
+	"github.com/planeguard/planeguard/internal/operator/guardset"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+)
+
+// step deletes objects of one resource.
+type step struct {
+	resource schema.GroupVersionResource
+	// An object must have the labels, and one of the names if there are any.
+	labels labels.Set
+	names  []string
+}
+
+var (
+	pods          = corev1.SchemeGroupVersion.WithResource("pods")
+	guestClusters = v1alpha1.SchemeGroupVersion.WithResource("guestclusters")
+	crds          = schema.GroupVersionResource{
+		Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions",
+	}
+)
+
+func steps() []step {
+	core, apps, rbac := corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion, rbacv1.SchemeGroupVersion
+	// The cloud controller manager and the guests' accounts have the install's labels too, under other names.
+	names := manifests.InstalledNames()
+	installed := func(resource schema.GroupVersionResource) step { return step{resource, manifests.Labels(), names} }
+	managed := func(resource schema.GroupVersionResource) step {
+		return step{resource: resource, labels: guardset.ManagedLabels}
+	}
+	// Without its bindings, even a replica on a node that cannot be reached can put nothing back.
+	stopOperator := []step{
+		installed(apps.WithResource("deployments")),
+		installed(rbac.WithResource("clusterrolebindings")), installed(rbac.WithResource("rolebindings")),
+	}
+	unblockDrains := []step{
+		managed(admissionv1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations")),
+		managed(policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets")),
+	}
+	// The agents come late, since this command may be talking through one of their addresses.
+	removeAgents := []step{
+		managed(apps.WithResource("daemonsets")), managed(pods), managed(core.WithResource("configmaps")),
+		managed(rbac.WithResource("rolebindings")), managed(rbac.WithResource("roles")),
+		managed(core.WithResource("serviceaccounts")),
+	}
+	group := "." + v1alpha1.SchemeGroupVersion.Group
+	removeInstall := []step{
+		{resource: configv1.GroupVersion.WithResource("clusteroperators"), names: []string{"planeguard"}},
+		installed(rbac.WithResource("clusterroles")), installed(rbac.WithResource("roles")),
+		{resource: crds, names: []string{"planeguards" + group, "virtualippools" + group, "guestclusters" + group}},
+		{resource: core.WithResource("namespaces"), names: []string{manifests.Namespace}},
+	}
+	// A request that the operator had already sent may have restored a budget, so those are looked for twice.
+	return slices.Concat(stopOperator, unblockDrains, []step{{resource: guestClusters}}, removeAgents, removeInstall,
+		unblockDrains)
+}

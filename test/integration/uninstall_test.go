@@ -1,0 +1,88 @@
+package integration
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/test/internal/cluster"
+	"github.com/planeguard/planeguard/test/internal/controlplane"
+)
+
+// This one has a control plane of its own, since it removes what the other tests share. No agent runs here, so
+// only the test on the kubeadm cluster has a webhook to remove.
+func TestUninstall(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	own, err := controlplane.Start(ctx)
+	require.NoError(t, err)
+	t.Cleanup(own.Stop)
+	g := own.Guard(t, "kube-system", "control-plane")
+	uninstall := func(flags ...string) (string, error) {
+		out, err := exec.CommandContext(ctx, planeguard, append([]string{"uninstall", "--kubeconfig", own.Kubeconfig}, flags...)...).CombinedOutput()
+		return string(out), err
+	}
+	// The same cluster is also a guest of another, which is a separate install.
+	require.NoError(t, own.Install(ctx, planeguard, "guest-account"))
+	require.NoError(t, own.InstallOpenShiftCRDs(ctx, cluster.ClusterOperatorCRD))
+	require.NoError(t, own.Apply(ctx, `
+{apiVersion: v1, kind: Namespace, metadata: {name: blue}}
+---
+{apiVersion: v1, kind: Node, metadata: {name: m1, labels: {node-role.kubernetes.io/control-plane: ""}},
+ status: {addresses: [{type: InternalIP, address: 127.0.0.2}]}}
+---
+{apiVersion: v1, kind: Node, metadata: {name: m2, labels: {node-role.kubernetes.io/control-plane: ""}}}
+---
+{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {namespace: blue, name: not-planeguards}, spec: {minAvailable: 1}}
+`))
+	const kinds = "pdb,pods,daemonsets,deployments,configmaps,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings," +
+		"validatingwebhookconfigurations,crd,namespaces,clusteroperators"
+	everything := func() []string { return strings.Fields(g.Run("get", kinds, "-A", "-o", "name")) }
+	cluster.Eventually(t, func() error { _, err := own.Kubectl(ctx, "get", "serviceaccount", "-n", "blue", "default"); return err })
+	before := everything()
+
+	for name, operatorRuns := range map[string]bool{"with the operator running": true, "with the operator gone": false} {
+		t.Log(name)
+		require.NoError(t, own.Install(ctx, planeguard, "--image", oldImage, "--guard-namespaces=kube-system", "--pool-namespaces=blue", "--guest-namespaces=blue"))
+		require.NoError(t, own.Apply(ctx, cluster.PlaneGuardWith(`{name: control-plane, preset: Kubeadm}`)+`  virtualIPPools: [{name: api, spec: {addresses: [192.0.2.1]}}]
+---
+{apiVersion: planeguard.dev/v1alpha1, kind: GuestCluster, metadata: {namespace: blue, name: guest}, spec: {kubeconfigSecretRef: {name: absent}}}
+`))
+		operator, err := own.StartOperator(ctx, planeguard, oldImage)
+		require.NoError(t, err)
+		pool := cluster.Pool{Cluster: own.Cluster, T: t, Namespace: cluster.OperatorNamespace, Name: "api"}
+		pool.AwaitCondition(v1alpha1.PoolConfigured, yes)
+		cluster.Eventually(t, func() error {
+			made := strings.Join(everything(), " ") + g.Run("get", "guestcluster", "-n", "blue", "guest", "-o", "jsonpath={.metadata.finalizers}")
+			return cluster.Expect(cluster.HasAll(made, "control-plane-guard-pdb", "pod/control-plane-guard-m1", "daemonset.apps/api-vip", "daemonset.apps/control-plane-member-agent",
+				"clusteroperator.config.openshift.io/planeguard", "planeguard.dev/guest-cluster"), "there are only %s", made)
+		})
+		uid := g.Run("get", "guestcluster", "-n", "blue", "guest", "-o", "jsonpath={.metadata.uid}")
+		require.NoError(t, own.Apply(ctx, `{apiVersion: v1, kind: Secret, metadata: {namespace: blue, name: infrastructure,
+  ownerReferences: [{apiVersion: planeguard.dev/v1alpha1, kind: GuestCluster, name: guest, uid: `+uid+`}]}}`))
+		if !operatorRuns {
+			operator.Kill()
+		}
+
+		out, err := uninstall()
+		require.Error(t, err)
+		require.Contains(t, out, "planeguard-system/api has 1")
+		require.Subset(t, everything(), []string{"deployment.apps/planeguard", "poddisruptionbudget.policy/control-plane-guard-pdb"})
+
+		out, err = uninstall("--withdraw-addresses")
+		require.NoError(t, err, out)
+		// No kubelet is there to end the guard pod, which stays terminating.
+		require.NotEmpty(t, g.Run("get", "pod", "-n", g.Namespace, g.PodName("m1"), "-o", "jsonpath={.metadata.deletionTimestamp}"))
+		g.Run("delete", "pod", "-n", g.Namespace, g.PodName("m1"), "--force")
+		require.ElementsMatch(t, before, everything(), out)
+		require.Empty(t, g.Run("get", "secret", "-n", "blue", "infrastructure", "-o", "jsonpath={.metadata.ownerReferences}"))
+		operator.Kill()
+	}
+
+	out, err := uninstall()
+	require.NoError(t, err)
+	require.Equal(t, "planeguard is uninstalled.\n", out)
+}
