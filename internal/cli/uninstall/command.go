@@ -1,7 +1,8 @@
 // Package uninstall is the planeguard uninstall command. It does all the work itself, so it needs no operator, and can
 // be run again after a failure.
 //
-// command.go checks that no address is in use. steps.go lists what is deleted, in order, and delete.go carries out one step.
+// command.go checks that no address is in use. steps.go lists what is deleted, in order, and delete.go carries out
+// one step.
 package uninstall
 
 import (
@@ -27,7 +28,8 @@ func NewCommand() *cobra.Command {
 		Use:   "uninstall",
 		Short: "Remove the operator, and all that it has made",
 		Long: "Remove the operator, its guards, budgets, webhooks, pools, CRDs and namespace. Guests' infrastructure " +
-			"and static pods stay.\nIt works whether or not the operator is running, and can be run again after a failure.",
+			"and static pods stay.\nIt works whether or not the operator is running, " +
+			"and can be run again after a failure.",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if timeout <= 0 {

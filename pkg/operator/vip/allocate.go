@@ -186,7 +186,8 @@ func (a allocator) checkAddresses(p *pool, r request, last allocation) (refusals
 			node = ""
 		}
 		switch {
-		case !granted.Contains(ip) && p.Namespace != a.config.Namespace: // First, so a tenant learns nothing of the others.
+		// This is first, so that a tenant learns nothing of the others.
+		case !granted.Contains(ip) && p.Namespace != a.config.Namespace:
 			refuse("AddressNotGranted", "is outside the addressGrants of namespace %s; "+
 				"use a granted address, or ask the cluster's administrator for a grant", p.Namespace)
 		case p.isTaken(a.addressOwners[ip]):

@@ -18,8 +18,8 @@ func (s *soak) lockAndReboot(ctx context.Context, random *rand.Rand) {
 	m.maintaining.Lock()
 	defer m.maintaining.Unlock()
 	maintenance := s.lab.ViaEndpoint.Maintenance(s.Planeguard)
-	run := func(args string) bool {
-		return s.keepTrying(s.lifetime, args, func() error { return maintenance.Exits(s.lifetime, 0, args) })
+	run := func(args string) {
+		s.keepTrying(s.lifetime, args, func() error { return maintenance.Exits(s.lifetime, 0, args) })
 	}
 	var lock cluster.Lock
 	if !s.GuardOff && !s.awaitLock(ctx, maintenance, m) {
