@@ -16,6 +16,8 @@ const (
 	// minRecheck. Both grow with the number of addresses, to at most 500 and 10 probes a second.
 	minRetry, retryPerAddress     = 250 * time.Millisecond, 2 * time.Millisecond
 	minRecheck, recheckPerAddress = 10 * time.Second, 100 * time.Millisecond
+	// minHeartbeatGap bounds the heartbeats that announcements and answers cause.
+	minHeartbeatGap = 10 * time.Millisecond
 	// groupReportPeriod is far less than the 260 s after which a switch forgets a group, so no query needs an answer.
 	groupReportPeriod = 30 * time.Second
 )
@@ -42,8 +44,9 @@ type speaker struct {
 	// own is the heartbeat to send. Its Penalty is absent until this node has joined the election.
 	own heartbeat
 	// listenUntil is when every live peer has been heard, and so can be told from a stranger.
-	listenUntil                    time.Time
-	nextHeartbeat, nextGroupReport time.Time
+	listenUntil                  time.Time
+	lastHeartbeat, nextHeartbeat time.Time
+	nextGroupReport              time.Time
 	// nextWork is when some entry next has something to send, or zero.
 	nextWork  time.Time
 	sendError error
@@ -160,6 +163,7 @@ func (s *speaker) hearNeighbor(message neighborMessage, now time.Time) {
 	case e == nil || s.config.OwnMACs[message.from]:
 	case !message.isAnswer:
 		if e.held {
+			s.showAlive(now)
 			s.sender.answer(message)
 		}
 	case e.isService && !e.held && (e.check.passed || s.isPeer(message.from)):
@@ -262,9 +266,18 @@ func (s *speaker) sendHeartbeat(now time.Time) time.Time {
 	if !now.Before(s.nextHeartbeat) {
 		err := s.sender.heartbeat(s.own, s.config.Services)
 		s.stateChanged = s.stateChanged || (err == nil) != (s.sendError == nil)
-		s.sendError, s.nextHeartbeat = err, now.Add(s.config.Services.Interval)
+		s.sendError, s.lastHeartbeat, s.nextHeartbeat = err, now, now.Add(s.config.Services.Interval)
 	}
 	return s.nextHeartbeat
+}
+
+// showAlive comes before any packet that draws clients to this node. If its link has come back only for a moment, the
+// node that stood in would otherwise never know that it has to announce the addresses again.
+func (s *speaker) showAlive(now time.Time) {
+	if s.own.Penalty != absent && now.Sub(s.lastHeartbeat) >= minHeartbeatGap {
+		s.nextHeartbeat = now
+		s.sendHeartbeat(now)
+	}
 }
 
 func (s *speaker) repeatGroupReports(now time.Time) {
@@ -290,6 +303,7 @@ func (s *speaker) sendAnnouncements(now time.Time) (sent int) {
 		} else if !isDue(e.nextAnnouncement, now) {
 			continue
 		}
+		s.showAlive(now)
 		s.sender.announce(ip)
 		sent++
 		e.nextAnnouncement = time.Time{}

@@ -193,6 +193,22 @@ func TestClientsComeBackAfterAPartitionOrAStall(t *testing.T) {
 	}
 }
 
+func TestClientsComeBackAfterALinkReturnsForLessThanAnInterval(t *testing.T) {
+	for length := time.Millisecond; length < interval; length += 7 * time.Millisecond {
+		l := settledLAN(t, 1) // With more, it would give up the others' addresses, and say so at once.
+		flapping := l.nodes[0]
+		flapping.cut = true
+		l.run(5 * time.Second)
+		// It hears the others before its own heartbeat is due.
+		flapping.cut, flapping.nextHeartbeat = false, l.now.Add(interval)
+		l.nodes[1].nextHeartbeat, l.nodes[1].wakeAt = l.now, l.now
+		l.run(length)
+		flapping.cut = true
+		l.run(4 * interval)
+		l.requireServedBy(host(0), l.nodes[1])
+	}
+}
+
 func TestAPauseOfTheWholeMachineMovesNothing(t *testing.T) {
 	l := settledLAN(t, 3)
 	l.now = l.now.Add(time.Second)
