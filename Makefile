@@ -23,7 +23,7 @@ LINTED := . examples test hack/image hack/tools
 MODULES := $(LINTED) hack/etcd hack/kube hack/lint hack/metallb
 GENERATED := pkg/apis pkg/generated bindata/crds deploy docs/api.md
 
-.PHONY: build image test test-unit compile-unit test-integration test-packaging demo e2e e2e-full e2e-loadbalancer loadbalancer-tools soak bench tools generate baseline verify lint clean
+.PHONY: build image test test-unit compile-unit test-integration test-packaging demo e2e e2e-full e2e-loadbalancer soak bench tools generate baseline verify lint clean
 
 build:
 	go build $(LDFLAGS) -o bin/ ./cmd/...
@@ -70,13 +70,11 @@ e2e-full: build
 	go -C test $(TEST) -tags=$(FULL) -count=1 -p=1 -timeout=90m -v ./network ./e2e/... $(TEST_FLAGS)
 
 # Kubernetes' own tests of LoadBalancer Services.
-e2e-loadbalancer: build loadbalancer-tools
+e2e-loadbalancer: build
 	@hack/binaries.sh >/dev/null
-	go -C test $(TEST) -tags=loadbalancer -count=1 -timeout=45m -v -run='^TestUpstream' ./e2e/services $(TEST_FLAGS)
-
-loadbalancer-tools:
 	go -C hack/kube build -o $(TOOLS)/ github.com/onsi/ginkgo/v2/ginkgo k8s.io/kubernetes/test/images/agnhost
 	go -C hack/kube $(TEST) -c -o $(TOOLS)/e2e.test ./e2e
+	go -C test $(TEST) -count=1 -timeout=45m -v ./upstream $(TEST_FLAGS)
 
 TIME ?= 30m
 # Several, as in SEED=1,2,3, run one after the other on one cluster.
@@ -108,8 +106,8 @@ baseline: tools
 
 lint:
 	go -C hack/lint build -o $(TOOLS)/ tool
-	for module in $(LINTED); do (cd $$module && go vet -tags=$(FULL),loadbalancer ./... && \
-		$(TOOLS)/golangci-lint run --build-tags=$(FULL),loadbalancer --config $(CURDIR)/.golangci.yaml ./...) || exit 1; done
+	for module in $(LINTED); do (cd $$module && go vet -tags=$(FULL) ./... && \
+		$(TOOLS)/golangci-lint run --build-tags=$(FULL) --config $(CURDIR)/.golangci.yaml ./...) || exit 1; done
 
 verify: lint
 	for module in $(MODULES); do go -C $$module mod tidy -diff || exit 1; done

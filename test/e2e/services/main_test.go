@@ -29,9 +29,7 @@ const (
 )
 
 var (
-	lab *kubeadm.Lab
-	// labOptions are what the tests of this build need from the lab.
-	labOptions = kubeadm.Options{DualStack: true, Images: map[string][]string{}}
+	lab        *kubeadm.Lab
 	planeguard string
 )
 
@@ -45,8 +43,8 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	klog.SetLogger(logr.Discard())
-	labOptions.Images[echoImage] = []string{self + "=/usr/bin/echo-server"}
-	kubeadm.Main(labOptions, func(started *kubeadm.Lab) int {
+	options := kubeadm.Options{DualStack: true, Images: map[string][]string{echoImage: {self + "=/usr/bin/echo-server"}}}
+	kubeadm.Main(options, func(started *kubeadm.Lab) int {
 		lab, planeguard = started, repo.Path("bin", "planeguard")
 		return m.Run()
 	})

@@ -41,7 +41,7 @@ func bootNode(labDir, name string, options Options) error {
 	// A conntrack size of zero leaves that machine-wide setting alone.
 	proxyFlags := []string{"--kubeconfig", adminConfig, "--master", n.server(), "--proxy-mode=nftables", "--conntrack-max-per-core=0", "--oom-score-adj=0"}
 	if options.DetectLocalPods {
-		proxyFlags = append(proxyFlags, "--cluster-cidr="+podNetwork+"0.0/16,"+podNetwork6+":/48")
+		proxyFlags = append(proxyFlags, "--cluster-cidr="+podNetwork+"0.0/16")
 	}
 	go n.keepRunning(adminConfig, n.program("kube-proxy"), proxyFlags...)
 	n.keepRunning(kubeletConfig, n.program("kubelet"), append(strings.Fields(os.Getenv(kubeletVariable)), "--config", kubeletConfig,

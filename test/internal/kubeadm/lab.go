@@ -44,7 +44,7 @@ type Options struct {
 	OpenScheduler bool
 	// DualStack gives the nodes, pods and Services IPv6 addresses too.
 	DualStack bool
-	// DetectLocalPods lets kube-proxy tell the traffic that comes from pods, which a Local Service does not drop.
+	// DetectLocalPods lets kube-proxy tell the IPv4 traffic that comes from pods, which a Local Service does not drop.
 	DetectLocalPods bool
 }
 

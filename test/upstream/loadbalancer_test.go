@@ -1,14 +1,15 @@
-//go:build loadbalancer
-
-package services
+// Package upstream runs Kubernetes' own tests of LoadBalancer Services on the kubeadm cluster. It needs root.
+package upstream
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,28 +29,36 @@ const (
 	upstreamTests = 17
 )
 
+var skip = flag.String("upstream-skip", "", "a regular expression of Kubernetes' tests to leave out")
+
+var lab *kubeadm.Lab
+
 // expectedFailures has a part of the failure's message for each test that does not pass. docs/services.md says why.
 var expectedFailures = map[string]string{
 	"should handle load balancer cleanup finalizer for service":                                    "hasFinalizer=true",
-	"should target all nodes with endpoints":                                                       "Affinity shouldn't hold but did",
 	"should be able to switch session affinity for LoadBalancer service with Local traffic policy": "Affinity shouldn't hold but did",
 }
 
-func init() {
-	labOptions.DetectLocalPods = true
-	labOptions.Entrypoints = map[string]string{agnhostImage: "/agnhost"}
-	labOptions.Images[agnhostImage] = []string{
-		"../../../_output/tools/agnhost=/agnhost", "/bin/sh=/bin/sh", "/usr/bin/curl", "/usr/bin/wget", "/bin/nc.openbsd=/usr/bin/nc",
-	}
+// The cluster has IPv4 alone. On a dual-stack one, a test asks kube-proxy about an IPv4 Service at the nodes' IPv6 addresses.
+func TestMain(m *testing.M) {
+	agnhost := []string{repo.Path("_output", "tools", "agnhost") + "=/agnhost", "/bin/sh=/bin/sh", "/usr/bin/curl", "/usr/bin/wget", "/bin/nc.openbsd=/usr/bin/nc"}
+	kubeadm.Main(kubeadm.Options{
+		DetectLocalPods: true, Images: map[string][]string{agnhostImage: agnhost}, Entrypoints: map[string]string{agnhostImage: "/agnhost"},
+	}, func(started *kubeadm.Lab) int {
+		lab = started
+		return m.Run()
+	})
 }
 
-// TestUpstreamLoadBalancerTests runs Kubernetes' own tests. It makes a worker of one node, so this file's name sorts last.
-func TestUpstreamLoadBalancerTests(t *testing.T) {
-	g := install(t, lab.Nodes[0])
+func TestLoadBalancers(t *testing.T) {
+	g := lab.Nodes[0].Guard(t, "kube-system", "control-plane")
+	require.NoError(t, g.Install(t.Context(), repo.Path("bin", "planeguard"), "--image", kubeadm.Image))
 	require.NoError(t, g.Apply(t.Context(), cluster.PlaneGuardWith()+"  defaultLoadBalancer: true\n"))
 	pool := g.Pool(t, cluster.OperatorNamespace, "upstream")
-	pool.Set(nil, anyTaint, slowAdverts, cluster.ServiceRanges(kubeadm.Front4+"128/25"))
+	// Starting all the tests' pods at once could stall an agent for three adverts of the default interval.
+	pool.Set(nil, "tolerations: [{operator: Exists}]", "advertIntervalMilliseconds: 500", cluster.ServiceRanges(kubeadm.Front4+"128/25"))
 	pool.AwaitSettled(3)
+	// The tests want nodes that take any pod, and one that looks like a worker.
 	g.Run("taint", "nodes", "--all", "node-role.kubernetes.io/control-plane-")
 	g.Run("label", "node", lab.Nodes[2].Name, "node-role.kubernetes.io/control-plane-")
 	serveClusterDNS(t, g.Cluster)
@@ -61,7 +70,10 @@ func TestUpstreamLoadBalancerTests(t *testing.T) {
 	suite := exec.CommandContext(t.Context(), repo.Path("_output", "tools", "ginkgo"), fmt.Sprint("--procs=", upstreamTests), "--no-color", "--silence-skips",
 		"--label-filter=Feature: containsAny LoadBalancer", "--timeout=35m", "--output-dir", dir, "--json-report=report.json",
 		repo.Path("_output", "tools", "e2e.test"), "--", "--kubeconfig", g.Kubeconfig, "--kubectl-path", g.KubectlPath(), "--provider=skeleton",
-		"--dump-logs-on-failure=false")
+		fmt.Sprint("--num-nodes=", len(lab.Nodes)), "--dump-logs-on-failure=false")
+	if *skip != "" {
+		suite.Args = slices.Insert(suite.Args, 1, "--skip="+*skip)
+	}
 	suite.Env = append(os.Environ(), "KUBE_TEST_REPO_LIST="+registries)
 	suite.Stdout, suite.Stderr = os.Stdout, os.Stderr
 	t.Log("The suite ended with: ", suite.Run())
@@ -94,7 +106,9 @@ func TestUpstreamLoadBalancerTests(t *testing.T) {
 		}
 	}
 	t.Logf("%d of %d pass", passed, ran)
-	require.Equal(t, upstreamTests, ran)
+	if *skip == "" {
+		require.Equal(t, upstreamTests, ran)
+	}
 }
 
 // serveClusterDNS stands in for CoreDNS, which the lab lacks. It knows only the Services' IPv4 cluster IPs.
