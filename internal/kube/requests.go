@@ -112,3 +112,10 @@ func ServedResources(ctx context.Context, client rest.Interface, api schema.Grou
 	}
 	return Map(resources.APIResources, func(r metav1.APIResource) string { return r.Name }), err
 }
+
+// MetadataListPatch returns a merge patch that replaces a list in the object's metadata, such as its finalizers.
+// It fails if the object has changed since it was read.
+func MetadataListPatch[T any](object metav1.Object, field string, list []T) []byte {
+	metadata := map[string]any{"resourceVersion": object.GetResourceVersion(), field: list}
+	return []byte(JSON(map[string]any{"metadata": metadata}))
+}

@@ -75,9 +75,7 @@ func (d deleter) delete(ctx context.Context, s step, object *metav1.PartialObjec
 	case object.DeletionTimestamp == nil:
 		return client.Delete(ctx, object.Name, metav1.DeleteOptions{})
 	case isGuest && finalizer >= 0:
-		others := slices.Delete(object.Finalizers, finalizer, finalizer+1)
-		patch := fmt.Appendf(nil, `{"metadata": {"resourceVersion": %q, "finalizers": %s}}`,
-			object.ResourceVersion, kube.JSON(others))
+		patch := kube.MetadataListPatch(object, "finalizers", slices.Delete(object.Finalizers, finalizer, finalizer+1))
 		_, err := client.Patch(ctx, object.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 		return kube.IgnoreStale(err)
 	}

@@ -158,7 +158,7 @@ func (p *planner) diagnoseUnguarded(m *member) finding {
 	var found finding
 	var kubeletReported bool
 	switch {
-	case m.guard == nil && m.awaitsOperand:
+	case m.awaitsOperand:
 		found = newFinding("GuardMissing", "Node %s has no guard because it has no operand pod", m.name)
 	case m.guard == nil && m.desired == nil && p.config.Agent == nil:
 		found = newFinding("GuardMissing", "Node %s has no guard because there is no address to probe", m.name)
@@ -179,9 +179,6 @@ func (p *planner) diagnoseUnguarded(m *member) finding {
 		found.degraded = badImage
 	}
 	found.remedy = p.podRemedy(m, found.degraded)
-	if m.guard == nil && m.awaitsOperand {
-		found.remedy = "check the operand's installer on that node"
-	}
 	// All of these share one timer, so that a guard that keeps failing and being replaced is noticed.
 	found.degradeAfter = controller.Waits{"unguarded/" + m.name: silentKubeletFactor * p.config.DegradedAfter}
 	// A member that fails our probe may have a kubelet that cannot say what has happened since.
@@ -194,6 +191,9 @@ func (p *planner) diagnoseUnguarded(m *member) finding {
 func (p *planner) podRemedy(m *member, badImage bool) string {
 	if badImage {
 		return "correct the guard's image or imagePullSecrets"
+	}
+	if m.awaitsOperand {
+		return "check the operand's installer on that node"
 	}
 	return fmt.Sprintf("check that kubelet, and the events of pod %s/%s", p.config.Namespace, p.config.PodName(m.name))
 }

@@ -46,7 +46,7 @@ type member struct {
 	targets map[string]target
 	// operandsReady is whether every operand has a Ready pod here.
 	operandsReady bool
-	// awaitsOperand is whether the member is to get no guard until it has an operand pod, as under library-go's.
+	// awaitsOperand is whether it has no guard, and gets none until it has an operand pod, as under library-go's.
 	awaitsOperand bool
 	// message says why the member is not healthy.
 	message string

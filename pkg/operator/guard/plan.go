@@ -202,7 +202,7 @@ func (p *planner) renderGuards(previous memory) {
 				continue
 			}
 			m.targets[operand.Name] = resolveTarget(operand, m, p.members, pods)
-			m.awaitsOperand = p.config.DropIn && operand.Selector != nil && pods[m.name] == nil
+			m.awaitsOperand = p.config.DropIn && m.guard == nil && operand.Selector != nil && pods[m.name] == nil
 			m.operandsReady = m.operandsReady && pods[m.name] != nil && kube.IsPodReady(pods[m.name])
 		}
 	}

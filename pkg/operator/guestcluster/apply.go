@@ -40,7 +40,7 @@ func (c *reconciler) writeFinalizer(ctx context.Context, guest *v1alpha1.GuestCl
 		finalizers = append(finalizers, finalizer)
 	}
 	client := c.deps.GuestClient.PlaneguardV1alpha1().GuestClusters(guest.Namespace)
-	patch := listPatch(guest, "finalizers", finalizers)
+	patch := kube.MetadataListPatch(guest, "finalizers", finalizers)
 	_, err := client.Patch(ctx, guest.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	return kube.IgnoreNotFound(err, guest.Name)
 }
@@ -63,17 +63,11 @@ func (c *reconciler) writeInfrastructure(ctx context.Context, s snapshot, next a
 		options.Preconditions.ResourceVersion = new(s.object.GetResourceVersion())
 		err = client.Delete(ctx, name, options)
 	} else {
-		patch := listPatch(s.object, "ownerReferences", owners)
+		patch := kube.MetadataListPatch(s.object, "ownerReferences", owners)
 		_, err = client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
 	if err == nil {
 		c.Recorder().Eventf(reason, "Guest %s: %s", keyOf(s.guest), s.objectName())
 	}
 	return kube.IgnoreNotFound(err, name)
-}
-
-// listPatch replaces a whole list of the metadata, so it requires the resource version that was read.
-func listPatch[T any](object metav1.Object, field string, list []T) []byte {
-	metadata := map[string]any{"resourceVersion": object.GetResourceVersion(), field: list}
-	return []byte(kube.JSON(map[string]any{"metadata": metadata}))
 }

@@ -308,7 +308,9 @@ func (a allocator) allowedFor(service *corev1.Service, p *Pool, family corev1.IP
 	}
 	for namespace, cidrs := range a.Grants {
 		if namespace != service.Namespace && p.Selector != nil {
-			builder.RemoveSet(protocol.SetOfPrefixes(cidrs))
+			for _, cidr := range cidrs {
+				builder.RemovePrefix(cidr)
+			}
 		}
 	}
 	if who.ofGuest || p.Selector == nil {
