@@ -3,8 +3,8 @@ module github.com/planeguard/planeguard/test
 go 1.26.0
 
 require (
-	github.com/openshift/api v0.0.0-20260810132456-8f52beb625b5
-	github.com/openshift/client-go v0.0.0-20260810202730-ddca5e0b7146
+	github.com/openshift/api v0.0.0-20260715165912-72066cc9718b
+	github.com/openshift/client-go v0.0.0-20260715172546-dac61734e0ec
 	github.com/openshift/library-go v0.0.0-20260715193157-1a5091f58ece
 	k8s.io/api v0.36.2
 	k8s.io/apimachinery v0.36.2
