@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/utils/lru"
 )
@@ -90,3 +91,8 @@ func (m *SyncMap[K, V]) All(yield func(K, V) bool) {
 
 // Clone returns what the map has now.
 func (m *SyncMap[K, V]) Clone() map[K]V { return maps.Collect(m.All) }
+
+// References returns a reference to each of the named objects, such as a pod's image pull Secrets.
+func References(names []string) []corev1.LocalObjectReference {
+	return Map(names, func(name string) corev1.LocalObjectReference { return corev1.LocalObjectReference{Name: name} })
+}

@@ -51,6 +51,7 @@ type component struct {
 	// failing makes the conditional fail, which either guard reports as Degraded.
 	failing atomic.Bool
 	stop    func()
+	events  events.InMemoryRecorder
 	// managementState is shown to our guard in place of the resource's, whose CRD allows only Managed.
 	managementState operatorv1.ManagementState
 }
@@ -88,6 +89,7 @@ func (c *component) run(w whose) {
 		return ptr.Deref(status, operatorv1.OperatorStatus{}).Conditions, err
 	}
 	recorder, selector := events.NewInMemoryRecorder("test", clock.RealClock{}), labels.Set{"app": "server"}.AsSelector()
+	c.events = recorder
 	namespaced, clusterWide := v1helpers.NewKubeInformersForNamespaces(plane.Kube, "", c.Namespace), informers.NewSharedInformerFactory(plane.Kube, 0)
 	shouldCreate := func() (bool, bool, error) {
 		return true, true, cluster.Expect(!c.failing.Load(), "the topology is unknown")
@@ -100,8 +102,8 @@ func (c *component) run(w whose) {
 		WithPodDisruptionBudgetGuard("operator", "operator", port, "healthz", c.policy, shouldCreate).ToControllers()
 	require.NoError(c.t, err)
 	if w == ours {
-		config := guard.DropIn(c.Namespace, c.Name, c.image, selector, operandPort, "healthz")
-		config.UnhealthyPodEvictionPolicy, config.MinReady, config.DegradedAfter = ptr.Deref(c.policy, ""), time.Second, time.Second
+		config := guard.DropInWithPolicy(c.Namespace, c.Name, c.image, selector, operandPort, "healthz", c.policy)
+		config.MinReady, config.DegradedAfter = time.Second, time.Second
 		controller, err := guard.New(config, guard.Dependencies{
 			Client: kubernetes.NewForConfigOrDie(operatorConfig), Operator: withManagementState{operator, c.managementState},
 			Recorder: recorder, Conditional: conditional.FromLibraryGo(shouldCreate),
@@ -212,6 +214,9 @@ func TestLibraryGoTakesOverFromDropInAndHandsBackWithANewImage(t *testing.T) {
 	c.awaitEach(cluster.Runs(newImage))
 	require.Equal(t, 2, fewest())
 	require.Equal(t, budget, c.uids()[0])
+	require.True(t, slices.ContainsFunc(c.events.Events(), func(event *corev1.Event) bool {
+		return event.Reason == "RollingOut" && strings.Contains(event.Message, "Replacing the outdated guards")
+	}), "no event tells of the rollout")
 }
 
 func TestDropInBehavesAsLibraryGosGuardDid(t *testing.T) {

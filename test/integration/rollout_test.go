@@ -31,6 +31,40 @@ func TestImageRollsOutInPlaceOneAtATime(t *testing.T) {
 	require.Equal(t, before, l.UIDs())
 }
 
+func TestRolloutStepOfADeadControllerExpires(t *testing.T) {
+	t.Parallel()
+	l := startLibrary(t)
+	l.members[0].Silence(true)
+	l.start(withImage(newImage))
+	l.AwaitCondition("ServerGuardDrainAllowed", no, "GuardRestarting", l.a)
+	l.stop()
+	l.members[0].Silence(false)
+	cluster.Eventually(t, func() error {
+		return cluster.Expect(len(l.NodesWhere(cluster.Runs(newImage))) == 1, "the guard has not restarted")
+	})
+	l.RequireEvictable(false, l.b, l.c)
+	// That takes kube-controller-manager two minutes, whatever the patience.
+	require.NoError(t, cluster.Poll(t.Context(), 2*time.Minute+cluster.Patience, func() error { return l.Evictable(l.b, true) }))
+}
+
+func TestImageChangeThatIsRefusedAfterItsDryRunRefusesNoDrain(t *testing.T) {
+	t.Parallel()
+	l := startLibrary(t)
+	l.intercept = func(request *http.Request) *http.Response {
+		if isImageChange(request) {
+			return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody, Request: request}
+		}
+		return nil
+	}
+	l.start(withImage(newImage))
+	l.AwaitCondition("ServerGuardDegraded", yes, "GuardRefused")
+	l.AwaitCondition("ServerGuardDrainAllowed", yes)
+}
+
+func isImageChange(r *http.Request) bool {
+	return r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/pods/") && !r.URL.Query().Has("dryRun")
+}
+
 func TestOtherDriftIsReplacedOneAtATimeByEviction(t *testing.T) {
 	t.Parallel()
 	l := startLibrary(t)
@@ -149,9 +183,7 @@ func TestDrainThatStartsDuringARolloutStep(t *testing.T) {
 		granted bool
 	}{
 		"wins against an eviction": {withCommand, func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/eviction") }, true},
-		"loses against a hold": {withImage(newImage), func(r *http.Request) bool {
-			return r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/pods/") && !r.URL.Query().Has("dryRun")
-		}, false},
+		"loses against a restart":  {withImage(newImage), isImageChange, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

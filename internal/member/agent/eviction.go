@@ -102,8 +102,8 @@ func (s guardState) absence(node string) string {
 	} else if pod == nil || pod.DeletionTimestamp != nil {
 		return node + " is drained, or has no guard yet"
 	}
-	if _, evicted := s.budget.Status.DisruptedPods[pod.Name]; evicted {
-		return node + " is being drained"
+	if _, isDisrupted := s.budget.Status.DisruptedPods[pod.Name]; isDisrupted {
+		return node + " is being drained, or its guard is changing image"
 	}
 	selector, err := metav1.LabelSelectorAsSelector(s.budget.Spec.Selector)
 	if err != nil || !selector.Matches(labels.Set(pod.Labels)) {

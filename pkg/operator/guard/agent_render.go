@@ -119,7 +119,7 @@ func renderDaemonSet(config Config) *appsv1.DaemonSet {
 	daemonSet.Spec.Selector = &metav1.LabelSelector{MatchLabels: config.agentLabels()}
 	daemonSet.Spec.Template.Labels = meta.Labels
 	pod := &daemonSet.Spec.Template.Spec
-	pod.ServiceAccountName, pod.ImagePullSecrets = meta.Name, config.pullSecrets()
+	pod.ServiceAccountName, pod.ImagePullSecrets = meta.Name, kube.References(config.ImagePullSecrets)
 	members := &corev1.NodeSelector{NodeSelectorTerms: kube.Map(config.NodeSelectors, nodeSelectorTerm)}
 	pod.Affinity = &corev1.Affinity{
 		NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: members},

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
 	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/kube"
@@ -36,8 +37,9 @@ const (
 	markNotReady  actionKind = "marking a guard not Ready"
 	evictGuard    actionKind = "evicting an outdated guard"
 	repairGuard   actionKind = "deleting an unready outdated guard"
-	dryRunImage   actionKind = "trying a new image"
-	changeImage   actionKind = "changing a guard's image"
+	repairImage   actionKind = "changing an unready guard's image"
+	restartGuard  actionKind = "changing a guard's image"
+	endRestart    actionKind = "counting a restarted guard again"
 	setOwners     actionKind = "setting a guard's owners"
 	grantDrain    actionKind = "granting a drain"
 	grantLock     actionKind = "granting a maintenance lock"
@@ -74,6 +76,7 @@ type writer struct {
 	config   Config
 	client   kubernetes.Interface
 	recorder events.Recorder
+	clock    clock.PassiveClock
 }
 
 // apply returns the budget if it has stored one, which can be so even with an error.
@@ -102,10 +105,12 @@ func (w writer) apply(ctx context.Context, a action) (stored *policyv1.PodDisrup
 		err = w.evictGuard(ctx, a.member)
 	case repairGuard:
 		err = w.repairGuard(ctx, a.member)
-	case dryRunImage:
-		_, err = w.dryRunImage(ctx, a.member)
-	case changeImage:
-		err = w.changeImage(ctx, a.member)
+	case repairImage:
+		err = w.repairImage(ctx, a.member)
+	case restartGuard:
+		err = w.restartGuard(ctx, a)
+	case endRestart:
+		err = w.endRestart(ctx, a.budget, a.pod.Name)
 	case setOwners:
 		err = w.setOwners(ctx, a)
 	case grantDrain, replaceGuard:

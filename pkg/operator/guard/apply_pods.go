@@ -3,7 +3,6 @@ package guard
 import (
 	"context"
 	"fmt"
-	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -122,14 +121,28 @@ func (w writer) deletePastBudget(ctx context.Context, a action) error {
 	if err := w.checkOthers(ctx, a, a.pod.Spec.NodeName); err != nil {
 		return err
 	}
-	_, err := kube.UpdateStatus(ctx, w.budgets(), a.budget, func(budget *policyv1.PodDisruptionBudget) {
-		budget.Status.DisruptedPods = map[string]metav1.Time{a.pod.Name: metav1.Now()}
-		maps.Copy(budget.Status.DisruptedPods, a.budget.Status.DisruptedPods)
-	})
-	if err != nil {
+	if err := w.recordDisruption(ctx, a.budget, a.pod, metav1.NewTime(w.clock.Now())); err != nil {
 		return err
 	}
 	return w.deleteGuard(ctx, a)
+}
+
+// recordDisruption makes the budget leave a guard out, as the Eviction API does before it deletes a pod.
+// kube-controller-manager drops the entry when the pod goes, or else two minutes after the given time.
+func (w writer) recordDisruption(
+	ctx context.Context, budget *policyv1.PodDisruptionBudget, guard *corev1.Pod, at metav1.Time,
+) error {
+	_, err := kube.UpdateStatus(ctx, w.budgets(), budget, func(updated *policyv1.PodDisruptionBudget) {
+		status := &updated.Status
+		if status.DisruptedPods == nil {
+			status.DisruptedPods = map[string]metav1.Time{}
+		}
+		status.DisruptedPods[guard.Name], status.DisruptionsAllowed = at, 0
+		if kube.IsPodReady(guard) { // An unready guard is judged by this count.
+			status.CurrentHealthy = max(status.CurrentHealthy-1, 0)
+		}
+	})
+	return err
 }
 
 // markNotReady overwrites the guard's Ready condition, as the node controller does. Only the kubelet sets it back.
@@ -186,38 +199,5 @@ func (w writer) repairGuard(ctx context.Context, m *member) error {
 		return err
 	}
 	w.recorder.Eventf("GuardReplaced", "Deleted outdated guard %s, which was not Ready", klog.KObj(m.guard))
-	return nil
-}
-
-func (w writer) imageChange(m *member) *corev1apply.PodApplyConfiguration {
-	spec := corev1apply.PodSpec()
-	for _, container := range m.desired.Spec.Containers {
-		spec.WithContainers(corev1apply.Container().WithName(container.Name).WithImage(container.Image))
-	}
-	return changeTo(m.guard).WithResourceVersion(m.guard.ResourceVersion).WithSpec(spec).
-		WithAnnotations(map[string]string{imageAnnotation: w.config.Image})
-}
-
-// dryRunImage returns the guard as admission would leave it after the change.
-func (w writer) dryRunImage(ctx context.Context, m *member) (*corev1.Pod, error) {
-	data, options := []byte(kube.JSON(w.imageChange(m))), metav1.PatchOptions{DryRun: dryRun}
-	admitted, err := w.pods().Patch(ctx, m.guard.Name, types.StrategicMergePatchType, data, options)
-	return admitted, asRefusal(err)
-}
-
-func (w writer) changeImage(ctx context.Context, m *member) error {
-	admitted, err := w.dryRunImage(ctx, m)
-	if err != nil {
-		return err
-	}
-	change := w.imageChange(m).WithAnnotations(map[string]string{admittedAnnotation: imagesDigest(admitted)})
-	if imagesDigest(admitted) != imagesDigest(m.guard) { // Otherwise nothing will restart.
-		change.WithAnnotations(map[string]string{supersededAnnotation: kube.JSON(containerRuns(m.guard))})
-	}
-	err = w.patch(ctx, change)
-	if err != nil {
-		return asRefusal(err)
-	}
-	w.recorder.Eventf("GuardImageChanged", "Changed the image of guard %s to %s", klog.KObj(m.guard), w.config.Image)
 	return nil
 }

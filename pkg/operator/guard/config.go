@@ -21,7 +21,7 @@ type Config struct {
 	// Namespace is that of the operands, and gets the guard's own objects.
 	Namespace string
 	// Image runs in each guard container, as user 65532. It only has to wait for SIGTERM, and needs no shell.
-	// A drop-in guard needs more; see [DropIn].
+	// A drop-in guard needs more; see [DropInWithPolicy].
 	Image string
 	// Command replaces the image's own.
 	Command []string
@@ -66,7 +66,7 @@ type Config struct {
 	OwnedByBudget bool
 
 	// DropIn keeps the names, labels, pod and single condition of library-go's guard, and adopts its objects.
-	// A namespace has room for one such guard. Start from the [DropIn] function.
+	// A namespace has room for one such guard. Start from [DropInWithPolicy].
 	DropIn bool
 
 	// MinReady is how long every guard must have been Ready before a rollout takes its next step.

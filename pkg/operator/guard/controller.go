@@ -87,7 +87,7 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	loop := controller.NewLoop(controller.Options{
 		Name: config.controllerName(), Recorder: deps.Recorder, Triggers: triggers, Sync: r.sync,
 	})
-	r.writer = writer{config: config, client: deps.Client, recorder: loop.Recorder()}
+	r.writer = writer{config: config, client: deps.Client, recorder: loop.Recorder(), clock: r.clock}
 	holds := &holdReconciler{observer: observer, writer: r.writer, clock: r.clock}
 	holdLoop := loop.Beside(controller.Options{Name: "Hold", Triggers: triggers, Sync: holds.sync})
 	prober := &prober{loop: loop, stops: map[string]func(){}, changed: func() {

@@ -24,8 +24,8 @@
 //  2. Decide (plan.go): a pure function pairs each member with its guard (member.go) and works out what that guard
 //     should be (targets.go, render.go). It plans for members that are down (plan_probes.go), for outdated guards
 //     (plan_rollout.go) and for the budget (plan_budget.go), and explains what is wrong (findings.go).
-//  3. Apply (apply.go, apply_pods.go): if there is work, the snapshot is read again from the API server, the plan is
-//     made again, and its actions are carried out in order.
+//  3. Apply (apply.go, apply_pods.go, apply_image.go): if there is work, the snapshot is read again from the API
+//     server, the plan is made again, and its actions are carried out in order.
 //  4. Report (status.go): the findings, and the budget as it was really stored, become the conditions.
 //
 // # With an agent

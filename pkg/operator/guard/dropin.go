@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/kube"
 )
@@ -24,13 +26,23 @@ trap 'jobs -p | xargs -r kill; exit 0' TERM
 sleep infinity & wait
 `
 
-// DropIn returns the Config of a guard that takes the place of library-go's, and can hand back to it, without
+// DropIn is [DropInWithPolicy] for a guard that had no eviction policy, as etcd's.
+func DropIn(namespace, staticPodName, image string, operandPods labels.Selector, port int32, path string) Config {
+	return DropInWithPolicy(namespace, staticPodName, image, operandPods, port, path, nil)
+}
+
+// DropInWithPolicy returns the Config of a guard that takes the place of library-go's, and can hand back to it, without
 // replacing a pod. The arguments are those that the static pod builder gets. The image needs bash, sleep and xargs.
 //
 // Like library-go's, it ignores managementState, and gives a member no guard until that has an operand pod.
-// Set UnhealthyPodEvictionPolicy as it was, and append any extra node selector to NodeSelectors.
-func DropIn(namespace, staticPodName, image string, operandPods labels.Selector, port int32, path string) Config {
+// Append any extra node selector to NodeSelectors.
+func DropInWithPolicy(
+	namespace, staticPodName, image string, operandPods labels.Selector, port int32, path string,
+	policy *policyv1.UnhealthyPodEvictionPolicyType,
+) Config {
 	return Config{
+		UnhealthyPodEvictionPolicy: ptr.Deref(policy, ""),
+
 		DropIn: true, Name: staticPodName, Namespace: namespace, Image: image, UserNamespace: true,
 		NodeSelectors: []labels.Selector{labels.Set{kube.MasterLabel: ""}.AsSelector()},
 		Operands: []Operand{{

@@ -55,15 +55,15 @@ func ExampleNew() {
 	controller.Run(ctx, 1)
 }
 
-func ExampleDropIn() {
+func ExampleDropInWithPolicy() {
 	const namespace = "openshift-kube-scheduler"
 	// With an empty port, the builder makes no guard of its own.
 	controllers, err := builder.WithPodDisruptionBudgetGuard(namespace+"-operator", "kube-scheduler-operator", "", "", nil, nil).ToControllers()
 	if err != nil {
 		log.Fatal(err)
 	}
-	config := guard.DropIn(namespace, "openshift-kube-scheduler", image, labels.Set{"app": "openshift-kube-scheduler"}.AsSelector(), 10259, "healthz")
-	config.UnhealthyPodEvictionPolicy = policyv1.AlwaysAllow
+	config := guard.DropInWithPolicy(namespace, "openshift-kube-scheduler", image,
+		labels.Set{"app": "openshift-kube-scheduler"}.AsSelector(), 10259, "healthz", new(policyv1.AlwaysAllow))
 	controller, err := guard.New(config, guard.Dependencies{
 		Client: kubeClient, Operator: operatorClient, Recorder: recorder,
 		Conditional: conditional.UnlessSingleNode(configInformers.Config().V1().Infrastructures()),

@@ -150,6 +150,8 @@ func (p *planner) diagnoseMember(m *member) finding {
 		return p.diagnoseUnguarded(m)
 	case m.evicted:
 		return newFinding("MemberDrained", "The guard on %s is being evicted", m.name)
+	case m.restarting && m.countsAsReady() && !m.down():
+		return newFinding("GuardRestarting", "The guard on %s is changing image", m.name)
 	}
 	return p.diagnoseUnhealthy(m)
 }

@@ -38,7 +38,9 @@ type member struct {
 	// inBudget is whether the budget selects the guard.
 	inBudget bool
 	// evicted is whether the budget has already granted the guard's eviction.
-	evicted         bool
+	evicted bool
+	// restarting is whether the budget leaves the guard out because its image is changing.
+	restarting      bool
 	madeByLibraryGo bool
 
 	// desired is the guard as it should be. It is nil while the member has no address to probe.
@@ -78,7 +80,9 @@ func findMembers(config Config, s snapshot) (members []*member, strays []*corev1
 			m.guard = withOurAnnotations(pod)
 		}
 		if s.budget != nil {
-			_, m.evicted = s.budget.Status.DisruptedPods[pod.Name]
+			since, isDisrupted := s.budget.Status.DisruptedPods[pod.Name]
+			m.restarting = isDisrupted && pod.Annotations[restartAnnotation] == formatRestart(since)
+			m.evicted = isDisrupted && !m.restarting
 		}
 	}
 	boots := guardedBoots(s)
@@ -165,7 +169,7 @@ func (m *member) down() bool {
 func (m *member) isDownButReady() bool { return m.down() && m.countsAsReady() }
 
 func (m *member) healthy() bool {
-	return m.countsAsReady() && !m.down() && !m.evicted && !m.released && !m.locked()
+	return m.countsAsReady() && !m.down() && !m.evicted && !m.restarting && !m.released && !m.locked()
 }
 
 // drift is how a guard differs from what it should be.

@@ -102,8 +102,6 @@ const (
 	retryRefusalAfter = 5 * time.Second
 	// replaceFailedAfter keeps a kubelet that rejects every guard from causing a tight loop.
 	replaceFailedAfter = 5 * time.Second
-	// restartHoldLimit bounds the hold that waits for a kubelet to act on a new image.
-	restartHoldLimit = 30 * time.Second
 )
 
 // waits lists everything that is true now, and that matters only once it has lasted.
@@ -130,7 +128,6 @@ func (p *planner) waits() controller.Waits {
 		waitIf(p.drainCostsNothing(m), "costsNothing/"+m.name, grantAfter)
 		if m.hasGuard() {
 			waits[m.guardTimer("exists")] = replaceFailedAfter
-			waitIf(m.countsAsReady() && awaitsRestart(m.guard), m.guardTimer("awaitsRestart"), restartHoldLimit)
 			if m.healthy() && !awaitsRestart(m.guard) {
 				waits[m.stableTimer()] = p.config.MinReady
 			} else if m.isBack() {

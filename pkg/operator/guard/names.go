@@ -50,6 +50,9 @@ const (
 	admittedAnnotation = "planeguard.dev/admitted-images"
 	// supersededAnnotation identifies the containers that ran before the last change of image.
 	supersededAnnotation = "planeguard.dev/superseded"
+	// restartAnnotation has the time of the entry in the budget's disruptedPods that covers the last change of image.
+	// That tells the entry from an eviction's.
+	restartAnnotation = "planeguard.dev/restart"
 )
 
 // PodName returns the name of a member's guard pod.

@@ -90,7 +90,7 @@ func (p *planner) chooseMinAvailable() {
 			p.minAvailable = max(p.minAvailable, p.state.budget.Status.CurrentHealthy+1)
 		}
 		// So it does for a guard that must stay and is about to turn unready, since the status will still count it.
-		// Where no member can be spared, that is also any guard whose image is to change.
+		// Where no member can be spared, that is also any guard whose image is changing.
 		mustStay := func(m *member) bool { return m.isDownButReady() && !p.othersSuffice(m) }
 		if p.usualMinAvailable >= int32(len(p.members)) || slices.ContainsFunc(p.members, mustStay) {
 			p.minAvailable = max(p.minAvailable, p.readyGuards()+1)

@@ -137,7 +137,7 @@ func (p *planner) lockObstacle(m *member) (why string, unverified bool) {
 		case p.locks.Of(other.name).Phase == lock.Preparing:
 			reasons = append(reasons, p.locks.Of(other.name).Describe())
 		case awaitsRestart(other.guard):
-			reasons = append(reasons, imageHold(other))
+			reasons = append(reasons, fmt.Sprintf("the guard on %s is changing image", other.name))
 		}
 	}
 	switch {

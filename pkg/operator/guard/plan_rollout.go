@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
@@ -16,9 +15,8 @@ func (p *planner) planRollout() {
 	allStable := true
 	for _, m := range p.members {
 		allStable = allStable && m.hasGuard() && p.expired(m.stableTimer())
-		// Until the kubelet stops the old container, the budget does not know that this guard is about to restart.
-		if m.countsAsReady() && awaitsRestart(m.guard) && !p.expired(m.guardTimer("awaitsRestart")) {
-			p.holds = append(p.holds, imageHold(m))
+		if m.restarting && m.countsAsReady() && !awaitsRestart(m.guard) {
+			p.do(action{kind: endRestart, pod: m.guard, budget: p.state.budget, independent: true})
 		}
 	}
 	for _, m := range p.members {
@@ -99,39 +97,31 @@ func (p *planner) repair(m *member) {
 	switch {
 	case p.refusedRecently(m):
 	case m.canPatchImage():
-		p.do(action{kind: changeImage, member: m, pod: m.guard})
+		p.do(action{kind: repairImage, member: m, pod: m.guard})
 	default:
 		p.do(action{kind: repairGuard, member: m, pod: m.guard})
 	}
 }
 
-// replace uses the one disruption that the budget allows on a Ready guard: by an eviction, or by a hold if only the
-// image changes.
+// replace uses the one disruption that the budget allows on a Ready guard.
 func (p *planner) replace(m *member) {
 	budget := p.state.budget
-	switch {
-	case p.refusedRecently(m) || len(p.holds) > 0 || p.probesUncertain():
-	case !m.canPatchImage():
-		noHold := p.budgetIsCurrent() && minAvailableOf(budget) == p.usualMinAvailable
-		if noHold && budget.Status.DisruptionsAllowed > 0 {
-			p.do(action{kind: evictGuard, member: m, pod: m.guard})
-		} else if noHold && len(p.required) > 0 && budget.Status.CurrentHealthy == int32(len(p.members)) {
-			const why = "it is outdated"
-			p.do(action{kind: replaceGuard, member: m, pod: m.guard, budget: budget, why: why, needsOthers: true})
-		}
-	case m.refusal != nil:
-		// Drains are not held for a change that admission is likely to refuse again.
-		p.do(action{kind: dryRunImage, member: m, pod: m.guard})
-	default:
-		p.holds = append(p.holds, imageHold(m))
-		if p.holdInForce() && budget.Status.CurrentHealthy == int32(len(p.members)) {
-			p.do(action{kind: changeImage, member: m, pod: m.guard})
-		}
+	noHold := len(p.holds) == 0 && p.budgetIsCurrent() && minAvailableOf(budget) == p.usualMinAvailable
+	if !noHold || p.refusedRecently(m) || p.probesUncertain() {
+		return
 	}
-}
-
-func imageHold(m *member) string {
-	return fmt.Sprintf("the guard on %s is changing image", m.name)
+	isOpen := budget.Status.DisruptionsAllowed > 0
+	closedForRequired := len(p.required) > 0 && budget.Status.CurrentHealthy == int32(len(p.members))
+	switch {
+	case !isOpen && !closedForRequired:
+	case m.canPatchImage():
+		p.do(action{kind: restartGuard, member: m, pod: m.guard, budget: budget})
+	case isOpen:
+		p.do(action{kind: evictGuard, member: m, pod: m.guard})
+	default:
+		const why = "it is outdated"
+		p.do(action{kind: replaceGuard, member: m, pod: m.guard, budget: budget, why: why, needsOthers: true})
+	}
 }
 
 // canPatchImage reports whether the guard can be changed in place. It then stays Running, and keeps protecting its

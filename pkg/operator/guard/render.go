@@ -39,7 +39,7 @@ func renderPod(config Config, node *corev1.Node, targets map[string]target) *cor
 	if config.UserNamespace {
 		spec.HostUsers = new(false)
 	}
-	spec.ImagePullSecrets, spec.Containers = config.pullSecrets(), nil
+	spec.ImagePullSecrets, spec.Containers = kube.References(config.ImagePullSecrets), nil
 	var hostKinds []Host
 	for _, operand := range config.Operands {
 		if target, covered := targets[operand.Name]; covered {
@@ -62,12 +62,6 @@ func renderPod(config Config, node *corev1.Node, targets map[string]target) *cor
 		container.ReadinessProbe.HTTPGet.Host = targets[container.Name].Host
 	}
 	return pod
-}
-
-func (c Config) pullSecrets() []corev1.LocalObjectReference {
-	return kube.Map(c.ImagePullSecrets, func(name string) corev1.LocalObjectReference {
-		return corev1.LocalObjectReference{Name: name}
-	})
 }
 
 func renderContainer(config Config, operand Operand, target target) corev1.Container {

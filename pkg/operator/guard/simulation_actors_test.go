@@ -104,7 +104,7 @@ func (s *simulation) runKubelet(m *machine) {
 		if old := pod.Status.ContainerStatuses; len(old) > 0 {
 			starting, status.RestartCount = old[0].Image != spec.Image, old[0].RestartCount
 		}
-		if starting && kube.IsPodReady(pod) && s.clock.Since(m.reimaged) >= restartHoldLimit {
+		if starting && kube.IsPodReady(pod) && s.clock.Since(m.reimaged) >= disruptionLifetime-restartBackdating {
 			m.undetected = true // A kubelet this late is a failure like any other.
 		}
 		if spec.Image == brokenImage {

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -21,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/utils/clock"
 
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/member/protocol"
@@ -34,6 +36,7 @@ type modelAPI struct {
 	budget  *policyv1.PodDisruptionBudget
 	account *corev1.ServiceAccount
 	version int
+	clock   clock.PassiveClock
 	// dryRun is the pod whose creation was last tried, which a rollout does just before it takes that pod.
 	dryRun string
 	// taken is called just before a running guard that the budget selects is evicted, deleted or re-imaged.
@@ -121,8 +124,9 @@ func (a *modelAPI) evict(name string, uid types.UID) error {
 			}
 			a.editBudget(func(budget *policyv1.PodDisruptionBudget) {
 				budget.Status.DisruptionsAllowed--
-				budget.Status.DisruptedPods = map[string]metav1.Time{name: {}}
+				budget.Status.DisruptedPods = map[string]metav1.Time{}
 				maps.Copy(budget.Status.DisruptedPods, status.DisruptedPods)
+				budget.Status.DisruptedPods[name] = metav1.NewTime(a.clock.Now())
 			})
 		}
 	}
@@ -133,6 +137,9 @@ func (a *modelAPI) evict(name string, uid types.UID) error {
 	return nil
 }
 
+// disruptionLifetime is how long the disruption controller keeps an entry whose pod does not go.
+const disruptionLifetime = 2 * time.Minute
+
 // recount is the disruption controller, working from its own view of the pods.
 func (a *modelAPI) recount(view map[string]*corev1.Pod) {
 	if a.budget == nil {
@@ -140,7 +147,9 @@ func (a *modelAPI) recount(view map[string]*corev1.Pod) {
 	}
 	a.editBudget(func(budget *policyv1.PodDisruptionBudget) {
 		status := &budget.Status
-		maps.DeleteFunc(status.DisruptedPods, func(name string, _ metav1.Time) bool { return view[name] == nil || view[name].DeletionTimestamp != nil })
+		maps.DeleteFunc(status.DisruptedPods, func(name string, since metav1.Time) bool {
+			return view[name] == nil || view[name].DeletionTimestamp != nil || a.clock.Since(since.Time) > disruptionLifetime
+		})
 		status.CurrentHealthy, status.DesiredHealthy, status.ObservedGeneration = 0, budget.Spec.MinAvailable.IntVal, budget.Generation
 		for name, pod := range view {
 			if _, disrupted := status.DisruptedPods[name]; a.selects(pod) && kube.IsPodReady(pod) && !disrupted {

@@ -116,7 +116,7 @@ type cachedObjects struct {
 
 func newSimulation(t *testing.T, seed uint64, taken map[string]int) *simulation {
 	s := &simulation{t: t, random: rand.New(rand.NewPCG(seed, 0)), clock: clocktesting.NewFakeClock(time.Unix(1e9, 0)), taken: taken}
-	s.api = &modelAPI{nodes: map[string]*corev1.Node{}, pods: map[string]*corev1.Pod{}, taken: s.checkPromise, saving: s.checkGrants}
+	s.api = &modelAPI{nodes: map[string]*corev1.Node{}, pods: map[string]*corev1.Pod{}, taken: s.checkPromise, saving: s.checkGrants, clock: s.clock}
 	for i := range 5 {
 		m := &machine{name: fmt.Sprint("m", i), ip: fmt.Sprint("192.0.2.", i+1)}
 		s.machines, s.api.nodes[m.name] = append(s.machines, m), testNode(m.name, m.ip)
@@ -184,7 +184,7 @@ func (s *simulation) newWriter(config Config) writer {
 		}
 		return true, object, err
 	})
-	return writer{config: config, client: client, recorder: events.NewInMemoryRecorder("sim", s.clock)}
+	return writer{config: config, client: client, recorder: events.NewInMemoryRecorder("sim", s.clock), clock: s.clock}
 }
 
 // restart replaces the controller with one that remembers nothing.
@@ -406,7 +406,7 @@ func (s *simulation) clusterStep() {
 		s.loseLocks()
 		s.api.budget, s.managerView, s.newStatusUnseen = nil, nil, true
 		for _, m := range s.machines {
-			m.unseen = true
+			m.unseen, m.reimaged = true, time.Time{} // The record of a restart has gone with it.
 		}
 	case roll >= 197 && (!s.isMember(m) || len(s.members()) > 3):
 		s.note("%s is a member: %t", m.name, !s.isMember(m))
@@ -483,7 +483,7 @@ func (s *simulation) heal() {
 
 // settle requires the budget to reopen, with every guard up to date, once all is healthy.
 func (s *simulation) settle() {
-	for round := range 200 {
+	for range 300 {
 		for _, m := range s.machines {
 			s.endMaintenance(m)
 		}
@@ -496,10 +496,6 @@ func (s *simulation) settle() {
 					probesAgent(&pod) != (s.etcd != nil)
 			}) {
 			return
-		}
-		if round == 120 && s.api.budget != nil {
-			// The disruption controller gives up after two minutes on an eviction that it never saw happen.
-			s.api.editBudget(func(budget *policyv1.PodDisruptionBudget) { budget.Status.DisruptedPods = nil })
 		}
 	}
 	s.fail("the budget did not reopen")

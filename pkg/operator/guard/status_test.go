@@ -107,6 +107,11 @@ func TestStatusIsOfTheStoredBudget(t *testing.T) {
 		require.EqualValues(t, 2, status.MinAvailable)
 		require.Equal(t, "BudgetNotUpdated", protected.Reason)
 		require.NotContains(t, drainAllowed.Message, "held")
+		require.Empty(t, status.Held)
+
+		s.budget.Spec.MinAvailable.IntVal = 3
+		status, _, _ = reportOf(s)
+		require.Contains(t, status.Held, "m0", "and once it is")
 	})
 	t.Run("a hold that is not ended", func(t *testing.T) {
 		s := newScene(testConfig(), 3)

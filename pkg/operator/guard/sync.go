@@ -97,8 +97,7 @@ func (r *reconciler) apply(ctx context.Context, state snapshot, cached outcome) 
 			break
 		}
 		result.memory = result.memory.after(a, refused.error)
-		// Most writes bring an event, but a refusal or a dry run does not.
-		if isRefused || a.kind == dryRunImage {
+		if isRefused { // Unlike a write, it brings no event.
 			result.requeueAfter = controller.FirstRetry
 		}
 	}
