@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Prints the folder that contains etcd and the Kubernetes programs for the tests, and fills it on first use:
-# from conda-forge if micromamba is installed, otherwise from Go modules. KUBE_BIN names a folder of your own.
+# from conda-forge if micromamba is installed, otherwise from Go modules. KUBE_VERSION picks a minor version of
+# Kubernetes, such as 1.30. KUBE_BIN names a folder of your own.
 set -euo pipefail
 if [ -n "${KUBE_BIN:-}" ]; then
   echo "$KUBE_BIN"
@@ -15,23 +16,53 @@ say() { echo "==> $*" >&2; }
 # Shows a count of the compiled packages, since a cold build is silent for minutes.
 build() { go build -v "$@" 2>&1 | awk '/[: ]/ {print; next} ++n % 100 == 0 {print "    " n " packages"} {fflush()}' >&2; }
 
-if command -v micromamba >/dev/null; then source=conda kube=1.34.3; else source=go kube=$(module_version k8s.io/kubernetes kube); fi
+# Kubernetes' go.mod names its own libraries at a version that does not exist, so a module that builds it replaces them.
+write_module() {
+  mkdir -p "$1"
+  {
+    printf 'module kube\n\ngo %s\n\nrequire k8s.io/kubernetes %s\n\n' "$(module_version go kube)" "$2"
+    sed -nE "s|^\s+(k8s.io/\S+) => \./staging/.*|replace \1 => \1 v0${2#v1}|p" \
+      "$(go -C kube list -m -f '{{.GoMod}}' "k8s.io/kubernetes@$2")"
+  } >"$1/go.mod"
+  go -C "$1" list -mod=mod -deps k8s.io/kubernetes/cmd/{kube-apiserver,kube-controller-manager,kubectl} >/dev/null
+}
+
+newest=$(module_version k8s.io/kubernetes kube)
+if command -v micromamba >/dev/null; then source=conda default=1.34; else source=go default=${newest%.*}; fi
+minor=${KUBE_VERSION:-$default}
+case ${minor#v} in
+  1.30) kube=v1.30.3 ;;
+  1.31) kube=v1.31.4 ;;
+  1.32) kube=v1.32.3 ;;
+  1.33) kube=v1.33.4 ;;
+  1.34) kube=v1.34.3 ;;
+  # conda-forge has no later version.
+  1.35) kube=v1.35.4 source=go ;;
+  1.36) kube=$newest source=go ;;
+  *) echo "KUBE_VERSION is \"$minor\": give a minor version from 1.30 to 1.36" >&2 && exit 1 ;;
+esac
 etcd=$(module_version go.etcd.io/etcd/server/v3 etcd)
 prefix=$cache/$source-${kube#v}-etcd-${etcd#v}
 
 mkdir -p "$cache"
-exec 9>"$cache/lock"
+exec 9>"$prefix.lock"
 flock 9
 if [ ! -f "$prefix/complete" ]; then
   rm -rf "$prefix"
   if [ $source = conda ]; then
     say "Installing Kubernetes $kube from conda-forge into $prefix"
-    micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge "kubernetes-server=$kube" "kubernetes-client=$kube" >&2
+    micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge \
+      "kubernetes-server=${kube#v}" "kubernetes-client=${kube#v}" >&2
   else
     say "Building Kubernetes $kube into $prefix (about 2,700 packages; minutes on a small machine)"
     IFS=. read -r major minor _ <<<"${kube#v}"
     stamp=k8s.io/component-base/version
-    (cd kube && build -ldflags "-X $stamp.gitVersion=$kube -X $stamp.gitMajor=$major -X $stamp.gitMinor=$minor" -o "$prefix/bin/" \
+    module=kube
+    if [ "$kube" != "$newest" ]; then
+      module=$prefix/module
+      write_module "$module" "$kube"
+    fi
+    (cd "$module" && build -ldflags "-X $stamp.gitVersion=$kube -X $stamp.gitMajor=$major -X $stamp.gitMinor=$minor" -o "$prefix/bin/" \
       k8s.io/kubernetes/cmd/{kube-apiserver,kube-controller-manager,kubectl})
   fi
   say "Building etcd $etcd"

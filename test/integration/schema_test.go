@@ -148,7 +148,8 @@ func TestSchemaRefusesBadAddressesAndSelectors(t *testing.T) {
 			"2001:0db8:0000:0000:0000:0000:0000:0001", "64:ff9b::198.51.100.1", "::198.51.100.1",
 			"::ffff:198.51.100.1", "::FFFF:c633:6401", "0:0:0:0:0:fFfF:198.51.100.255",
 			"198.51.100.1-198.51.100.9", " 198.51.100.1 - 198.51.100.9\n", "2001:db8::1-2001:DB8::F",
-			"198.51.100.200/30", "198.51.100.100/32 ", "2001:db8::100/120",
+			"198.51.100.200/30", "198.51.100.100/32 ", "2001:db8::100/120", "198.51.100.0/24", "2001:db8:1:2:0:0:0:0/64",
+			"ff:1::5", "fe8::1", "::10", "223.255.255.255", "169.253.0.1", "2001:db8::256", "2001:db8::0300-2001:db8::9999",
 		},
 		"is not a whole range":   {"198.51.100.1 - 9", "2001:db8::1-f"},
 		"is a list":              {"198.51.100.1,198.51.100.2", "198.51.100.1 198.51.100.2", "2001:db8::1, 2001:db8::2"},
@@ -181,6 +182,11 @@ func TestSchemaRefusesBadAddressesAndSelectors(t *testing.T) {
 			}
 		}
 	}
+
+	expect(t, guests.try("clusterNetwork: {pods: {cidrBlocks: [10.244.0.0/16, '2001:db8::/48']}}"), "")
+	expect(t, guests.try("clusterNetwork: {pods: {cidrBlocks: [10.244.0.0]}}"), "must be of type cidr")
+	expect(t, guests.try("nodeCleanup: {matchByNameSchemes: [k3s]}"), "needs matchByName")
+	expect(t, guests.try("nodeCleanup: {matchByName: true, matchByNameSchemes: ['k3s://']}"), "should match")
 
 	longest := strings.Repeat("a", 63)
 	for labels, cause := range map[string]string{

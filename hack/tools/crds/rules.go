@@ -84,54 +84,69 @@ func checkPoolSpec(spec *schema) {
 	edit(spec, "tolerations[].effect", oneOf("", "NoSchedule", "PreferNoSchedule", "NoExecute"))
 }
 
-// These CEL expressions are about one entry, a. Together they must accept all that protocol.ParseRange does.
-const (
-	// isIP refuses an IPv4-mapped address, which a pool accepts. Changing a digit leaves only the syntax to check.
-	isAddress = `isIP(a.trim().lowerAscii().replace('ffff', 'fffe'))`
-	isSpecial = `isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast() || a.trim().startsWith('0.'))`
-	// A longer pattern would exceed the API server's cost limit. The controller checks both ends, and their order.
-	isRange  = `a.trim().matches('^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$')`
-	isSubnet = `isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked()`
-)
+// The checks of addresses are regular expressions, because CEL has no IP library before Kubernetes 1.31. The API
+// server's cost limit allows about 120 characters of them in one rule. They must accept all that protocol.ParseRange
+// does, and it refuses the few mistakes that they miss.
 
-// addressMistakes are tried in order on an address that has been refused.
-var addressMistakes = []struct{ test, message string }{
-	{isAddress, "is a loopback, multicast, link-local, broadcast or unspecified address; " +
-		"use one from the nodes' subnet"},
-	{`a.trim() == ''`, "is empty; give an address, or remove the entry"},
-	{`a.contains('://')`, "is a URL; give only the IP address"},
+// addressShape matches an address, a CIDR or a range.
+const addressShape = `^(\d+(\.\d+){3}|[\da-fA-F]*:[\da-fA-F.:]+)(/\d+|\s*-\s*([\d.]{7,}|\w*:[\w.:]+))?$`
+
+const notAnAddress = "is not an IPv4 or IPv6 address, such as 198.51.100.10 or 2001:db8::10"
+
+type mistake struct{ pattern, message string }
+
+// shapeMistakes are tried in order on an entry that does not match addressShape.
+var shapeMistakes = []mistake{
+	{`^$`, "is empty; give an address, or remove the entry"},
+	{`://`, "is a URL; give only the IP address"},
 	{
-		`a.trim().matches('^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*) *- *[0-9a-fA-F.:]+$')`,
+		`^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*) *- *[0-9a-fA-F.:]+$`,
 		"is not a whole range; write both ends in full, as in 198.51.100.200-198.51.100.203",
 	},
-	{`a.trim().matches('[,; ]')`, "is a list; give each address as an entry of its own"},
+	{`[,; ]`, "is a list; give each address as an entry of its own"},
+	{`/`, "is not a CIDR, such as 198.51.100.200/30"},
+	{`%`, "has a zone; remove it, and name the interface in the field interface"},
+	{`(^[0-9]+[.][0-9.]+|]):[0-9]+$`, "has a port; give only the IP address"},
+	{`\[`, "is in brackets; remove them"},
+	{`^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$`, "is a hostname; give the IP address"},
+}
+
+// valueMistakes have the shape of an address. Each group is one rule.
+var valueMistakes = [][]mistake{
 	{
-		`isCIDR(a.trim())`,
+		{`(^|[:-])0\d+\.|\.0\d`, "has a leading zero, which some programs read as octal; remove it"},
+		{`(^|\.)(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})(\.|$)|:::|\w{5}`, notAnAddress},
+		{`^[\d.]+/(3[3-9]|[4-9]\d)$`, "is not a CIDR, such as 198.51.100.200/30"},
+	},
+	{{
+		`^((0|127|169\.254|22[4-9]|23\d)\.|(255\.){3}255$|[0:]+1?$|(?i:ff\w|fe[89ab])\w:)`,
+		"is a loopback, multicast, link-local, broadcast or unspecified address; use one from the nodes' subnet",
+	}},
+	{{
+		`\.[1-9]\d*/(1?\d|2[0-4])$|:0*[1-9a-fA-F]\w*/\d\d?$`,
 		"could mean one address or its whole subnet; leave out the prefix length, or give the subnet's first address",
-	},
-	{`a.contains('/')`, "is not a CIDR, such as 198.51.100.200/30"},
-	{`a.contains('%')`, "has a zone; remove it, and name the interface in the field interface"},
-	{`a.trim().matches('(^[0-9]+[.][0-9.]+|]):[0-9]+$')`, "has a port; give only the IP address"},
-	{`a.contains('[')`, "is in brackets; remove them"},
-	{
-		`a.trim().matches('^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$')`,
-		"is a hostname; give the IP address",
-	},
-	{
-		`a.trim().matches('(^|[.:])0[0-9]+[.]|[.]0[0-9]+$')`,
-		"has a leading zero, which some programs read as octal; remove it",
-	},
+	}},
 }
 
 func checkAddresses(addresses *schema) {
-	valid := fmt.Sprintf("%s && !(%s) || %s || %s", isAddress, isSpecial, isRange, isSubnet)
-	var cause strings.Builder
-	for _, mistake := range addressMistakes {
-		fmt.Fprintf(&cause, "%s ? %q : ", mistake.test, mistake.message)
+	matches := func(pattern string) string { return fmt.Sprintf("a.trim().matches(%q)", pattern) }
+	// refuse adds a rule against the entries, a, for which isBad is true.
+	refuse := func(isBad string, causes []mistake) {
+		var cause strings.Builder
+		for _, m := range causes {
+			fmt.Fprintf(&cause, "%s ? %q : ", matches(m.pattern), m.message)
+		}
+		addRule(addresses, "!self.exists(a, "+isBad+")", "each entry must be a unicast address, a range or a CIDR",
+			fmt.Sprintf("self.map(a, %s, '%%s %%s'.format([strings.quote(a), %s%q]))[0]", isBad, &cause, notAnAddress))
 	}
-	cause.WriteString(`"is not an IPv4 or IPv6 address, such as 198.51.100.10 or 2001:db8::10"`)
-	addRule(addresses, "self.all(a, "+valid+")", "each entry must be a unicast address, a range or a CIDR",
-		fmt.Sprintf("self.map(a, !(%s), '%%s %%s'.format([strings.quote(a), %s]))[0]", valid, &cause))
+	refuse("!"+matches(addressShape), shapeMistakes)
+	for _, group := range valueMistakes {
+		var patterns []string
+		for _, m := range group {
+			patterns = append(patterns, m.pattern)
+		}
+		refuse(matches(strings.Join(patterns, "|")), group)
+	}
 }
 
 const (

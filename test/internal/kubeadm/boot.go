@@ -1,6 +1,7 @@
 package kubeadm
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -40,6 +41,9 @@ func bootNode(labDir, name string, options Options) error {
 	go n.keepRunning("/etc/containerd/config.toml", "containerd")
 	// A conntrack size of zero leaves that machine-wide setting alone.
 	proxyFlags := []string{"--kubeconfig", adminConfig, "--master", n.server(), "--proxy-mode=nftables", "--conntrack-max-per-core=0", "--oom-score-adj=0"}
+	if version, _ := kubernetesVersion(context.Background(), n.lab.kubeBin); strings.HasPrefix(version, "v1.30.") {
+		proxyFlags = append(proxyFlags, "--feature-gates=NFTablesProxyMode=true")
+	}
 	if options.DetectLocalPods {
 		proxyFlags = append(proxyFlags, "--cluster-cidr="+podNetwork+"0.0/16")
 	}

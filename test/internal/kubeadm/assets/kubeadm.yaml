@@ -1,22 +1,23 @@
-apiVersion: kubeadm.k8s.io/v1beta4
+# Kubernetes 1.30 has no later version of this API.
+apiVersion: kubeadm.k8s.io/v1beta3
 kind: ClusterConfiguration
 kubernetesVersion: {{.Version}}
 controlPlaneEndpoint: {{.Endpoint}}
 imageRepository: {{.Registry}}
-encryptionAlgorithm: ECDSA-P256
+featureGates: {PublicKeysECDSA: true}
 etcd:
   local: {imageTag: {{.Version}}}
 apiServer:
-  extraArgs: [{name: audit-policy-file, value: /audit/policy.yaml}, {name: audit-log-path, value: /audit/log}]
+  extraArgs: {audit-policy-file: /audit/policy.yaml, audit-log-path: /audit/log}
   extraVolumes: [{name: audit, hostPath: /var/log/audit, mountPath: /audit}]
 networking:
   serviceSubnet: "198.19.0.0/24{{if .DualStack}},2001:db8:3::/112{{end}}"
 {{- if .OpenScheduler}}
 scheduler:
-  extraArgs: [{name: bind-address, value: 0.0.0.0}]
+  extraArgs: {bind-address: 0.0.0.0}
 {{- end}}
 ---
-apiVersion: kubeadm.k8s.io/v1beta4
+apiVersion: kubeadm.k8s.io/v1beta3
 kind: InitConfiguration
 localAPIEndpoint: {advertiseAddress: {{.IP}}}
 bootstrapTokens: [{token: {{.Token}}}]
