@@ -9,7 +9,7 @@ import (
 )
 
 // FS contains the templates that the controllers render, under guard/ and vip/; the CRDs, under crds/; and the
-// Deployments and alerts, under install/.
+// install and its monitoring, under install/.
 //
 //go:embed guard vip crds install
 var FS embed.FS

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Regenerates the deep copies, CRDs, clients, API reference and kustomize base. TOOLS is the folder of the generators.
+# Regenerates the deep copies, CRDs, clients, API reference, kustomize base and the chart's files.
+# TOOLS is the folder of the generators.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 module=github.com/planeguard/planeguard
@@ -22,4 +23,10 @@ find pkg/generated -mindepth 2 -name '*.go' -printf '%h\n' | sort -u | while rea
     "$name" "$(cut -d/ -f3 <<<"$dir")" $module/pkg/generated "$name" >"$dir/doc.go"
 done
 
-go run ./cmd/planeguard manifests --image planeguard >deploy/base/planeguard.yaml
+go build -o "$TOOLS/" ./cmd/planeguard
+manifests() { "$TOOLS/planeguard" manifests "$@"; }
+mkdir -p deploy/chart/files
+manifests --image planeguard | tee deploy/chart/files/planeguard.yaml >deploy/base/planeguard.yaml
+manifests alerts --prometheus-rule >deploy/chart/files/prometheus-rule.yaml
+manifests pod-monitor >deploy/chart/files/pod-monitor.yaml
+manifests dashboard >deploy/chart/files/dashboard.json

@@ -79,11 +79,9 @@ spec:
                         description: cidrBlocks are address ranges in CIDR notation,
                           such as 10.244.0.0/16.
                         items:
+                          format: cidr
                           maxLength: 49
                           type: string
-                          x-kubernetes-validations:
-                          - message: must be a range such as 10.244.0.0/16
-                            rule: isCIDR(self)
                         maxItems: 16
                         minItems: 1
                         type: array
@@ -104,11 +102,9 @@ spec:
                         description: cidrBlocks are address ranges in CIDR notation,
                           such as 10.244.0.0/16.
                         items:
+                          format: cidr
                           maxLength: 49
                           type: string
-                          x-kubernetes-validations:
-                          - message: must be a range such as 10.244.0.0/16
-                            rule: isCIDR(self)
                         maxItems: 16
                         minItems: 1
                         type: array
@@ -208,6 +204,17 @@ spec:
                       matchByName matches a Node that has no spec.providerID to the pod of the same name. Use it only where every
                       Node is a pod. The default is false.
                     type: boolean
+                  matchByNameSchemes:
+                    description: |-
+                      matchByNameSchemes makes matchByName cover the Nodes whose spec.providerID has one of these schemes, such as k3s
+                      for k3s://NAME. By default those Nodes are never deleted.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z][-+.a-z0-9]*$
+                      type: string
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-type: set
                   maxDeletions:
                     anyOf:
                     - type: integer
@@ -248,6 +255,10 @@ spec:
                       rule: oldSelf.hasValue() && oldSelf.value() == self || self.all(k,
                         k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object
+                x-kubernetes-validations:
+                - message: 'matchByNameSchemes needs matchByName: true'
+                  rule: '!has(self.matchByNameSchemes) || size(self.matchByNameSchemes)
+                    == 0 || has(self.matchByName) && self.matchByName'
               paused:
                 description: paused stops node cleanup, adoption of the infrastructure,
                   and deletion. The default is false.

@@ -643,37 +643,60 @@ spec:
                           x-kubernetes-validations:
                           - message: each entry must be a unicast address, a range
                               or a CIDR
-                            messageExpression: 'self.map(a, !(isIP(a.trim().lowerAscii().replace(''ffff'',
-                              ''fffe'')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
-                              || a.trim().startsWith(''0.''))) || a.trim().matches(''^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$'')
-                              || isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked()),
-                              ''%s %s''.format([strings.quote(a), isIP(a.trim().lowerAscii().replace(''ffff'',
-                              ''fffe'')) ? "is a loopback, multicast, link-local,
-                              broadcast or unspecified address; use one from the nodes''
-                              subnet" : a.trim() == '''' ? "is empty; give an address,
-                              or remove the entry" : a.contains(''://'') ? "is a URL;
-                              give only the IP address" : a.trim().matches(''^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
-                              *- *[0-9a-fA-F.:]+$'') ? "is not a whole range; write
+                            messageExpression: 'self.map(a, !a.trim().matches("^(\\d+(\\.\\d+){3}|[\\da-fA-F]*:[\\da-fA-F.:]+)(/\\d+|\\s*-\\s*([\\d.]{7,}|\\w*:[\\w.:]+))?$"),
+                              ''%s %s''.format([strings.quote(a), a.trim().matches("^$")
+                              ? "is empty; give an address, or remove the entry" :
+                              a.trim().matches("://") ? "is a URL; give only the IP
+                              address" : a.trim().matches("^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
+                              *- *[0-9a-fA-F.:]+$") ? "is not a whole range; write
                               both ends in full, as in 198.51.100.200-198.51.100.203"
-                              : a.trim().matches(''[,; ]'') ? "is a list; give each
-                              address as an entry of its own" : isCIDR(a.trim()) ?
-                              "could mean one address or its whole subnet; leave out
-                              the prefix length, or give the subnet''s first address"
-                              : a.contains(''/'') ? "is not a CIDR, such as 198.51.100.200/30"
-                              : a.contains(''%'') ? "has a zone; remove it, and name
-                              the interface in the field interface" : a.trim().matches(''(^[0-9]+[.][0-9.]+|]):[0-9]+$'')
-                              ? "has a port; give only the IP address" : a.contains(''['')
-                              ? "is in brackets; remove them" : a.trim().matches(''^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$'')
-                              ? "is a hostname; give the IP address" : a.trim().matches(''(^|[.:])0[0-9]+[.]|[.]0[0-9]+$'')
-                              ? "has a leading zero, which some programs read as octal;
-                              remove it" : "is not an IPv4 or IPv6 address, such as
-                              198.51.100.10 or 2001:db8::10"]))[0]'
+                              : a.trim().matches("[,; ]") ? "is a list; give each
+                              address as an entry of its own" : a.trim().matches("/")
+                              ? "is not a CIDR, such as 198.51.100.200/30" : a.trim().matches("%")
+                              ? "has a zone; remove it, and name the interface in
+                              the field interface" : a.trim().matches("(^[0-9]+[.][0-9.]+|]):[0-9]+$")
+                              ? "has a port; give only the IP address" : a.trim().matches("\\[")
+                              ? "is in brackets; remove them" : a.trim().matches("^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$")
+                              ? "is a hostname; give the IP address" : "is not an
+                              IPv4 or IPv6 address, such as 198.51.100.10 or 2001:db8::10"]))[0]'
                             optionalOldSelf: true
                             rule: oldSelf.hasValue() && oldSelf.value() == self ||
-                              self.all(a, isIP(a.trim().lowerAscii().replace('ffff',
-                              'fffe')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
-                              || a.trim().startsWith('0.'))) || a.trim().matches('^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$')
-                              || isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked())
+                              !self.exists(a, !a.trim().matches("^(\\d+(\\.\\d+){3}|[\\da-fA-F]*:[\\da-fA-F.:]+)(/\\d+|\\s*-\\s*([\\d.]{7,}|\\w*:[\\w.:]+))?$"))
+                          - message: each entry must be a unicast address, a range
+                              or a CIDR
+                            messageExpression: 'self.map(a, a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d|(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}|^[\\d.]+/(3[3-9]|[4-9]\\d)$"),
+                              ''%s %s''.format([strings.quote(a), a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d")
+                              ? "has a leading zero, which some programs read as octal;
+                              remove it" : a.trim().matches("(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}")
+                              ? "is not an IPv4 or IPv6 address, such as 198.51.100.10
+                              or 2001:db8::10" : a.trim().matches("^[\\d.]+/(3[3-9]|[4-9]\\d)$")
+                              ? "is not a CIDR, such as 198.51.100.200/30" : "is not
+                              an IPv4 or IPv6 address, such as 198.51.100.10 or 2001:db8::10"]))[0]'
+                            optionalOldSelf: true
+                            rule: oldSelf.hasValue() && oldSelf.value() == self ||
+                              !self.exists(a, a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d|(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}|^[\\d.]+/(3[3-9]|[4-9]\\d)$"))
+                          - message: each entry must be a unicast address, a range
+                              or a CIDR
+                            messageExpression: 'self.map(a, a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)"),
+                              ''%s %s''.format([strings.quote(a), a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)")
+                              ? "is a loopback, multicast, link-local, broadcast or
+                              unspecified address; use one from the nodes'' subnet"
+                              : "is not an IPv4 or IPv6 address, such as 198.51.100.10
+                              or 2001:db8::10"]))[0]'
+                            optionalOldSelf: true
+                            rule: oldSelf.hasValue() && oldSelf.value() == self ||
+                              !self.exists(a, a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)"))
+                          - message: each entry must be a unicast address, a range
+                              or a CIDR
+                            messageExpression: 'self.map(a, a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$"),
+                              ''%s %s''.format([strings.quote(a), a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$")
+                              ? "could mean one address or its whole subnet; leave
+                              out the prefix length, or give the subnet''s first address"
+                              : "is not an IPv4 or IPv6 address, such as 198.51.100.10
+                              or 2001:db8::10"]))[0]'
+                            optionalOldSelf: true
+                            rule: oldSelf.hasValue() && oldSelf.value() == self ||
+                              !self.exists(a, a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$"))
                         advertIntervalMilliseconds:
                           description: |-
                             advertIntervalMilliseconds is how often the node that serves an address tells the others that it is alive.
@@ -839,38 +862,62 @@ spec:
                               x-kubernetes-validations:
                               - message: each entry must be a unicast address, a range
                                   or a CIDR
-                                messageExpression: 'self.map(a, !(isIP(a.trim().lowerAscii().replace(''ffff'',
-                                  ''fffe'')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
-                                  || a.trim().startsWith(''0.''))) || a.trim().matches(''^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$'')
-                                  || isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked()),
-                                  ''%s %s''.format([strings.quote(a), isIP(a.trim().lowerAscii().replace(''ffff'',
-                                  ''fffe'')) ? "is a loopback, multicast, link-local,
-                                  broadcast or unspecified address; use one from the
-                                  nodes'' subnet" : a.trim() == '''' ? "is empty;
-                                  give an address, or remove the entry" : a.contains(''://'')
-                                  ? "is a URL; give only the IP address" : a.trim().matches(''^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
-                                  *- *[0-9a-fA-F.:]+$'') ? "is not a whole range;
-                                  write both ends in full, as in 198.51.100.200-198.51.100.203"
-                                  : a.trim().matches(''[,; ]'') ? "is a list; give
-                                  each address as an entry of its own" : isCIDR(a.trim())
-                                  ? "could mean one address or its whole subnet; leave
-                                  out the prefix length, or give the subnet''s first
-                                  address" : a.contains(''/'') ? "is not a CIDR, such
-                                  as 198.51.100.200/30" : a.contains(''%'') ? "has
-                                  a zone; remove it, and name the interface in the
-                                  field interface" : a.trim().matches(''(^[0-9]+[.][0-9.]+|]):[0-9]+$'')
-                                  ? "has a port; give only the IP address" : a.contains(''['')
-                                  ? "is in brackets; remove them" : a.trim().matches(''^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$'')
-                                  ? "is a hostname; give the IP address" : a.trim().matches(''(^|[.:])0[0-9]+[.]|[.]0[0-9]+$'')
-                                  ? "has a leading zero, which some programs read
-                                  as octal; remove it" : "is not an IPv4 or IPv6 address,
-                                  such as 198.51.100.10 or 2001:db8::10"]))[0]'
+                                messageExpression: 'self.map(a, !a.trim().matches("^(\\d+(\\.\\d+){3}|[\\da-fA-F]*:[\\da-fA-F.:]+)(/\\d+|\\s*-\\s*([\\d.]{7,}|\\w*:[\\w.:]+))?$"),
+                                  ''%s %s''.format([strings.quote(a), a.trim().matches("^$")
+                                  ? "is empty; give an address, or remove the entry"
+                                  : a.trim().matches("://") ? "is a URL; give only
+                                  the IP address" : a.trim().matches("^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
+                                  *- *[0-9a-fA-F.:]+$") ? "is not a whole range; write
+                                  both ends in full, as in 198.51.100.200-198.51.100.203"
+                                  : a.trim().matches("[,; ]") ? "is a list; give each
+                                  address as an entry of its own" : a.trim().matches("/")
+                                  ? "is not a CIDR, such as 198.51.100.200/30" : a.trim().matches("%")
+                                  ? "has a zone; remove it, and name the interface
+                                  in the field interface" : a.trim().matches("(^[0-9]+[.][0-9.]+|]):[0-9]+$")
+                                  ? "has a port; give only the IP address" : a.trim().matches("\\[")
+                                  ? "is in brackets; remove them" : a.trim().matches("^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$")
+                                  ? "is a hostname; give the IP address" : "is not
+                                  an IPv4 or IPv6 address, such as 198.51.100.10 or
+                                  2001:db8::10"]))[0]'
                                 optionalOldSelf: true
                                 rule: oldSelf.hasValue() && oldSelf.value() == self
-                                  || self.all(a, isIP(a.trim().lowerAscii().replace('ffff',
-                                  'fffe')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
-                                  || a.trim().startsWith('0.'))) || a.trim().matches('^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$')
-                                  || isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked())
+                                  || !self.exists(a, !a.trim().matches("^(\\d+(\\.\\d+){3}|[\\da-fA-F]*:[\\da-fA-F.:]+)(/\\d+|\\s*-\\s*([\\d.]{7,}|\\w*:[\\w.:]+))?$"))
+                              - message: each entry must be a unicast address, a range
+                                  or a CIDR
+                                messageExpression: 'self.map(a, a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d|(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}|^[\\d.]+/(3[3-9]|[4-9]\\d)$"),
+                                  ''%s %s''.format([strings.quote(a), a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d")
+                                  ? "has a leading zero, which some programs read
+                                  as octal; remove it" : a.trim().matches("(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}")
+                                  ? "is not an IPv4 or IPv6 address, such as 198.51.100.10
+                                  or 2001:db8::10" : a.trim().matches("^[\\d.]+/(3[3-9]|[4-9]\\d)$")
+                                  ? "is not a CIDR, such as 198.51.100.200/30" : "is
+                                  not an IPv4 or IPv6 address, such as 198.51.100.10
+                                  or 2001:db8::10"]))[0]'
+                                optionalOldSelf: true
+                                rule: oldSelf.hasValue() && oldSelf.value() == self
+                                  || !self.exists(a, a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d|(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}|^[\\d.]+/(3[3-9]|[4-9]\\d)$"))
+                              - message: each entry must be a unicast address, a range
+                                  or a CIDR
+                                messageExpression: 'self.map(a, a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)"),
+                                  ''%s %s''.format([strings.quote(a), a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)")
+                                  ? "is a loopback, multicast, link-local, broadcast
+                                  or unspecified address; use one from the nodes''
+                                  subnet" : "is not an IPv4 or IPv6 address, such
+                                  as 198.51.100.10 or 2001:db8::10"]))[0]'
+                                optionalOldSelf: true
+                                rule: oldSelf.hasValue() && oldSelf.value() == self
+                                  || !self.exists(a, a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)"))
+                              - message: each entry must be a unicast address, a range
+                                  or a CIDR
+                                messageExpression: 'self.map(a, a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$"),
+                                  ''%s %s''.format([strings.quote(a), a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$")
+                                  ? "could mean one address or its whole subnet; leave
+                                  out the prefix length, or give the subnet''s first
+                                  address" : "is not an IPv4 or IPv6 address, such
+                                  as 198.51.100.10 or 2001:db8::10"]))[0]'
+                                optionalOldSelf: true
+                                rule: oldSelf.hasValue() && oldSelf.value() == self
+                                  || !self.exists(a, a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$"))
                             namespaceSelector:
                               description: |-
                                 namespaceSelector picks the namespaces whose Services may get an address. The default is all. A pool outside the

@@ -11,6 +11,9 @@ spec:
       app.kubernetes.io/component: operator
   template:
     metadata:
+      annotations:
+        # On OpenShift the operator may use looser constraints, but only for the pods that it makes.
+        openshift.io/required-scc: restricted-v2
       labels:
         app.kubernetes.io/name: planeguard
         app.kubernetes.io/component: operator
@@ -24,8 +27,6 @@ spec:
             nodeSelectorTerms:
             - matchExpressions:
               - {key: node-role.kubernetes.io/control-plane, operator: Exists}
-            - matchExpressions:
-              - {key: node-role.kubernetes.io/master, operator: Exists}
       tolerations:
       - {key: node-role.kubernetes.io/control-plane, operator: Exists}
       - {key: node-role.kubernetes.io/master, operator: Exists}

@@ -79,11 +79,9 @@ spec:
                         description: cidrBlocks are address ranges in CIDR notation,
                           such as 10.244.0.0/16.
                         items:
+                          format: cidr
                           maxLength: 49
                           type: string
-                          x-kubernetes-validations:
-                          - message: must be a range such as 10.244.0.0/16
-                            rule: isCIDR(self)
                         maxItems: 16
                         minItems: 1
                         type: array
@@ -104,11 +102,9 @@ spec:
                         description: cidrBlocks are address ranges in CIDR notation,
                           such as 10.244.0.0/16.
                         items:
+                          format: cidr
                           maxLength: 49
                           type: string
-                          x-kubernetes-validations:
-                          - message: must be a range such as 10.244.0.0/16
-                            rule: isCIDR(self)
                         maxItems: 16
                         minItems: 1
                         type: array
@@ -208,6 +204,17 @@ spec:
                       matchByName matches a Node that has no spec.providerID to the pod of the same name. Use it only where every
                       Node is a pod. The default is false.
                     type: boolean
+                  matchByNameSchemes:
+                    description: |-
+                      matchByNameSchemes makes matchByName cover the Nodes whose spec.providerID has one of these schemes, such as k3s
+                      for k3s://NAME. By default those Nodes are never deleted.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z][-+.a-z0-9]*$
+                      type: string
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-type: set
                   maxDeletions:
                     anyOf:
                     - type: integer
@@ -248,6 +255,10 @@ spec:
                       rule: oldSelf.hasValue() && oldSelf.value() == self || self.all(k,
                         k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object
+                x-kubernetes-validations:
+                - message: 'matchByNameSchemes needs matchByName: true'
+                  rule: '!has(self.matchByNameSchemes) || size(self.matchByNameSchemes)
+                    == 0 || has(self.matchByName) && self.matchByName'
               paused:
                 description: paused stops node cleanup, adoption of the infrastructure,
                   and deletion. The default is false.
@@ -1063,37 +1074,60 @@ spec:
                           x-kubernetes-validations:
                           - message: each entry must be a unicast address, a range
                               or a CIDR
-                            messageExpression: 'self.map(a, !(isIP(a.trim().lowerAscii().replace(''ffff'',
-                              ''fffe'')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
-                              || a.trim().startsWith(''0.''))) || a.trim().matches(''^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$'')
-                              || isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked()),
-                              ''%s %s''.format([strings.quote(a), isIP(a.trim().lowerAscii().replace(''ffff'',
-                              ''fffe'')) ? "is a loopback, multicast, link-local,
-                              broadcast or unspecified address; use one from the nodes''
-                              subnet" : a.trim() == '''' ? "is empty; give an address,
-                              or remove the entry" : a.contains(''://'') ? "is a URL;
-                              give only the IP address" : a.trim().matches(''^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
-                              *- *[0-9a-fA-F.:]+$'') ? "is not a whole range; write
+                            messageExpression: 'self.map(a, !a.trim().matches("^(\\d+(\\.\\d+){3}|[\\da-fA-F]*:[\\da-fA-F.:]+)(/\\d+|\\s*-\\s*([\\d.]{7,}|\\w*:[\\w.:]+))?$"),
+                              ''%s %s''.format([strings.quote(a), a.trim().matches("^$")
+                              ? "is empty; give an address, or remove the entry" :
+                              a.trim().matches("://") ? "is a URL; give only the IP
+                              address" : a.trim().matches("^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
+                              *- *[0-9a-fA-F.:]+$") ? "is not a whole range; write
                               both ends in full, as in 198.51.100.200-198.51.100.203"
-                              : a.trim().matches(''[,; ]'') ? "is a list; give each
-                              address as an entry of its own" : isCIDR(a.trim()) ?
-                              "could mean one address or its whole subnet; leave out
-                              the prefix length, or give the subnet''s first address"
-                              : a.contains(''/'') ? "is not a CIDR, such as 198.51.100.200/30"
-                              : a.contains(''%'') ? "has a zone; remove it, and name
-                              the interface in the field interface" : a.trim().matches(''(^[0-9]+[.][0-9.]+|]):[0-9]+$'')
-                              ? "has a port; give only the IP address" : a.contains(''['')
-                              ? "is in brackets; remove them" : a.trim().matches(''^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$'')
-                              ? "is a hostname; give the IP address" : a.trim().matches(''(^|[.:])0[0-9]+[.]|[.]0[0-9]+$'')
-                              ? "has a leading zero, which some programs read as octal;
-                              remove it" : "is not an IPv4 or IPv6 address, such as
-                              198.51.100.10 or 2001:db8::10"]))[0]'
+                              : a.trim().matches("[,; ]") ? "is a list; give each
+                              address as an entry of its own" : a.trim().matches("/")
+                              ? "is not a CIDR, such as 198.51.100.200/30" : a.trim().matches("%")
+                              ? "has a zone; remove it, and name the interface in
+                              the field interface" : a.trim().matches("(^[0-9]+[.][0-9.]+|]):[0-9]+$")
+                              ? "has a port; give only the IP address" : a.trim().matches("\\[")
+                              ? "is in brackets; remove them" : a.trim().matches("^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$")
+                              ? "is a hostname; give the IP address" : "is not an
+                              IPv4 or IPv6 address, such as 198.51.100.10 or 2001:db8::10"]))[0]'
                             optionalOldSelf: true
                             rule: oldSelf.hasValue() && oldSelf.value() == self ||
-                              self.all(a, isIP(a.trim().lowerAscii().replace('ffff',
-                              'fffe')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
-                              || a.trim().startsWith('0.'))) || a.trim().matches('^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$')
-                              || isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked())
+                              !self.exists(a, !a.trim().matches("^(\\d+(\\.\\d+){3}|[\\da-fA-F]*:[\\da-fA-F.:]+)(/\\d+|\\s*-\\s*([\\d.]{7,}|\\w*:[\\w.:]+))?$"))
+                          - message: each entry must be a unicast address, a range
+                              or a CIDR
+                            messageExpression: 'self.map(a, a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d|(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}|^[\\d.]+/(3[3-9]|[4-9]\\d)$"),
+                              ''%s %s''.format([strings.quote(a), a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d")
+                              ? "has a leading zero, which some programs read as octal;
+                              remove it" : a.trim().matches("(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}")
+                              ? "is not an IPv4 or IPv6 address, such as 198.51.100.10
+                              or 2001:db8::10" : a.trim().matches("^[\\d.]+/(3[3-9]|[4-9]\\d)$")
+                              ? "is not a CIDR, such as 198.51.100.200/30" : "is not
+                              an IPv4 or IPv6 address, such as 198.51.100.10 or 2001:db8::10"]))[0]'
+                            optionalOldSelf: true
+                            rule: oldSelf.hasValue() && oldSelf.value() == self ||
+                              !self.exists(a, a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d|(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}|^[\\d.]+/(3[3-9]|[4-9]\\d)$"))
+                          - message: each entry must be a unicast address, a range
+                              or a CIDR
+                            messageExpression: 'self.map(a, a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)"),
+                              ''%s %s''.format([strings.quote(a), a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)")
+                              ? "is a loopback, multicast, link-local, broadcast or
+                              unspecified address; use one from the nodes'' subnet"
+                              : "is not an IPv4 or IPv6 address, such as 198.51.100.10
+                              or 2001:db8::10"]))[0]'
+                            optionalOldSelf: true
+                            rule: oldSelf.hasValue() && oldSelf.value() == self ||
+                              !self.exists(a, a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)"))
+                          - message: each entry must be a unicast address, a range
+                              or a CIDR
+                            messageExpression: 'self.map(a, a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$"),
+                              ''%s %s''.format([strings.quote(a), a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$")
+                              ? "could mean one address or its whole subnet; leave
+                              out the prefix length, or give the subnet''s first address"
+                              : "is not an IPv4 or IPv6 address, such as 198.51.100.10
+                              or 2001:db8::10"]))[0]'
+                            optionalOldSelf: true
+                            rule: oldSelf.hasValue() && oldSelf.value() == self ||
+                              !self.exists(a, a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$"))
                         advertIntervalMilliseconds:
                           description: |-
                             advertIntervalMilliseconds is how often the node that serves an address tells the others that it is alive.
@@ -1259,38 +1293,62 @@ spec:
                               x-kubernetes-validations:
                               - message: each entry must be a unicast address, a range
                                   or a CIDR
-                                messageExpression: 'self.map(a, !(isIP(a.trim().lowerAscii().replace(''ffff'',
-                                  ''fffe'')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
-                                  || a.trim().startsWith(''0.''))) || a.trim().matches(''^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$'')
-                                  || isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked()),
-                                  ''%s %s''.format([strings.quote(a), isIP(a.trim().lowerAscii().replace(''ffff'',
-                                  ''fffe'')) ? "is a loopback, multicast, link-local,
-                                  broadcast or unspecified address; use one from the
-                                  nodes'' subnet" : a.trim() == '''' ? "is empty;
-                                  give an address, or remove the entry" : a.contains(''://'')
-                                  ? "is a URL; give only the IP address" : a.trim().matches(''^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
-                                  *- *[0-9a-fA-F.:]+$'') ? "is not a whole range;
-                                  write both ends in full, as in 198.51.100.200-198.51.100.203"
-                                  : a.trim().matches(''[,; ]'') ? "is a list; give
-                                  each address as an entry of its own" : isCIDR(a.trim())
-                                  ? "could mean one address or its whole subnet; leave
-                                  out the prefix length, or give the subnet''s first
-                                  address" : a.contains(''/'') ? "is not a CIDR, such
-                                  as 198.51.100.200/30" : a.contains(''%'') ? "has
-                                  a zone; remove it, and name the interface in the
-                                  field interface" : a.trim().matches(''(^[0-9]+[.][0-9.]+|]):[0-9]+$'')
-                                  ? "has a port; give only the IP address" : a.contains(''['')
-                                  ? "is in brackets; remove them" : a.trim().matches(''^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$'')
-                                  ? "is a hostname; give the IP address" : a.trim().matches(''(^|[.:])0[0-9]+[.]|[.]0[0-9]+$'')
-                                  ? "has a leading zero, which some programs read
-                                  as octal; remove it" : "is not an IPv4 or IPv6 address,
-                                  such as 198.51.100.10 or 2001:db8::10"]))[0]'
+                                messageExpression: 'self.map(a, !a.trim().matches("^(\\d+(\\.\\d+){3}|[\\da-fA-F]*:[\\da-fA-F.:]+)(/\\d+|\\s*-\\s*([\\d.]{7,}|\\w*:[\\w.:]+))?$"),
+                                  ''%s %s''.format([strings.quote(a), a.trim().matches("^$")
+                                  ? "is empty; give an address, or remove the entry"
+                                  : a.trim().matches("://") ? "is a URL; give only
+                                  the IP address" : a.trim().matches("^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
+                                  *- *[0-9a-fA-F.:]+$") ? "is not a whole range; write
+                                  both ends in full, as in 198.51.100.200-198.51.100.203"
+                                  : a.trim().matches("[,; ]") ? "is a list; give each
+                                  address as an entry of its own" : a.trim().matches("/")
+                                  ? "is not a CIDR, such as 198.51.100.200/30" : a.trim().matches("%")
+                                  ? "has a zone; remove it, and name the interface
+                                  in the field interface" : a.trim().matches("(^[0-9]+[.][0-9.]+|]):[0-9]+$")
+                                  ? "has a port; give only the IP address" : a.trim().matches("\\[")
+                                  ? "is in brackets; remove them" : a.trim().matches("^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$")
+                                  ? "is a hostname; give the IP address" : "is not
+                                  an IPv4 or IPv6 address, such as 198.51.100.10 or
+                                  2001:db8::10"]))[0]'
                                 optionalOldSelf: true
                                 rule: oldSelf.hasValue() && oldSelf.value() == self
-                                  || self.all(a, isIP(a.trim().lowerAscii().replace('ffff',
-                                  'fffe')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
-                                  || a.trim().startsWith('0.'))) || a.trim().matches('^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$')
-                                  || isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked())
+                                  || !self.exists(a, !a.trim().matches("^(\\d+(\\.\\d+){3}|[\\da-fA-F]*:[\\da-fA-F.:]+)(/\\d+|\\s*-\\s*([\\d.]{7,}|\\w*:[\\w.:]+))?$"))
+                              - message: each entry must be a unicast address, a range
+                                  or a CIDR
+                                messageExpression: 'self.map(a, a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d|(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}|^[\\d.]+/(3[3-9]|[4-9]\\d)$"),
+                                  ''%s %s''.format([strings.quote(a), a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d")
+                                  ? "has a leading zero, which some programs read
+                                  as octal; remove it" : a.trim().matches("(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}")
+                                  ? "is not an IPv4 or IPv6 address, such as 198.51.100.10
+                                  or 2001:db8::10" : a.trim().matches("^[\\d.]+/(3[3-9]|[4-9]\\d)$")
+                                  ? "is not a CIDR, such as 198.51.100.200/30" : "is
+                                  not an IPv4 or IPv6 address, such as 198.51.100.10
+                                  or 2001:db8::10"]))[0]'
+                                optionalOldSelf: true
+                                rule: oldSelf.hasValue() && oldSelf.value() == self
+                                  || !self.exists(a, a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d|(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}|^[\\d.]+/(3[3-9]|[4-9]\\d)$"))
+                              - message: each entry must be a unicast address, a range
+                                  or a CIDR
+                                messageExpression: 'self.map(a, a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)"),
+                                  ''%s %s''.format([strings.quote(a), a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)")
+                                  ? "is a loopback, multicast, link-local, broadcast
+                                  or unspecified address; use one from the nodes''
+                                  subnet" : "is not an IPv4 or IPv6 address, such
+                                  as 198.51.100.10 or 2001:db8::10"]))[0]'
+                                optionalOldSelf: true
+                                rule: oldSelf.hasValue() && oldSelf.value() == self
+                                  || !self.exists(a, a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)"))
+                              - message: each entry must be a unicast address, a range
+                                  or a CIDR
+                                messageExpression: 'self.map(a, a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$"),
+                                  ''%s %s''.format([strings.quote(a), a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$")
+                                  ? "could mean one address or its whole subnet; leave
+                                  out the prefix length, or give the subnet''s first
+                                  address" : "is not an IPv4 or IPv6 address, such
+                                  as 198.51.100.10 or 2001:db8::10"]))[0]'
+                                optionalOldSelf: true
+                                rule: oldSelf.hasValue() && oldSelf.value() == self
+                                  || !self.exists(a, a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$"))
                             namespaceSelector:
                               description: |-
                                 namespaceSelector picks the namespaces whose Services may get an address. The default is all. A pool outside the
@@ -1897,35 +1955,53 @@ spec:
                 x-kubernetes-list-type: atomic
                 x-kubernetes-validations:
                 - message: each entry must be a unicast address, a range or a CIDR
-                  messageExpression: 'self.map(a, !(isIP(a.trim().lowerAscii().replace(''ffff'',
-                    ''fffe'')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
-                    || a.trim().startsWith(''0.''))) || a.trim().matches(''^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$'')
-                    || isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked()),
-                    ''%s %s''.format([strings.quote(a), isIP(a.trim().lowerAscii().replace(''ffff'',
-                    ''fffe'')) ? "is a loopback, multicast, link-local, broadcast
-                    or unspecified address; use one from the nodes'' subnet" : a.trim()
-                    == '''' ? "is empty; give an address, or remove the entry" : a.contains(''://'')
-                    ? "is a URL; give only the IP address" : a.trim().matches(''^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
-                    *- *[0-9a-fA-F.:]+$'') ? "is not a whole range; write both ends
-                    in full, as in 198.51.100.200-198.51.100.203" : a.trim().matches(''[,;
-                    ]'') ? "is a list; give each address as an entry of its own" :
-                    isCIDR(a.trim()) ? "could mean one address or its whole subnet;
-                    leave out the prefix length, or give the subnet''s first address"
-                    : a.contains(''/'') ? "is not a CIDR, such as 198.51.100.200/30"
-                    : a.contains(''%'') ? "has a zone; remove it, and name the interface
-                    in the field interface" : a.trim().matches(''(^[0-9]+[.][0-9.]+|]):[0-9]+$'')
-                    ? "has a port; give only the IP address" : a.contains(''['') ?
-                    "is in brackets; remove them" : a.trim().matches(''^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$'')
-                    ? "is a hostname; give the IP address" : a.trim().matches(''(^|[.:])0[0-9]+[.]|[.]0[0-9]+$'')
-                    ? "has a leading zero, which some programs read as octal; remove
-                    it" : "is not an IPv4 or IPv6 address, such as 198.51.100.10 or
-                    2001:db8::10"]))[0]'
+                  messageExpression: 'self.map(a, !a.trim().matches("^(\\d+(\\.\\d+){3}|[\\da-fA-F]*:[\\da-fA-F.:]+)(/\\d+|\\s*-\\s*([\\d.]{7,}|\\w*:[\\w.:]+))?$"),
+                    ''%s %s''.format([strings.quote(a), a.trim().matches("^$") ? "is
+                    empty; give an address, or remove the entry" : a.trim().matches("://")
+                    ? "is a URL; give only the IP address" : a.trim().matches("^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
+                    *- *[0-9a-fA-F.:]+$") ? "is not a whole range; write both ends
+                    in full, as in 198.51.100.200-198.51.100.203" : a.trim().matches("[,;
+                    ]") ? "is a list; give each address as an entry of its own" :
+                    a.trim().matches("/") ? "is not a CIDR, such as 198.51.100.200/30"
+                    : a.trim().matches("%") ? "has a zone; remove it, and name the
+                    interface in the field interface" : a.trim().matches("(^[0-9]+[.][0-9.]+|]):[0-9]+$")
+                    ? "has a port; give only the IP address" : a.trim().matches("\\[")
+                    ? "is in brackets; remove them" : a.trim().matches("^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$")
+                    ? "is a hostname; give the IP address" : "is not an IPv4 or IPv6
+                    address, such as 198.51.100.10 or 2001:db8::10"]))[0]'
                   optionalOldSelf: true
-                  rule: oldSelf.hasValue() && oldSelf.value() == self || self.all(a,
-                    isIP(a.trim().lowerAscii().replace('ffff', 'fffe')) && !(isIP(a.trim())
-                    && (!ip(a.trim()).isGlobalUnicast() || a.trim().startsWith('0.')))
-                    || a.trim().matches('^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$')
-                    || isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked())
+                  rule: oldSelf.hasValue() && oldSelf.value() == self || !self.exists(a,
+                    !a.trim().matches("^(\\d+(\\.\\d+){3}|[\\da-fA-F]*:[\\da-fA-F.:]+)(/\\d+|\\s*-\\s*([\\d.]{7,}|\\w*:[\\w.:]+))?$"))
+                - message: each entry must be a unicast address, a range or a CIDR
+                  messageExpression: 'self.map(a, a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d|(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}|^[\\d.]+/(3[3-9]|[4-9]\\d)$"),
+                    ''%s %s''.format([strings.quote(a), a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d")
+                    ? "has a leading zero, which some programs read as octal; remove
+                    it" : a.trim().matches("(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}")
+                    ? "is not an IPv4 or IPv6 address, such as 198.51.100.10 or 2001:db8::10"
+                    : a.trim().matches("^[\\d.]+/(3[3-9]|[4-9]\\d)$") ? "is not a
+                    CIDR, such as 198.51.100.200/30" : "is not an IPv4 or IPv6 address,
+                    such as 198.51.100.10 or 2001:db8::10"]))[0]'
+                  optionalOldSelf: true
+                  rule: oldSelf.hasValue() && oldSelf.value() == self || !self.exists(a,
+                    a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d|(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}|^[\\d.]+/(3[3-9]|[4-9]\\d)$"))
+                - message: each entry must be a unicast address, a range or a CIDR
+                  messageExpression: 'self.map(a, a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)"),
+                    ''%s %s''.format([strings.quote(a), a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)")
+                    ? "is a loopback, multicast, link-local, broadcast or unspecified
+                    address; use one from the nodes'' subnet" : "is not an IPv4 or
+                    IPv6 address, such as 198.51.100.10 or 2001:db8::10"]))[0]'
+                  optionalOldSelf: true
+                  rule: oldSelf.hasValue() && oldSelf.value() == self || !self.exists(a,
+                    a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)"))
+                - message: each entry must be a unicast address, a range or a CIDR
+                  messageExpression: 'self.map(a, a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$"),
+                    ''%s %s''.format([strings.quote(a), a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$")
+                    ? "could mean one address or its whole subnet; leave out the prefix
+                    length, or give the subnet''s first address" : "is not an IPv4
+                    or IPv6 address, such as 198.51.100.10 or 2001:db8::10"]))[0]'
+                  optionalOldSelf: true
+                  rule: oldSelf.hasValue() && oldSelf.value() == self || !self.exists(a,
+                    a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$"))
               advertIntervalMilliseconds:
                 description: |-
                   advertIntervalMilliseconds is how often the node that serves an address tells the others that it is alive.
@@ -2087,36 +2163,56 @@ spec:
                     x-kubernetes-validations:
                     - message: each entry must be a unicast address, a range or a
                         CIDR
-                      messageExpression: 'self.map(a, !(isIP(a.trim().lowerAscii().replace(''ffff'',
-                        ''fffe'')) && !(isIP(a.trim()) && (!ip(a.trim()).isGlobalUnicast()
-                        || a.trim().startsWith(''0.''))) || a.trim().matches(''^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$'')
-                        || isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked()),
-                        ''%s %s''.format([strings.quote(a), isIP(a.trim().lowerAscii().replace(''ffff'',
-                        ''fffe'')) ? "is a loopback, multicast, link-local, broadcast
-                        or unspecified address; use one from the nodes'' subnet" :
-                        a.trim() == '''' ? "is empty; give an address, or remove the
-                        entry" : a.contains(''://'') ? "is a URL; give only the IP
-                        address" : a.trim().matches(''^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
-                        *- *[0-9a-fA-F.:]+$'') ? "is not a whole range; write both
-                        ends in full, as in 198.51.100.200-198.51.100.203" : a.trim().matches(''[,;
-                        ]'') ? "is a list; give each address as an entry of its own"
-                        : isCIDR(a.trim()) ? "could mean one address or its whole
-                        subnet; leave out the prefix length, or give the subnet''s
-                        first address" : a.contains(''/'') ? "is not a CIDR, such
-                        as 198.51.100.200/30" : a.contains(''%'') ? "has a zone; remove
-                        it, and name the interface in the field interface" : a.trim().matches(''(^[0-9]+[.][0-9.]+|]):[0-9]+$'')
-                        ? "has a port; give only the IP address" : a.contains(''['')
-                        ? "is in brackets; remove them" : a.trim().matches(''^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$'')
-                        ? "is a hostname; give the IP address" : a.trim().matches(''(^|[.:])0[0-9]+[.]|[.]0[0-9]+$'')
-                        ? "has a leading zero, which some programs read as octal;
-                        remove it" : "is not an IPv4 or IPv6 address, such as 198.51.100.10
-                        or 2001:db8::10"]))[0]'
+                      messageExpression: 'self.map(a, !a.trim().matches("^(\\d+(\\.\\d+){3}|[\\da-fA-F]*:[\\da-fA-F.:]+)(/\\d+|\\s*-\\s*([\\d.]{7,}|\\w*:[\\w.:]+))?$"),
+                        ''%s %s''.format([strings.quote(a), a.trim().matches("^$")
+                        ? "is empty; give an address, or remove the entry" : a.trim().matches("://")
+                        ? "is a URL; give only the IP address" : a.trim().matches("^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F.:]*)
+                        *- *[0-9a-fA-F.:]+$") ? "is not a whole range; write both
+                        ends in full, as in 198.51.100.200-198.51.100.203" : a.trim().matches("[,;
+                        ]") ? "is a list; give each address as an entry of its own"
+                        : a.trim().matches("/") ? "is not a CIDR, such as 198.51.100.200/30"
+                        : a.trim().matches("%") ? "has a zone; remove it, and name
+                        the interface in the field interface" : a.trim().matches("(^[0-9]+[.][0-9.]+|]):[0-9]+$")
+                        ? "has a port; give only the IP address" : a.trim().matches("\\[")
+                        ? "is in brackets; remove them" : a.trim().matches("^([-a-zA-Z0-9]+[.])*[a-zA-Z][-a-zA-Z0-9]*[.]?(:[0-9]+)?$")
+                        ? "is a hostname; give the IP address" : "is not an IPv4 or
+                        IPv6 address, such as 198.51.100.10 or 2001:db8::10"]))[0]'
                       optionalOldSelf: true
-                      rule: oldSelf.hasValue() && oldSelf.value() == self || self.all(a,
-                        isIP(a.trim().lowerAscii().replace('ffff', 'fffe')) && !(isIP(a.trim())
-                        && (!ip(a.trim()).isGlobalUnicast() || a.trim().startsWith('0.')))
-                        || a.trim().matches('^[0-9a-fA-F.:]+\\s*-\\s*([0-9.]{7,}|\\w*:[\\w.:]+)$')
-                        || isCIDR(a.trim()) && cidr(a.trim()) == cidr(a.trim()).masked())
+                      rule: oldSelf.hasValue() && oldSelf.value() == self || !self.exists(a,
+                        !a.trim().matches("^(\\d+(\\.\\d+){3}|[\\da-fA-F]*:[\\da-fA-F.:]+)(/\\d+|\\s*-\\s*([\\d.]{7,}|\\w*:[\\w.:]+))?$"))
+                    - message: each entry must be a unicast address, a range or a
+                        CIDR
+                      messageExpression: 'self.map(a, a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d|(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}|^[\\d.]+/(3[3-9]|[4-9]\\d)$"),
+                        ''%s %s''.format([strings.quote(a), a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d")
+                        ? "has a leading zero, which some programs read as octal;
+                        remove it" : a.trim().matches("(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}")
+                        ? "is not an IPv4 or IPv6 address, such as 198.51.100.10 or
+                        2001:db8::10" : a.trim().matches("^[\\d.]+/(3[3-9]|[4-9]\\d)$")
+                        ? "is not a CIDR, such as 198.51.100.200/30" : "is not an
+                        IPv4 or IPv6 address, such as 198.51.100.10 or 2001:db8::10"]))[0]'
+                      optionalOldSelf: true
+                      rule: oldSelf.hasValue() && oldSelf.value() == self || !self.exists(a,
+                        a.trim().matches("(^|[:-])0\\d+\\.|\\.0\\d|(^|\\.)(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4})(\\.|$)|:::|\\w{5}|^[\\d.]+/(3[3-9]|[4-9]\\d)$"))
+                    - message: each entry must be a unicast address, a range or a
+                        CIDR
+                      messageExpression: 'self.map(a, a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)"),
+                        ''%s %s''.format([strings.quote(a), a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)")
+                        ? "is a loopback, multicast, link-local, broadcast or unspecified
+                        address; use one from the nodes'' subnet" : "is not an IPv4
+                        or IPv6 address, such as 198.51.100.10 or 2001:db8::10"]))[0]'
+                      optionalOldSelf: true
+                      rule: oldSelf.hasValue() && oldSelf.value() == self || !self.exists(a,
+                        a.trim().matches("^((0|127|169\\.254|22[4-9]|23\\d)\\.|(255\\.){3}255$|[0:]+1?$|(?i:ff\\w|fe[89ab])\\w:)"))
+                    - message: each entry must be a unicast address, a range or a
+                        CIDR
+                      messageExpression: 'self.map(a, a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$"),
+                        ''%s %s''.format([strings.quote(a), a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$")
+                        ? "could mean one address or its whole subnet; leave out the
+                        prefix length, or give the subnet''s first address" : "is
+                        not an IPv4 or IPv6 address, such as 198.51.100.10 or 2001:db8::10"]))[0]'
+                      optionalOldSelf: true
+                      rule: oldSelf.hasValue() && oldSelf.value() == self || !self.exists(a,
+                        a.trim().matches("\\.[1-9]\\d*/(1?\\d|2[0-4])$|:0*[1-9a-fA-F]\\w*/\\d\\d?$"))
                   namespaceSelector:
                     description: |-
                       namespaceSelector picks the namespaces whose Services may get an address. The default is all. A pool outside the
@@ -2345,13 +2441,15 @@ spec:
                 x-kubernetes-list-type: atomic
               conditions:
                 description: |-
-                  conditions are of four types.
+                  conditions are of these types.
                   Configured: the spec is accepted, and the agents' objects are written. If not, status.serving stays in force.
                   Available: every accepted address is served by a node.
                   Conflict: several nodes serve one address, something outside the pool has one of its addresses, or a router
                   outside the pool uses one of its router IDs.
                   Ready: the pool is Configured and Available with no Conflict, every serving node passes the health check,
                   and every node that is Ready and not cordoned runs the current config, so that it could take over.
+                  Paused, only for Cluster API: the pool or its Cluster is paused. The agents go on as they are, and the rest of
+                  the status is not kept up to date.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -2417,7 +2515,7 @@ spec:
                   provisioned:
                     description: |-
                       provisioned is true once spec.controlPlaneEndpoint.host is allocated to this pool. It does not wait for the
-                      health check, since the API server's certificate must have the address first.
+                      health check, since the API server's certificate must have the address first. It then stays true.
                     type: boolean
                 required:
                 - provisioned
@@ -2882,9 +2980,14 @@ spec:
 apiVersion: v1
 kind: Namespace
 metadata:
+  annotations:
+    openshift.io/node-selector: ""
   labels:
     app.kubernetes.io/name: planeguard
+    pod-security.kubernetes.io/audit: privileged
     pod-security.kubernetes.io/enforce: privileged
+    pod-security.kubernetes.io/warn: privileged
+    security.openshift.io/scc.podSecurityLabelSync: "false"
   name: planeguard-system
 spec: {}
 ---
@@ -3036,6 +3139,13 @@ rules:
   - rbac.authorization.k8s.io
   resources:
   - rolebindings
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
+  - clusters
   verbs:
   - list
   - watch
@@ -3322,6 +3432,57 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: planeguard
+  name: planeguard-host-network
+rules:
+- apiGroups:
+  - security.openshift.io
+  resourceNames:
+  - privileged
+  resources:
+  - securitycontextconstraints
+  verbs:
+  - use
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-host-network
+  namespace: planeguard-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: planeguard-host-network
+subjects:
+- apiGroup: rbac.authorization.k8s.io
+  kind: Group
+  name: system:serviceaccounts:planeguard-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+    cluster.x-k8s.io/aggregate-to-manager: "true"
+  name: planeguard-cluster-api
+rules:
+- apiGroups:
+  - planeguard.dev
+  resources:
+  - virtualippools
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+  - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
   name: planeguard-guards
 rules:
 - apiGroups:
@@ -3430,6 +3591,14 @@ rules:
   - create
   - patch
   - delete
+- apiGroups:
+  - security.openshift.io
+  resourceNames:
+  - nonroot-v2
+  resources:
+  - securitycontextconstraints
+  verbs:
+  - use
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -3679,6 +3848,8 @@ spec:
   strategy: {}
   template:
     metadata:
+      annotations:
+        openshift.io/required-scc: restricted-v2
       labels:
         app.kubernetes.io/component: operator
         app.kubernetes.io/name: planeguard
@@ -3689,9 +3860,6 @@ spec:
             nodeSelectorTerms:
             - matchExpressions:
               - key: node-role.kubernetes.io/control-plane
-                operator: Exists
-            - matchExpressions:
-              - key: node-role.kubernetes.io/master
                 operator: Exists
       containers:
       - command:

@@ -1,6 +1,6 @@
-// Package operator is the operator's process. Every replica serves health and metrics (command.go) and stands for
-// election (election.go). The leader runs the controllers (leader.go): those of packages guardset, poolset and
-// guestcluster, the summary of their conditions (conditions.go) and, on OpenShift, a ClusterOperator (openshift.go).
+// Package operator is the operator's process. Every replica serves health and metrics and stands for election
+// (command.go). The leader runs the controllers (leader.go): those of packages guardset, poolset and guestcluster,
+// the summary of their conditions (conditions.go) and, on OpenShift, a ClusterOperator (openshift.go).
 package operator
 
 import (
@@ -8,13 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
 	"time"
 
 	"github.com/distribution/reference"
 	"github.com/openshift/library-go/pkg/controller/controllercmd"
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	kubeversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -23,16 +23,22 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/planeguard/planeguard/internal/controller"
-	"github.com/planeguard/planeguard/internal/operator/apifailover"
 	"github.com/planeguard/planeguard/internal/operator/metrics"
 	"github.com/planeguard/planeguard/internal/operator/version"
+	"github.com/planeguard/planeguard/pkg/operator/failover"
 )
 
-// name is that of the component, its ClusterOperator and, with "-lock", its Lease.
-const name = "planeguard"
+const (
+	// name is that of the component and its ClusterOperator.
+	name = "planeguard"
+	// LeaseName is the Lease that the leader renews every second.
+	LeaseName      = name + "-lock"
+	requestTimeout = 3 * time.Second
+)
 
 type options struct {
 	image       string
+	pullSecrets []string
 	apiFailover bool
 }
 
@@ -42,7 +48,7 @@ func NewCommand() *cobra.Command {
 	info := kubeversion.Info{GitVersion: version.String()}
 	config := controllercmd.NewControllerCommandConfig(name, info, o.run, clock.RealClock{})
 	// controllercmd's own election cannot be given our dialer, and would lose its Lease whenever the API server
-	// in use dies. whileLeading runs library-go's election over a connection that fails over.
+	// in use dies. failover.WhileLeading runs library-go's election over a connection that fails over.
 	config.DisableLeaderElection = true
 	command := config.NewCommandWithContext(context.Background())
 	command.Use = "operator"
@@ -50,6 +56,8 @@ func NewCommand() *cobra.Command {
 	command.Args = cobra.NoArgs
 	command.Flags().StringVar(&o.image, "image", "",
 		"The default image of guard pods. In a pod it defaults to the operator's own.")
+	command.Flags().StringSliceVar(&o.pullSecrets, "image-pull-secrets", nil,
+		"The Secrets `A,B` with which pools' agents, and guards that name none, pull images in their own namespaces.")
 	command.Flags().BoolVar(&o.apiFailover, "api-failover", true,
 		"Connect straight to a healthy API server where there are several, and move when it fails.")
 	command.PreRunE = func(command *cobra.Command, _ []string) error {
@@ -74,27 +82,24 @@ func (o *options) validate(namespace string) error {
 }
 
 // run is what every replica does, once controllercmd serves health and metrics.
-func (o *options) run(ctx context.Context, cc *controllercmd.ControllerContext) error {
+func (o *options) run(ctx context.Context, cc *controllercmd.ControllerContext) (err error) {
 	config := rest.CopyConfig(cc.KubeConfig)
 	// client-go's 5 requests a second would make a hold queue behind other work.
 	config.QPS, config.Burst = 100, 200
-	lease := path.Join("/apis/coordination.k8s.io/v1/namespaces", cc.OperatorNamespace, "leases", LeaseName)
-	dialer, err := apifailover.New(config, lease)
-	if err != nil {
-		return err
-	}
+	lease := types.NamespacedName{Namespace: cc.OperatorNamespace, Name: LeaseName}
 	if o.apiFailover {
-		config.Dial = dialer.DialContext
+		config, err = failover.Connect(ctx, config, lease)
+		if err != nil {
+			return err
+		}
 	}
 	kube, err := kubernetes.NewForConfig(withProtobuf(config))
 	if err != nil {
 		return err
 	}
-	if o.apiFailover {
-		go dialer.Run(ctx, apifailover.WatchEndpoints(ctx, kube))
-	}
 
 	l := leader{config: config, kube: kube, namespace: cc.OperatorNamespace, image: o.image}
+	l.pullSecrets = o.pullSecrets
 	l.recorder = sharedRecorder{cc.EventRecorder}
 	l.metrics = &metrics.Collector{}
 	legacyregistry.CustomMustRegister(l.metrics)
@@ -105,7 +110,7 @@ func (o *options) run(ctx context.Context, cc *controllercmd.ControllerContext) 
 			return fmt.Errorf("cannot learn the image from the operator's pod; allow that, or set --image: %w", err)
 		}
 	}
-	return whileLeading(ctx, withProtobuf(config), l.namespace, l.run)
+	return failover.WhileLeading(ctx, withProtobuf(config), lease, l.run)
 }
 
 func withProtobuf(config *rest.Config) *rest.Config {

@@ -35,12 +35,13 @@ import (
 
 // leader is what the elected replica needs to run the controllers.
 type leader struct {
-	config    *rest.Config
-	kube      kubernetes.Interface
-	recorder  events.Recorder
-	namespace string
-	image     string
-	metrics   *metrics.Collector
+	config      *rest.Config
+	kube        kubernetes.Interface
+	recorder    events.Recorder
+	namespace   string
+	image       string
+	pullSecrets []string
+	metrics     *metrics.Collector
 }
 
 // run builds the controllers afresh, and runs them until this replica stops leading. Each waits only for its own
@@ -52,7 +53,8 @@ func (l leader) run(ctx context.Context) error {
 	forServices := withProtobuf(l.config)
 	forServices.Burst = 1000 // A new Service costs a write and an event, and hundreds may come at once.
 	serviceKube, serviceErr := kubernetes.NewForConfig(forServices)
-	if err := errors.Join(clientErr, configErr, operatorErr, serviceErr); err != nil {
+	anyKind, dynamicErr := dynamic.NewForConfig(l.config)
+	if err := errors.Join(clientErr, configErr, operatorErr, serviceErr, dynamicErr); err != nil {
 		return err
 	}
 	informers := externalversions.NewSharedInformerFactoryWithOptions(client, 0,
@@ -63,15 +65,18 @@ func (l leader) run(ctx context.Context) error {
 		}))
 	resources := informers.Planeguard().V1alpha1()
 	planeGuards := resources.PlaneGuards()
-	poolConfig := vip.Config{Image: l.image, Namespace: l.namespace, Labels: guardset.ManagedLabels}
+	poolConfig := vip.Config{
+		Image: l.image, ImagePullSecrets: l.pullSecrets, Namespace: l.namespace, Labels: guardset.ManagedLabels,
+	}
 	pools := poolset.New(poolset.Dependencies{
 		Kube: l.kube, ServiceKube: serviceKube, Client: client, Operator: operator, Recorder: l.recorder,
-		PlaneGuards: planeGuards, Pools: resources.VirtualIPPools(), Config: poolConfig,
+		PlaneGuards: planeGuards, Pools: resources.VirtualIPPools(), Config: poolConfig, Dynamic: anyKind,
 	})
 	managed := kube.NewInformers(l.kube, "", guardset.ManagedLabels.AsSelector())
 	guards := guardset.New(guardset.Dependencies{
 		Kube: l.kube, Client: client, Operator: operator, Recorder: l.recorder,
-		PlaneGuards: planeGuards, Budgets: managed.Policy().V1().PodDisruptionBudgets(), DefaultImage: l.image,
+		PlaneGuards: planeGuards, Budgets: managed.Policy().V1().PodDisruptionBudgets(),
+		DefaultImage: l.image, DefaultPullSecrets: l.pullSecrets,
 		// OpenShift's release tooling names the version through the environment.
 		Version:        cmp.Or(status.VersionForOperatorFromEnv(), version.String()),
 		OthersUpToDate: pools.UpToDate, OnLock: pools.AwaitedMove,
@@ -118,8 +123,13 @@ func (l leader) guestController(
 	return guestcluster.New(guestcluster.Config{}, guestcluster.Dependencies{
 		Client: kube, GuestClient: client, Dynamic: anyKind, Guests: guests, Operator: operator, Recorder: l.recorder,
 		Provider: func(guest *v1alpha1.GuestCluster) (nodelifecycle.Provider, error) {
-			config := hostpod.Config{Namespace: guest.Namespace, MatchByName: guest.Spec.NodeCleanup.MatchByName}
-			return hostpod.New(config, machines)
+			spec := guest.Spec.NodeCleanup
+			config := hostpod.Config{Namespace: guest.Namespace, MatchByName: spec.MatchByName}
+			provider, err := hostpod.New(config, machines)
+			if err != nil {
+				return nil, err
+			}
+			return provider.WithMatchByNameSchemes(spec.MatchByNameSchemes)
 		},
 		Reserved: poolset.Listed,
 	})

@@ -3,8 +3,10 @@ package operator
 import (
 	"context"
 	"slices"
+	"strings"
 
 	configv1 "github.com/openshift/api/config/v1"
+	operatorv1 "github.com/openshift/api/operator/v1"
 	configclient "github.com/openshift/client-go/config/clientset/versioned"
 	configinformers "github.com/openshift/client-go/config/informers/externalversions"
 	"github.com/openshift/library-go/pkg/operator/events"
@@ -13,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
+	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	listers "github.com/planeguard/planeguard/pkg/generated/listers/planeguard/v1alpha1"
@@ -57,7 +60,7 @@ func (o openShift) run(ctx context.Context, setTopology func(conditional.Pair), 
 	self := configv1.ObjectReference{Group: group, Resource: "planeguards", Name: v1alpha1.PlaneGuardName}
 	versions := reportedVersion{VersionGetter: status.NewVersionGetter(), client: o.operator}
 	syncer := status.NewClusterOperatorStatusController(name, slices.Insert(related, 0, self), o.client.ConfigV1(),
-		clusterOperators, withoutSummary{o.operator}, versions, o.recorder, clock.RealClock{}).
+		clusterOperators, asAddOn{withoutSummary{o.operator}}, versions, o.recorder, clock.RealClock{}).
 		WithDegradedInertia(nil) // The controllers already wait before they report a temporary fault.
 	syncer.WithRelatedObjectsFunc(o.guardObjects)
 	syncer.Run(ctx, 1)
@@ -76,6 +79,33 @@ func (o openShift) guardObjects() (known bool, related []configv1.ObjectReferenc
 		}
 	}
 	return true, related
+}
+
+// asAddOn shapes the conditions for a ClusterOperator that is no part of OpenShift's release. The cluster-version
+// operator refuses minor upgrades while any ClusterOperator is not Upgradeable, and raises a critical alert for any
+// that is not Available.
+type asAddOn struct{ v1helpers.OperatorClient }
+
+func (c asAddOn) GetOperatorState() (*operatorv1.OperatorSpec, *operatorv1.OperatorStatus, string, error) {
+	spec, state, resourceVersion, err := c.OperatorClient.GetOperatorState()
+	if err != nil {
+		return nil, nil, "", err
+	}
+	spec, state = spec.DeepCopy(), state.DeepCopy()
+	if spec.ManagementState == operatorv1.Unmanaged { // library-go would make every condition Unknown.
+		const text = "managementState is Unmanaged, so nothing is maintained or watched"
+		spec.ManagementState, state.Conditions = operatorv1.Managed, []operatorv1.OperatorCondition{
+			conditions.New("UnmanagedAvailable", true, "Unmanaged", text),
+			conditions.New("UnmanagedDegraded", false, "Unmanaged", text),
+			conditions.New("UnmanagedProgressing", false, "Unmanaged", text),
+		}
+	}
+	state.Conditions = slices.DeleteFunc(state.Conditions, func(condition operatorv1.OperatorCondition) bool {
+		return strings.HasSuffix(condition.Type, operatorv1.OperatorStatusTypeUpgradeable)
+	})
+	state.Conditions = append(state.Conditions, conditions.New("AddOnUpgradeable", true, conditions.AsExpected,
+		"planeguard never stops an upgrade of the cluster; the PlaneGuard's own Upgradeable has its verdict"))
+	return spec, state, resourceVersion, nil
 }
 
 // reportedVersion gives the version in the PlaneGuard's status, which stays the old one until a rollout ends.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+	"github.com/planeguard/planeguard/pkg/operator/failover"
 )
 
 var group = v1alpha1.SchemeGroupVersion.Group
@@ -25,13 +26,11 @@ func ClusterRules() []rbacv1.PolicyRule {
 
 // NamespaceRules returns the rights that the operator needs in its own namespace.
 func NamespaceRules() []rbacv1.PolicyRule {
-	return []rbacv1.PolicyRule{
-		kube.Rule("coordination.k8s.io", "leases", "create"),
-		kube.NamedRule("coordination.k8s.io", "leases", LeaseName, "get", "update"),
+	return append(failover.LeaseRules(LeaseName),
 		kube.Rule(group, "virtualippools", "create", "update", "delete"),
 		kube.Rule("", "events", "create", "patch"),
 		// The operator reads its own image, and follows its owners to the Deployment that its events are about.
 		kube.Rule("", "pods", "get"),
 		kube.Rule("apps", "replicasets", "get"),
-	}
+	)
 }

@@ -32,6 +32,7 @@ type cleaner struct {
 	config  nodelifecycle.Config
 	deps    nodelifecycle.Dependencies
 	host    hostpod.Config
+	schemes []string
 	summary atomic.Pointer[nodelifecycle.Summary]
 	stop    func()
 	// afterAnswer and beforeRequest let a test act between two of the controller's steps.
@@ -87,6 +88,8 @@ func (c *cleaner) start() {
 	})
 	provider, err := hostpod.New(c.host, c.hostClient)
 	c.must(err)
+	provider, err = provider.WithMatchByNameSchemes(c.schemes)
+	c.must(err)
 
 	deps := c.deps
 	deps.Client = kubernetes.NewForConfigOrDie(config)
@@ -100,7 +103,7 @@ func (c *cleaner) start() {
 		return state, err
 	})
 	c.summary.Store(&nodelifecycle.Summary{})
-	deps.OnSummary = func(summary nodelifecycle.Summary) { c.summary.Store(&summary) }
+	deps.OnStatus = func(summary nodelifecycle.Status) { c.summary.Store(&summary) }
 	controller, err := nodelifecycle.New(c.config, deps)
 	c.must(err)
 

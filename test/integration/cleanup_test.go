@@ -310,6 +310,27 @@ func TestCleanupWithNoProviderID(t *testing.T) {
 	c.requireKept("foreign live")
 }
 
+func TestCleanupOfNodesWithAnotherSchemeIsReportedAndCanBeTurnedOn(t *testing.T) {
+	c := newCleaner(t)
+	c.kubectl("delete node " + c.full("live"))
+	withScheme := func(scheme string) func(*corev1.Node) {
+		return func(node *corev1.Node) { node.Spec.ProviderID = scheme + "://" + node.Name }
+	}
+	c.addNode("live", corev1.ConditionTrue, withScheme("k3s"))
+	c.addNode("dead", corev1.ConditionUnknown, withScheme("k3s"))
+	c.addNode("foreign", corev1.ConditionUnknown, withScheme("k3s-other"))
+	c.host.MatchByName = true
+	c.start()
+	c.awaitReason("dead", nodelifecycle.ReasonNoNodeRecognized, "matchByNameSchemes")
+	require.True(t, nodelifecycle.ReasonNoNodeRecognized.HoldsBack())
+	c.requireKept("dead foreign live")
+
+	c.schemes = []string{"k3s"}
+	c.start()
+	c.awaitNodes("foreign live")
+	c.awaitReason("foreign", nodelifecycle.ReasonNotMine)
+}
+
 func TestCleanupShutdownTaint(t *testing.T) {
 	c := newCleaner(t)
 	c.setStatefulSet("set", 0, 1)

@@ -303,7 +303,8 @@ func TestOnOpenShift(t *testing.T) {
 	in.operator.Terminate()
 	t.Setenv("OPERATOR_IMAGE_VERSION", "next")
 	in.start(badImage)
-	awaitConditions("Degraded=True", "Progressing=True", "Upgradeable=False", "Available=True")
+	awaitConditions("Degraded=True", "Progressing=True", "Upgradeable=True", "Available=True")
+	in.AwaitCondition("Upgradeable", no)
 	awaitClusterOperator(`conditions[?(@.type=="Degraded")].message`, "ServerGuardDegraded: The guard on "+in.a)
 	require.NotContains(t, in.Run("get", "clusteroperator", "planeguard", "-o", "jsonpath={.status.versions}"), "next")
 	in.operator.Terminate()
@@ -311,6 +312,12 @@ func TestOnOpenShift(t *testing.T) {
 	awaitClusterOperator("versions[*].version", "next")
 	require.Len(t, in.NodesWhere(cluster.Runs(newImage)), 3)
 	awaitConditions(healthy...)
+
+	// OpenShift raises a critical alert for an operator that is not Available.
+	in.Run("patch", "planeguard", "cluster", "--type=merge", "-p", `{"spec": {"managementState": "Unmanaged"}}`)
+	awaitClusterOperator(`conditions[?(@.type=="Available")].message`, "managementState is Unmanaged")
+	awaitConditions(healthy...)
+	in.Run("patch", "planeguard", "cluster", "--type=merge", "-p", `{"spec": {"managementState": "Managed"}}`)
 
 	// Not knowing the topology changes nothing, in either direction.
 	in.Run("delete", "infrastructure", "cluster")

@@ -72,6 +72,13 @@ func TestUninstall(t *testing.T) {
 		require.Contains(t, out, "planeguard-system/api has 1")
 		require.Subset(t, everything(), []string{"deployment.apps/planeguard", "poddisruptionbudget.policy/control-plane-guard-pdb"})
 
+		if operatorRuns {
+			out, err = uninstall("--withdraw-addresses", "--keep-crds", "--keep-namespace")
+			require.NoError(t, err, out)
+			require.NotContains(t, everything(), "poddisruptionbudget.policy/control-plane-guard-pdb")
+			require.Equal(t, "cluster api guest ", g.Run("get", "planeguards,vipp,guests", "-A", "-o",
+				"jsonpath={range .items[*]}{.metadata.name}{.metadata.finalizers}{.status} {end}"), "only the specs are kept")
+		}
 		out, err = uninstall("--withdraw-addresses")
 		require.NoError(t, err, out)
 		// No kubelet is there to end the guard pod, which stays terminating.

@@ -48,8 +48,7 @@ func assess(s snapshot) *assessment {
 	a := &assessment{snapshot: s, operands: map[string][]string{}}
 	isOpenShift := func(node *corev1.Node) bool { return metav1.HasLabel(node.ObjectMeta, openShiftLabel) }
 	if slices.ContainsFunc(s.nodes, isOpenShift) {
-		a.layout = "OpenShift"
-		a.note("OpenShift's own operators guard its control plane, so no preset is advised here.")
+		a.assessOpenShift()
 		return a
 	}
 	a.choosePreset()
@@ -189,8 +188,21 @@ func (a *assessment) assessScheduling() {
 		a.problem("The operator cannot be scheduled on every member. Install it with: "+
 			"planeguard manifests --tolerate %s", strings.Join(keys, ","))
 	}
+	a.assessOperatorLabel()
 	if a.podSecurity != "" && a.podSecurity != "privileged" {
 		a.problem("Pod Security would refuse the guards. Run: kubectl label --overwrite namespace %s %s=privileged",
 			metav1.NamespaceSystem, podSecurityLabel)
+	}
+}
+
+// assessOperatorLabel finds a control plane that has only the older role label, on which no replica is scheduled.
+func (a *assessment) assessOperatorLabel() {
+	has := func(label string) bool {
+		isLabelled := func(node *corev1.Node) bool { return metav1.HasLabel(node.ObjectMeta, label) }
+		return slices.ContainsFunc(a.nodes, isLabelled)
+	}
+	if has(kube.MasterLabel) && !has(kube.ControlPlaneLabel) {
+		a.problem("The operator runs only on Nodes with the newer role label. Run: kubectl label nodes -l %s %s=",
+			kube.MasterLabel, kube.ControlPlaneLabel)
 	}
 }

@@ -92,10 +92,19 @@ func TestAdviceForEachLayout(t *testing.T) {
 		"one that the operator tolerates": {
 			func(s *snapshot) { s.nodes[0].Spec.Taints[0].Key, s.tolerated = "dedicated", []string{"dedicated"} }, stock, "",
 		},
-		"two members":       {func(s *snapshot) { s.nodes, s.mirrorPods = s.nodes[:2], s.mirrorPods[:8] }, stock, "drains of m1, m2 would be refused"},
-		"Pod Security":      {func(s *snapshot) { s.podSecurity = "baseline" }, stock, "enforce=privileged"},
-		"a managed cluster": {func(s *snapshot) { s.eachNode(func(n *corev1.Node) { n.Labels = nil }) }, "", "nothing can be guarded"},
-		"OpenShift":         {func(s *snapshot) { s.nodes[0].Labels[openShiftLabel] = "rhcos" }, "", ""},
+		"two members":                         {func(s *snapshot) { s.nodes, s.mirrorPods = s.nodes[:2], s.mirrorPods[:8] }, stock, "drains of m1, m2 would be refused"},
+		"Pod Security":                        {func(s *snapshot) { s.podSecurity = "baseline" }, stock, "enforce=privileged"},
+		"a managed cluster":                   {func(s *snapshot) { s.eachNode(func(n *corev1.Node) { n.Labels = nil }) }, "", "nothing can be guarded"},
+		"OpenShift":                           {func(s *snapshot) { s.nodes[0].Labels[openShiftLabel] = "rhcos" }, "", ""},
+		"OpenShift with a preset":             {onOpenShift(v1alpha1.Guard{Name: "a", Preset: "Kubeadm"}), "", "Guard a has a preset"},
+		"OpenShift with a second budget":      {onOpenShift(v1alpha1.Guard{Name: "a", Namespace: "openshift-etcd"}), "", "beside OpenShift's own in openshift-etcd"},
+		"OpenShift with a guard of one's own": {onOpenShift(v1alpha1.Guard{Name: "a", Namespace: "mine"}), "", ""},
+		"only the older role label": {
+			func(s *snapshot) {
+				s.eachNode(func(n *corev1.Node) { n.Labels = map[string]string{"node-role.kubernetes.io/master": ""} })
+			},
+			stock, "kubectl label nodes -l node-role.kubernetes.io/master node-role.kubernetes.io/control-plane=",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := stockKubeadm()
@@ -112,6 +121,13 @@ func TestAdviceForEachLayout(t *testing.T) {
 				require.Empty(t, errs)
 			}
 		})
+	}
+}
+
+func onOpenShift(entry v1alpha1.Guard) func(*snapshot) {
+	return func(s *snapshot) {
+		s.nodes[0].Labels[openShiftLabel] = "rhcos"
+		s.planeGuard = &v1alpha1.PlaneGuard{Spec: v1alpha1.PlaneGuardSpec{Guards: []v1alpha1.Guard{entry}}}
 	}
 }
 

@@ -1,9 +1,9 @@
 // Package manifests has the commands that print YAML. manifests.go is planeguard manifests and its subcommands,
-// rbac.go has the accounts and roles that they print, and staticvip.go is planeguard vip-manifest.
+// with pod.go for the flags that change a Deployment's pods, rbac.go for the accounts and roles, and monitoring.go for
+// Prometheus and Grafana. staticvip.go is planeguard vip-manifest.
 package manifests
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -32,11 +32,11 @@ const name = "planeguard"
 
 // options are the flags of planeguard manifests and its subcommands.
 type options struct {
-	image, hostNamespace       string
-	onlyCRDs, asPrometheusRule bool
-	loadBalancer               bool
+	podOptions
+	hostNamespace          string
+	onlyCRDs, loadBalancer bool
 	// Each of these has the values of one flag, and each value may list several names with commas.
-	guardNamespaces, poolNamespaces, guestNamespaces, taints []string
+	guardNamespaces, poolNamespaces, guestNamespaces []string
 }
 
 // NewCommand returns planeguard manifests.
@@ -51,7 +51,7 @@ func NewCommand() *cobra.Command {
 		return cobra.NoArgs(command, args)
 	}
 	flags := command.Flags()
-	flags.StringVar(&o.image, "image", "", "The planeguard image. Required unless --crds is given.")
+	o.addFlags(flags)
 	// These are not StringSlice flags, which drop an empty value and every line after the first.
 	flags.StringArrayVar(&o.guardNamespaces, "guard-namespaces", nil,
 		"Grant the right to run guards only in the namespaces `A,B`, which must exist. The default is all.")
@@ -61,21 +61,14 @@ func NewCommand() *cobra.Command {
 	flags.StringArrayVar(&o.guestNamespaces, "guest-namespaces", nil,
 		"Grant the right to manage guests, and so to read Secrets by name, only in the namespaces `A,B`, which must "+
 			"exist. The default is all, or none with --guard-namespaces or --pool-namespaces.")
-	flags.StringArrayVar(&o.taints, "tolerate", nil,
-		"Let the operator run on control-plane nodes that have taints with the keys `A,B`, besides the usual ones. "+
-			"planeguard check says which are needed.")
-	flags.BoolVar(&o.onlyCRDs, "crds", false, "Print only the CRDs.")
-
-	alerts := printCommand("alerts", "Print the alerts, as a Prometheus rule file", o.alerts)
-	alerts.Flags().BoolVar(&o.asPrometheusRule, "prometheus-rule", false,
-		"Print a PrometheusRule for the Prometheus Operator.")
+	flags.BoolVar(&o.onlyCRDs, "crds", false, "Print only the CRDs, which needs no --image.")
 
 	manager := printCommand("cloud-controller-manager --image REF [-- FLAG...]",
 		"Print the cloud controller manager's install, for a guest cluster", o.cloudManager)
 	manager.Long = "Print the cloud controller manager's install for a guest. Flags after -- are checked and passed on."
 	manager.Example = "  planeguard manifests cloud-controller-manager --image REF -- --node-cleanup-dry-run"
 	manager.Args = cobra.ArbitraryArgs
-	manager.Flags().StringVar(&o.image, "image", "", "The planeguard image. Required.")
+	o.addFlags(manager.Flags())
 
 	host := printCommand("cloud-host --namespace NAMESPACE",
 		"Print an account for the cloud controller manager, for the host cluster", o.cloudHost)
@@ -84,7 +77,8 @@ func NewCommand() *cobra.Command {
 	host.Flags().BoolVar(&o.loadBalancer, "load-balancer", false,
 		"Let the account write Services for the guest, within an admission policy. Otherwise it is read-only.")
 
-	command.AddCommand(alerts, manager, host, printCommand("guest-account",
+	command.AddCommand(monitoringCommands()...)
+	command.AddCommand(manager, host, printCommand("guest-account",
 		"Print the account that a GuestCluster's kubeconfig needs, for the guest cluster", guestAccount))
 	return command
 }
@@ -108,17 +102,15 @@ func (o *options) install(*cobra.Command) ([]byte, error) {
 	guards, guardsErr := parseNamespaces("--guard-namespaces", o.guardNamespaces)
 	pools, poolsErr := parseNamespaces("--pool-namespaces", o.poolNamespaces)
 	guests, guestsErr := parseNamespaces("--guest-namespaces", o.guestNamespaces)
-	tolerations, taintsErr := parseTaints(o.taints)
-	if err := errors.Join(validateImage(o.image), guardsErr, poolsErr, guestsErr, taintsErr); err != nil {
+	deployment := Deployment()
+	pod := &deployment.Spec.Template.Spec
+	if err := errors.Join(o.applyTo(pod), guardsErr, poolsErr, guestsErr); err != nil {
 		return nil, err
 	}
-	deployment := Deployment()
-	deployment.Spec.Template.Spec.Tolerations = append(deployment.Spec.Template.Spec.Tolerations, tolerations...)
-	deployment.Spec.Template.Spec.Containers[0].Image = o.image
-
-	namespace := &corev1.Namespace{ObjectMeta: meta("", Namespace)}
-	// The agents of virtual IP pools need this. The operator itself meets the restricted level.
-	namespace.Labels["pod-security.kubernetes.io/enforce"] = "privileged"
+	for _, secret := range pod.ImagePullSecrets {
+		pod.Containers[0].Args = append(pod.Containers[0].Args, "--image-pull-secrets="+secret.Name)
+	}
+	namespace := bindata.MustDecode[corev1.Namespace]("install/namespace.yaml")
 	objects := append([]runtime.Object{namespace}, operatorRBAC(guards, pools, guests)...)
 	stream, err := toStream(append(objects, deployment))
 	return append(crds(), stream...), err
@@ -140,34 +132,17 @@ func crds() (stream []byte) {
 	return stream
 }
 
-func (o *options) alerts(*cobra.Command) ([]byte, error) {
-	const asset = "install/alerts.yaml"
-	if !o.asPrometheusRule {
-		return bindata.FS.ReadFile(asset)
-	}
-	return yaml.Marshal(struct {
-		metav1.TypeMeta
-		Metadata metav1.ObjectMeta `json:"metadata"`
-		Spec     *json.RawMessage  `json:"spec"`
-	}{
-		TypeMeta: metav1.TypeMeta{APIVersion: "monitoring.coreos.com/v1", Kind: "PrometheusRule"},
-		Metadata: meta(Namespace, name),
-		Spec:     bindata.MustDecode[json.RawMessage](asset),
-	})
-}
-
 func (o *options) cloudManager(command *cobra.Command) ([]byte, error) {
 	args := command.Flags().Args()
 	if len(args) > 0 && command.ArgsLenAtDash() != 0 {
 		return nil, errors.New("only flags for the cloud controller manager may follow, after --")
 	}
-	if err := validateImage(o.image); err != nil {
-		return nil, err
-	}
 	deployment := bindata.MustDecode[appsv1.Deployment]("install/cloud-controller-manager.yaml")
 	deployment.ObjectMeta = meta(metav1.NamespaceSystem, kube.CloudManagerAccount)
+	if err := o.applyTo(&deployment.Spec.Template.Spec); err != nil {
+		return nil, err
+	}
 	container := &deployment.Spec.Template.Spec.Containers[0]
-	container.Image = o.image
 	container.Args = append(container.Args, args...)
 	if err := cloudflags.Check(container.Args); err != nil {
 		return nil, fmt.Errorf("in the cloud controller manager's flags, after --: %w", err)
@@ -210,19 +185,6 @@ func parseNamespaces(flag string, values []string) ([]string, error) {
 		}
 	}
 	return namespaces, nil
-}
-
-// parseTaints takes a key, or a whole taint as kubectl writes it. An empty key would tolerate every taint.
-func parseTaints(values []string) (tolerations []corev1.Toleration, _ error) {
-	for _, taint := range splitLists(values) {
-		key, _, _ := strings.Cut(taint, ":")
-		key, _, _ = strings.Cut(key, "=")
-		if len(validation.IsQualifiedName(key)) > 0 {
-			return nil, fmt.Errorf("--tolerate %q: give the keys of taints, as in dedicated,example.com/a", taint)
-		}
-		tolerations = append(tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists})
-	}
-	return tolerations, nil
 }
 
 func validateImage(image string) error {

@@ -12,14 +12,19 @@ import (
 
 func TestBadOptionsPrintNothing(t *testing.T) {
 	for want, args := range map[string][]string{
-		"--image is required":      {},
-		`--image "a\nkind: Pod"`:   {"--image=a\nkind: Pod"},
-		`--guard-namespaces "A_b"`: {"--image=a", "--guard-namespaces=A_b"},
-		`--tolerate ""`:            {"--image=a", "--tolerate="},
-		"--namespace is required":  {"cloud-host", "--namespace="},
-		`--namespace "A_b"`:        {"cloud-host", "--namespace=A_b"},
-		"may follow, after --":     {"cloud-controller-manager", "--image=a", "stray"},
-		`unknown command "stray"`:  {"alerts", "stray"},
+		"--image is required":                   {},
+		`--image "a\nkind: Pod"`:                {"--image=a\nkind: Pod"},
+		`--guard-namespaces "A_b"`:              {"--image=a", "--guard-namespaces=A_b"},
+		`--tolerate ""`:                         {"--image=a", "--tolerate="},
+		`--image-pull-secrets ""`:               {"--image=a", "--image-pull-secrets="},
+		`--requests "gpu=1"`:                    {"--image=a", "--requests=gpu=1"},
+		`--requests "cpu": give an amount`:      {"--image=a", "--requests=cpu"},
+		`"memory=128m" is less than a mebibyte`: {"--image=a", "--requests=memory=128m"},
+		"is below the request of 64Mi":          {"cloud-controller-manager", "--image=a", "--limits=memory=32Mi"},
+		"--namespace is required":               {"cloud-host", "--namespace="},
+		`--namespace "A_b"`:                     {"cloud-host", "--namespace=A_b"},
+		"may follow, after --":                  {"cloud-controller-manager", "--image=a", "stray"},
+		`unknown command "stray"`:               {"alerts", "stray"},
 	} {
 		var out bytes.Buffer
 		command := NewCommand()

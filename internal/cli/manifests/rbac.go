@@ -17,10 +17,10 @@ import (
 	"github.com/planeguard/planeguard/internal/cli/status"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/operator"
-	"github.com/planeguard/planeguard/internal/operator/apifailover"
 	"github.com/planeguard/planeguard/internal/operator/metrics"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/cloudprovider/hostpod"
+	"github.com/planeguard/planeguard/pkg/operator/failover"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 	"github.com/planeguard/planeguard/pkg/operator/guestcluster"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
@@ -38,7 +38,7 @@ func operatorRBAC(guardNamespaces, poolNamespaces, guestNamespaces []string) []r
 		poolNamespaces = append(slices.Clone(poolNamespaces), Namespace)
 	}
 	everywhere := slices.Concat(operator.ClusterRules(), guard.ClusterRules(), vip.ClusterRules(),
-		guestcluster.ClusterRules())
+		vip.ClusterAPIRules(), guestcluster.ClusterRules())
 	// A webhook can see any request, so this right too would undo a limit. Whoever runs pods in kube-system has none.
 	if len(guardNamespaces) == 0 || slices.Contains(guardNamespaces, metav1.NamespaceSystem) {
 		everywhere = append(everywhere, guard.AgentClusterRules()...)
@@ -47,7 +47,7 @@ func operatorRBAC(guardNamespaces, poolNamespaces, guestNamespaces []string) []r
 
 	const endpoints = name + "-endpoints"
 	objects = append(objects,
-		&rbacv1.Role{ObjectMeta: meta(metav1.NamespaceDefault, endpoints), Rules: apifailover.Rules()},
+		&rbacv1.Role{ObjectMeta: meta(metav1.NamespaceDefault, endpoints), Rules: failover.EndpointRules()},
 		operatorAccount.bindIn(metav1.NamespaceDefault, endpoints, "Role", endpoints),
 		operatorAccount.readAuthentication(),
 		// These are for administrators to bind.
@@ -55,7 +55,12 @@ func operatorRBAC(guardNamespaces, poolNamespaces, guestNamespaces []string) []r
 		newClusterRole("maintenance", maintenance.ClusterRules()),
 		newClusterRole("metrics", metrics.ScraperRules()))
 
-	guards := newClusterRole("guards", slices.Concat(guard.NamespaceRules(), guard.AgentRules()))
+	objects = append(objects, agentConstraint()...)
+	objects = append(objects, clusterAPIRole())
+
+	// OpenShift admits a pod under any constraint that its creator may use. Its default one refuses the guards' user.
+	guardRules := append(slices.Concat(guard.NamespaceRules(), guard.AgentRules()), useConstraint("nonroot-v2"))
+	guards := newClusterRole("guards", guardRules)
 	objects = append(append(objects, guards), bind(guards, guardNamespaces)...)
 	pools := newClusterRole("pools", vip.NamespaceRules())
 	objects = append(append(objects, pools), bind(pools, poolNamespaces)...)
@@ -77,6 +82,31 @@ func operatorRBAC(guardNamespaces, poolNamespaces, guestNamespaces []string) []r
 		return objects
 	}
 	return slices.Concat(objects, bind(guests, guestNamespaces), bind(infrastructure, guestNamespaces))
+}
+
+// useConstraint allows one of OpenShift's security context constraints. On any other cluster it means nothing.
+func useConstraint(constraint string) rbacv1.PolicyRule {
+	return kube.NamedRule("security.openshift.io", "securitycontextconstraints", constraint, "use")
+}
+
+// agentConstraint lets the agents of pools run on OpenShift, in the operator's namespace. Each pool has an account of
+// its own, and no other standard constraint allows NET_ADMIN on the host's network.
+func agentConstraint() []runtime.Object {
+	role := newClusterRole("host-network", []rbacv1.PolicyRule{useConstraint("privileged")})
+	everyAccount := rbacv1.Subject{
+		APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: serviceaccount.MakeNamespaceGroupName(Namespace),
+	}
+	return []runtime.Object{role, &rbacv1.RoleBinding{
+		ObjectMeta: meta(Namespace, role.Name), Subjects: []rbacv1.Subject{everyAccount},
+		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role.Name},
+	}}
+}
+
+// clusterAPIRole lets Cluster API's manager, if there is one, adopt a pool as a Cluster's infrastructure.
+func clusterAPIRole() runtime.Object {
+	role := newClusterRole("cluster-api", guestcluster.InfrastructureRules(v1alpha1.Resource("virtualippools")))
+	role.Labels[kube.ClusterAPIGroup+"/aggregate-to-manager"] = "true"
+	return role
 }
 
 // guestRBAC is, for a guest, an account with the rights that node cleanup needs there.

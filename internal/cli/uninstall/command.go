@@ -1,8 +1,8 @@
 // Package uninstall is the planeguard uninstall command. It does all the work itself, so it needs no operator, and can
 // be run again after a failure.
 //
-// command.go checks that no address is in use. steps.go lists what is deleted, in order, and delete.go carries out
-// one step.
+// command.go checks that no address is in use. steps.go lists what is deleted, in order, and delete.go or keep.go
+// carries out one step.
 package uninstall
 
 import (
@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/planeguard/planeguard/internal/cli/connection"
+	"github.com/planeguard/planeguard/internal/cli/manifests"
 	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
@@ -23,6 +24,7 @@ import (
 func NewCommand() *cobra.Command {
 	cluster := connection.Connection{Role: "cluster-admin"}
 	var withdrawAddresses bool
+	var keep kept
 	var timeout time.Duration
 	command := &cobra.Command{
 		Use:   "uninstall",
@@ -34,6 +36,9 @@ func NewCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			if timeout <= 0 {
 				return fmt.Errorf("--timeout %s: must be more than zero", timeout)
+			}
+			if keep.crds && !keep.namespace {
+				return errors.New("--keep-crds needs --keep-namespace, since the pools in that namespace would go with it")
 			}
 			defer connection.RelayStderr()()
 			if err := cluster.Connect(); err != nil {
@@ -47,7 +52,7 @@ func NewCommand() *cobra.Command {
 				}
 			}
 			d := deleter{cluster: &cluster, out: command.OutOrStdout()}
-			for _, s := range steps() {
+			for _, s := range steps(keep) {
 				if err := d.run(ctx, s); err != nil {
 					return fmt.Errorf("%s\nThe uninstall is not finished; run it again", cluster.Explain(err))
 				}
@@ -58,6 +63,10 @@ func NewCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&withdrawAddresses, "withdraw-addresses", false,
 		"Go ahead although pools serve addresses, which then stop answering.")
+	command.Flags().BoolVar(&keep.crds, "keep-crds", false,
+		"Keep the CRDs and their resources, without their status, so that a new install carries on with them.")
+	command.Flags().BoolVar(&keep.namespace, "keep-namespace", false,
+		"Keep namespace "+manifests.Namespace+", and whatever else is in it.")
 	command.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "How long to wait for everything to be gone.")
 	cluster.AddFlags(command, "")
 	return command

@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/planeguard/planeguard/internal/cli/connection"
@@ -25,6 +26,9 @@ type deleter struct {
 
 // run deletes the step's objects, and waits until they are gone.
 func (d deleter) run(ctx context.Context, s step) error {
+	if s.keepsSpec {
+		return d.keepSpecs(ctx, s)
+	}
 	var left []string
 	for round := 0; ; round++ {
 		objects, err := d.list(ctx, s)
@@ -67,17 +71,27 @@ func (d deleter) list(ctx context.Context, s step) ([]metav1.PartialObjectMetada
 // delete orphans a guest's infrastructure, and then takes off the finalizer that the operator would have.
 func (d deleter) delete(ctx context.Context, s step, object *metav1.PartialObjectMetadata) error {
 	client := d.cluster.Metadata.Resource(s.resource).Namespace(object.Namespace)
-	isGuest, finalizer := s.resource == guestClusters, slices.Index(object.Finalizers, kube.GuestClusterFinalizer)
+	isGuest := s.resource == guestClusters
 	switch {
 	case object.DeletionTimestamp == nil && isGuest:
 		orphan := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}
 		return client.Delete(ctx, object.Name, orphan)
 	case object.DeletionTimestamp == nil:
 		return client.Delete(ctx, object.Name, metav1.DeleteOptions{})
-	case isGuest && finalizer >= 0:
-		patch := kube.MetadataListPatch(object, "finalizers", slices.Delete(object.Finalizers, finalizer, finalizer+1))
-		_, err := client.Patch(ctx, object.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-		return kube.IgnoreStale(err)
+	case isGuest:
+		return kube.IgnoreStale(removeFinalizer(ctx, client, object))
 	}
 	return nil
+}
+
+// removeFinalizer takes off the operator's, which only a guest has.
+func removeFinalizer(ctx context.Context, client metadata.ResourceInterface, object *metav1.PartialObjectMetadata,
+) error {
+	i := slices.Index(object.Finalizers, kube.GuestClusterFinalizer)
+	if i < 0 {
+		return nil
+	}
+	patch := kube.MetadataListPatch(object, "finalizers", slices.Delete(object.Finalizers, i, i+1))
+	_, err := client.Patch(ctx, object.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
 }

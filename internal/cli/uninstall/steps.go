@@ -17,12 +17,17 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
+// kept is what stays.
+type kept struct{ crds, namespace bool }
+
 // step deletes objects of one resource.
 type step struct {
 	resource schema.GroupVersionResource
 	// An object must have the labels, and one of the names if there are any.
 	labels labels.Set
 	names  []string
+	// keepsSpec leaves the objects, and takes away only what the operator has put on them.
+	keepsSpec bool
 }
 
 var (
@@ -33,11 +38,13 @@ var (
 	}
 )
 
-func steps() []step {
+func steps(keep kept) []step {
 	core, apps, rbac := corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion, rbacv1.SchemeGroupVersion
 	// The cloud controller manager and the guests' accounts have the install's labels too, under other names.
 	names := manifests.InstalledNames()
-	installed := func(resource schema.GroupVersionResource) step { return step{resource, manifests.Labels(), names} }
+	installed := func(resource schema.GroupVersionResource) step {
+		return step{resource: resource, labels: manifests.Labels(), names: names}
+	}
 	managed := func(resource schema.GroupVersionResource) step {
 		return step{resource: resource, labels: guardset.ManagedLabels}
 	}
@@ -56,14 +63,25 @@ func steps() []step {
 		managed(rbac.WithResource("rolebindings")), managed(rbac.WithResource("roles")),
 		managed(core.WithResource("serviceaccounts")),
 	}
-	group := "." + v1alpha1.SchemeGroupVersion.Group
 	removeInstall := []step{
 		{resource: configv1.GroupVersion.WithResource("clusteroperators"), names: []string{"planeguard"}},
 		installed(rbac.WithResource("clusterroles")), installed(rbac.WithResource("roles")),
-		{resource: crds, names: []string{"planeguards" + group, "virtualippools" + group, "guestclusters" + group}},
-		{resource: core.WithResource("namespaces"), names: []string{manifests.Namespace}},
+	}
+	for _, resource := range []string{"planeguards", "virtualippools", "guestclusters"} {
+		s := step{resource: crds, names: []string{v1alpha1.Resource(resource).String()}}
+		if keep.crds {
+			s = step{resource: v1alpha1.SchemeGroupVersion.WithResource(resource), keepsSpec: true}
+		}
+		removeInstall = append(removeInstall, s)
+	}
+	if !keep.namespace {
+		namespace := step{resource: core.WithResource("namespaces"), names: []string{manifests.Namespace}}
+		removeInstall = append(removeInstall, namespace)
+	}
+	removeGuests := []step{{resource: guestClusters}}
+	if keep.crds {
+		removeGuests = nil
 	}
 	// A request that the operator had already sent may have restored a budget, so those are looked for twice.
-	return slices.Concat(stopOperator, unblockDrains, []step{{resource: guestClusters}}, removeAgents, removeInstall,
-		unblockDrains)
+	return slices.Concat(stopOperator, unblockDrains, removeGuests, removeAgents, removeInstall, unblockDrains)
 }

@@ -31,6 +31,8 @@ type Dependencies struct {
 	Operator     v1helpers.OperatorClient
 	Recorder     events.Recorder
 	DefaultImage string
+	// DefaultPullSecrets are for a guard that names none.
+	DefaultPullSecrets []string
 	// Version is published once every guard is up to date, and OthersUpToDate says the same of the other operands.
 	Version        string
 	OthersUpToDate func() bool

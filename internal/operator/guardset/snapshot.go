@@ -50,6 +50,9 @@ func (c *Controller) observe(planeGuard *v1alpha1.PlaneGuard) snapshot {
 	if !s.is(operatorv1.Removed) {
 		for i, entry := range planeGuard.Spec.Guards {
 			config, errs := ConfigOf(entry, c.deps.DefaultImage, field.NewPath("spec", "guards").Index(i))
+			if len(config.ImagePullSecrets) == 0 {
+				config.ImagePullSecrets = c.deps.DefaultPullSecrets
+			}
 			s.wanted = append(s.wanted, cache.NewObjectName(config.Namespace, config.Name))
 			s.invalid = append(s.invalid, errs...)
 			if len(errs) == 0 {

@@ -10,6 +10,7 @@ import (
 	"github.com/openshift/library-go/pkg/operator/events"
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/planeguard/planeguard/internal/controller"
@@ -27,6 +28,7 @@ type Dependencies struct {
 	Kube kubernetes.Interface
 	// ServiceKube has a rate limit of its own, so that no number of Services can delay a guard.
 	ServiceKube kubernetes.Interface
+	Dynamic     dynamic.Interface
 	Client      versioned.Interface
 	PlaneGuards ourinformers.PlaneGuardInformer
 	Pools       ourinformers.VirtualIPPoolInformer

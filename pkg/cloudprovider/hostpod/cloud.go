@@ -1,6 +1,7 @@
 package hostpod
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -93,7 +94,7 @@ func (p *Provider) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cl
 		return unknown(fmt.Errorf("host pod %s/%s is not running, or has no address yet", p.config.Namespace, name))
 	}
 
-	metadata := &cloudprovider.InstanceMetadata{ProviderID: p.idPrefix() + name}
+	metadata := &cloudprovider.InstanceMetadata{ProviderID: cmp.Or(node.Spec.ProviderID, p.idPrefix()+name)}
 	for _, podIP := range pod.Status.PodIPs {
 		address := corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: podIP.IP}
 		metadata.NodeAddresses = append(metadata.NodeAddresses, address)

@@ -21,10 +21,13 @@ type configFile struct {
 	Config
 	// Kubeconfig is the path of the host's. Without it the host is the cluster that the process runs in.
 	Kubeconfig string `json:"kubeconfig"`
+	// MatchByNameSchemes is for [Provider.WithMatchByNameSchemes].
+	MatchByNameSchemes []string `json:"matchByNameSchemes"`
 }
 
-// FromCloudConfig is a cloudprovider.Factory. The config is YAML or JSON, with the fields of [Config] and
-// kubeconfig, the path of the host's kubeconfig. Without that, the host is the cluster that the process runs in.
+// FromCloudConfig is a cloudprovider.Factory. The config is YAML or JSON, with the fields of [Config],
+// matchByNameSchemes, and kubeconfig, the path of the host's kubeconfig. Without that, the host is the cluster that the
+// process runs in.
 func FromCloudConfig(reader io.Reader) (cloudprovider.Interface, error) {
 	file, err := readConfig(reader)
 	if err != nil {
@@ -41,6 +44,9 @@ func FromCloudConfig(reader io.Reader) (cloudprovider.Interface, error) {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
 	provider, err := New(file.Config, host)
+	if err == nil {
+		provider, err = provider.WithMatchByNameSchemes(file.MatchByNameSchemes)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -72,8 +78,8 @@ func readConfig(reader io.Reader) (file configFile, err error) {
 	}
 	var fields map[string]json.RawMessage
 	if err := yaml.Unmarshal(data, &fields); err != nil {
-		return file, fmt.Errorf("it must be YAML with the fields namespace, kubeconfig, matchByName and "+
-			"loadBalancer: %w", err)
+		return file, fmt.Errorf("it must be YAML with the fields namespace, kubeconfig, matchByName, "+
+			"matchByNameSchemes and loadBalancer: %w", err)
 	}
 	// Letter case does not matter, so two spellings would be ambiguous.
 	seen := map[string]bool{}
@@ -91,5 +97,8 @@ func readConfig(reader io.Reader) (file configFile, err error) {
 		return file, err
 	}
 	file.Namespace, file.Kubeconfig = strings.TrimSpace(file.Namespace), strings.TrimSpace(file.Kubeconfig)
+	for i, scheme := range file.MatchByNameSchemes {
+		file.MatchByNameSchemes[i] = strings.ToLower(strings.TrimSpace(scheme))
+	}
 	return file, file.validate().ToAggregate()
 }

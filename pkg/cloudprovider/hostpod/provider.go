@@ -3,6 +3,8 @@ package hostpod
 import (
 	"context"
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -46,6 +48,8 @@ func (c Config) validate() field.ErrorList {
 type Provider struct {
 	config Config
 	host   kubernetes.Interface
+	// schemes are those of the provider IDs that are matched by name too.
+	schemes []string
 }
 
 // New returns a provider that reads the host through the client, or an error that names every bad field.
@@ -55,6 +59,25 @@ func New(config Config, host kubernetes.Interface) (*Provider, error) {
 		return nil, errs.ToAggregate()
 	}
 	return &Provider{config: config, host: host}, nil
+}
+
+var schemePattern = regexp.MustCompile(`^[a-z][-+.a-z0-9]*$`)
+
+// WithMatchByNameSchemes returns a provider whose [Config.MatchByName] also covers the Nodes with a provider ID of one
+// of these schemes, such as "k3s" for k3s://NAME.
+func (p *Provider) WithMatchByNameSchemes(schemes []string) (*Provider, error) {
+	path := field.NewPath("matchByNameSchemes")
+	if len(schemes) > 0 && !p.config.MatchByName {
+		return nil, field.Forbidden(path, "it needs matchByName: true")
+	}
+	for i, scheme := range schemes {
+		if !schemePattern.MatchString(scheme) {
+			return nil, field.Invalid(path.Index(i), scheme, "must be the part of a provider ID before ://, as in k3s")
+		} else if scheme == ProviderName {
+			return nil, field.Invalid(path.Index(i), scheme, "such a provider ID names its pod already")
+		}
+	}
+	return &Provider{config: p.config, host: p.host, schemes: slices.Clone(schemes)}, nil
 }
 
 // NamespaceRules returns the rights that the provider needs in the host namespace. Node cleanup needs no others.
@@ -72,7 +95,9 @@ func (p *Provider) idPrefix() string { return ProviderName + "://" + p.config.Na
 // podName returns the pod that is the Node's machine, or why there is none of ours.
 func (p *Provider) podName(node *corev1.Node) (string, error) {
 	name, ours := strings.CutPrefix(node.Spec.ProviderID, p.idPrefix())
-	if node.Spec.ProviderID == "" && p.config.MatchByName {
+	scheme, _, hasScheme := strings.Cut(node.Spec.ProviderID, "://")
+	isListed := hasScheme && slices.Contains(p.schemes, strings.ToLower(scheme))
+	if p.config.MatchByName && (node.Spec.ProviderID == "" || isListed) {
 		name, ours = node.Name, true
 	} else if node.Spec.ProviderID == "" {
 		const format = "node %s has no provider ID: give its kubelet --provider-id=%sPOD, or set matchByName"

@@ -1,10 +1,4 @@
-// Package apifailover keeps a client connected to an API server that works.
-//
-// Through the kubernetes Service or a load balancer, a connection may lead to the very member that has just
-// died. client-go needs 45 s to notice a silent server, and never notices one whose etcd has gone. So the
-// Dialer connects straight to one of the Service's endpoints, keeps reading through it, and moves when that fails.
-// Only the address dialled changes: the certificate is still checked against the configured name.
-package apifailover
+package failover
 
 import (
 	"cmp"
@@ -13,22 +7,14 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"sync/atomic"
 	"time"
 
-	discoveryv1 "k8s.io/api/discovery/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 	"k8s.io/klog/v2"
 
 	"github.com/planeguard/planeguard/internal/controller"
-	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/kube/probe"
 )
 
@@ -45,8 +31,8 @@ const (
 	dialTimeout = 3 * time.Second
 )
 
-// Dialer dials the API server in use.
-type Dialer struct {
+// dialer dials the API server in use.
+type dialer struct {
 	configured string // host:port
 	// readyz and object are the URLs of the two checks.
 	readyz, object string
@@ -65,9 +51,9 @@ type endpoint struct {
 	checks http.RoundTripper
 }
 
-// New returns a Dialer for the server of config. It dials the configured address until Run finds better.
+// newDialer returns a dialer for the server of config. It dials the configured address until run finds better.
 // objectPath is that of a small object that the client may get. It need not exist.
-func New(config *rest.Config, objectPath string) (*Dialer, error) {
+func newDialer(config *rest.Config, objectPath string) (*dialer, error) {
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, err
@@ -76,7 +62,7 @@ func New(config *rest.Config, objectPath string) (*Dialer, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Dialer{
+	d := &dialer{
 		configured: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")),
 		readyz:     (&url.URL{Scheme: "https", Host: server.Host, Path: "/readyz"}).String(),
 		object:     (&url.URL{Scheme: "https", Host: server.Host, Path: objectPath}).String(),
@@ -98,7 +84,7 @@ func New(config *rest.Config, objectPath string) (*Dialer, error) {
 var dial = (&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).DialContext
 
 // DialContext is for the Dial field of a rest.Config.
-func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+func (d *dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
 	for {
 		before := d.current.Load()
 		connection, err := d.connections.DialContext(ctx, network, address)
@@ -112,8 +98,8 @@ func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.
 	}
 }
 
-// Run keeps the Dialer on a working one of the addresses until the context ends.
-func (d *Dialer) Run(ctx context.Context, addresses func() []string) {
+// run keeps the dialer on a working one of the addresses until the context ends.
+func (d *dialer) run(ctx context.Context, addresses func() []string) {
 	lastAnswer := time.Now()
 	for pause := time.Duration(0); controller.Sleep(ctx, pause); {
 		pause = checkPeriod
@@ -134,7 +120,7 @@ func (d *Dialer) Run(ctx context.Context, addresses func() []string) {
 }
 
 // move switches to whichever address answers first, unless that is the one in use, and reports whether any did.
-func (d *Dialer) move(ctx context.Context, from *endpoint, addresses []string) bool {
+func (d *dialer) move(ctx context.Context, from *endpoint, addresses []string) bool {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	answers := make(chan string, len(addresses))
@@ -163,7 +149,7 @@ func (d *Dialer) move(ctx context.Context, from *endpoint, addresses []string) b
 }
 
 // use closes every connection, so that watches and requests start again on the next endpoint.
-func (d *Dialer) use(ctx context.Context, next *endpoint) {
+func (d *dialer) use(ctx context.Context, next *endpoint) {
 	previous := d.current.Swap(next)
 	if previous == next {
 		return
@@ -179,7 +165,7 @@ func (d *Dialer) use(ctx context.Context, next *endpoint) {
 	klog.FromContext(ctx).Info("Using API server", "address", address)
 }
 
-func (d *Dialer) endpoint(address string) *endpoint {
+func (d *dialer) endpoint(address string) *endpoint {
 	transport := &http.Transport{
 		TLSClientConfig: d.tlsConfig,
 		DialContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, "tcp", address) },
@@ -193,42 +179,14 @@ func (d *Dialer) endpoint(address string) *endpoint {
 }
 
 // ready takes only a pass for healthy. A 401 says nothing: it is also the answer of a server that has lost its etcd.
-func (d *Dialer) ready(ctx context.Context, server *endpoint) bool {
+func (d *dialer) ready(ctx context.Context, server *endpoint) bool {
 	return probe.HTTPGet(ctx, server.checks, d.readyz, moveTimeout).Passed()
 }
 
 // reads reports whether the server can still read from etcd. /readyz would not do: it asks etcd once a second, and
 // repeats the last answer meanwhile. A server that asks us to slow down is working.
-func (d *Dialer) reads(ctx context.Context, server *endpoint, timeout time.Duration) bool {
+func (d *dialer) reads(ctx context.Context, server *endpoint, timeout time.Duration) bool {
 	result := probe.HTTPGet(ctx, server.checks, d.object, timeout)
 	code := result.StatusCode
 	return result.Passed() || code == http.StatusNotFound || code == http.StatusTooManyRequests
-}
-
-// Rules returns the rights that WatchEndpoints needs in the default namespace.
-func Rules() []rbacv1.PolicyRule {
-	return []rbacv1.PolicyRule{kube.Rule(discoveryv1.GroupName, "endpointslices", "list", "watch")}
-}
-
-// WatchEndpoints returns a function that gives the addresses of the API servers as last seen.
-func WatchEndpoints(ctx context.Context, client kubernetes.Interface) func() []string {
-	factory := informers.NewSharedInformerFactoryWithOptions(client, 0,
-		informers.WithNamespace(metav1.NamespaceDefault),
-		informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = "metadata.name=kubernetes" }))
-	lister := factory.Discovery().V1().EndpointSlices().Lister()
-	factory.Start(ctx.Done())
-	return func() (addresses []string) {
-		for _, slice := range kube.List(lister, labels.Everything()) {
-			if len(slice.Ports) == 0 || slice.Ports[0].Port == nil {
-				continue
-			}
-			port := strconv.Itoa(int(*slice.Ports[0].Port))
-			for _, endpoint := range slice.Endpoints {
-				for _, address := range endpoint.Addresses {
-					addresses = append(addresses, net.JoinHostPort(address, port))
-				}
-			}
-		}
-		return addresses
-	}
 }

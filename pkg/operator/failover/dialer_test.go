@@ -1,4 +1,4 @@
-package apifailover
+package failover
 
 import (
 	"encoding/pem"
@@ -61,7 +61,7 @@ func TestClientLeavesAServerThatFails(t *testing.T) {
 				transport.(*http.Transport).DialContext = nil
 				return transport
 			}
-			dialer, err := New(config, "/object")
+			dialer, err := newDialer(config, "/object")
 			require.NoError(t, err)
 			config.WrapTransport = nil
 			config.Dial = dialer.DialContext
@@ -80,7 +80,7 @@ func TestClientLeavesAServerThatFails(t *testing.T) {
 			require.Equal(t, configured.address(), get("/"))
 
 			second.unready.Store(true)
-			go dialer.Run(t.Context(), func() []string { return []string{first.address(), second.address()} })
+			go dialer.run(t.Context(), func() []string { return []string{first.address(), second.address()} })
 			require.Eventually(t, func() bool { return get("/") == first.address() }, time.Minute, 10*time.Millisecond)
 
 			watchEnded := make(chan string)
@@ -100,7 +100,7 @@ func TestClientLeavesAServerThatFails(t *testing.T) {
 
 func TestEndpointWithAnotherCertificateIsNotUsed(t *testing.T) {
 	stranger := newServer(t)
-	dialer, err := New(&rest.Config{Host: "https://127.0.0.1:1"}, "/object")
+	dialer, err := newDialer(&rest.Config{Host: "https://127.0.0.1:1"}, "/object")
 	require.NoError(t, err)
 	require.False(t, dialer.move(t.Context(), nil, []string{stranger.address()}))
 }
@@ -110,7 +110,7 @@ func TestServerThatRefusesAnonymousRequestsIsUsed(t *testing.T) {
 	hardened.refusesAnonymous.Store(true)
 	config := &rest.Config{Host: "https://127.0.0.1:1", BearerToken: "secret"}
 	config.CAData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hardened.Certificate().Raw})
-	dialer, err := New(config, "/object")
+	dialer, err := newDialer(config, "/object")
 	require.NoError(t, err)
 	require.Eventually(t, func() bool { return dialer.move(t.Context(), nil, []string{hardened.address()}) }, time.Minute, 10*time.Millisecond)
 }

@@ -1,4 +1,4 @@
-package operator
+package failover
 
 import (
 	"context"
@@ -6,17 +6,19 @@ import (
 
 	configv1 "github.com/openshift/api/config/v1"
 	libraryelection "github.com/openshift/library-go/pkg/config/leaderelection"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/klog/v2"
+
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
-// LeaseName is the Lease that the leader renews every second.
-const LeaseName = name + "-lock"
-
 // Nobody watches for a dead member while there is no leader, so a standby takes over within 15 s where
-// library-go's defaults allow 163 s. A brief overlap of two leaders is safe: every write has a precondition.
+// library-go's defaults allow 163 s.
 const (
 	leaseDuration  = 10 * time.Second
 	renewDeadline  = 7 * time.Second
@@ -24,19 +26,32 @@ const (
 	requestTimeout = 3 * time.Second
 )
 
-// whileLeading runs lead whenever this process leads, until the context ends or lead fails.
+// LeaseRules returns the rights that [WhileLeading] and [Connect] need in the namespace of the named Lease.
+func LeaseRules(name string) []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{
+		kube.Rule(coordinationv1.GroupName, "leases", "create"),
+		kube.NamedRule(coordinationv1.GroupName, "leases", name, "get", "update"),
+	}
+}
+
+// WhileLeading runs lead whenever this process has the Lease, until the context ends or lead returns an error.
+// lead must build its controllers and informers afresh, and return once its context has ended. They must bear a brief
+// overlap with another leader, as planeguard's do. Turn controllercmd's own election off.
+//
 // Losing the Lease does not end the process: with so short a deadline, every outage of the API would leave
 // the operator in a crash loop's back-off just when it is needed.
-func whileLeading(ctx context.Context, config *rest.Config, namespace string, lead func(context.Context) error) error {
+func WhileLeading(
+	ctx context.Context, config *rest.Config, lease types.NamespacedName, lead func(context.Context) error,
+) error {
 	config = rest.CopyConfig(config)
 	config.Timeout = requestTimeout
 	election, err := libraryelection.ToLeaderElectionWithLease(config, configv1.LeaderElection{
-		Namespace:     namespace,
-		Name:          LeaseName,
+		Namespace:     lease.Namespace,
+		Name:          lease.Name,
 		LeaseDuration: metav1.Duration{Duration: leaseDuration},
 		RenewDeadline: metav1.Duration{Duration: renewDeadline},
 		RetryPeriod:   metav1.Duration{Duration: retryPeriod},
-	}, name, "")
+	}, lease.Name, "")
 	for err == nil && ctx.Err() == nil {
 		err = leadOnce(ctx, election, lead)
 	}

@@ -61,8 +61,8 @@ func (w *worker) runCleanup(ctx context.Context, client guestclient.Interface) e
 	cleanup, err := nodelifecycle.New(config, nodelifecycle.Dependencies{
 		API: client, Nodes: guestclient.WatchNodes(ctx, client, giveUp), Provider: limited(provider),
 		Recorder: controller.NewLoggingRecorder("guest " + keyOf(w.guest)),
-		OnSummary: func(summary nodelifecycle.Summary) {
-			w.setReachable(asExpected("The guest answers, and its Nodes are being watched"), summary.Nodes)
+		OnStatus: func(status nodelifecycle.Status) {
+			w.setReachable(asExpected("The guest answers, and its Nodes are being watched"), status.Nodes)
 		},
 	})
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
+	"github.com/planeguard/planeguard/pkg/generated/informers/externalversions"
 	planeguardinformers "github.com/planeguard/planeguard/pkg/generated/informers/externalversions/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
@@ -39,7 +40,8 @@ type Dependencies struct {
 	// Guests contains the GuestClusters to look after.
 	Guests planeguardinformers.GuestClusterInformer
 	// Provider returns the provider for a guest's machines. That must look only in the GuestCluster's namespace, and
-	// honour spec.nodeCleanup.matchByName. The controller calls it at most 20 times a second for each guest.
+	// honour matchByName and matchByNameSchemes of spec.nodeCleanup. The controller calls it at most 20 times a second
+	// for each guest.
 	Provider func(*v1alpha1.GuestCluster) (nodelifecycle.Provider, error)
 	// Recorder is told when infrastructure is adopted, deleted or orphaned.
 	Recorder events.Recorder
@@ -50,6 +52,22 @@ type Dependencies struct {
 	Conditional conditional.Pair
 	// Reserved, if set, names infrastructure that is someone else's although it has no owner reference.
 	Reserved func(metav1.Object) bool
+	// OnStatus, if set, is called soon after any guest has changed. It must not block.
+	OnStatus func(Status)
+}
+
+// Status is the state of all guests.
+type Status struct {
+	// Active is false while the guests are not looked after, because of the management state or the conditionals.
+	Active bool
+	// Guests are sorted by namespace and name, each with its own status. They are read-only.
+	Guests []*v1alpha1.GuestCluster
+}
+
+// WithInformers returns the Dependencies with the informer taken from a shared factory.
+func (d Dependencies) WithInformers(resources externalversions.SharedInformerFactory) Dependencies {
+	d.Guests = resources.Planeguard().V1alpha1().GuestClusters()
+	return d
 }
 
 func validate(c Config, d Dependencies) field.ErrorList {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
@@ -109,6 +110,10 @@ func (c *reconciler) syncOperator(ctx context.Context, m controller.Management) 
 		for _, guest := range guests {
 			c.Enqueue(keyOf(guest))
 		}
+	}
+	slices.SortFunc(guests, func(a, b *v1alpha1.GuestCluster) int { return cmp.Compare(keyOf(a), keyOf(b)) })
+	if c.deps.OnStatus != nil {
+		c.deps.OnStatus(Status{Active: m.State == operatorv1.Managed, Guests: slices.Clone(guests)})
 	}
 	if c.deps.Operator == nil {
 		return nil

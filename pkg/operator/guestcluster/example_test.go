@@ -28,12 +28,16 @@ func ExampleNew() {
 		Client:      host,
 		GuestClient: client,
 		Dynamic:     dynamic.NewForConfigOrDie(config),
-		Guests:      informers.Planeguard().V1alpha1().GuestClusters(),
 		Recorder:    recorder,
 		Provider: func(guest *v1alpha1.GuestCluster) (nodelifecycle.Provider, error) {
-			return hostpod.New(hostpod.Config{Namespace: guest.Namespace, MatchByName: guest.Spec.NodeCleanup.MatchByName}, host)
+			spec := guest.Spec.NodeCleanup
+			provider, err := hostpod.New(hostpod.Config{Namespace: guest.Namespace, MatchByName: spec.MatchByName}, host)
+			if err != nil {
+				return nil, err
+			}
+			return provider.WithMatchByNameSchemes(spec.MatchByNameSchemes)
 		},
-	})
+	}.WithInformers(informers))
 	if err != nil {
 		panic(err)
 	}

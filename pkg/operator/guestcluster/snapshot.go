@@ -17,11 +17,7 @@ import (
 	"github.com/planeguard/planeguard/pkg/operator/guestcluster/internal/infrastructure"
 )
 
-const (
-	finalizer = kube.GuestClusterFinalizer
-	// clusterNameLabel is how Cluster API marks what belongs to one of its Clusters.
-	clusterNameLabel = "cluster.x-k8s.io/cluster-name"
-)
+const finalizer = kube.GuestClusterFinalizer
 
 // snapshot is what one sync of one guest works from.
 type snapshot struct {
@@ -102,8 +98,8 @@ func (s snapshot) otherOwner() string {
 			return fmt.Sprintf("%s %s (UID %s)", owner.Kind, owner.Name, owner.UID)
 		}
 	}
-	if name := s.object.GetLabels()[clusterNameLabel]; name != "" && name != s.guest.Name {
-		return "cluster " + name + ", according to its label " + clusterNameLabel
+	if name := s.object.GetLabels()[kube.ClusterNameLabel]; name != "" && name != s.guest.Name {
+		return "cluster " + name + ", according to its label " + kube.ClusterNameLabel
 	} else if s.reserved {
 		return "the operator"
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
@@ -224,7 +223,6 @@ func summarise(m controller.Management, guests []*v1alpha1.GuestCluster) []opera
 	if len(guests) == 0 {
 		return nil
 	}
-	slices.SortFunc(guests, func(a, b *v1alpha1.GuestCluster) int { return strings.Compare(keyOf(a), keyOf(b)) })
 	var blocked, pending, degraded, unprovisioned, unreachable conditions.Findings
 	if m.State != operatorv1.Managed {
 		blocked = conditions.Findings{m.Finding("The guests are not looked after")}

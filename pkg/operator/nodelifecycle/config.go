@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/informers"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -137,8 +138,16 @@ type Dependencies struct {
 	Recorder events.Recorder
 	// Conditional says whether to act. Its delete func removes the shutdown taints and the budget's ConfigMap.
 	Conditional conditional.Pair
-	// OnSummary, if set, is called when the summary changes, and at least once a minute. It must not block.
+	// OnStatus, if set, is called when the status changes, and at least once a minute. It must not block.
+	OnStatus func(Status)
+	// OnSummary is the earlier name of OnStatus, and is called in the same way.
 	OnSummary func(Summary)
+}
+
+// WithInformers returns the Dependencies with the informer taken from a shared factory.
+func (d Dependencies) WithInformers(clusterWide informers.SharedInformerFactory) Dependencies {
+	d.Nodes = clusterWide.Core().V1().Nodes()
+	return d
 }
 
 func (d Dependencies) validate() field.ErrorList {

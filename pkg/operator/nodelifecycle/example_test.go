@@ -23,13 +23,12 @@ func ExampleNew() {
 	controller, err := nodelifecycle.New(nodelifecycle.Config{DryRun: true}, nodelifecycle.Dependencies{
 		Client:   kubeClient,
 		Provider: nodelifecycle.FromInstancesV2(instances, nodelifecycle.ByProviderID),
-		Nodes:    factory.Core().V1().Nodes(),
-		OnSummary: func(summary nodelifecycle.Summary) {
-			for _, node := range summary.Nodes {
+		OnStatus: func(status nodelifecycle.Status) {
+			for _, node := range status.Nodes {
 				log.Println(node.Name, node.Reason, node.Message)
 			}
 		},
-	})
+	}.WithInformers(factory))
 	if err != nil {
 		log.Fatal(err)
 	}

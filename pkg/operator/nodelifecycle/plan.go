@@ -73,8 +73,14 @@ func decide(config Config, s snapshot, m nodeMemory, now time.Time) plan {
 	}
 	p := plan{memory: m.with(s.reading), recheckAt: s.reading.at.Add(config.RecheckPeriod)}
 	p.finding = checkNode(config, s.node, p.memory, now)
-	if p.finding.Reason == "" {
+	switch isNotMine := Reason(p.finding.Reason) == ReasonNotMine; {
+	case p.finding.Reason == "":
 		p.finding, p.needs = checkDeletion(config, s, p.memory, now)
+	case isNotMine && s.providerCheck == 0:
+		p.needs = needsProviderCheck
+	case isNotMine && s.providerCheck == recognizesNoNode:
+		p.finding = keep(ReasonNoNodeRecognized, "The provider recognizes neither this Node nor any that is Ready, so "+
+			"none is cleaned up; correct their provider IDs, or set matchByName and matchByNameSchemes")
 	}
 	switch {
 	case config.DryRun:
@@ -157,9 +163,9 @@ func checkDeletion(config Config, s snapshot, m nodeMemory, now time.Time) (find
 		return budget, 0
 	case !override && s.wronglyGone != "" && s.wronglyGone != s.node.Name:
 		return keep(ReasonProviderUnproven, unproven, "says the same of "+s.wronglyGone+", which is alive"), 0
-	case !override && s.providerWorks == nil:
+	case !override && s.providerCheck == 0:
 		return finding{}, needsProviderCheck
-	case !override && !*s.providerWorks:
+	case !override && s.providerCheck != findsMachine:
 		return keep(ReasonProviderUnproven, unproven, "finds the machine of no Ready Node either"), 0
 	case config.DryRun:
 		return keep(ReasonDryRun, "Its machine is gone, and it would be deleted if this were not a dry run"), 0

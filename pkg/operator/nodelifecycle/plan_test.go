@@ -201,11 +201,14 @@ func TestDecideDeletesOnlyAfterEveryCheck(t *testing.T) {
 		reason Reason
 	}{
 		"every check passes":      {change: func(*snapshot, *Config) {}, action: deleteNode},
-		"the budget comes first":  {change: func(s *snapshot, _ *Config) { s.budget, s.providerWorks, s.live = nil, nil, nil }, needs: needsBudget},
-		"then the provider check": {change: func(s *snapshot, _ *Config) { s.providerWorks, s.live = nil, nil }, needs: needsProviderCheck},
+		"the budget comes first":  {change: func(s *snapshot, _ *Config) { s.budget, s.providerCheck, s.live = nil, 0, nil }, needs: needsBudget},
+		"then the provider check": {change: func(s *snapshot, _ *Config) { s.providerCheck, s.live = 0, nil }, needs: needsProviderCheck},
 		"then the live reads":     {change: func(s *snapshot, _ *Config) { s.live = nil }, needs: needsLiveReads},
-		"a spent budget":          {change: func(s *snapshot, _ *Config) { s.budget, s.providerWorks = spent, nil }, reason: ReasonBudgetSpent},
-		"no Ready Node is found":  {change: func(s *snapshot, _ *Config) { s.providerWorks = new(false) }, reason: ReasonProviderUnproven},
+		"a spent budget":          {change: func(s *snapshot, _ *Config) { s.budget, s.providerCheck = spent, 0 }, reason: ReasonBudgetSpent},
+		"no Ready Node is found":  {change: func(s *snapshot, _ *Config) { s.providerCheck = findsNoMachine }, reason: ReasonProviderUnproven},
+		"no Ready Node is ours":   {change: func(s *snapshot, _ *Config) { s.providerCheck = recognizesNoNode }, reason: ReasonProviderUnproven},
+		"another's, among ours":   {change: func(s *snapshot, _ *Config) { s.reading.state = NotMine }, reason: ReasonNotMine},
+		"another's, as all are":   {change: func(s *snapshot, _ *Config) { s.reading.state, s.providerCheck = NotMine, recognizesNoNode }, reason: ReasonNoNodeRecognized},
 		"a live Node called gone": {change: func(s *snapshot, _ *Config) { s.wronglyGone = "w2" }, reason: ReasonProviderUnproven},
 		"a dry run":               {change: func(s *snapshot, c *Config) { s.live, c.DryRun = nil, true }, reason: ReasonDryRun},
 		"the last answer differs": {change: func(s *snapshot, _ *Config) { s.reading.state = Stopped }, action: addTaint, reason: ReasonMachineStopped},
@@ -215,13 +218,13 @@ func TestDecideDeletesOnlyAfterEveryCheck(t *testing.T) {
 		"an override withdrawn":   {change: func(s *snapshot, _ *Config) { s.node.Annotations = override }, reason: ReasonConfirming},
 		"an override": {action: deleteNode, change: func(s *snapshot, _ *Config) {
 			s.node.Annotations, s.live.node.Annotations = override, override
-			s.budget, s.providerWorks, s.wronglyGone = spent, nil, "w2"
+			s.budget, s.providerCheck, s.wronglyGone = spent, 0, "w2"
 		}},
 	} {
 		config := testConfig
 		s := snapshot{
 			node: lostNode(), management: operatorv1.Managed, reading: reading{state: Gone, at: epoch},
-			budget: &budgetState{}, providerWorks: new(true), live: &liveNode{node: lostNode(), stillManaged: true},
+			budget: &budgetState{}, providerCheck: findsMachine, live: &liveNode{node: lostNode(), stillManaged: true},
 		}
 		test.change(&s, &config)
 		p := decide(config, s, nodeMemory{period: periodOf(s.node), goneSince: second(-30)}, epoch)

@@ -77,25 +77,35 @@ type providerCheck struct {
 	selected func() []*corev1.Node
 
 	mu        sync.Mutex
-	passed    bool
+	last      checkResult
 	checkedAt time.Time
 }
 
-// passedSince reuses the result of a recent check, if that was made after the given time.
-func (c *providerCheck) passedSince(ctx context.Context, since time.Time) bool {
+// checkResult is what the provider says of the Ready Nodes.
+type checkResult int
+
+const (
+	findsMachine checkResult = iota + 1
+	findsNoMachine
+	// recognizesNoNode means that it has answered NotMine for every one.
+	recognizesNoNode
+)
+
+// resultSince reuses the result of a recent check, if that was made after the given time.
+func (c *providerCheck) resultSince(ctx context.Context, since time.Time) checkResult {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.checkedAt.Before(since) || time.Since(c.checkedAt) >= c.period {
 		c.checkedAt = time.Now()
-		c.passed = c.findsReadyNode(ctx)
-		if !c.passed { // A failure counts from its end, or each Node that waited for it would try again.
+		c.last = c.askAboutReadyNodes(ctx)
+		if c.last != findsMachine { // A failure counts from its end, or each Node that waited for it would try again.
 			c.checkedAt = time.Now()
 		}
 	}
-	return c.passed
+	return c.last
 }
 
-func (c *providerCheck) findsReadyNode(ctx context.Context) bool {
+func (c *providerCheck) askAboutReadyNodes(ctx context.Context) checkResult {
 	ctx, stop := context.WithTimeout(ctx, c.client.timeout)
 	defer stop()
 	var found atomic.Bool
@@ -121,5 +131,11 @@ func (c *providerCheck) findsReadyNode(ctx context.Context) bool {
 		})
 	}
 	_ = calls.Wait() // None fails.
-	return found.Load()
+	switch {
+	case found.Load():
+		return findsMachine
+	case misses.Load() == 0 && ctx.Err() == nil:
+		return recognizesNoNode
+	}
+	return findsNoMachine
 }

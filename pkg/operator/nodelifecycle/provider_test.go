@@ -129,14 +129,14 @@ func TestProviderCheck(t *testing.T) {
 			}}
 			began := time.Now()
 			for range 3 {
-				require.Equal(t, test.found, check.passedSince(t.Context(), began), name)
+				require.Equal(t, test.found, check.resultSince(t.Context(), began) == findsMachine, name)
 			}
 			require.LessOrEqual(t, calls.Load(), test.maxCalls, name)
 			require.Zero(t, time.Since(began), name)
 
 			// What it found before a machine was first said to be gone proves nothing.
 			nodes = nil
-			require.False(t, check.passedSince(t.Context(), began.Add(time.Second)), name)
+			require.Equal(t, recognizesNoNode, check.resultSince(t.Context(), began.Add(time.Second)), name)
 		})
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/planeguard/planeguard/internal/kube"
 )
 
-// snapshot is what one sync knows of one Node. The last three fields are nil until the plan asks for them.
+// snapshot is what one sync knows of one Node. The last three fields are zero until the plan asks for them.
 type snapshot struct {
 	node       *corev1.Node
 	management operatorv1.ManagementState
@@ -26,7 +26,7 @@ type snapshot struct {
 	wronglyGone string
 
 	budget        *budgetState
-	providerWorks *bool
+	providerCheck checkResult
 	live          *liveNode
 }
 
@@ -70,7 +70,7 @@ func (c *reconciler) observeMore(ctx context.Context, s snapshot, p plan) snapsh
 			}
 		}
 	case needsProviderCheck:
-		s.providerWorks = new(c.providerCheck.passedSince(ctx, p.memory.goneSince))
+		s.providerCheck = c.providerCheck.resultSince(ctx, p.memory.goneSince)
 	case needsLiveReads:
 		s.reading = c.readMachine(ctx, s.node)
 		ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)

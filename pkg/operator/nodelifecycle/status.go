@@ -36,6 +36,7 @@ const (
 	ReasonOptedOut         Reason = "OptedOut"
 	ReasonControlPlane     Reason = "ControlPlaneNode"
 	ReasonProviderUnproven Reason = "ProviderUnproven"
+	ReasonNoNodeRecognized Reason = "NoNodeRecognized"
 	ReasonBudgetSpent      Reason = "BudgetSpent"
 	ReasonDryRun           Reason = "DryRun"
 )
@@ -46,6 +47,9 @@ func (r Reason) HoldsBack() bool {
 		ReasonMachinePresent, ReasonMachineStopped, ReasonNotMine, ReasonConfirming, ReasonTooYoung, ReasonDeleting,
 	}, r)
 }
+
+// Status is the name that the other controllers' packages have for their [Summary].
+type Status = Summary
 
 // Summary lists the Nodes that the controller has not deleted, or not yet.
 type Summary struct {
@@ -108,8 +112,10 @@ func (c *reconciler) report(ctx context.Context, management controller.Managemen
 	incomplete := !c.reportMemory.faults.Started() && management.State == operatorv1.Managed &&
 		slices.ContainsFunc(c.selected(), unsynced)
 	summary := Summary{Nodes: c.statuses(), Deleted: int(c.deletions.Load())}
-	if c.deps.OnSummary != nil {
-		c.deps.OnSummary(summary)
+	for _, notify := range []func(Status){c.deps.OnStatus, c.deps.OnSummary} {
+		if notify != nil {
+			notify(summary)
+		}
 	}
 	wanted, memory := decideConditions(c.config, management, summary.Nodes, incomplete, c.reportMemory, time.Now())
 	c.reportMemory = memory

@@ -67,7 +67,7 @@ func allocate(config Config, s snapshot) []allocation {
 		}
 	}
 	for i, p := range s.pools {
-		if p.DeletionTimestamp == nil {
+		if p.DeletionTimestamp == nil && !p.pause.stops() {
 			all[i] = a.acceptOrKeep(p, all[i])
 			a.reserveAll(p, all[i])
 		}

@@ -13,6 +13,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
@@ -21,6 +22,7 @@ import (
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
+	"github.com/planeguard/planeguard/pkg/generated/informers/externalversions"
 	poolinformers "github.com/planeguard/planeguard/pkg/generated/informers/externalversions/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
@@ -33,6 +35,8 @@ const Label = protocol.Label
 type Config struct {
 	// Image runs the agents. It needs keepalived and this release's /usr/bin/planeguard, as planeguard's own image has.
 	Image string
+	// ImagePullSecrets names Secrets in each pool's namespace.
+	ImagePullSecrets []string
 	// Namespace is the one whose pools may use any address. The others need a [Policy] grant.
 	Namespace string
 	// Labels are added to the objects that the controller makes.
@@ -55,6 +59,8 @@ type Policy struct {
 
 // Status is the outcome of a sync.
 type Status struct {
+	// Active is false while the pools are not looked after, because of the management state or the conditionals.
+	Active bool
 	// UpToDate is whether every agent on a Ready node runs [Config.Image].
 	// Pools with a controlPlaneEndpoint do not count.
 	UpToDate bool
@@ -82,6 +88,10 @@ type Dependencies struct {
 	// with it, but only once some pool has spec.services.
 	ServiceClient kubernetes.Interface
 
+	// ClusterClient, if set, needs [ClusterAPIRules]. A pool is then left as it is while the Cluster that its label
+	// cluster.x-k8s.io/cluster-name names is paused. Clusters are watched only once some pool has that label.
+	ClusterClient dynamic.Interface
+
 	// Policy is asked on every sync, so it should read only caches. Nil grants and excludes nothing.
 	Policy func() (Policy, error)
 	// PolicyInformers are waited for, and wake the controller.
@@ -90,6 +100,15 @@ type Dependencies struct {
 	Conditional conditional.Pair
 	// OnStatus, if set, is called in each sync before the conditions are written. It must not block.
 	OnStatus func(Status)
+}
+
+// WithInformers returns the Dependencies with the informers taken from shared factories. The second is Objects.
+func (d Dependencies) WithInformers(
+	clusterWide, labelled informers.SharedInformerFactory, resources externalversions.SharedInformerFactory,
+) Dependencies {
+	d.Nodes, d.Objects = clusterWide.Core().V1().Nodes(), labelled
+	d.Pools = resources.Planeguard().V1alpha1().VirtualIPPools()
+	return d
 }
 
 func (c Config) validate() field.ErrorList {
@@ -136,6 +155,11 @@ func ServiceRules() []rbacv1.PolicyRule {
 		kube.Rule("", "events", "create", "patch"),
 		kube.Rule(discoveryv1.GroupName, "endpointslices", "list", "watch"),
 	}
+}
+
+// ClusterAPIRules returns the cluster-wide rights of [Dependencies.ClusterClient].
+func ClusterAPIRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{kube.Rule(clusterResource.Group, clusterResource.Resource, "list", "watch")}
 }
 
 // NamespaceRules returns the rights that the controller needs in each namespace that has a pool.

@@ -36,6 +36,8 @@ type reconciler struct {
 	// These two are nil without Dependencies.ServiceClient.
 	services      *serviceCaches
 	serviceWriter *loadbalancer.Writer
+	// clusters is nil without Dependencies.ClusterClient.
+	clusters *clusterCache
 
 	// The rest is what the last sync left. Losing it only restarts some waits.
 	last    snapshot
@@ -71,6 +73,12 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	if deps.ServiceClient != nil {
 		c.services = newServiceCaches(deps.ServiceClient, func() <-chan struct{} { return c.Lifetime.Done() })
 		triggers = append(triggers, c.services.triggers()...)
+	}
+	if deps.ClusterClient != nil {
+		c.clusters = newClusterCache(deps.ClusterClient, func() context.Context { return c.Lifetime })
+		pauseChanged := func(a, b metav1.Object) bool { return isPaused(a) != isPaused(b) }
+		triggers = append(triggers,
+			controller.Trigger{Informer: c.clusters.informer, Changed: pauseChanged, Optional: true})
 	}
 	c.Loop = controller.NewLoop(controller.Options{
 		Name: ControllerName, Recorder: deps.Recorder, Triggers: triggers, Sync: c.sync,
@@ -113,6 +121,9 @@ func (c *reconciler) sync(ctx context.Context, _ string) (time.Duration, error) 
 	}
 	for _, state := range states {
 		recheck = controller.Soonest(recheck, max(time.Until(state.recheckAt), time.Millisecond))
+		if state.pool.pause.isPending { // No event tells that the list is empty, or has failed.
+			recheck = controller.Soonest(recheck, minBackoff/4)
+		}
 	}
 	return recheck, err
 }

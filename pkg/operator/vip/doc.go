@@ -7,7 +7,7 @@
 //
 // One sync (controller.go) has four steps. Apart from the allocation, it skips a pool for which nothing has changed.
 //
-//  1. Observe. snapshot.go reads the caches.
+//  1. Observe. snapshot.go reads the caches, and pause.go whether Cluster API has paused a pool.
 //  2. Decide, with pure functions. allocate.go checks each spec (spec.go) and gives out addresses and router IDs.
 //     services.go gives Services theirs. Then plan.go takes one pool: its nodes (members.go), who serves each address
 //     now (holders.go) and who should (spread.go, plan_services.go), its objects (render.go), and what is wrong with it

@@ -34,10 +34,7 @@ func ExampleNew() {
 		PoolClient: poolClient,
 		Operator:   operatorClient,
 		Recorder:   recorder,
-		Pools:      pools.Planeguard().V1alpha1().VirtualIPPools(),
-		Nodes:      clusterWide.Core().V1().Nodes(),
-		Objects:    objects,
-	})
+	}.WithInformers(clusterWide, objects, pools))
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -32,6 +32,8 @@ type memory struct {
 type plan struct {
 	// action is Managed to write the objects, Removed to delete them, and Unmanaged to write nothing at all.
 	action operatorv1.ManagementState
+	// reportsPause is whether the Paused condition is written although the action is Unmanaged.
+	reportsPause bool
 	// status has no conditions. They are made from the findings, once it is known how the writes went.
 	status v1alpha1.VirtualIPPoolStatus
 	// objects are all nil if no spec has ever been accepted.
@@ -49,6 +51,8 @@ func decide(config Config, s snapshot, p *pool, a allocation, last memory, now t
 		return plan{action: operatorv1.Unmanaged, memory: last}
 	case s.management.State == operatorv1.Removed:
 		return planRemoval(p, s.management)
+	case p.pause.stops():
+		return plan{action: operatorv1.Unmanaged, memory: last, reportsPause: !p.pause.isPending}
 	}
 	next := plan{action: operatorv1.Managed, memory: last}
 	next.memory.started = true
@@ -56,7 +60,10 @@ func decide(config Config, s snapshot, p *pool, a allocation, last memory, now t
 	next.addRefusals(p, a.refusals, config.DegradedAfter)
 	if endpoint := p.Spec.ControlPlaneEndpoint; endpoint != nil {
 		ip, _ := protocol.ParseAddress(endpoint.Host) // What is no address is not among those served.
-		next.status.Initialization = &v1alpha1.Initialization{Provisioned: slices.Contains(a.addresses, ip)}
+		// Cluster API's contract has it stay true. The conditions tell if the address is lost again.
+		wasProvisioned := p.Status.Initialization != nil && p.Status.Initialization.Provisioned
+		isProvisioned := wasProvisioned || slices.Contains(a.addresses, ip)
+		next.status.Initialization = &v1alpha1.Initialization{Provisioned: isProvisioned}
 	}
 	if a.spec == nil {
 		next.addHolderFindings(p, nil, nil, nil, holders{}, now)

@@ -1,6 +1,7 @@
 package vip
 
 import (
+	"net/netip"
 	"slices"
 	"testing"
 	"time"
@@ -289,4 +290,18 @@ func TestNewNamesEveryBadField(t *testing.T) {
 	for _, field := range []string{"image", "namespace", "degradedAfter", "dependencies.client", "dependencies.pools", "dependencies.objects"} {
 		require.ErrorContains(t, err, field+":")
 	}
+}
+
+func TestProvisionedStaysTrueWhenTheAddressIsLost(t *testing.T) {
+	w := newSimulation("a", "b")
+	p := w.addPool("api", "198.51.100.1")
+	p.Spec.ControlPlaneEndpoint = &v1alpha1.APIEndpoint{Host: "198.51.100.1", Port: 6443}
+	w.sync(0)
+	require.True(t, p.Status.Initialization.Provisioned)
+
+	w.static = map[string][]protocol.Address{"older": {{IP: netip.MustParseAddr("198.51.100.1"), RouterID: 9}}}
+	w.sync(time.Second)
+	require.Empty(t, p.Status.Addresses)
+	require.Contains(t, p.says(v1alpha1.PoolReady), "False AddressInUse")
+	require.True(t, p.Status.Initialization.Provisioned)
 }

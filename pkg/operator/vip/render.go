@@ -33,7 +33,7 @@ func render(config Config, p *pool, spec poolSpec, configData map[string]string,
 	}
 	// The agents write the reports. These keys only say whose may stay.
 	reporters := map[string]string{}
-	daemonSet := renderDaemonSet(config.Image, p, spec, meta(name))
+	daemonSet := renderDaemonSet(config, p, spec, meta(name))
 	for _, m := range members {
 		reporters[m.name] = ""
 		// A dead node's agent counts as unavailable, and would stop a rollout until it came back.
@@ -60,9 +60,9 @@ func render(config Config, p *pool, spec poolSpec, configData map[string]string,
 	}
 }
 
-func renderDaemonSet(image string, p *pool, spec poolSpec, meta metav1.ObjectMeta) *appsv1.DaemonSet {
+func renderDaemonSet(config Config, p *pool, spec poolSpec, meta metav1.ObjectMeta) *appsv1.DaemonSet {
 	volume := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: meta.Name}}
-	pod := protocol.AgentPod(image, corev1.VolumeSource{ConfigMap: volume},
+	pod := protocol.AgentPod(config.Image, corev1.VolumeSource{ConfigMap: volume},
 		"--namespace="+p.Namespace, "--config-map="+meta.Name, "--reports-map="+p.reportsName())
 	container := &pod.Containers[0]
 	if spec.StaticPod != "" {
@@ -74,7 +74,7 @@ func renderDaemonSet(image string, p *pool, spec poolSpec, meta metav1.ObjectMet
 		container.Env = append(container.Env, corev1.EnvVar{Name: "NODE_IP", ValueFrom: hostIP})
 		container.Args = append(container.Args, "--node-ip=$(NODE_IP)")
 	}
-	pod.ServiceAccountName = meta.Name
+	pod.ServiceAccountName, pod.ImagePullSecrets = meta.Name, kube.References(config.ImagePullSecrets)
 	pod.NodeSelector, pod.Tolerations = spec.NodeSelector, spec.Tolerations
 
 	daemonSet := bindata.MustDecode[appsv1.DaemonSet]("vip/daemonset.yaml")

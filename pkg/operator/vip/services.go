@@ -112,7 +112,7 @@ func servicePool(config Config, p *pool, accepted *poolSpec) *loadbalancer.Pool 
 		NamespacedName: types.NamespacedName{Namespace: p.Namespace, Name: p.Name},
 		Ranges:         ranges, Kept: protocol.Build(&kept),
 	}
-	if p.DeletionTimestamp != nil {
+	if p.DeletionTimestamp != nil || p.pause.stops() {
 		result.Ranges = &netipx.IPSet{}
 	}
 	if p.Namespace == config.Namespace {

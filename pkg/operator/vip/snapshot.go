@@ -44,6 +44,7 @@ type pool struct {
 	// agents, staticPods and reports are by node. staticPods are the mirror pods of spec.staticPod.
 	agents, staticPods map[string]*corev1.Pod
 	reports            map[string]protocol.Report
+	pause              pause
 }
 
 // objects are those that the controller keeps for a pool. One that is missing, or is someone else's, is nil.
@@ -97,6 +98,7 @@ func (c *reconciler) observe() (s snapshot, err error) {
 			resource = kube.Newest([]*v1alpha1.VirtualIPPool{resource, state.stored})[0]
 		}
 		p := c.observePool(resource, podsByPool[resource.Namespace+"/"+resource.Name])
+		p.pause = pauseOf(resource, c.clusters)
 		for _, pod := range mirrorPods[resource.Spec.StaticPod] {
 			p.staticPods[pod.Spec.NodeName] = pod
 		}
@@ -166,7 +168,7 @@ func (p *pool) owns(object metav1.Object) bool {
 
 // sameAs compares pointers, since a cache replaces an object whenever it changes.
 func (p *pool) sameAs(other *pool) bool {
-	return p.VirtualIPPool == other.VirtualIPPool && p.objects == other.objects &&
+	return p.VirtualIPPool == other.VirtualIPPool && p.objects == other.objects && p.pause == other.pause &&
 		maps.Equal(p.agents, other.agents) && maps.Equal(p.staticPods, other.staticPods)
 }
 

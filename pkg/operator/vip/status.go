@@ -7,6 +7,7 @@ import (
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
@@ -57,10 +58,12 @@ func (next *plan) conditions(failure error) []operatorv1.OperatorCondition {
 
 // writeStatus writes the plan's status with these conditions, and leaves any other condition as it is.
 func (c *reconciler) writeStatus(ctx context.Context, state *poolState, wanted []operatorv1.OperatorCondition) error {
-	if state.plan.action == operatorv1.Unmanaged {
+	before, status := state.stored, state.plan.status
+	if state.plan.reportsPause {
+		wanted, status = nil, before.Status
+	} else if state.plan.action == operatorv1.Unmanaged {
 		return nil
 	}
-	before := state.stored
 	client := c.deps.PoolClient.PlaneguardV1alpha1().VirtualIPPools(before.Namespace)
 	return state.statusWrites.try(ctx, state.pool, func(ctx context.Context) error {
 		after, err := kube.UpdateStatus(ctx, client, before, func(updated *v1alpha1.VirtualIPPool) {
@@ -68,7 +71,12 @@ func (c *reconciler) writeStatus(ctx context.Context, state *poolState, wanted [
 			for _, condition := range wanted {
 				conditions.Set(&list, condition, before.Generation, time.Now())
 			}
-			updated.Status = state.plan.status
+			if paused := state.pool.pause.condition; paused.Type != "" {
+				conditions.Set(&list, paused, before.Generation, time.Now())
+			} else {
+				meta.RemoveStatusCondition(&list, v1alpha1.PoolPaused)
+			}
+			updated.Status = status
 			updated.Status.Conditions = list
 		})
 		if err != nil {
@@ -154,7 +162,10 @@ func (c *reconciler) reportOperator(ctx context.Context, m controller.Management
 	last := c.summary
 	c.summary = summarize(c.config, m, pools, c.serviceFailure, last, time.Now())
 	if c.deps.OnStatus != nil {
-		c.deps.OnStatus(Status{UpToDate: len(c.summary.progressing) == 0 && m.State != operatorv1.Unmanaged})
+		c.deps.OnStatus(Status{
+			Active:   m.State == operatorv1.Managed,
+			UpToDate: len(c.summary.progressing) == 0 && m.State != operatorv1.Unmanaged,
+		})
 	}
 	available := c.summary.unavailable.Condition(availableType, true, "No address has gone unserved for long")
 	if m.State != operatorv1.Managed {

@@ -100,6 +100,8 @@ type SecretKeyReference struct {
 }
 
 // NodeCleanup says which of a guest's Nodes may be deleted once their pod is gone, and how soon.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.matchByNameSchemes) || size(self.matchByNameSchemes) == 0 || has(self.matchByName) && self.matchByName",message="matchByNameSchemes needs matchByName: true"
 type NodeCleanup struct {
 	// nodeSelector limits cleanup to the Nodes that have all of these labels. The default is every Node.
 	// +mapType=atomic
@@ -108,6 +110,13 @@ type NodeCleanup struct {
 	// matchByName matches a Node that has no spec.providerID to the pod of the same name. Use it only where every
 	// Node is a pod. The default is false.
 	MatchByName bool `json:"matchByName,omitempty"`
+	// matchByNameSchemes makes matchByName cover the Nodes whose spec.providerID has one of these schemes, such as k3s
+	// for k3s://NAME. By default those Nodes are never deleted.
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=8
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[a-z][-+.a-z0-9]*$`
+	MatchByNameSchemes []string `json:"matchByNameSchemes,omitempty"`
 	// controlPlane allows deleting control-plane Nodes, one in each budgetPeriod. The default is false.
 	ControlPlane bool `json:"controlPlane,omitempty"`
 	// dryRun reports what would be done in status.nodes, and changes no Node. The default is false.
@@ -154,7 +163,7 @@ type NetworkRanges struct {
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=16
 	// +kubebuilder:validation:items:MaxLength=49
-	// +kubebuilder:validation:items:XValidation:rule="isCIDR(self)",message="must be a range such as 10.244.0.0/16"
+	// +kubebuilder:validation:items:Format=cidr
 	CIDRBlocks []string `json:"cidrBlocks"`
 }
 

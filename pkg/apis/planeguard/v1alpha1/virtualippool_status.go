@@ -8,17 +8,20 @@ const (
 	PoolAvailable  = "Available"
 	PoolConflict   = "Conflict"
 	PoolReady      = "Ready"
+	PoolPaused     = "Paused"
 )
 
 // VirtualIPPoolStatus says what is being served, and by which nodes. It is also the controller's only record.
 type VirtualIPPoolStatus struct {
-	// conditions are of four types.
+	// conditions are of these types.
 	// Configured: the spec is accepted, and the agents' objects are written. If not, status.serving stays in force.
 	// Available: every accepted address is served by a node.
 	// Conflict: several nodes serve one address, something outside the pool has one of its addresses, or a router
 	// outside the pool uses one of its router IDs.
 	// Ready: the pool is Configured and Available with no Conflict, every serving node passes the health check,
 	// and every node that is Ready and not cordoned runs the current config, so that it could take over.
+	// Paused, only for Cluster API: the pool or its Cluster is paused. The agents go on as they are, and the rest of
+	// the status is not kept up to date.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
@@ -44,7 +47,7 @@ type VirtualIPPoolStatus struct {
 // Initialization is part of Cluster API's contract for infrastructure.
 type Initialization struct {
 	// provisioned is true once spec.controlPlaneEndpoint.host is allocated to this pool. It does not wait for the
-	// health check, since the API server's certificate must have the address first.
+	// health check, since the API server's certificate must have the address first. It then stays true.
 	// +required
 	Provisioned bool `json:"provisioned"`
 }

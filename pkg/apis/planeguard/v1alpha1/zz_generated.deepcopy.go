@@ -592,6 +592,11 @@ func (in *NodeCleanup) DeepCopyInto(out *NodeCleanup) {
 			(*out)[key] = val
 		}
 	}
+	if in.MatchByNameSchemes != nil {
+		in, out := &in.MatchByNameSchemes, &out.MatchByNameSchemes
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.ConfirmFor != nil {
 		in, out := &in.ConfirmFor, &out.ConfirmFor
 		*out = new(v1.Duration)

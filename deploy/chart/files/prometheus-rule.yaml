@@ -1,0 +1,103 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard
+  namespace: planeguard-system
+spec:
+  groups:
+  - name: planeguard
+    rules:
+    - alert: PlaneGuardMemberUnprotected
+      annotations:
+        summary: Node {{ $labels.node }} has no running pod of guard {{ $labels.guard
+          }}, so nothing would stop its drain.
+      expr: max by (guard, node) (max_over_time(planeguard_guard_member_guarded[1m])
+        + max_over_time(planeguard_guard_member_cordoned[1m])) == 0 unless on (guard,
+        node) max_over_time(planeguard_guard_lock_age_seconds[1m])
+      for: 5m
+      labels:
+        severity: warning
+    - alert: PlaneGuardBudgetClosed
+      annotations:
+        summary: Guard {{ $labels.guard }} has had no member to spare for an hour.
+      expr: max by (guard) (max_over_time(planeguard_guard_budget_open[1m])) == 0
+      for: 1h
+      labels:
+        severity: warning
+    - alert: PlaneGuardLockHeldTooLong
+      annotations:
+        summary: '{{ $labels.owner }} has held the maintenance lock of {{ $labels.node
+          }} for {{ $value | humanizeDuration }}. Run planeguard maintenance list.'
+      expr: max by (guard, node, owner) (max_over_time(planeguard_guard_lock_age_seconds[1m]))
+        > 3600
+      labels:
+        severity: warning
+    - alert: PlaneGuardAddressWithoutHolder
+      annotations:
+        summary: No node serves {{ $labels.address }} of pool {{ $labels.pool }}.
+      expr: max by (pool, address) (max_over_time(planeguard_vip_address_held[1m]))
+        == 0
+      for: 2m
+      labels:
+        severity: critical
+    - alert: PlaneGuardAddressConflict
+      annotations:
+        summary: An address of pool {{ $labels.pool }} is on two machines, or another
+          router uses its ID.
+      expr: min by (pool) (min_over_time(planeguard_vip_pool_conflict[1m])) == 1
+      for: 1m
+      labels:
+        severity: critical
+    - alert: PlaneGuardServiceAddressWithoutHolder
+      annotations:
+        summary: Pool {{ $labels.pool }} has given addresses to Services, and no node
+          serves some address of it.
+      expr: max by (pool) (max_over_time(planeguard_vip_pool_available[1m])) == 0
+        and on (pool) max_over_time(planeguard_vip_service_addresses_assigned[1m])
+        > 0
+      for: 2m
+      labels:
+        severity: critical
+    - alert: PlaneGuardServicePending
+      annotations:
+        summary: A Service lacks the address that it asks pool {{ $labels.pool }}
+          for. Run planeguard status.
+      expr: min by (pool) (min_over_time(planeguard_vip_services_pending[1m])) > 0
+      for: 15m
+      labels:
+        severity: warning
+    - alert: PlaneGuardCleanupBlocked
+      annotations:
+        summary: Node cleanup for {{ or $labels.guest $labels.job }} is blocked from
+          deleting a Node that may be dead.
+      expr: min by (guest) (min_over_time(planeguard_guest_cleanup_blocked[1m])) ==
+        1 or max by (job) (min_over_time(planeguard_node_cleanup_nodes{held_back="true",
+        reason!~"DryRun|OptedOut"}[1m])) > 0
+      for: 30m
+      labels:
+        severity: warning
+    - alert: PlaneGuardGuestUnreachable
+      annotations:
+        summary: Guest {{ $labels.guest }} cannot be reached, so none of its Nodes
+          is cleaned up.
+      expr: max by (guest) (max_over_time(planeguard_guest_reachable[1m])) == 0
+      for: 30m
+      labels:
+        severity: warning
+    - alert: PlaneGuardDegraded
+      annotations:
+        summary: The planeguard operator reports a lasting fault. Run planeguard status.
+      expr: min(min_over_time(planeguard_degraded[1m])) == 1
+      for: 10m
+      labels:
+        severity: warning
+    - alert: PlaneGuardNoLeader
+      annotations:
+        summary: No planeguard operator is leading, or none can be scraped. The other
+          alerts cannot fire.
+      expr: absent(planeguard_leader == 1)
+      for: 5m
+      labels:
+        severity: critical
