@@ -1,8 +1,9 @@
 IMAGE ?= planeguard:latest
 ARCH ?= $(shell go env GOARCH)
 ARCHIVE ?= _output/planeguard.tar
-# A Debian system of that architecture, with keepalived installed.
-DEBIAN_ROOT ?= /
+# Where the image of a release will be pushed.
+REPOSITORY ?= planeguard
+KUBE_VERSIONS ?= 1.30 1.31 1.32 1.33 1.34 1.35 1.36
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 # Passed to go test, for example TEST_FLAGS='-run Rollout -v'.
 TEST_FLAGS ?=
@@ -20,10 +21,10 @@ TEST := test -vet=off
 FULL := full
 LDFLAGS := -ldflags '-s -w -X github.com/planeguard/planeguard/internal/operator/version.stamped=$(VERSION)'
 LINTED := . examples test hack/image hack/tools
-MODULES := $(LINTED) hack/etcd hack/kube hack/lint hack/metallb
+MODULES := $(LINTED) hack/clusterapi hack/etcd hack/kube hack/lint hack/metallb
 GENERATED := pkg/apis pkg/generated bindata/crds deploy docs/api.md
 
-.PHONY: build image test test-unit compile-unit test-integration test-packaging demo e2e e2e-full e2e-loadbalancer soak bench tools generate baseline verify lint clean
+.PHONY: build image release test test-unit compile-unit test-integration test-versions test-packaging demo e2e e2e-full e2e-loadbalancer soak bench tools generate baseline verify lint clean
 
 build:
 	go build $(LDFLAGS) -o bin/ ./cmd/...
@@ -33,8 +34,11 @@ image:
 	GOOS=linux GOARCH=$(ARCH) go build $(LDFLAGS) -o _output/$(ARCH)/ ./cmd/...
 	go -C hack/image build -o $(TOOLS)/image .
 	$(TOOLS)/image --tag '$(IMAGE)' --output '$(ARCHIVE)' --arch $(ARCH) --user 65532:65532 --cmd /usr/bin/pause \
-		--debian-root '$(DEBIAN_ROOT)' --debian-program /usr/sbin/keepalived \
+		--debian-packages "$$(hack/debian.sh fetch '$(ARCH)')" --debian-program /usr/sbin/keepalived \
 		_output/$(ARCH)/planeguard _output/$(ARCH)/planeguard-cloud-controller-manager _output/$(ARCH)/pause
+
+release:
+	VERSION='$(VERSION)' REPOSITORY='$(REPOSITORY)' hack/release.sh
 
 test: test-unit test-integration
 
@@ -49,7 +53,12 @@ test-integration: build
 	@hack/binaries.sh >/dev/null
 	go -C test $(TEST) -count=1 -timeout=30m -parallel=8 $(TEST_FLAGS) ./integration ./internal/soak
 
-# Needs git and promtool.
+# The cluster tests run on the oldest version.
+test-versions:
+	for version in $(KUBE_VERSIONS); do echo "==> Kubernetes $$version"; KUBE_VERSION=$$version $(MAKE) test-integration || exit 1; done
+	KUBE_VERSION=$(firstword $(KUBE_VERSIONS)) $(MAKE) e2e
+
+# Needs git, promtool, and micromamba or helm.
 test-packaging: build
 	@hack/binaries.sh >/dev/null
 	go -C test $(TEST) -count=1 -timeout=20m $(TEST_FLAGS) ./packaging
@@ -67,7 +76,9 @@ e2e: build
 # Every cluster test. The upgrade test needs the git history.
 e2e-full: build
 	@hack/binaries.sh >/dev/null
-	go -C test $(TEST) -tags=$(FULL) -count=1 -p=1 -timeout=90m -v ./network ./e2e/... $(TEST_FLAGS)
+	go -C hack/clusterapi build -o $(TOOLS)/cluster-api/ tool
+	go -C examples build -o $(TOOLS)/ ./scheduler-operator
+	go -C test $(TEST) -tags=$(FULL) -count=1 -p=1 -timeout=120m -v ./network ./e2e/... $(TEST_FLAGS)
 
 # Kubernetes' own tests of LoadBalancer Services.
 e2e-loadbalancer: build

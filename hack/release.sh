@@ -1,31 +1,25 @@
 #!/usr/bin/env bash
-# Builds a released commit from this repository's history, once, and prints the folder that contains its planeguard
-# program and its image, image.tar. The upgrade test starts from them. Usage: hack/release.sh COMMIT IMAGE
+# Builds every file of a release into _output/release. It publishes nothing. make release runs it.
+# VERSION is the release's, and REPOSITORY is where its image will be pushed.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-commit=$1 image=$2
-cache=${PLANEGUARD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/planeguard}
+[[ ${VERSION:-} =~ ^v[0-9]+\.[0-9]+\.[0-9]+(-[a-z]+[.0-9]*)?$ ]] ||
+  { echo "VERSION is \"${VERSION:-}\": give one such as v1.2.3 or v1.2.3-rc.1" >&2 && exit 1; }
+helm=$(hack/program.sh helm)
+goreleaser=$(hack/program.sh goreleaser)
+image=$REPOSITORY:$VERSION out=_output/release
+rm -rf $out _output/chart
+mkdir -p $out
 
-if ! hash=$(git rev-parse --quiet --verify "$commit^{commit}"); then
-  echo "The released commit $commit is not in the git history of $PWD, and the upgrade test builds its image from there." >&2
-  echo "Run the test in a full clone. In a shallow one, run: git fetch --unshallow" >&2
-  exit 1
-fi
-release=$cache/release-$hash-$(go env GOARCH)-${image//[\/:]/-}
+for arch in amd64 arm64; do
+  make image ARCH=$arch IMAGE="$image" ARCHIVE="$out/planeguard-$VERSION-image-$arch.tar"
+done
+go run ./cmd/planeguard manifests --image "$image" >"$out/planeguard-$VERSION.yaml"
+cp -R deploy/chart _output/chart
+sed -i "s|^image: .*|image: $image|" _output/chart/values.yaml
+"$helm" package _output/chart --version "${VERSION#v}" --app-version "$VERSION" --destination $out
 
-mkdir -p "$cache"
-exec 9>"$cache/release-lock"
-flock 9
-if [ ! -f "$release/complete" ]; then
-  echo "==> Building the release $commit into $release" >&2
-  rm -rf "$release"
-  mkdir -p "$release/source"
-  git archive "$hash" | tar -x -C "$release/source"
-  # The release's own Makefile builds it. It must not take this run's variables, or the state of an enclosing repository.
-  MAKEFLAGS='' GOFLAGS="$(go env GOFLAGS) -buildvcs=false" \
-    make -C "$release/source" image IMAGE="$image" VERSION="$commit" ARCHIVE="$release/image.tar" >&2
-  mv "$release/source/_output/$(go env GOARCH)/planeguard" "$release/planeguard"
-  rm -rf "$release/source"
-  touch "$release/complete"
-fi
-echo "$release"
+# A snapshot needs no tag and no remote.
+"$goreleaser" release --snapshot --clean
+cp _output/goreleaser/{*.tar.gz,checksums.txt} $out
+(cd $out && sha256sum --check checksums.txt)

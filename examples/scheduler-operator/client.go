@@ -15,15 +15,15 @@ import (
 // newOperatorClient passes no function to extract a spec, because nothing here writes one.
 func newOperatorClient(
 	config *rest.Config,
-) (v1helpers.OperatorClient, dynamicinformer.DynamicSharedInformerFactory, error) {
+) (v1helpers.StaticPodOperatorClient, dynamicinformer.DynamicSharedInformerFactory, error) {
 	version := operatorv1.GroupVersion
-	return genericoperatorclient.NewClusterScopedOperatorClient(clock.RealClock{}, config,
+	return genericoperatorclient.NewStaticPodOperatorClient(clock.RealClock{}, config,
 		version.WithResource("kubeschedulers"), version.WithKind("KubeScheduler"), nil, extractStatus)
 }
 
 func extractStatus(
 	from *unstructured.Unstructured, manager string,
-) (*operatorapply.OperatorStatusApplyConfiguration, error) {
+) (*operatorapply.StaticPodOperatorStatusApplyConfiguration, error) {
 	resource := &operatorv1.KubeScheduler{}
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(from.Object, resource); err != nil {
 		return nil, err
@@ -32,5 +32,5 @@ func extractStatus(
 	if err != nil || extracted.Status == nil {
 		return nil, err
 	}
-	return &extracted.Status.OperatorStatusApplyConfiguration, nil
+	return &extracted.Status.StaticPodOperatorStatusApplyConfiguration, nil
 }

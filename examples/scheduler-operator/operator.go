@@ -8,82 +8,78 @@ import (
 	configclient "github.com/openshift/client-go/config/clientset/versioned"
 	configinformers "github.com/openshift/client-go/config/informers/externalversions"
 	"github.com/openshift/library-go/pkg/controller/controllercmd"
-	"github.com/openshift/library-go/pkg/controller/manager"
 	"github.com/openshift/library-go/pkg/operator/status"
-	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/informers"
+	"github.com/openshift/library-go/pkg/operator/v1helpers"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/component-base/metrics/legacyregistry"
 
-	"github.com/planeguard/planeguard/pkg/cloudprovider/hostpod"
-	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
-	"github.com/planeguard/planeguard/pkg/generated/informers/externalversions"
+	"github.com/planeguard/planeguard/pkg/metrics"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
-	"github.com/planeguard/planeguard/pkg/operator/guard"
-	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
-	"github.com/planeguard/planeguard/pkg/operator/vip"
+	"github.com/planeguard/planeguard/pkg/operator/failover"
 )
 
-// operand is the namespace, name and label of the static pod.
-const operand = "openshift-kube-scheduler"
+const leaseName = name + "-lock"
 
-// cleanupConfig asks for a dry run, because an example should not delete Nodes.
-var cleanupConfig = nodelifecycle.Config{DryRun: true}
+// leader is what the controllers share while this replica leads.
+type leader struct {
+	options
+	*controllercmd.ControllerContext
+	config  *rest.Config
+	metrics *metrics.Collector
 
-type options struct{ guardImage, vipImage, machineNamespace string }
+	kube             kubernetes.Interface
+	operator         v1helpers.StaticPodOperatorClient
+	informers        v1helpers.KubeInformersForNamespaces
+	configInformers  configinformers.SharedInformerFactory
+	unlessSingleNode conditional.Pair
+}
 
+// run keeps the operator connected, and one replica in charge, while a control-plane node dies.
 func (o *options) run(ctx context.Context, cc *controllercmd.ControllerContext) error {
-	kube, kubeErr := kubernetes.NewForConfig(cc.ProtoKubeConfig)
-	config, configErr := configclient.NewForConfig(cc.KubeConfig)
-	pools, poolsErr := versioned.NewForConfig(cc.KubeConfig)
-	operator, operatorInformers, operatorErr := newOperatorClient(cc.KubeConfig)
-	// The workers are pods of this same cluster. Any nodelifecycle.Provider can replace hostpod.
-	machines, machinesErr := hostpod.New(hostpod.Config{Namespace: o.machineNamespace}, kube)
-	if err := errors.Join(kubeErr, configErr, poolsErr, operatorErr, machinesErr); err != nil {
+	lease := types.NamespacedName{Namespace: cc.OperatorNamespace, Name: leaseName}
+	config, err := failover.Connect(ctx, cc.KubeConfig, lease)
+	if err != nil {
 		return err
 	}
-	clusterWide := informers.NewSharedInformerFactory(kube, 0)
-	nodes := clusterWide.Core().V1().Nodes()
-	operandInformers := informers.NewSharedInformerFactoryWithOptions(kube, 0, informers.WithNamespace(operand))
-	poolObjects := informers.NewSharedInformerFactoryWithOptions(kube, 0,
-		informers.WithTweakListOptions(func(list *metav1.ListOptions) { list.LabelSelector = vip.Label }))
-	poolInformers := externalversions.NewSharedInformerFactory(pools, 0)
-	configInformers := configinformers.NewSharedInformerFactory(config, 0)
-	unlessSingleNode := conditional.UnlessSingleNode(configInformers.Config().V1().Infrastructures())
-
-	operandPods := labels.Set{"app": operand}.AsSelector()
-	guardConfig := guard.DropIn(operand, operand, o.guardImage, operandPods, 10259, "healthz")
-	guardConfig.UnhealthyPodEvictionPolicy = policyv1.AlwaysAllow
-	guards, guardErr := guard.New(guardConfig, guard.Dependencies{
-		Client: kube, Operator: operator, Recorder: cc.EventRecorder, Conditional: unlessSingleNode,
-	}.WithInformers(clusterWide, operandInformers))
-
-	vipConfig := vip.Config{Image: o.vipImage, Namespace: cc.OperatorNamespace}
-	addresses, vipErr := vip.New(vipConfig, vip.Dependencies{
-		Client: kube, PoolClient: pools, Operator: operator, Recorder: cc.EventRecorder, Conditional: unlessSingleNode,
-		Pools: poolInformers.Planeguard().V1alpha1().VirtualIPPools(), Nodes: nodes, Objects: poolObjects,
+	collector := &metrics.Collector{}
+	legacyregistry.CustomMustRegister(collector)
+	return failover.WhileLeading(ctx, config, lease, func(ctx context.Context) error {
+		l := leader{options: *o, ControllerContext: cc, config: config, metrics: collector}
+		return l.run(ctx)
 	})
+}
 
-	cleanup, cleanupErr := nodelifecycle.New(cleanupConfig, nodelifecycle.Dependencies{
-		Client: kube, Operator: operator, Recorder: cc.EventRecorder, Conditional: unlessSingleNode,
-		Provider: machines, Nodes: nodes,
-	})
-	if err := errors.Join(guardErr, vipErr, cleanupErr); err != nil {
+func (l *leader) run(ctx context.Context) error {
+	kube, kubeErr := kubernetes.NewForConfig(l.config)
+	config, configErr := configclient.NewForConfig(l.config)
+	operator, operatorInformers, operatorErr := newOperatorClient(l.config)
+	if err := errors.Join(kubeErr, configErr, operatorErr); err != nil {
 		return err
 	}
+	l.kube, l.operator = kube, operator
+	l.informers = v1helpers.NewKubeInformersForNamespaces(kube, "", operand)
+	l.configInformers = configinformers.NewSharedInformerFactory(config, 0)
+	l.unlessSingleNode = conditional.UnlessSingleNode(l.configInformers.Config().V1().Infrastructures())
 
-	related := slices.Concat(guardConfig.RelatedObjects(), vipConfig.RelatedObjects(), cleanupConfig.RelatedObjects())
-	clusterOperators := configInformers.Config().V1().ClusterOperators()
-	clusterOperator := status.NewClusterOperatorStatusController("kube-scheduler", related, config.ConfigV1(),
-		clusterOperators, operator, status.NewVersionGetter(), cc.EventRecorder, cc.Clock)
-
-	for _, factory := range []interface{ Start(<-chan struct{}) }{
-		clusterWide, operandInformers, poolObjects, poolInformers, configInformers, operatorInformers,
-	} {
-		factory.Start(ctx.Done())
+	versions := status.NewVersionGetter()
+	controllers, err := l.staticPodControllers(ctx, versions)
+	if err != nil {
+		return err
 	}
-	manager.NewControllerManager().WithController(guards, 1).WithController(addresses, 1).
-		WithController(cleanup, 1).WithController(clusterOperator, 1).Start(ctx)
+	guardObjects, guardErr := l.addGuard(ctx, controllers)
+	extraObjects, extrasErr := l.addExtras(ctx, controllers)
+	if err := errors.Join(guardErr, extrasErr); err != nil {
+		return err
+	}
+	controllers.WithController(status.NewClusterOperatorStatusController("kube-scheduler",
+		slices.Concat(guardObjects, extraObjects), config.ConfigV1(), l.configInformers.Config().V1().ClusterOperators(),
+		operator, versions, l.EventRecorder, l.Clock), 1)
+
+	l.informers.Start(ctx.Done())
+	l.configInformers.Start(ctx.Done())
+	operatorInformers.Start(ctx.Done())
+	controllers.Start(ctx)
 	return nil
 }

@@ -27,8 +27,8 @@ import (
 
 type options struct {
 	tag, output, architecture, user, entrypoint, command string
-	// debianProgram, if set, is taken from debianRoot.
-	debianRoot, debianProgram string
+	// debianProgram, if set, is taken from the folder debianPackages.
+	debianPackages, debianProgram string
 	// files are SOURCE, which goes to /usr/bin, or SOURCE=DESTINATION.
 	files []string
 }
@@ -42,7 +42,7 @@ func main() {
 	flag.StringVar(&o.entrypoint, "entrypoint", "", "the program that a container's arguments go to")
 	flag.StringVar(&o.command, "cmd", "", "the program to run by default")
 	flag.StringVar(&o.debianProgram, "debian-program", "", "the path of a Debian program to add, with its libraries")
-	flag.StringVar(&o.debianRoot, "debian-root", "/", "the root folder of the Debian system that has the program")
+	flag.StringVar(&o.debianPackages, "debian-packages", "", "the folder of Debian packages that has the program")
 	flag.Parse()
 	// An unset shell variable must not give an image that runs as root, or that has no architecture.
 	flag.Visit(func(given *flag.Flag) {
@@ -94,7 +94,7 @@ func write(o options) error {
 func archive(o options) (_ []byte, err error) {
 	files := map[string][]byte{}
 	if o.debianProgram != "" {
-		files, err = fromDebian(o.debianRoot, o.debianProgram, o.architecture)
+		files, err = fromDebian(o.debianPackages, o.debianProgram, o.architecture)
 		if err != nil {
 			return nil, err
 		}

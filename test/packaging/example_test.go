@@ -31,7 +31,7 @@ func TestAConsumerOfTheGuardVendorsNothingOfTheOthers(t *testing.T) {
 }
 
 func TestTheExampleOperatorBuildsVendoredAndRuns(t *testing.T) {
-	const operand, account, image = "openshift-kube-scheduler", "scheduler-operator", "example.com/image:1"
+	const operand, image = consumer.ExampleOperand, "example.com/image:1"
 	ctx, module := t.Context(), filepath.Join(export(t), "examples")
 	run(t, module, "go", "mod", "vendor")
 	run(t, module, "go", "build", "-mod=vendor", "-o", "operator", "./scheduler-operator")
@@ -41,27 +41,19 @@ func TestTheExampleOperatorBuildsVendoredAndRuns(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(plane.Stop)
 	g := plane.Guard(t, operand, operand)
-	kubectl := func(command string) { g.Run(strings.Fields(command)...) }
-	require.NoError(t, errors.Join(
-		plane.Install(ctx, repo.Path("bin", "planeguard"), "--crds"),
-		plane.InstallOpenShiftCRDs(ctx, cluster.KubeSchedulerCRD, cluster.ClusterOperatorCRD, cluster.InfrastructureCRD),
-		plane.SetTopology(ctx, "HighlyAvailable"), plane.Apply(ctx, consumer.Manifest("cluster")), plane.Apply(ctx, run(t, module, program, "role"))))
-	kubectl("create namespace " + operand)
-	kubectl("create namespace " + cluster.OperatorNamespace)
-	kubectl("create serviceaccount " + account + " -n " + cluster.OperatorNamespace)
-	kubectl("create clusterrolebinding example --clusterrole=" + account + " --serviceaccount=" + cluster.OperatorNamespace + ":" + account)
-	require.NoError(t, plane.AwaitRight(ctx, cluster.OperatorNamespace, account, "list", "nodes"))
+	require.NoError(t, consumer.PrepareForExample(ctx, plane.Cluster, repo.Path("bin", "planeguard"), program))
 	machines, err := standin.New(ctx, plane.Kube)
 	require.NoError(t, err)
 	for _, name := range []string{"m1", "m2", "m3"} {
 		node, err := machines.AddNode(ctx, name, map[string]string{"node-role.kubernetes.io/master": ""})
 		require.NoError(t, err)
 		t.Cleanup(node.Stop)
-		_, err = node.RunOperand(ctx, standin.OperandSpec{Namespace: operand, Name: operand, Labels: map[string]string{"app": operand}, Port: 10259, Path: "/healthz"})
+		_, err = node.RunOperand(ctx, standin.OperandSpec{Namespace: operand, Name: operand, Labels: map[string]string{"app": operand}, Port: consumer.ExamplePort, Path: "/healthz"})
 		require.NoError(t, err)
 	}
 
-	operator, err := plane.StartAs(ctx, account, program, "start", "--guard-image", image, "--vip-image", image)
+	t.Setenv("OPERATOR_IMAGE", image)
+	operator, err := plane.StartAs(ctx, consumer.ExampleAccount, program, "start", "--operand-image", image, "--vip-image", image)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -76,6 +68,10 @@ func TestTheExampleOperatorBuildsVendoredAndRuns(t *testing.T) {
 		})
 	}
 	g.AwaitBudget(2, 3)
+	cluster.Eventually(t, func() error {
+		_, body, err := operator.Get(ctx, "/metrics", plane.Config.BearerToken)
+		return errors.Join(err, cluster.Expect(strings.Contains(body, `planeguard_guard_budget_open{guard="`+operand+"/"+operand+`"} 1`), "the guard has no metrics"))
+	})
 	g.RequireDrain("m1")
 	g.RequireDrainRefused("m2")
 

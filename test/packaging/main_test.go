@@ -1,4 +1,4 @@
-// Package packaging tests what leaves this repository: the vendored library, go install, and the alert rules.
+// Package packaging tests what leaves this repository: the vendored library, go install, the chart and the alert rules.
 package packaging
 
 import (

@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 	flag.Parse()
 	// A cluster takes minutes, so none is started unless a benchmark here will run.
 	pattern, _, _ := strings.Cut(flag.Lookup("test.bench").Value.String(), "/")
-	if wanted, _ := regexp.MatchString("(?m)"+pattern, "BenchmarkBlindWindow\nBenchmarkKubeletOnly\nBenchmarkEvictionTime\nBenchmarkUpkeep\nBenchmarkMemberAgent\nBenchmarkFalseHolds\nBenchmarkVirtualIPs\nBenchmarkKilledHolder\nBenchmarkManyAddresses"); !wanted || pattern == "" {
+	if wanted, _ := regexp.MatchString("(?m)"+pattern, "BenchmarkBlindWindow\nBenchmarkKubeletOnly\nBenchmarkDropIn\nBenchmarkEvictionTime\nBenchmarkUpkeep\nBenchmarkMemberAgent\nBenchmarkFalseHolds\nBenchmarkVirtualIPs\nBenchmarkKilledHolder\nBenchmarkManyAddresses"); !wanted || pattern == "" {
 		os.Exit(m.Run())
 	}
 	klog.SetLogger(logr.Discard())
@@ -93,11 +93,14 @@ func (p *peer) start(image string) {
 	if p.running != nil {
 		p.running.Kill()
 	}
-	dir := p.T.TempDir()
-	command := exec.Command(repo.Path("_output", "tools", "peer"), "--kubeconfig", p.Kubeconfig, "--namespace=kube-system", "--listen=127.0.0.1:8443",
-		"--component", p.component, "--port", p.port, "--image", image)
+	p.running = runPeer(p.Guard, "--listen=127.0.0.1:8443", "--component", p.component, "--port", p.port, "--image", image)
+}
+
+func runPeer(g cluster.Guard, flags ...string) *process.Process {
+	dir := g.T.TempDir()
+	command := exec.Command(repo.Path("_output", "tools", "peer"), append(flags, "--kubeconfig", g.Kubeconfig, "--namespace", g.Namespace)...)
 	command.Env = append(os.Environ(), "TMPDIR="+dir)
-	var err error
-	p.running, err = process.Start(filepath.Join(dir, "peer.log"), command)
-	require.NoError(p.T, err)
+	running, err := process.Start(filepath.Join(dir, "peer.log"), command)
+	require.NoError(g.T, err)
+	return running
 }

@@ -28,11 +28,18 @@ func breakAndWatch(b *testing.B, victim *kubeadm.Node, fault, guard string, enou
 		}
 		return errors.Join(errs...)
 	})
+	breakUntil(b, victim, fault, func() bool { return enough(ours, peer) }, ours, peer)
+	return ours, peer
+}
+
+// breakUntil has the windows watch one fault, and then repairs it.
+func breakUntil(b *testing.B, victim *kubeadm.Node, fault string, enough func() bool, windows ...*window) {
 	ctx, stop := context.WithCancel(b.Context())
 	defer stop()
 	var asking sync.WaitGroup
-	asking.Go(func() { ours.watch(ctx) })
-	asking.Go(func() { peer.watch(ctx) })
+	for _, w := range windows {
+		asking.Go(func() { w.watch(ctx) })
+	}
 	time.Sleep(rand.N(time.Second)) // So that the fault falls anywhere in the probes' periods.
 
 	if fault == powerCut {
@@ -40,13 +47,12 @@ func breakAndWatch(b *testing.B, victim *kubeadm.Node, fault, guard string, enou
 	} else {
 		require.NoError(b, victim.Crash(ctx, fault))
 	}
-	cluster.Eventually(b, func() error { return cluster.Expect(enough(ours, peer), "a budget stays open") })
+	cluster.Eventually(b, func() error { return cluster.Expect(enough(), "a budget stays open") })
 	stop()
 	asking.Wait()
 	brokeAt := victim.BrokeAt // The repair of etcd takes a reboot.
 	require.NoError(b, victim.Repair(b.Context()))
 	victim.BrokeAt = brokeAt
-	return ours, peer
 }
 
 // window records the answers to dry-run evictions of a healthy member's guard, and readings of the budget.

@@ -1,5 +1,6 @@
 // Command peer runs library-go's own guard as an OpenShift component operator would, for the benchmarks to
-// compare against. It guards one of kubeadm's static pods, and reports to KubeScheduler/cluster.
+// compare against. It guards one of kubeadm's static pods, and reports to KubeScheduler/cluster. With --drop-in it runs
+// planeguard's drop-in guard in the same way.
 package main
 
 import (
@@ -25,7 +26,12 @@ import (
 // resync is what OpenShift's operators give their informers.
 const resync = 10 * time.Minute
 
-type options struct{ component, port, image string }
+type options struct {
+	component, port, image string
+	// dropIn is the namespace of the drop-in guard, and the name of its KubeScheduler.
+	dropIn  string
+	isQuick bool
+}
 
 func main() {
 	var o options
@@ -35,10 +41,15 @@ func main() {
 	command.Flags().StringVar(&o.component, "component", "", "the static pod to guard")
 	command.Flags().StringVar(&o.port, "port", "", "where it serves /readyz")
 	command.Flags().StringVar(&o.image, "image", "", "an image with bash, sleep and xargs")
+	command.Flags().StringVar(&o.dropIn, "drop-in", "", "run the drop-in guard, in this namespace")
+	command.Flags().BoolVar(&o.isQuick, "quick", false, "give the drop-in guard the active probe and API failover")
 	os.Exit(cli.Run(command))
 }
 
 func (o *options) run(ctx context.Context, cc *controllercmd.ControllerContext) error {
+	if o.dropIn != "" {
+		return o.runDropIn(ctx, cc)
+	}
 	if err := os.Setenv("OPERATOR_IMAGE", o.image); err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ const (
 
 // InstallOpenShiftCRDs applies CRDs from the openshift/api module.
 func (c *Cluster) InstallOpenShiftCRDs(ctx context.Context, crds ...string) error {
-	dir, err := repo.ModuleDir("github.com/openshift/api")
+	dir, err := repo.ModuleDir(".", "github.com/openshift/api")
 	if err != nil {
 		return err
 	}

@@ -28,12 +28,18 @@ func (l *Lab) Operator(ctx context.Context) (leader, server *Node, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	moves := usingAPIServer.FindAllSubmatch(log, -1)
-	index := slices.IndexFunc(l.Nodes, func(n *Node) bool { return len(moves) > 0 && n.IP == string(moves[len(moves)-1][1]) })
+	server, err = l.ServerInLog(string(log))
+	return leader, server, err
+}
+
+// ServerInLog returns the node whose API server a program with API failover is connected to, by its log.
+func (l *Lab) ServerInLog(log string) (*Node, error) {
+	moves := usingAPIServer.FindAllStringSubmatch(log, -1)
+	index := slices.IndexFunc(l.Nodes, func(n *Node) bool { return len(moves) > 0 && n.IP == moves[len(moves)-1][1] })
 	if index < 0 {
-		return nil, nil, errors.New("the leader has not picked an API server")
+		return nil, errors.New("it has not picked an API server")
 	}
-	return leader, l.Nodes[index], nil
+	return l.Nodes[index], nil
 }
 
 // Leader returns the node of the operator's leader.

@@ -45,6 +45,9 @@ func Main(options Options, run func(*Lab) int) {
 	os.Exit(code)
 }
 
+// IsNode reports whether this process is a node's init system, which needs only those Options that are no images.
+func IsNode() bool { return os.Getenv(roleVariable) == "node" }
+
 func checkPrerequisites() error {
 	var errs []error
 	if os.Geteuid() != 0 {

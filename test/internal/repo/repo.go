@@ -42,12 +42,17 @@ var Releases = []string{"ee133bc"}
 
 // Release returns the folder of a released commit's planeguard program and image.tar, which it builds on first use.
 func Release(commit, image string) (string, error) {
-	return run(Path("hack", "release.sh"), commit, image)
+	return run(Path("hack", "old-release.sh"), commit, image)
 }
 
-// ModuleDir returns the folder of a module that planeguard depends on.
-func ModuleDir(module string) (string, error) {
-	return run("go", "list", "-m", "-f", "{{.Dir}}", module)
+// Program returns the path of helm or prometheus, which it fetches on first use.
+func Program(name string) (string, error) {
+	return run(Path("hack", "program.sh"), name)
+}
+
+// ModuleDir returns the folder of a module that the one in the given folder of the checkout depends on.
+func ModuleDir(dependent, module string) (string, error) {
+	return run("go", "-C", dependent, "list", "-m", "-f", "{{.Dir}}", module)
 }
 
 func run(program string, args ...string) (string, error) {
