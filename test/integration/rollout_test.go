@@ -262,11 +262,13 @@ func TestPodSecurityRefusalKeepsOldGuardsAndNamesTheBareMember(t *testing.T) {
 	for name, change := range map[string]func(*guard.Config){"in place": withImage(newImage), "by eviction": withCommand} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			l := startLibrary(t)
+			// The baseline level refuses a probe's host only from Kubernetes 1.34, and the host's network always.
+			onHostNetwork := func(config *guard.Config) { config.HostNetwork = true }
+			l := startLibrary(t, onHostNetwork)
 			l.Run("label", "namespace", l.Namespace, "pod-security.kubernetes.io/enforce=baseline")
 			fewest := l.watchFewestReady()
 			l.start(change)
-			l.AwaitCondition("ServerGuardDegraded", yes, "PodSecurityRefused", l.a+" is kept", "probe or lifecycle host")
+			l.AwaitCondition("ServerGuardDegraded", yes, "PodSecurityRefused", l.a+" is kept", "host namespaces")
 			l.AwaitBudget(2, 3)
 			require.Equal(t, 3, fewest())
 

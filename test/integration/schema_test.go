@@ -63,24 +63,8 @@ func (c crdCopy) install(crd *unstructured.Unstructured) {
 
 // withoutChecks returns the CRD with no check of any value, so it stores all that an earlier release did.
 func (c crdCopy) withoutChecks() *unstructured.Unstructured {
-	var strip func(node any)
-	strip = func(node any) {
-		switch node := node.(type) {
-		case []any:
-			for _, item := range node {
-				strip(item)
-			}
-		case map[string]any:
-			for _, check := range []string{"x-kubernetes-validations", "pattern", "enum", "maxItems", "maxProperties"} {
-				delete(node, check)
-			}
-			for _, child := range node {
-				strip(child)
-			}
-		}
-	}
 	crd := c.crd.DeepCopy()
-	strip(crd.Object)
+	cluster.DeleteKeys(crd.Object, "x-kubernetes-validations", "pattern", "enum", "maxItems", "maxProperties")
 	return crd
 }
 

@@ -28,7 +28,7 @@ func TestUninstall(t *testing.T) {
 	// The same cluster is also a guest of another, which is a separate install.
 	require.NoError(t, own.Install(ctx, planeguard, "guest-account"))
 	require.NoError(t, own.InstallOpenShiftCRDs(ctx, cluster.ClusterOperatorCRD))
-	require.NoError(t, own.Apply(ctx, `
+	require.NoError(t, own.Apply(ctx, `---
 {apiVersion: v1, kind: Namespace, metadata: {name: blue}}
 ---
 {apiVersion: v1, kind: Node, metadata: {name: m1, labels: {node-role.kubernetes.io/control-plane: ""}},
@@ -61,7 +61,8 @@ func TestUninstall(t *testing.T) {
 				"clusteroperator.config.openshift.io/planeguard", "planeguard.dev/guest-cluster"), "there are only %s", made)
 		})
 		uid := g.Run("get", "guestcluster", "-n", "blue", "guest", "-o", "jsonpath={.metadata.uid}")
-		require.NoError(t, own.Apply(ctx, `{apiVersion: v1, kind: Secret, metadata: {namespace: blue, name: infrastructure,
+		require.NoError(t, own.Apply(ctx, `---
+{apiVersion: v1, kind: Secret, metadata: {namespace: blue, name: infrastructure,
   ownerReferences: [{apiVersion: planeguard.dev/v1alpha1, kind: GuestCluster, name: guest, uid: `+uid+`}]}}`))
 		if !operatorRuns {
 			operator.Kill()
@@ -76,7 +77,7 @@ func TestUninstall(t *testing.T) {
 			out, err = uninstall("--withdraw-addresses", "--keep-crds", "--keep-namespace")
 			require.NoError(t, err, out)
 			require.NotContains(t, everything(), "poddisruptionbudget.policy/control-plane-guard-pdb")
-			require.Equal(t, "cluster api guest ", g.Run("get", "planeguards,vipp,guests", "-A", "-o",
+			require.Equal(t, "cluster api guest ", g.Run("get", "planeguards,virtualippools,guestclusters", "-A", "-o",
 				"jsonpath={range .items[*]}{.metadata.name}{.metadata.finalizers}{.status} {end}"), "only the specs are kept")
 		}
 		out, err = uninstall("--withdraw-addresses")

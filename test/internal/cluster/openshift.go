@@ -2,7 +2,12 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"os"
 	"path/filepath"
+
+	"sigs.k8s.io/yaml"
 
 	"github.com/planeguard/planeguard/test/internal/repo"
 )
@@ -20,14 +25,38 @@ func (c *Cluster) InstallOpenShiftCRDs(ctx context.Context, crds ...string) erro
 	if err != nil {
 		return err
 	}
-	args := []string{"apply", "--server-side"}
-	for _, crd := range crds {
-		args = append(args, "-f", filepath.Join(dir, crd))
-	}
-	if _, err := c.Kubectl(ctx, args...); err != nil {
-		return err
+	for _, file := range crds {
+		var crd map[string]any
+		data, err := os.ReadFile(filepath.Join(dir, file))
+		if err := errors.Join(err, yaml.Unmarshal(data, &crd)); err != nil {
+			return err
+		}
+		if file == InfrastructureCRD { // Its rules for the platforms' addresses need Kubernetes 1.31.
+			DeleteKeys(crd, "x-kubernetes-validations")
+		}
+		data, err = json.Marshal(crd)
+		if err := errors.Join(err, c.Apply(ctx, string(data))); err != nil {
+			return err
+		}
 	}
 	return c.AwaitCRDs(ctx)
+}
+
+// DeleteKeys deletes the keys at any depth of a decoded object.
+func DeleteKeys(node any, keys ...string) {
+	switch node := node.(type) {
+	case []any:
+		for _, item := range node {
+			DeleteKeys(item, keys...)
+		}
+	case map[string]any:
+		for _, key := range keys {
+			delete(node, key)
+		}
+		for _, child := range node {
+			DeleteKeys(child, keys...)
+		}
+	}
 }
 
 // SetTopology sets the control-plane topology of Infrastructure/cluster, which it creates if need be.
