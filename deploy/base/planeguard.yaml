@@ -13,6 +13,7 @@ spec:
     plural: guestclusters
     shortNames:
     - guest
+    - guests
     singular: guestcluster
   scope: Namespaced
   versions:

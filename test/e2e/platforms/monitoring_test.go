@@ -56,18 +56,18 @@ func TestPrometheus(t *testing.T) {
 	r.must(err)
 	require.Empty(t, alerts)
 
-	// The alert takes three minutes, in which the rest is tested.
+	// Cut off from the others, each node takes the address. The alert takes two minutes, in which the rest is tested.
 	for _, node := range lab.Nodes {
 		r.must(node.SetFrontLink(t.Context(), false))
 	}
 	requireEveryPanelHasData(r, query)
 	requirePodMonitorsTokenWorks(r)
-	r.must(cluster.Poll(t.Context(), 3*time.Minute+cluster.Patience, func() error {
+	r.must(cluster.Poll(t.Context(), 2*time.Minute+cluster.Patience, func() error {
 		alerts, err = firing()
 		return errors.Join(err, cluster.Expect(len(alerts) > 0, "no alert fires"))
 	}))
 	require.Len(t, alerts, 1)
-	require.Subset(t, alerts[0], map[string]string{"alertname": "PlaneGuardAddressWithoutHolder", "address": address})
+	require.Subset(t, alerts[0], map[string]string{"alertname": "PlaneGuardAddressConflict", "pool": pool.Namespace + "/" + pool.Name})
 	out, _ := r.try(r.recipe("monitoring: Answer an alert")) // Its exit code tells of the fault too.
 	require.Contains(t, out, address)
 	require.Contains(t, r.follow("monitoring: PlaneGuardNoLeader"), "planeguard version")

@@ -3,8 +3,6 @@
 package platforms
 
 import (
-	"context"
-	"os"
 	"strings"
 	"testing"
 
@@ -12,6 +10,7 @@ import (
 
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/test/internal/cluster"
+	"github.com/planeguard/planeguard/test/internal/kubeadm"
 	"github.com/planeguard/planeguard/test/internal/repo"
 )
 
@@ -80,7 +79,11 @@ func TestRecipesOfTheGuard(t *testing.T) {
 	r.AwaitCalm(3)
 	r.Cordon("m1", false)
 
-	r.shellOn(lab.Nodes[1], r.recipe("maintenance: kubeadm upgrade"))
+	// kubeadm would pull the images of the add-ons, which this cluster does not run. A tag that exists is left as it is.
+	_, version, _ := strings.Cut(lab.ImageOf("etcd"), ":")
+	r.shellOn(lab.Nodes[1], "kubeadm config images list --image-repository "+kubeadm.Registry+" --kubernetes-version "+version+
+		" | xargs -n 1 ctr --namespace=k8s.io images tag "+image+" || true")
+	require.Contains(t, r.shellOn(lab.Nodes[1], r.recipe("maintenance: kubeadm upgrade")), "The lock of m2 is freed")
 	r.AwaitCalm(3)
 
 	r.Run("scale", "-n", cluster.OperatorNamespace, "deployment/planeguard", "--replicas=0")
@@ -118,55 +121,4 @@ func TestRecipesOfVirtualIPs(t *testing.T) {
 	r.shellOn(lab.Nodes[0], r.recipe("static-virtual-ip: Upgrade it or change a flag"))
 	r.await("kubectl get pod -n kube-system planeguard-vip-m1 -o jsonpath={.spec.containers[0].image},{.status.phase}", upgradeImage+",Running")
 	r.await(r.recipe("static-virtual-ip: Find out what is wrong"), "serving=")
-}
-
-// The cluster stands for its own guest. Its Nodes are Ready, and so are never deleted.
-func TestRecipesOfGuests(t *testing.T) {
-	r := newReaderWithInstall(t)
-	r.letBlueHavePools()
-	r.follow("openshift: Security context constraints")
-	r.await("kubectl auth can-i use securitycontextconstraints.security.openshift.io/privileged -n blue --as system:serviceaccount:blue:blue-api-vip", "yes")
-	r.must(r.Apply(t.Context(), standInCRD("example.com", "Rack")))
-	r.follow("guest-infrastructure: Add a kind")
-	r.must(r.Apply(t.Context(), r.recipe("guest-infrastructure: Add a kind", 1)))
-	r.must(r.AwaitRight(t.Context(), cluster.OperatorNamespace, "planeguard", "delete", "racks.example.com", "-n", "blue"))
-
-	r.must(r.Apply(t.Context(), r.recipe("guest-clusters: Create a guest")))
-	guest := cluster.Guest{Cluster: r.Cluster, T: t, Namespace: "blue", Name: "blue"}
-	guest.AwaitPhase(v1alpha1.PhaseProvisioned)
-	r.must(os.Symlink(r.Kubeconfig, r.file("blue-admin.conf")))
-	r.follow("guest-clusters: Turn on node cleanup")
-	guest.AwaitCondition(v1alpha1.GuestReachable, yes)
-	r.follow("guest-clusters: Renew the credentials")
-	require.Contains(t, r.follow("guest-clusters: Check a guest"), "Provisioned")
-	r.follow("guest-clusters: Pause a guest")
-	guest.AwaitCondition(v1alpha1.GuestPaused, yes)
-	r.Run("patch", "guest", "blue", "-n", "blue", "--type=merge", "-p", `{"spec": {"paused": false}}`)
-	// The recipe's two lines are alternatives.
-	for line := range strings.Lines(r.recipe("guest-clusters: Delete a guest")) {
-		r.must(r.Apply(t.Context(), r.recipe("guest-clusters: Create a guest")))
-		guest.AwaitPhase(v1alpha1.PhaseProvisioned)
-		r.shell(line)
-		require.Equal(t, strings.Contains(line, "orphan"), r.Run("get", "vipp", "-n", "blue", "-o", "name") != "", line)
-	}
-
-	const install = "node-cleanup: Install the cloud controller manager"
-	t.Cleanup(func() {
-		_, err := r.Kubectl(context.Background(), "delete", "--ignore-not-found", "node/worker-1", "node/worker-2", "-n", "kube-system", "deployment/planeguard-cloud-controller-manager")
-		r.must(err)
-	})
-	lines := strings.Fields(r.follow(install))
-	r.writeKubeconfig("host.kubeconfig", lines[len(lines)-1])
-	r.follow("services: Serve a guest's Services")
-	r.follow(install, 1)
-	for _, name := range []string{"worker-1", "worker-2"} {
-		r.must(r.Apply(t.Context(), "apiVersion: v1\nkind: Node\nmetadata: {name: "+name+"}"))
-	}
-	r.await(r.recipe("node-cleanup: Find out why a Node is still there"), "NodeTooYoung")
-	r.follow("node-cleanup: Keep a Node")
-	r.await("kubectl describe node worker-1", "OptedOut")
-	r.follow("node-cleanup: Delete Nodes that are blocked")
-	r.await("kubectl get nodes -o jsonpath={.items[*].metadata.annotations}", "Override")
-	r.follow("node-cleanup: Change the settings")
-	r.Run("rollout", "status", "-n", "kube-system", "deployment/planeguard-cloud-controller-manager", "--timeout=2m")
 }

@@ -10,7 +10,7 @@ import (
 //
 // +genclient
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:shortName=guest
+// +kubebuilder:resource:shortName=guest;guests
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name=Host,type=string,JSONPath=`.status.controlPlaneEndpoint.host`
