@@ -35,7 +35,7 @@ linters:
           - {pkg: github.com/planeguard/planeguard/, desc: internal/controller lies below the public packages}
         public-packages:
           list-mode: lax
-          files: ["**/pkg/**"]
+          files: ["**/pkg/**", "!**/failover/example_test.go"]
           allow:
           - github.com/planeguard/planeguard/internal/controller
           - github.com/planeguard/planeguard/internal/kube

@@ -73,9 +73,9 @@ func (l *leader) run(ctx context.Context) error {
 	if err := errors.Join(guardErr, extrasErr); err != nil {
 		return err
 	}
-	controllers.WithController(status.NewClusterOperatorStatusController("kube-scheduler",
-		slices.Concat(guardObjects, extraObjects), config.ConfigV1(), l.configInformers.Config().V1().ClusterOperators(),
-		operator, versions, l.EventRecorder, l.Clock), 1)
+	related := slices.Concat(guardObjects, extraObjects)
+	controllers.WithController(status.NewClusterOperatorStatusController("kube-scheduler", related, config.ConfigV1(),
+		l.configInformers.Config().V1().ClusterOperators(), operator, versions, l.EventRecorder, l.Clock), 1)
 
 	l.informers.Start(ctx.Done())
 	l.configInformers.Start(ctx.Done())

@@ -83,11 +83,12 @@ func (t debianTree) add(file string) error {
 	}
 	for {
 		header, err := archive.Data.Next()
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if header.Typeflag != tar.TypeReg && header.Typeflag != tar.TypeSymlink {
+		case header.Typeflag != tar.TypeReg && header.Typeflag != tar.TypeSymlink:
 			continue
 		}
 		data, err := io.ReadAll(archive.Data)

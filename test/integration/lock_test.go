@@ -155,6 +155,7 @@ func TestLockIsTakenUnderEveryGuardAndOutlastsARename(t *testing.T) {
 	in.apply(in.entry("renamed", ""))
 	in.AwaitGone()
 	second.AwaitGone()
+	in.awaitOutput("[renamed]", "get", "planeguard", "cluster", "-o", "jsonpath=[{.status.guards[*].name}]")
 	renamed := in.sibling("renamed")
 	renamed.RequireEvictable(false, in.b)
 	in.RequireMaintenance(m, 1, "begin "+in.b, in.a)

@@ -52,7 +52,7 @@ func manifests(t *testing.T, args string) string {
 }
 
 func TestChartHasTheSameObjectsAsManifests(t *testing.T) {
-	for values, flags := range map[string]string{
+	for values, flags := range map[string]string{ //nolint:gosec // These are names of Secrets.
 		"":                                     "",
 		"guardNamespaces={a,b,a}":              "--guard-namespaces a,b,a",
 		"guardNamespaces={kube-system}":        "--guard-namespaces kube-system",

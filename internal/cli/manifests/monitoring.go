@@ -12,9 +12,8 @@ import (
 
 func monitoringCommands() []*cobra.Command {
 	var asPrometheusRule bool
-	alerts := printCommand("alerts", "Print the alerts, as a Prometheus rule file", func(*cobra.Command) ([]byte, error) {
-		return renderAlerts(asPrometheusRule)
-	})
+	render := func(*cobra.Command) ([]byte, error) { return renderAlerts(asPrometheusRule) }
+	alerts := printCommand("alerts", "Print the alerts, as a Prometheus rule file", render)
 	alerts.Flags().BoolVar(&asPrometheusRule, "prometheus-rule", false,
 		"Print a PrometheusRule for the Prometheus Operator.")
 	asset := func(name string) func(*cobra.Command) ([]byte, error) {

@@ -38,7 +38,7 @@ func NewCommand() *cobra.Command {
 				return fmt.Errorf("--timeout %s: must be more than zero", timeout)
 			}
 			if keep.crds && !keep.namespace {
-				return errors.New("--keep-crds needs --keep-namespace, since the pools in that namespace would go with it")
+				return errors.New("--keep-crds needs --keep-namespace, since pools would go with the namespace")
 			}
 			defer connection.RelayStderr()()
 			if err := cluster.Connect(); err != nil {

@@ -24,8 +24,9 @@ func (c *Controller) runVIP(ctx context.Context) {
 	poolController, err := vip.New(c.deps.Config, vip.Dependencies{
 		Client: c.deps.Kube, PoolClient: c.deps.Client, Operator: c.deps.Operator, Recorder: c.deps.Recorder,
 		Pools: c.deps.Pools, Nodes: nodes.Core().V1().Nodes(), Objects: objects, ServiceClient: c.deps.ServiceKube,
-		ClusterClient: c.deps.Dynamic, Policy: c.policy, PolicyInformers: []factory.Informer{c.deps.PlaneGuards.Informer()},
-		OnStatus: func(status vip.Status) { c.upToDate.Store(status.UpToDate) },
+		Policy: c.policy, PolicyInformers: []factory.Informer{c.deps.PlaneGuards.Informer()},
+		ClusterClient: c.deps.Dynamic,
+		OnStatus:      func(status vip.Status) { c.upToDate.Store(status.UpToDate) },
 	})
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "No pool is served; correct the operator's --image or --namespace")

@@ -87,7 +87,8 @@ func (c *clusterCache) pauseOf(name cache.ObjectName) pause {
 		unknown.condition.Status = operatorv1.ConditionUnknown
 		return unknown
 	}
-	if cluster, exists, _ := c.informer.GetStore().GetByKey(name.String()); exists && isPaused(cluster.(metav1.Object)) {
+	cluster, exists, _ := c.informer.GetStore().GetByKey(name.String()) // A cache cannot fail.
+	if exists && isPaused(cluster.(metav1.Object)) {
 		return newPause(true, "Paused", "Cluster "+name.Name+" has spec.paused set")
 	}
 	return newPause(false, "NotPaused", "Neither the pool nor its Cluster is paused")
