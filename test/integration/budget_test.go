@@ -68,7 +68,7 @@ func TestDeletingADeadMastersNodeDoesNotOpenTheBudget(t *testing.T) {
 			// With the controller down and the budget gone too, only the cluster can remember.
 			l.stop()
 			removeNode(t, l.members[2].Node)
-			l.Run("delete", "pdb", "-n", l.Namespace, l.BudgetName())
+			l.Delete("pdb", "-n", l.Namespace, l.BudgetName())
 			l.start()
 			l.AwaitBudget(2, 2)
 			l.RequireDrainRefused(l.a)
@@ -97,7 +97,7 @@ func TestDeletedOrEditedBudgetIsRepaired(t *testing.T) {
 		})
 		l.AwaitBudget(2, 3)
 	}
-	l.Run("delete", "pdb", "-n", l.Namespace, l.BudgetName())
+	l.Delete("pdb", "-n", l.Namespace, l.BudgetName())
 	repaired()
 	for _, edit := range []string{
 		`{"spec": {"minAvailable": 0}}`,
@@ -138,7 +138,7 @@ func TestOverlappingBudgetIsNamed(t *testing.T) {
 		l.Namespace)))
 	l.AwaitCondition("ServerGuardDegraded", yes, "OverlappingBudget", "everything", l.a)
 	l.awaitEvent("OverlappingBudget", "everything")
-	l.Run("delete", "pdb", "-n", l.Namespace, "everything")
+	l.Delete("pdb", "-n", l.Namespace, "everything")
 	l.AwaitCondition("ServerGuardDegraded", no)
 }
 
@@ -201,7 +201,7 @@ func TestConvergedGuardMakesNoRequests(t *testing.T) {
 	require.Empty(t, l.takeRequests())
 
 	// The counter is alive, and so is the controller.
-	l.Run("delete", "pdb", "-n", l.Namespace, l.BudgetName())
+	l.Delete("pdb", "-n", l.Namespace, l.BudgetName())
 	l.AwaitBudget(2, 3)
 	require.NotEmpty(t, l.takeRequests())
 }

@@ -147,7 +147,7 @@ func TestRetiredMembersGetNoNewGuards(t *testing.T) {
 	for _, m := range retired {
 		l.Cordon(m.Name, true)
 		m.operand.SetHealthy(false)
-		l.Run("delete", "pod", "-n", l.Namespace, l.PodName(m.Name))
+		l.DeletePod(m.Name)
 	}
 	l.unchangedFor(2 * time.Second)
 	require.Len(t, l.Pods(), 3)

@@ -231,7 +231,7 @@ func TestDropInBehavesAsLibraryGosGuardDid(t *testing.T) {
 	for _, c.managementState = range []operatorv1.ManagementState{operatorv1.Removed, operatorv1.Unmanaged} {
 		before := c.uids()
 		c.run(ours)
-		c.Run("delete", "pod", "-n", c.Namespace, c.PodName(c.members[0].Name))
+		c.DeletePod(c.members[0].Name)
 		c.awaitEach(cluster.Ready)
 		require.Equal(t, before[0], c.uids()[0], "the budget was deleted")
 	}

@@ -75,7 +75,7 @@ func TestEvictionIsRefusedTheMomentAnotherMemberFails(t *testing.T) {
 
 func TestPendingGuardIsCheckedToo(t *testing.T) {
 	l := startCheckedLayout(t)
-	l.Run("delete", "pod", "-n", l.Namespace, l.PodName(l.names[1]), "--force")
+	l.Delete("pod", "-n", l.Namespace, l.PodName(l.names[1]), "--force")
 	l.start(oldImage)
 	l.AwaitPods(3, func(pod *corev1.Pod) bool {
 		return (pod.Status.Phase == corev1.PodPending) == (pod.Spec.NodeName == l.names[1]) && len(pod.Labels) == len(l.Pods()[l.names[0]].Labels)

@@ -270,7 +270,7 @@ func TestMembersThatAreAlwaysCordoned(t *testing.T) {
 
 	l.RequireDrain(m1)
 	l.operator.Terminate()
-	l.Run("delete", "pdb", "-n", l.Namespace, l.BudgetName())
+	l.Delete("pdb", "-n", l.Namespace, l.BudgetName())
 	l.start(newImage)
 	l.AwaitBudget(2, 2)
 	cluster.Consistently(t, 3*time.Second, func() error { return l.Evictable(m2, false) })

@@ -86,7 +86,7 @@ func TestGuardsRunWhileStatusCannotBeWritten(t *testing.T) {
 			in := startInstallation(t)
 			in.operator.Terminate()
 			mend := in.breakStatusWrites(hang)
-			in.Run("delete", "pdb", "-n", in.Namespace, in.BudgetName())
+			in.Delete("pdb", "-n", in.Namespace, in.BudgetName())
 			in.start(oldImage)
 			in.AwaitBudget(2, 3)
 
@@ -126,7 +126,7 @@ func TestGuardsRunWhileOpenShiftCannotBeDiscovered(t *testing.T) {
 	})
 	t.Cleanup(mend)
 	in.awaitOutput("ServiceNotFound", "get", "apiservice", "v1.config.openshift.io")
-	in.Run("delete", "pdb", "-n", in.Namespace, in.BudgetName())
+	in.Delete("pdb", "-n", in.Namespace, in.BudgetName())
 	in.start(oldImage)
 	in.AwaitBudget(2, 3)
 

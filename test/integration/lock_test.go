@@ -57,8 +57,8 @@ func TestLockLastsUntilTheMemberIsBack(t *testing.T) {
 	// Neither the operator's death nor the loss of the budget frees it.
 	in.operator.Kill()
 	in.RequireEvictable(false, in.b)
-	in.Run("delete", "pdb", "-n", in.Namespace, in.BudgetName())
-	in.Run("delete", "leases", "--all", "-n", cluster.OperatorNamespace)
+	in.Delete("pdb", "-n", in.Namespace, in.BudgetName())
+	in.Delete("leases", "--all", "-n", cluster.OperatorNamespace)
 	in.start(oldImage)
 	in.AwaitBudget(2, 2)
 	in.awaitLock(in.a, "Granted")

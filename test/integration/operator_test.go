@@ -76,7 +76,7 @@ func TestManagementState(t *testing.T) {
 	set("Unmanaged")
 	in.AwaitCondition("ServerGuardProtected", no, "Unmanaged")
 	in.AwaitCondition("Available", "Unknown")
-	in.Run("delete", "pod", "-n", in.Namespace, in.PodName(in.a))
+	in.DeletePod(in.a)
 	in.apply()
 	cluster.Consistently(t, 2*time.Second, func() error { return cluster.Expect(len(in.Pods()) == 2, "the guards were touched") })
 
@@ -107,7 +107,7 @@ func TestGuardMovedToAMistypedNamespaceKeepsWorking(t *testing.T) {
 	moveTo := func(namespace string) { in.apply(strings.Replace(in.entry("server", ""), in.Namespace, namespace, 1)) }
 	moveTo("no-such-namespace")
 	in.AwaitCondition("Degraded", yes, "no-such-namespace")
-	in.Run("delete", "pod", "-n", in.Namespace, in.PodName(in.a))
+	in.DeletePod(in.a)
 	in.AwaitPods(3, cluster.Ready)
 
 	elsewhere := newNamespace(t)
@@ -122,7 +122,7 @@ func TestChangeOfLeaderIsNotProgressing(t *testing.T) {
 	in := startInstallation(t)
 	cluster.ForbidCondition(t, in.Cluster, v1alpha1.SchemeGroupVersion.WithResource("planeguards"), "cluster", "Progressing")
 	in.operator.Terminate()
-	in.Run("delete", "pdb", "-n", in.Namespace, in.BudgetName())
+	in.Delete("pdb", "-n", in.Namespace, in.BudgetName())
 	in.start(oldImage)
 	in.AwaitBudget(2, 3)
 }
@@ -180,7 +180,7 @@ func TestInvalidGuardHarmsNothing(t *testing.T) {
 	require.Equal(t, before, in.UIDs())
 
 	// The last good config is still at work.
-	in.Run("delete", "pod", "-n", in.Namespace, in.PodName(in.a))
+	in.DeletePod(in.a)
 	in.AwaitPods(3, cluster.Runs(oldImage))
 }
 

@@ -112,8 +112,8 @@ func TestRouterIDsAreDisjointAndSurviveKills(t *testing.T) {
 	require.NoError(t, in.Apply(t.Context(), strings.Join(manifests, "---\n")))
 	first := pools[0].Status()
 	in.operator.Kill()
-	in.Run("delete", "leases", "--all", "-n", cluster.OperatorNamespace)
-	in.Run("delete", "configmaps", "-l", "planeguard.dev/vip", "-n", cluster.OperatorNamespace)
+	in.Delete("leases", "--all", "-n", cluster.OperatorNamespace)
+	in.Delete("configmaps", "-l", "planeguard.dev/vip", "-n", cluster.OperatorNamespace)
 	in.start(oldImage)
 
 	ids := map[v1alpha1.RouterID]bool{}
@@ -140,7 +140,7 @@ func TestOneBrokenPoolHarmsNoOther(t *testing.T) {
 	in.start(oldImage)
 	squatted, tenant, good := in.pool("squatted"), plane.Pool(t, in.Namespace, "tenant"), in.pool("good")
 	in.Run("create", "configmap", "-n", squatted.Namespace, "squatted-vip", "--from-literal=theirs=1")
-	defer in.Run("delete", "configmap", "-n", squatted.Namespace, "squatted-vip", "--ignore-not-found")
+	defer in.Delete("configmap", "-n", squatted.Namespace, "squatted-vip", "--ignore-not-found")
 	squatted.Set([]string{"198.51.100.1"})
 	tenant.Set([]string{"198.51.100.130"})
 	good.Set([]string{"198.51.100.2"})
@@ -162,7 +162,7 @@ func TestOneBrokenPoolHarmsNoOther(t *testing.T) {
 	in.AwaitCondition("Degraded", yes, "spec.addressGrants[0].cidrs[0]", "the range is 198.51.100.128/28")
 	in.applySpec(fmt.Sprintf("excludedVirtualRouterIDs: [130], addressGrants: [{namespace: %s, cidrs: [198.51.100.128/28]}]", in.Namespace))
 	require.EqualValues(t, 255, tenant.AwaitCondition("Configured", yes).Addresses[0].VirtualRouterID)
-	in.Run("delete", "configmap", "-n", squatted.Namespace, "squatted-vip")
+	in.Delete("configmap", "-n", squatted.Namespace, "squatted-vip")
 	squatted.AwaitCondition("Configured", yes)
 	in.AwaitCondition("Degraded", no)
 }
@@ -214,7 +214,7 @@ func TestPoolsOfThePlaneGuard(t *testing.T) {
 
 	in.applySpec("managementState: Unmanaged")
 	in.AwaitCondition("VirtualIPAvailable", yes, "Unmanaged")
-	in.Run("delete", "role", "-n", ingress.Namespace, "ingress-vip")
+	in.Delete("role", "-n", ingress.Namespace, "ingress-vip")
 	time.Sleep(time.Second)
 	in.awaitObjects(ingress, 5)
 

@@ -90,7 +90,7 @@ func TestGuardFollowsItsOperandToANewAddress(t *testing.T) {
 	cluster.Eventually(t, func() error {
 		return cluster.Expect(l.Pods()[l.a].DeletionTimestamp != nil, "the guard is not evicted")
 	})
-	l.Run("delete", "pod", "-n", l.Namespace, l.PodName(l.a), "--force")
+	l.Delete("pod", "-n", l.Namespace, l.PodName(l.a), "--force")
 	cluster.Eventually(t, func() error {
 		pod := l.Pods()[l.a]
 		return cluster.Expect(pod != nil && pod.Spec.Containers[0].ReadinessProbe.HTTPGet.Host == moved, "the guard is %v", pod)
@@ -213,7 +213,7 @@ func TestGuardCreatedAsADrainBeginsNeverJoinsTheBudget(t *testing.T) {
 	t.Parallel()
 	l := startLibrary(t)
 	l.stop()
-	l.Run("delete", "pod", "-n", l.Namespace, l.PodName(l.a))
+	l.DeletePod(l.a)
 	drained := make(chan error, 1)
 	drain := sync.OnceFunc(func() { drained <- l.SetCordon(context.Background(), l.a, true) })
 	l.intercept = func(request *http.Request) *http.Response {
@@ -272,7 +272,7 @@ func TestPodSecurityRefusalKeepsOldGuardsAndNamesTheBareMember(t *testing.T) {
 			l.AwaitBudget(2, 3)
 			require.Equal(t, 3, fewest())
 
-			l.Run("delete", "pod", "-n", l.Namespace, l.PodName(l.c))
+			l.DeletePod(l.c)
 			l.AwaitCondition("ServerGuardProtected", no, "PodSecurityRefused", l.c, "enforce=privileged")
 
 			l.Run("label", "namespace", l.Namespace, "pod-security.kubernetes.io/enforce-")
@@ -293,7 +293,7 @@ func TestSomeoneElsesPodWithAGuardsNameIsLeftAlone(t *testing.T) {
 	l.start()
 	l.AwaitCondition("ServerGuardDegraded", yes, l.a, "is not ours")
 	l.AwaitBudget(2, 2)
-	l.Run("delete", "pod", "-n", l.Namespace, l.PodName(l.a))
+	l.DeletePod(l.a)
 	l.AwaitBudget(2, 3)
 }
 

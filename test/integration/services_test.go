@@ -126,7 +126,7 @@ func TestNoAddressIsGivenTwiceAcrossAKill(t *testing.T) {
 		return byAddress
 	}
 	before := assigned()
-	in.Run("delete", "leases", "--all", "-n", cluster.OperatorNamespace)
+	in.Delete("leases", "--all", "-n", cluster.OperatorNamespace)
 	in.start(oldImage)
 	cluster.Eventually(t, func() error { return cluster.Expect(len(assigned()) == count, "some are pending") })
 	require.Subset(t, assigned(), before)

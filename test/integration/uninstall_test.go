@@ -84,7 +84,7 @@ func TestUninstall(t *testing.T) {
 		require.NoError(t, err, out)
 		// No kubelet is there to end the guard pod, which stays terminating.
 		require.NotEmpty(t, g.Run("get", "pod", "-n", g.Namespace, g.PodName("m1"), "-o", "jsonpath={.metadata.deletionTimestamp}"))
-		g.Run("delete", "pod", "-n", g.Namespace, g.PodName("m1"), "--force")
+		g.Delete("pod", "-n", g.Namespace, g.PodName("m1"), "--force")
 		require.ElementsMatch(t, before, everything(), out)
 		require.Empty(t, g.Run("get", "secret", "-n", "blue", "infrastructure", "-o", "jsonpath={.metadata.ownerReferences}"))
 		operator.Kill()

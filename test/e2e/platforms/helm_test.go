@@ -80,6 +80,8 @@ func TestHelm(t *testing.T) {
 	r.follow("helm: Move an install to Helm")
 	r.AwaitCalm(3)
 	require.Equal(t, before, r.UIDs())
+	r.follow("helm: Upgrade and roll back")
+	awaitImage(upgradeImage, "v2")
 	_, err = r.try(r.recipe("helm: Uninstall"))
 	require.Error(t, err)
 	r.follow("helm: Uninstall", 1)

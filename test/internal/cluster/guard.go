@@ -194,6 +194,24 @@ func (g Guard) Run(args ...string) string {
 	return out
 }
 
+// Delete deletes objects that need no grace period. kubectl must not wait, because it can hang for good when the
+// controller puts an object back at once.
+func (g Guard) Delete(args ...string) {
+	g.T.Helper()
+	g.Run(append([]string{"delete", "--wait=false"}, args...)...)
+}
+
+// DeletePod deletes the node's guard, and waits until it is gone or replaced.
+func (g Guard) DeletePod(node string) {
+	g.T.Helper()
+	uid := func() string {
+		return g.Run("get", "pod", "-n", g.Namespace, g.PodName(node), "--ignore-not-found", "-o", "jsonpath={.metadata.uid}")
+	}
+	before := uid()
+	g.Delete("pod", "-n", g.Namespace, g.PodName(node))
+	Eventually(g.T, func() error { return Expect(uid() != before, "the guard on %s is still there", node) })
+}
+
 // ConditionIs checks a condition's status, and that its reason and message hold each of the texts.
 func (g Guard) ConditionIs(conditionType string, status operatorv1.ConditionStatus, texts ...string) error {
 	conditions, err := g.Conditions()
