@@ -38,14 +38,18 @@ func TestPausedPoolIsLeftAsItIs(t *testing.T) {
 	field := func(path string) []string {
 		return []string{"get", "vipp", p.Name, "-n", p.Namespace, "-o", "jsonpath={.status." + path + "}"}
 	}
+	role := []string{"role", "paused-vip", "-n", p.Namespace, "--ignore-not-found", "-o", "name"}
+	getRole := append([]string{"get"}, role...)
 	requireLeftAlone := func(why string) {
 		t.Helper()
 		in.awaitOutput(why, field(`conditions[?(@.type=="Paused")].message`)...)
 		in.awaitOutput(yes, field(`conditions[?(@.type=="Paused")].status`)...)
+		in.Delete(role...)
 		p.SetAddresses(second)
 		rival.Set([]string{first})
 		rival.AwaitCondition(v1alpha1.PoolConfigured, no, "AddressInUse")
 		cluster.Consistently(t, time.Second, func() error {
+			require.Empty(t, in.Run(getRole...), "the pool's objects are still written")
 			config := in.Run("get", "configmap", "paused-vip", "-n", p.Namespace, "-o", "yaml")
 			return cluster.Expect(in.Run(field("addresses[*].address")...) == first && cluster.HasAll(config, first), "the edit is in force")
 		})
@@ -74,4 +78,5 @@ func TestPausedPoolIsLeftAsItIs(t *testing.T) {
 	setPaused("false")
 	require.Equal(t, second, p.AwaitCondition(v1alpha1.PoolPaused, no).Addresses[0].Address)
 	rival.AwaitCondition(v1alpha1.PoolConfigured, yes)
+	in.awaitOutput("paused-vip", getRole...)
 }
