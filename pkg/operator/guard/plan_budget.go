@@ -134,9 +134,11 @@ func (p *planner) planBudget() *action {
 	return nil
 }
 
-// statusOvercounts reports whether the budget's status counts more healthy guards than there are.
+// statusOvercounts reports whether the budget's status counts more healthy guards than there are. It already leaves
+// out a restarting guard, which must not make up for another that it counts wrongly.
 func (p *planner) statusOvercounts() bool {
-	return p.state.budget != nil && p.state.budget.Status.CurrentHealthy > p.readyGuards()
+	restarting := kube.Filter(p.members, func(m *member) bool { return m.restarting && m.countsAsReady() })
+	return p.state.budget != nil && p.state.budget.Status.CurrentHealthy > p.readyGuards()-int32(len(restarting))
 }
 
 // awaitsFirstStatus reports whether nothing shows yet which guards kube-controller-manager counts.

@@ -280,6 +280,19 @@ func TestStatusThatLetsUnreadyGuardsGoIsClosed(t *testing.T) {
 	})
 }
 
+func TestRestartingGuardHidesNoOutdatedStatus(t *testing.T) {
+	s := newScene(testConfig(), 3)
+	at, restarting := metav1.NewTime(s.now), s.guard(0)
+	restarting.Annotations[restartAnnotation] = formatRestart(at)
+	s.budget.Status.DisruptedPods, s.budget.Status.CurrentHealthy = map[string]metav1.Time{restarting.Name: at}, 2
+	s.after(0)
+	require.EqualValues(t, 2, s.after(time.Second).minAvailable, "a restart alone needs no hold")
+
+	s.guard(1).Status.Conditions = podConditions(false, metav1.Time{})
+	s.after(0)
+	require.EqualValues(t, 3, s.after(time.Second).minAvailable, "the status would let the restarting guard go once it is unready")
+}
+
 func TestHoldCoversAStrayThatIsGoneButStillCounted(t *testing.T) {
 	s := newScene(testConfig(), 3)
 	s.budget.Status.CurrentHealthy, s.nodes[0].Status.Conditions = 4, nodeConditions(false)
