@@ -134,7 +134,7 @@ func (c *providerCheck) askAboutReadyNodes(ctx context.Context) checkResult {
 	switch {
 	case found.Load():
 		return findsMachine
-	case misses.Load() == 0 && ctx.Err() == nil:
+	case len(nodes) > 0 && misses.Load() == 0 && ctx.Err() == nil:
 		return recognizesNoNode
 	}
 	return findsNoMachine

@@ -97,14 +97,15 @@ func TestCallsThatIgnoreTheirContextDoNotPileUp(t *testing.T) {
 func TestProviderCheck(t *testing.T) {
 	for name, test := range map[string]struct {
 		states   map[State]int
-		found    bool
+		want     checkResult
 		maxCalls int32
 	}{
-		"no Ready Node":                 {},
-		"it looks in the wrong place":   {states: map[State]int{Gone: 500}, maxCalls: maxMisses + parallelChecks},
-		"a stopped machine is no proof": {states: map[State]int{Stopped: 1}, maxCalls: 1},
-		"one of ours among many others": {states: map[State]int{NotMine: 500, Present: 1}, found: true, maxCalls: 501},
-		"beside one that hangs":         {states: map[State]int{"hangs": 1, Present: 1}, found: true, maxCalls: 2},
+		"no Ready Node":                 {want: findsNoMachine},
+		"every Ready Node is another's": {states: map[State]int{NotMine: 3}, want: recognizesNoNode, maxCalls: 3},
+		"it looks in the wrong place":   {states: map[State]int{Gone: 500}, want: findsNoMachine, maxCalls: maxMisses + parallelChecks},
+		"a stopped machine is no proof": {states: map[State]int{Stopped: 1}, want: findsNoMachine, maxCalls: 1},
+		"one of ours among many others": {states: map[State]int{NotMine: 500, Present: 1}, want: findsMachine, maxCalls: 501},
+		"beside one that hangs":         {states: map[State]int{"hangs": 1, Present: 1}, want: findsMachine, maxCalls: 2},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			// A Node that is not Ready proves nothing, even if its machine is found.
@@ -129,14 +130,14 @@ func TestProviderCheck(t *testing.T) {
 			}}
 			began := time.Now()
 			for range 3 {
-				require.Equal(t, test.found, check.resultSince(t.Context(), began) == findsMachine, name)
+				require.Equal(t, test.want, check.resultSince(t.Context(), began), name)
 			}
 			require.LessOrEqual(t, calls.Load(), test.maxCalls, name)
 			require.Zero(t, time.Since(began), name)
 
 			// What it found before a machine was first said to be gone proves nothing.
 			nodes = nil
-			require.Equal(t, recognizesNoNode, check.resultSince(t.Context(), began.Add(time.Second)), name)
+			require.Equal(t, findsNoMachine, check.resultSince(t.Context(), began.Add(time.Second)), name)
 		})
 	}
 }
