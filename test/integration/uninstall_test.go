@@ -66,6 +66,8 @@ func TestUninstall(t *testing.T) {
   ownerReferences: [{apiVersion: planeguard.dev/v1alpha1, kind: GuestCluster, name: guest, uid: `+uid+`}]}}`))
 		if !operatorRuns {
 			operator.Kill()
+			// The uninstall must orphan the infrastructure of a guest that is already being deleted, too.
+			g.Run("delete", "guestcluster", "-n", "blue", "guest", "--wait=false")
 		}
 
 		out, err := uninstall()
@@ -93,4 +95,59 @@ func TestUninstall(t *testing.T) {
 	out, err := uninstall()
 	require.NoError(t, err)
 	require.Equal(t, "planeguard is uninstalled.\n", out)
+}
+
+func TestUninstallThatKeepsCRDsLosesNoInfrastructure(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	own, err := controlplane.Start(ctx)
+	require.NoError(t, err)
+	t.Cleanup(own.Stop)
+	g := own.Guard(t, "kube-system", "control-plane")
+	show := func(kind, path string) string {
+		return g.Run("get", kind, "-n", "default", "-o", "jsonpath={.items[*]."+path+"}")
+	}
+	await := func(want, kind, path string) {
+		t.Helper()
+		cluster.Eventually(t, func() error {
+			got := show(kind, path)
+			return cluster.Expect(got == want, "%s %s is %q, with status %s", kind, path, got, show(kind, "status"))
+		})
+	}
+	install := func() *controlplane.Operator {
+		require.NoError(t, own.Install(ctx, planeguard, "--image", oldImage))
+		operator, err := own.StartOperator(ctx, planeguard, oldImage)
+		require.NoError(t, err)
+		t.Cleanup(operator.Kill)
+		return operator
+	}
+	operator := install()
+	require.NoError(t, own.Apply(ctx, `---
+{apiVersion: planeguard.dev/v1alpha1, kind: PlaneGuard, metadata: {name: cluster},
+ spec: {addressGrants: [{namespace: default, cidrs: [192.0.2.0/28]}]}}
+---
+{apiVersion: v1, kind: Node, metadata: {name: m1, labels: {node-role.kubernetes.io/control-plane: ""}},
+ status: {addresses: [{type: InternalIP, address: 127.0.0.2}]}}
+---
+{apiVersion: planeguard.dev/v1alpha1, kind: VirtualIPPool, metadata: {namespace: default, name: api},
+ spec: {addresses: [192.0.2.1], controlPlaneEndpoint: {host: 192.0.2.1, port: 6443}}}
+---
+{apiVersion: planeguard.dev/v1alpha1, kind: GuestCluster, metadata: {namespace: default, name: blue},
+ spec: {deletionPolicy: Orphan, infrastructureRef: {apiGroup: planeguard.dev, kind: VirtualIPPool, name: api}}}
+`))
+	await("blue", "vipp", "metadata.ownerReferences[*].name")
+	await("true", "vipp", "status.initialization.provisioned")
+	operator.Kill()
+
+	out, err := exec.CommandContext(ctx, planeguard, "uninstall", "--kubeconfig", own.Kubeconfig, "--withdraw-addresses", "--keep-crds", "--keep-namespace").CombinedOutput()
+	require.NoError(t, err, string(out))
+	require.JSONEq(t, `{"initialization": {"provisioned": true}}`, show("vipp", "status"))
+	require.Empty(t, show("guests", "status.conditions"))
+	g.Run("delete", "guests", "-n", "default", "blue", "--wait=false")
+	require.Equal(t, "blue", show("guests", "metadata.name"), "the garbage collector would now delete the pool")
+
+	install()
+	await("", "guests", "metadata.name")
+	require.Equal(t, "api", show("vipp", "metadata.name"))
+	require.Empty(t, show("vipp", "metadata.ownerReferences"))
 }

@@ -64,7 +64,7 @@ func NewCommand() *cobra.Command {
 	command.Flags().BoolVar(&withdrawAddresses, "withdraw-addresses", false,
 		"Go ahead although pools serve addresses, which then stop answering.")
 	command.Flags().BoolVar(&keep.crds, "keep-crds", false,
-		"Keep the CRDs and their resources, without their status, so that a new install carries on with them.")
+		"Keep the CRDs and their resources, with their status cleared, so that a new install carries on with them.")
 	command.Flags().BoolVar(&keep.namespace, "keep-namespace", false,
 		"Keep namespace "+manifests.Namespace+", and whatever else is in it.")
 	command.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "How long to wait for everything to be gone.")

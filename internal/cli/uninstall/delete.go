@@ -42,7 +42,8 @@ func (d deleter) run(ctx context.Context, s step) error {
 		for _, object := range objects {
 			name := cache.MetaObjectToName(&object).String()
 			left = append(left, name)
-			if err := kube.IgnoreNotFound(d.delete(ctx, s, &object), object.Name); err != nil && ctx.Err() == nil {
+			err := d.delete(ctx, s, &object, round == 0)
+			if kube.IgnoreNotFound(err, object.Name) != nil && ctx.Err() == nil {
 				return fmt.Errorf("deleting %s %s: %w", s.resource.Resource, name, err)
 			}
 		}
@@ -69,11 +70,11 @@ func (d deleter) list(ctx context.Context, s step) ([]metav1.PartialObjectMetada
 }
 
 // delete orphans a guest's infrastructure, and then takes off the finalizer that the operator would have.
-func (d deleter) delete(ctx context.Context, s step, object *metav1.PartialObjectMetadata) error {
+func (d deleter) delete(ctx context.Context, s step, object *metav1.PartialObjectMetadata, isFirstRound bool) error {
 	client := d.cluster.Metadata.Resource(s.resource).Namespace(object.Namespace)
 	isGuest := s.resource == guestClusters
 	switch {
-	case object.DeletionTimestamp == nil && isGuest:
+	case isGuest && (object.DeletionTimestamp == nil || isFirstRound): // An earlier deletion may not have orphaned.
 		orphan := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}
 		return client.Delete(ctx, object.Name, orphan)
 	case object.DeletionTimestamp == nil:

@@ -31,9 +31,10 @@ type step struct {
 }
 
 var (
-	pods          = corev1.SchemeGroupVersion.WithResource("pods")
-	guestClusters = v1alpha1.SchemeGroupVersion.WithResource("guestclusters")
-	crds          = schema.GroupVersionResource{
+	pods           = corev1.SchemeGroupVersion.WithResource("pods")
+	guestClusters  = v1alpha1.SchemeGroupVersion.WithResource("guestclusters")
+	virtualIPPools = v1alpha1.SchemeGroupVersion.WithResource("virtualippools")
+	crds           = schema.GroupVersionResource{
 		Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions",
 	}
 )
