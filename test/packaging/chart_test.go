@@ -10,6 +10,8 @@ import (
 
 	monitoringv1 "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/yaml"
@@ -90,6 +92,30 @@ func TestChartsMonitoringObjects(t *testing.T) {
 		require.Equal(t, want, got[key], key)
 	}
 	require.Equal(t, map[string]any{"planeguard.json": manifests(t, "dashboard")}, got["ConfigMap planeguard-system/planeguard-dashboard"].Object["data"])
+}
+
+// A key whose lines are commented out is null, and Helm then drops its default too.
+func TestChartTakesAnEmptyKeyAsItsDefault(t *testing.T) {
+	for _, others := range []string{"", " --set guardNamespaces={a},monitoring.podMonitor=true"} {
+		keys := "imagePullSecrets resources tolerations poolNamespaces guestNamespaces planeGuard planeGuard.spec monitoring.labels uninstall uninstall.withdrawAddresses"
+		if others == "" {
+			keys += " guardNamespaces monitoring"
+		}
+		want := renderChart(t, "--no-hooks=false"+others)
+		for key := range strings.FieldsSeq(keys) {
+			require.Equal(t, want, renderChart(t, "--no-hooks=false"+others+" --set "+key+"=null"), key)
+		}
+	}
+}
+
+func TestChartsHooksPreferTheOperatorsNodes(t *testing.T) {
+	got := renderChart(t, "--no-hooks=false")
+	var operator appsv1.Deployment
+	var hook batchv1.Job
+	require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructured(got["Deployment planeguard-system/planeguard"].Object, &operator))
+	require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(got["Job planeguard-system/planeguard-uninstall"].Object, &hook, true))
+	require.Equal(t, operator.Spec.Template.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0],
+		hook.Spec.Template.Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution[0].Preference)
 }
 
 func TestChartRefusesBadValues(t *testing.T) {

@@ -23,8 +23,8 @@ manifests, so that the chart has no second copy of any object.
 {{- $pod := $deployment.spec.template.spec -}}
 {{- $container := first $pod.containers -}}
 {{- $_ := set $container "image" (required "image is required, as in --set image=example.com/planeguard:v1" .Values.image) -}}
-{{- $_ = mergeOverwrite $container.resources .Values.resources -}}
-{{- $_ = set $pod "tolerations" (concat $pod.tolerations .Values.tolerations) -}}
+{{- $_ = mergeOverwrite $container.resources (.Values.resources | default dict) -}}
+{{- $_ = set $pod "tolerations" (concat $pod.tolerations (.Values.tolerations | default list)) -}}
 {{- range .Values.imagePullSecrets -}}
   {{- $_ = set $pod "imagePullSecrets" $.Values.imagePullSecrets -}}
   {{- $_ = set $container "args" (append ($container.args | default list) (print "--image-pull-secrets=" .name)) -}}
@@ -57,6 +57,12 @@ spec:
         planeguard.dev/object: {{ .object | default dict | toJson | quote }}
     spec:
       {{- pick $pod "imagePullSecrets" "securityContext" "tolerations" | toYaml | nindent 6 }}
+      {{- /* The operator's nodes have the image. They are not required, since OpenShift's default node selector may apply. */}}
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            preference: {{ first $pod.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms | toJson }}
       serviceAccountName: planeguard-helm
       restartPolicy: Never
       containers:

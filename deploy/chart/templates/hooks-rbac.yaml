@@ -1,7 +1,7 @@
 {{- /* The hooks' account exists only while they run, since the operator must not have its rights. */}}
 {{- define "planeguard.hookAnnotations" }}
   annotations:
-    helm.sh/hook: pre-install,pre-upgrade,pre-delete{{ if .Values.planeGuard.spec }},post-install,post-upgrade,post-rollback{{ end }}
+    helm.sh/hook: pre-install,pre-upgrade,pre-delete{{ if (.Values.planeGuard).spec }},post-install,post-upgrade,post-rollback{{ end }}
     helm.sh/hook-weight: "-1"
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}

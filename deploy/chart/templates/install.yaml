@@ -12,7 +12,7 @@ internal/cli/manifests/rbac.go, gives the reasons, and a test holds the two to t
   {{- $_ := set $narrowed "planeguard-guards" .Values.guardNamespaces }}
 {{- end }}
 {{- if $isLimited }}
-  {{- $_ := set $narrowed "planeguard-pools" (append .Values.poolNamespaces .Release.Namespace) }}
+  {{- $_ := set $narrowed "planeguard-pools" (append (.Values.poolNamespaces | default list) .Release.Namespace) }}
   {{- $_ = set $narrowed "planeguard-services" list }}
 {{- end }}
 {{- if or $isLimited .Values.guestNamespaces }}
@@ -41,7 +41,7 @@ internal/cli/manifests/rbac.go, gives the reasons, and a test holds the two to t
     {{- $_ := set $object "rules" $rules }}
   {{- else if and (eq .kind "ClusterRoleBinding") (hasKey $narrowed $name) }}
     {{- $results = list }}
-    {{- range get $narrowed $name | uniq }}
+    {{- range get $narrowed $name | default list | uniq }}
       {{- $changes := dict "kind" "RoleBinding" "metadata" (dict "namespace" .) }}
       {{- $results = append $results (mergeOverwrite (deepCopy $object) $changes) }}
     {{- end }}

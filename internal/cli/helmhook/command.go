@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -57,8 +58,9 @@ func apply(ctx context.Context, cluster *connection.Connection, data []byte) err
 		if err == nil {
 			return nil
 		}
-		// An unknown field is an internal error, with no reason.
-		isRefused := apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsInternalError(err)
+		// An unknown field is an internal error, and only its text tells it from a passing fault of etcd or a webhook.
+		hasUnknownField := strings.Contains(err.Error(), "failed to create typed patch object")
+		isRefused := apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || hasUnknownField
 		if isRefused || !controller.Sleep(ctx, retryPeriod) {
 			return fmt.Errorf("applying %s %s: %s", object.Kind, object.Name, cluster.Explain(err))
 		}

@@ -57,7 +57,7 @@ func TestHelm(t *testing.T) {
 	require.Error(t, err)
 	require.Contains(t, out, "planeguard-system/front has 1")
 	r.AwaitCalm(3)
-	r.shell("helm rollback planeguard 6 -n planeguard-system --wait") // That is the revision that it has.
+	r.follow("helm: Keep a release whose uninstall was refused")
 	r.shell(upgrade + poolSet + "--set uninstall.withdrawAddresses=true")
 	requireGone := func() {
 		t.Helper()
