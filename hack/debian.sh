@@ -45,7 +45,7 @@ fetch() {
         curl --fail --silent --show-error --location --output "${name}_.deb" "${DEBIAN_MIRROR%/}/$path"
       else
         apt-get "${apt[@]}" -qq download "$name=$version" >&2
-      fi || fail "$name $version cannot be fetched. If Debian has replaced it, run: hack/debian.sh pin"
+      fi || fail "$name $version cannot be fetched. If Debian has replaced it, run hack/debian.sh pin, or set DEBIAN_MIRROR to a snapshot of Debian's archive."
       echo "$sum " "$name"_*.deb | sha256sum --check --status || fail "$name $version does not have its pinned checksum"
     done <<<"$lines"
     # The folder appears only once it is whole.
