@@ -60,7 +60,8 @@ func (d deleter) lastingStatuses(ctx context.Context, resource schema.GroupVersi
 		}
 		for _, guest := range guests.Items {
 			if record := guest.Status.Infrastructure; record != nil {
-				statuses[cache.MetaObjectToName(&guest)] = kube.JSON(v1alpha1.GuestClusterStatus{Infrastructure: record})
+				status := v1alpha1.GuestClusterStatus{Infrastructure: record}
+				statuses[cache.MetaObjectToName(&guest)] = kube.JSON(status)
 			}
 		}
 	case virtualIPPools:
@@ -70,7 +71,8 @@ func (d deleter) lastingStatuses(ctx context.Context, resource schema.GroupVersi
 		}
 		for _, pool := range pools.Items {
 			if state := pool.Status.Initialization; state != nil && state.Provisioned {
-				statuses[cache.MetaObjectToName(&pool)] = kube.JSON(v1alpha1.VirtualIPPoolStatus{Initialization: state})
+				status := v1alpha1.VirtualIPPoolStatus{Initialization: state}
+				statuses[cache.MetaObjectToName(&pool)] = kube.JSON(status)
 			}
 		}
 	}
