@@ -16,7 +16,8 @@ func TestHelm(t *testing.T) {
 	const (
 		address = kubeadm.Front4 + "100"
 		upgrade = "helm upgrade planeguard deploy/chart -n planeguard-system -f values.yaml --wait "
-		poolSet = `--set-json 'planeGuard.spec.virtualIPPools=[{"name": "front", "spec": {"addresses": ["` + address + `"]}}]' `
+		pools   = `[{"name": "front", "spec": {"addresses": ["` + address + `"]}}]`
+		poolSet = `--set-json 'planeGuard.spec.virtualIPPools=` + pools + `' `
 	)
 	r := newReader(t)
 	pool := cluster.Pool{Cluster: r.Cluster, T: t, Namespace: cluster.OperatorNamespace, Name: "front"}
@@ -76,14 +77,16 @@ func TestHelm(t *testing.T) {
 	r.shell("planeguard manifests --image " + image + " | kubectl apply --server-side -f -")
 	r.AwaitCalm(3)
 	pool.AwaitCondition(v1alpha1.PoolAvailable, yes)
+	r.shell(`echo '    virtualIPPools: ` + pools + `' >>values.yaml`) // Helm would otherwise delete the pool, which it applied.
 	before := r.UIDs()
 	r.follow("helm: Move an install to Helm")
 	r.AwaitCalm(3)
 	require.Equal(t, before, r.UIDs())
 	r.follow("helm: Upgrade and roll back")
 	awaitImage(upgradeImage, "v2")
-	_, err = r.try(r.recipe("helm: Uninstall"))
+	out, err = r.try(r.recipe("helm: Uninstall"))
 	require.Error(t, err)
+	require.Contains(t, out, "planeguard-system/front has 1")
 	r.follow("helm: Uninstall", 1)
 	requireGone()
 }
