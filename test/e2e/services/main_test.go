@@ -1,3 +1,5 @@
+//go:build full
+
 // Package services tests LoadBalancer Services, and a pool that reports on the static pod, on a dual-stack kubeadm
 // cluster. It needs root.
 package services
