@@ -12,19 +12,23 @@ import (
 	"github.com/planeguard/planeguard/test/internal/controlplane"
 )
 
-// This one has a control plane of its own, since it removes what the other tests share. No agent runs here, so
-// only the test on the kubeadm cluster has a webhook to remove.
+// startOwnControlPlane keeps an uninstall from removing what the other tests share.
+func startOwnControlPlane(t *testing.T) (own *controlplane.ControlPlane, uninstall func(flags ...string) (string, error)) {
+	own, err := controlplane.Start(t.Context())
+	require.NoError(t, err)
+	t.Cleanup(own.Stop)
+	return own, func(flags ...string) (string, error) {
+		out, err := exec.CommandContext(t.Context(), planeguard, append([]string{"uninstall", "--kubeconfig", own.Kubeconfig}, flags...)...).CombinedOutput()
+		return string(out), err
+	}
+}
+
+// No agent runs here, so only the test on the kubeadm cluster has a webhook to remove.
 func TestUninstall(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	own, err := controlplane.Start(ctx)
-	require.NoError(t, err)
-	t.Cleanup(own.Stop)
+	own, uninstall := startOwnControlPlane(t)
 	g := own.Guard(t, "kube-system", "control-plane")
-	uninstall := func(flags ...string) (string, error) {
-		out, err := exec.CommandContext(ctx, planeguard, append([]string{"uninstall", "--kubeconfig", own.Kubeconfig}, flags...)...).CombinedOutput()
-		return string(out), err
-	}
 	// The same cluster is also a guest of another, which is a separate install.
 	require.NoError(t, own.Install(ctx, planeguard, "guest-account"))
 	require.NoError(t, own.InstallOpenShiftCRDs(ctx, cluster.ClusterOperatorCRD))
@@ -100,9 +104,7 @@ func TestUninstall(t *testing.T) {
 func TestUninstallThatKeepsCRDsLosesNoInfrastructure(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	own, err := controlplane.Start(ctx)
-	require.NoError(t, err)
-	t.Cleanup(own.Stop)
+	own, uninstall := startOwnControlPlane(t)
 	g := own.Guard(t, "kube-system", "control-plane")
 	show := func(kind, path string) string {
 		return g.Run("get", kind, "-n", "default", "-o", "jsonpath={.items[*]."+path+"}")
@@ -139,8 +141,8 @@ func TestUninstallThatKeepsCRDsLosesNoInfrastructure(t *testing.T) {
 	await("true", "vipp", "status.initialization.provisioned")
 	operator.Kill()
 
-	out, err := exec.CommandContext(ctx, planeguard, "uninstall", "--kubeconfig", own.Kubeconfig, "--withdraw-addresses", "--keep-crds", "--keep-namespace").CombinedOutput()
-	require.NoError(t, err, string(out))
+	out, err := uninstall("--withdraw-addresses", "--keep-crds", "--keep-namespace")
+	require.NoError(t, err, out)
 	require.JSONEq(t, `{"initialization": {"provisioned": true}}`, show("vipp", "status"))
 	require.Empty(t, show("guests", "status.conditions"))
 	g.Run("delete", "guests", "-n", "default", "blue", "--wait=false")
