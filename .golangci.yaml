@@ -38,8 +38,8 @@ linters:
           files: ["**/pkg/**", "!**/failover/example_test.go"]
           allow:
           - github.com/planeguard/planeguard/internal/controller
+          - github.com/planeguard/planeguard/internal/guard
           - github.com/planeguard/planeguard/internal/kube
-          - github.com/planeguard/planeguard/internal/member/lock
           - github.com/planeguard/planeguard/internal/member/protocol
           - github.com/planeguard/planeguard/internal/metrics
           - github.com/planeguard/planeguard/internal/vip/protocol

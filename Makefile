@@ -21,7 +21,7 @@ TEST := test -vet=off
 FULL := full
 LDFLAGS := -ldflags '-s -w -X github.com/planeguard/planeguard/internal/operator/version.stamped=$(VERSION)'
 LINTED := . examples test hack/image hack/tools
-MODULES := $(LINTED) hack/clusterapi hack/etcd hack/kube hack/lint hack/metallb
+MODULES := $(LINTED) hack/clusterapi hack/etcd hack/etcd-3.5 hack/etcd-3.7 hack/kube hack/lint hack/metallb
 GENERATED := pkg/apis pkg/generated bindata/crds deploy docs/api.md
 
 .PHONY: build image release test test-unit compile-unit test-integration test-versions test-packaging demo e2e e2e-full e2e-loadbalancer soak bench tools generate baseline verify lint clean
@@ -51,11 +51,13 @@ compile-unit:
 
 test-integration: build
 	@hack/binaries.sh >/dev/null
-	go -C test $(TEST) -count=1 -timeout=30m -parallel=8 $(TEST_FLAGS) ./integration ./internal/soak
+	@hack/etcd.sh "$${ETCD_VERSION:-3.5}" >/dev/null
+	go -C test $(TEST) -count=1 -timeout=50m -parallel=8 -skip='^TestSlow' $(TEST_FLAGS) ./integration ./internal/soak
 
-# The cluster tests run on the oldest version.
+# Each version has the etcd of its kubeadm, and none has 3.7 yet. The cluster tests run on the oldest version.
 test-versions:
 	for version in $(KUBE_VERSIONS); do echo "==> Kubernetes $$version"; KUBE_VERSION=$$version $(MAKE) test-integration || exit 1; done
+	ETCD_VERSION=3.7 $(MAKE) test-integration
 	KUBE_VERSION=$(firstword $(KUBE_VERSIONS)) $(MAKE) e2e
 
 # Needs git, promtool, and micromamba or helm.
@@ -73,11 +75,12 @@ e2e: build
 	@hack/binaries.sh >/dev/null
 	go -C test $(TEST) -count=1 -p=1 -timeout=25m -v ./network ./e2e/... $(TEST_FLAGS)
 
-# Every cluster test. The upgrade test needs the git history.
+# Every cluster test, and the integration tests that take minutes. The upgrade test needs the git history.
 e2e-full: build
 	@hack/binaries.sh >/dev/null
 	go -C hack/clusterapi build -o $(TOOLS)/cluster-api/ tool
 	go -C examples build -o $(TOOLS)/ ./scheduler-operator
+	go -C test $(TEST) -count=1 -timeout=30m -v -run='^TestSlow' ./integration $(TEST_FLAGS)
 	go -C test $(TEST) -tags=$(FULL) -count=1 -p=1 -timeout=120m -v ./network ./e2e/... $(TEST_FLAGS)
 
 # Kubernetes' own tests of LoadBalancer Services.

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Prints the folder that contains etcd and the Kubernetes programs for the tests, and fills it on first use:
 # from conda-forge if micromamba is installed, otherwise from Go modules. KUBE_VERSION picks a minor version of
-# Kubernetes, such as 1.30. KUBE_BIN names a folder of your own.
+# Kubernetes, such as 1.30. etcd is of the minor version that its kubeadm has, unless ETCD_VERSION is 3.5, 3.6 or 3.7.
+# KUBE_BIN names a folder of your own.
 set -euo pipefail
 if [ -n "${KUBE_BIN:-}" ]; then
   echo "$KUBE_BIN"
@@ -41,8 +42,12 @@ case ${minor#v} in
   1.36) kube=$newest source=go ;;
   *) echo "KUBE_VERSION is \"$minor\": give a minor version from 1.30 to 1.36" >&2 && exit 1 ;;
 esac
-etcd=$(module_version go.etcd.io/etcd/server/v3 etcd)
-prefix=$cache/$source-${kube#v}-etcd-${etcd#v}
+case $kube in
+  v1.3[0-3].*) etcd_minor=${ETCD_VERSION:-3.5} ;;
+  *) etcd_minor=${ETCD_VERSION:-3.6} ;;
+esac
+etcd=$(./etcd.sh "$etcd_minor" --version)
+prefix=$cache/$source-${kube#v}-etcd-$etcd
 
 mkdir -p "$cache"
 exec 9>"$prefix.lock"
@@ -65,8 +70,7 @@ if [ ! -f "$prefix/complete" ]; then
     (cd "$module" && build -ldflags "-X $stamp.gitVersion=$kube -X $stamp.gitMajor=$major -X $stamp.gitMinor=$minor" -o "$prefix/bin/" \
       k8s.io/kubernetes/cmd/{kube-apiserver,kube-controller-manager,kubectl})
   fi
-  say "Building etcd $etcd"
-  (cd etcd && build -o "$prefix/bin/etcd" .)
+  cp "$(./etcd.sh "$etcd_minor")" "$prefix/bin/etcd"
   touch "$prefix/complete"
 fi
 echo "$prefix/bin"

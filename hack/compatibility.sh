@@ -1,23 +1,26 @@
 #!/usr/bin/env bash
-# Compares the exported Go API and the CRD schemas with hack/baseline ("check"), or replaces it ("write").
-# Additions pass. TOOLS is the folder of apidiff and crds.
+# Fails if a line of hack/baseline is no longer true ("check"), or makes the baseline anew ("write"). The baseline has
+# the stored data, and the Go names, commands and flags that the manual shows. TOOLS is the folder of crds.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export LC_ALL=C
-module=github.com/planeguard/planeguard
-schemas() { "$TOOLS/crds" schema bindata/crds/*.yaml | sort; }
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+go -C hack/tools build -o "$TOOLS/" ./surface
+go build -o "$TOOLS/" ./cmd/planeguard ./cmd/planeguard-cloud-controller-manager
+surface() { "$TOOLS/surface" "$@" "$TOOLS/planeguard" "$TOOLS/planeguard-cloud-controller-manager"; }
+
+"$TOOLS/crds" schema bindata/crds/*.yaml | sort >"$scratch/crds.txt"
+# This has the undocumented names too, since taking a name out of the manual breaks nobody.
+surface >"$scratch/surface.txt"
+broken=$(sort hack/baseline/*.txt | comm -23 - <(sort "$scratch"/*.txt))
 
 if [ "$1" = write ]; then
-  mkdir -p hack/baseline
-  "$TOOLS/apidiff" -m -w _output/api.export $module
-  gzip --best --no-name <_output/api.export >hack/baseline/api.export.gz
-  schemas >hack/baseline/crds.txt
-  exit
+  surface -documented >"$scratch/surface.txt"
+  cp "$scratch"/*.txt hack/baseline/
+  [ -z "$broken" ] || printf 'These are no longer promised. Say in CHANGELOG.md what a user must do about them:\n%s\n' "$broken"
+elif [ -n "$broken" ]; then
+  printf 'These are gone or changed. If that is meant, run make baseline; see "Compatibility" in CONTRIBUTING.md.\n%s\n' "$broken" >&2
+  exit 1
 fi
-
-gunzip <hack/baseline/api.export.gz >_output/api.export
-api=$("$TOOLS/apidiff" -m -incompatible _output/api.export $module 2> >(grep -v '^Ignoring internal package' >&2))
-fields=$(schemas | comm -23 hack/baseline/crds.txt -)
-[ -z "$api" ] || printf 'The Go API breaks its baseline:\n%s\n' "$api" >&2
-[ -z "$fields" ] || printf 'These CRD fields are gone or changed. If that only loosens them, run make baseline.\n%s\n' "$fields" >&2
-[ -z "$api$fields" ]

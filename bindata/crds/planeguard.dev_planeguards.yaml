@@ -15,14 +15,14 @@ spec:
   scope: Cluster
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .status.conditions[?(@.type=="Protected")].status
-      name: Protected
+    - jsonPath: .status.healthyMembers
+      name: Healthy
+      type: string
+    - jsonPath: .status.membersOut
+      name: Out
       type: string
     - jsonPath: .status.conditions[?(@.type=="DrainAllowed")].status
       name: Drain-Allowed
-      type: string
-    - jsonPath: .status.conditions[?(@.type=="Progressing")].status
-      name: Progressing
       type: string
     - jsonPath: .status.conditions[?(@.type=="Degraded")].status
       name: Degraded
@@ -30,6 +30,14 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Protected")].status
+      name: Protected
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Progressing")].status
+      name: Progressing
+      priority: 1
+      type: string
     - jsonPath: .status.version
       name: Version
       priority: 1
@@ -127,11 +135,11 @@ spec:
                     activeProbe:
                       description: |-
                         activeProbe makes the operator probe the operands itself, so that it notices a death that the member's
-                        kubelet cannot report. It is on by default with a preset.
+                        kubelet cannot report. It is on by default.
                       type: boolean
                     alwaysCordoned:
                       description: |-
-                        alwaysCordoned gives cordoned members a guard too. A member that has been drained then gets a new one when it has
+                        alwaysCordoned gives cordoned members a guard too. A member that has been drained is then back when it has
                         rebooted, is uncordoned, or has a new value of the annotation planeguard.dev/returned.
                       type: boolean
                     command:
@@ -171,8 +179,8 @@ spec:
                           type: boolean
                         hostCertificates:
                           description: |-
-                            hostCertificates lets the member agent list etcd's members. It then runs as root, with the folders of these
-                            files mounted read-only, and could read every Secret.
+                            hostCertificates lets the member agent list etcd's members. It then runs as root, with these three files
+                            mounted read-only, and could read every Secret.
                           properties:
                             ca:
                               description: ca is the authority that signed etcd's
@@ -526,7 +534,7 @@ spec:
                       description: |-
                         preset is a ready-made list of operands: etcd, kube-apiserver, kube-controller-manager and kube-scheduler, as
                         that installer runs them. It runs the member agent, which checks them on each member and asks etcd for its
-                        voters. It also turns on activeProbe and hostNetwork.
+                        voters. It also turns on hostNetwork.
                       enum:
                       - Kubeadm
                       - RKE2
@@ -535,7 +543,8 @@ spec:
                     unhealthyPodEvictionPolicy:
                       description: |-
                         unhealthyPodEvictionPolicy defaults to IfHealthyBudget: an unhealthy member can be drained only while all
-                        the others are healthy. AlwaysAllow lets any unhealthy member be drained, which does not suit a quorum.
+                        the others are healthy. AlwaysAllow lets any unhealthy member be drained, which does not suit a quorum,
+                        and so cannot be set with a preset.
                       enum:
                       - IfHealthyBudget
                       - AlwaysAllow
@@ -556,6 +565,11 @@ spec:
                     rule: has(self.preset) || !has(self.etcd) && !has(self.memberAgentPort)
                   - message: fleetLockPort needs a preset
                     rule: has(self.preset) || !has(self.fleetLockPort)
+                  - message: unhealthyPodEvictionPolicy cannot be AlwaysAllow with
+                      a preset, since it would skip the count of etcd's votes; a member
+                      that is down can go without it
+                    rule: '!has(self.preset) || !has(self.unhealthyPodEvictionPolicy)
+                      || self.unhealthyPodEvictionPolicy != ''AlwaysAllow'''
                 maxItems: 32
                 type: array
                 x-kubernetes-list-map-keys:
@@ -1259,15 +1273,20 @@ spec:
                           x-kubernetes-list-type: atomic
                       type: object
                     locks:
-                      description: locks are the members' maintenance locks and the
-                        requests for them, in the order in which they were asked for.
+                      description: |-
+                        locks are the members' turns to be out, of every kind, and the requests for them, in the order in which they
+                        were asked for.
                       items:
-                        description: LockStatus is the maintenance lock of one member,
-                          or the request for it.
+                        description: LockStatus is a member's turn to be out, or the
+                          request for it.
                         properties:
                           grantedAt:
                             description: grantedAt is not set for a request.
                             format: date-time
+                            type: string
+                          kind:
+                            description: kind is Lock for a maintenance lock, and
+                              otherwise Drain, Rollout or Release.
                             type: string
                           node:
                             description: node is the name of the member's Node.
@@ -1285,8 +1304,8 @@ spec:
                               for.
                             type: string
                           waitingFor:
-                            description: waitingFor says why the lock is not granted,
-                              or not freed.
+                            description: waitingFor says why the turn is not granted,
+                              or not over.
                             type: string
                         required:
                         - node
@@ -1303,13 +1322,16 @@ spec:
                           cordoned:
                             description: cordoned is true if the node is unschedulable.
                             type: boolean
+                          explanation:
+                            description: explanation gives all the grounds, for people.
+                            type: string
                           guarded:
-                            description: guarded is true if the node has a running
-                              guard pod, so that a drain of it has to ask the budget.
+                            description: guarded is true if the node has a guard pod
+                              that a drain has to ask about.
                             type: boolean
                           healthy:
-                            description: healthy is true if the member's operands
-                              pass their probes, and it counts towards the budget.
+                            description: 'healthy is true if the member is in service:
+                              its operands pass their probes, and it has no turn.'
                             type: boolean
                           mayDisrupt:
                             description: mayDisrupt is true if the other members can
@@ -1321,6 +1343,19 @@ spec:
                           node:
                             description: node is the name of the member's Node.
                             type: string
+                          reason:
+                            description: reason is the first ground for mayDisrupt,
+                              in one word.
+                            type: string
+                          state:
+                            description: state is InService, Down (not known to be
+                              healthy), Leaving (its turn is being prepared), Out
+                              or Returning.
+                            type: string
+                          unknown:
+                            description: unknown is true if mayDisrupt is false only
+                              because the guard cannot see whether that would be safe.
+                            type: boolean
                         required:
                         - node
                         type: object
@@ -1328,7 +1363,6 @@ spec:
                       x-kubernetes-list-type: atomic
                     minAvailable:
                       description: minAvailable is how many members the budget keeps.
-                        During a hold it is all of them.
                       format: int32
                       type: integer
                     name:
@@ -1370,7 +1404,7 @@ spec:
                       x-kubernetes-list-type: atomic
                     unchecked:
                       description: unchecked says where the member agents do not check
-                        evictions, so that the budget alone judges them.
+                        evictions.
                       type: string
                     unverified:
                       description: unverified says what the guard cannot see. While
@@ -1381,6 +1415,10 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              healthyMembers:
+                description: healthyMembers says how many of the guards' members are
+                  in service, as in 2/3. It is for people.
+                type: string
               latestAvailableRevision:
                 description: latestAvailableRevision is the deploymentID of the most
                   recent deployment
@@ -1389,6 +1427,10 @@ spec:
                 x-kubernetes-validations:
                 - message: must only increase
                   rule: self >= oldSelf
+              membersOut:
+                description: membersOut names the others, each with a word for why.
+                  It is for people.
+                type: string
               observedGeneration:
                 description: observedGeneration is the last generation change you've
                   dealt with

@@ -39,6 +39,7 @@ spec:
       - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
       - {operator: Exists, effect: NoExecute}
       # Unlike anti-affinity, this lets both replicas run, and be upgraded, when only one node can take them.
+      # The leader evicts the other replica as soon as a second node can.
       topologySpreadConstraints:
       - maxSkew: 1
         topologyKey: kubernetes.io/hostname

@@ -447,14 +447,14 @@ spec:
   scope: Cluster
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .status.conditions[?(@.type=="Protected")].status
-      name: Protected
+    - jsonPath: .status.healthyMembers
+      name: Healthy
+      type: string
+    - jsonPath: .status.membersOut
+      name: Out
       type: string
     - jsonPath: .status.conditions[?(@.type=="DrainAllowed")].status
       name: Drain-Allowed
-      type: string
-    - jsonPath: .status.conditions[?(@.type=="Progressing")].status
-      name: Progressing
       type: string
     - jsonPath: .status.conditions[?(@.type=="Degraded")].status
       name: Degraded
@@ -462,6 +462,14 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Protected")].status
+      name: Protected
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Progressing")].status
+      name: Progressing
+      priority: 1
+      type: string
     - jsonPath: .status.version
       name: Version
       priority: 1
@@ -559,11 +567,11 @@ spec:
                     activeProbe:
                       description: |-
                         activeProbe makes the operator probe the operands itself, so that it notices a death that the member's
-                        kubelet cannot report. It is on by default with a preset.
+                        kubelet cannot report. It is on by default.
                       type: boolean
                     alwaysCordoned:
                       description: |-
-                        alwaysCordoned gives cordoned members a guard too. A member that has been drained then gets a new one when it has
+                        alwaysCordoned gives cordoned members a guard too. A member that has been drained is then back when it has
                         rebooted, is uncordoned, or has a new value of the annotation planeguard.dev/returned.
                       type: boolean
                     command:
@@ -603,8 +611,8 @@ spec:
                           type: boolean
                         hostCertificates:
                           description: |-
-                            hostCertificates lets the member agent list etcd's members. It then runs as root, with the folders of these
-                            files mounted read-only, and could read every Secret.
+                            hostCertificates lets the member agent list etcd's members. It then runs as root, with these three files
+                            mounted read-only, and could read every Secret.
                           properties:
                             ca:
                               description: ca is the authority that signed etcd's
@@ -958,7 +966,7 @@ spec:
                       description: |-
                         preset is a ready-made list of operands: etcd, kube-apiserver, kube-controller-manager and kube-scheduler, as
                         that installer runs them. It runs the member agent, which checks them on each member and asks etcd for its
-                        voters. It also turns on activeProbe and hostNetwork.
+                        voters. It also turns on hostNetwork.
                       enum:
                       - Kubeadm
                       - RKE2
@@ -967,7 +975,8 @@ spec:
                     unhealthyPodEvictionPolicy:
                       description: |-
                         unhealthyPodEvictionPolicy defaults to IfHealthyBudget: an unhealthy member can be drained only while all
-                        the others are healthy. AlwaysAllow lets any unhealthy member be drained, which does not suit a quorum.
+                        the others are healthy. AlwaysAllow lets any unhealthy member be drained, which does not suit a quorum,
+                        and so cannot be set with a preset.
                       enum:
                       - IfHealthyBudget
                       - AlwaysAllow
@@ -988,6 +997,11 @@ spec:
                     rule: has(self.preset) || !has(self.etcd) && !has(self.memberAgentPort)
                   - message: fleetLockPort needs a preset
                     rule: has(self.preset) || !has(self.fleetLockPort)
+                  - message: unhealthyPodEvictionPolicy cannot be AlwaysAllow with
+                      a preset, since it would skip the count of etcd's votes; a member
+                      that is down can go without it
+                    rule: '!has(self.preset) || !has(self.unhealthyPodEvictionPolicy)
+                      || self.unhealthyPodEvictionPolicy != ''AlwaysAllow'''
                 maxItems: 32
                 type: array
                 x-kubernetes-list-map-keys:
@@ -1691,15 +1705,20 @@ spec:
                           x-kubernetes-list-type: atomic
                       type: object
                     locks:
-                      description: locks are the members' maintenance locks and the
-                        requests for them, in the order in which they were asked for.
+                      description: |-
+                        locks are the members' turns to be out, of every kind, and the requests for them, in the order in which they
+                        were asked for.
                       items:
-                        description: LockStatus is the maintenance lock of one member,
-                          or the request for it.
+                        description: LockStatus is a member's turn to be out, or the
+                          request for it.
                         properties:
                           grantedAt:
                             description: grantedAt is not set for a request.
                             format: date-time
+                            type: string
+                          kind:
+                            description: kind is Lock for a maintenance lock, and
+                              otherwise Drain, Rollout or Release.
                             type: string
                           node:
                             description: node is the name of the member's Node.
@@ -1717,8 +1736,8 @@ spec:
                               for.
                             type: string
                           waitingFor:
-                            description: waitingFor says why the lock is not granted,
-                              or not freed.
+                            description: waitingFor says why the turn is not granted,
+                              or not over.
                             type: string
                         required:
                         - node
@@ -1735,13 +1754,16 @@ spec:
                           cordoned:
                             description: cordoned is true if the node is unschedulable.
                             type: boolean
+                          explanation:
+                            description: explanation gives all the grounds, for people.
+                            type: string
                           guarded:
-                            description: guarded is true if the node has a running
-                              guard pod, so that a drain of it has to ask the budget.
+                            description: guarded is true if the node has a guard pod
+                              that a drain has to ask about.
                             type: boolean
                           healthy:
-                            description: healthy is true if the member's operands
-                              pass their probes, and it counts towards the budget.
+                            description: 'healthy is true if the member is in service:
+                              its operands pass their probes, and it has no turn.'
                             type: boolean
                           mayDisrupt:
                             description: mayDisrupt is true if the other members can
@@ -1753,6 +1775,19 @@ spec:
                           node:
                             description: node is the name of the member's Node.
                             type: string
+                          reason:
+                            description: reason is the first ground for mayDisrupt,
+                              in one word.
+                            type: string
+                          state:
+                            description: state is InService, Down (not known to be
+                              healthy), Leaving (its turn is being prepared), Out
+                              or Returning.
+                            type: string
+                          unknown:
+                            description: unknown is true if mayDisrupt is false only
+                              because the guard cannot see whether that would be safe.
+                            type: boolean
                         required:
                         - node
                         type: object
@@ -1760,7 +1795,6 @@ spec:
                       x-kubernetes-list-type: atomic
                     minAvailable:
                       description: minAvailable is how many members the budget keeps.
-                        During a hold it is all of them.
                       format: int32
                       type: integer
                     name:
@@ -1802,7 +1836,7 @@ spec:
                       x-kubernetes-list-type: atomic
                     unchecked:
                       description: unchecked says where the member agents do not check
-                        evictions, so that the budget alone judges them.
+                        evictions.
                       type: string
                     unverified:
                       description: unverified says what the guard cannot see. While
@@ -1813,6 +1847,10 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              healthyMembers:
+                description: healthyMembers says how many of the guards' members are
+                  in service, as in 2/3. It is for people.
+                type: string
               latestAvailableRevision:
                 description: latestAvailableRevision is the deploymentID of the most
                   recent deployment
@@ -1821,6 +1859,10 @@ spec:
                 x-kubernetes-validations:
                 - message: must only increase
                   rule: self >= oldSelf
+              membersOut:
+                description: membersOut names the others, each with a word for why.
+                  It is for people.
+                type: string
               observedGeneration:
                 description: observedGeneration is the last generation change you've
                   dealt with
@@ -2992,6 +3034,156 @@ metadata:
   name: planeguard-system
 spec: {}
 ---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-kubelet-nodes
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: has(request.userInfo.groups) && 'system:nodes' in request.userInfo.groups
+    name: kubelet
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - nodes
+      - nodes/status
+  validations:
+  - expression: '[''planeguard.dev/release'', ''planeguard.dev/returned''].all(key,
+      variables.before[?key] == variables.after[?key])'
+    message: a kubelet may not set, change or remove the annotations planeguard.dev/release
+      and planeguard.dev/returned; use an administrator's kubeconfig
+    reason: Forbidden
+  variables:
+  - expression: 'oldObject != null && has(oldObject.metadata.annotations) ? oldObject.metadata.annotations
+      : {}'
+    name: before
+  - expression: 'has(object.metadata.annotations) ? object.metadata.annotations :
+      {}'
+    name: after
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-kubelet-nodes
+spec:
+  policyName: planeguard-kubelet-nodes
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-kubelet-pods
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: has(request.userInfo.groups) && 'system:nodes' in request.userInfo.groups
+    name: kubelet
+  matchConstraints:
+    objectSelector:
+      matchExpressions:
+      - key: planeguard.dev/release
+        operator: Exists
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - pods
+      - pods/status
+  validations:
+  - expression: oldObject != null && object.metadata.?labels[?'planeguard.dev/release']
+      == oldObject.metadata.?labels[?'planeguard.dev/release']
+    message: a kubelet may not set, change or remove the label planeguard.dev/release;
+      use an administrator's kubeconfig
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-kubelet-pods
+spec:
+  policyName: planeguard-kubelet-pods
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-maintenance
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: authorizer.requestResource.check('update-only-locks').allowed()
+    name: has-the-role
+  - expression: '!authorizer.requestResource.check(''patch'').allowed() && !authorizer.requestResource.check(''delete'').allowed()'
+    name: has-no-other-right
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - policy
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - poddisruptionbudgets
+  validations:
+  - expression: has(oldObject.metadata.labels) && 'planeguard.dev/guard' in oldObject.metadata.labels
+    message: ClusterRole planeguard-maintenance allows changing only a guard's budget;
+      to edit this one you need the right to patch it
+    reason: Forbidden
+  - expression: object.?spec == oldObject.?spec && object.metadata.?labels == oldObject.metadata.?labels
+      && object.metadata.?finalizers == oldObject.metadata.?finalizers && object.metadata.?ownerReferences
+      == oldObject.metadata.?ownerReferences && object.metadata.?generateName == oldObject.metadata.?generateName
+      && variables.before.all(key, key == 'planeguard.dev/locks' || key in variables.after)
+      && variables.after.all(key, key == 'planeguard.dev/locks' || variables.before[?key]
+      == variables.after[?key])
+    message: ClusterRole planeguard-maintenance allows changing only the annotation
+      planeguard.dev/locks; to change more of this budget you need the right to patch
+      it
+    reason: Forbidden
+  variables:
+  - expression: 'has(oldObject.metadata.annotations) ? oldObject.metadata.annotations
+      : {}'
+    name: before
+  - expression: 'has(object.metadata.annotations) ? object.metadata.annotations :
+      {}'
+    name: after
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-maintenance
+spec:
+  policyName: planeguard-maintenance
+  validationActions:
+  - Deny
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -3023,6 +3215,13 @@ rules:
   verbs:
   - update
   - patch
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - list
+  - watch
 - apiGroups:
   - policy
   resources:
@@ -3189,6 +3388,40 @@ rules:
   - create
   - patch
   - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - clusterroles
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - clusterrolebindings
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -3255,6 +3488,19 @@ rules:
   - replicasets
   verbs:
   - get
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - pods/eviction
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -3386,6 +3632,12 @@ rules:
   - poddisruptionbudgets
   verbs:
   - get
+- apiGroups:
+  - ""
+  resources:
+  - serviceaccounts
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -3409,12 +3661,30 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - ""
+  resources:
+  - serviceaccounts
+  verbs:
+  - get
+- apiGroups:
   - policy
   resources:
   - poddisruptionbudgets
   verbs:
   - get
   - update
+- apiGroups:
+  - ""
+  resources:
+  - serviceaccounts
+  verbs:
+  - get
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - update-only-locks
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -3500,18 +3770,6 @@ rules:
 - apiGroups:
   - ""
   resources:
-  - pods/eviction
-  verbs:
-  - create
-- apiGroups:
-  - ""
-  resources:
-  - pods/status
-  verbs:
-  - patch
-- apiGroups:
-  - ""
-  resources:
   - serviceaccounts
   verbs:
   - get
@@ -3592,6 +3850,12 @@ rules:
   - create
   - patch
   - delete
+- apiGroups:
+  - ""
+  resources:
+  - pods/eviction
+  verbs:
+  - create
 - apiGroups:
   - security.openshift.io
   resourceNames:

@@ -17,7 +17,7 @@ func (l *leader) addGuard(
 ) ([]configv1.ObjectReference, error) {
 	config := guard.DropInWithPolicy(operand, operand, l.guardImage, operandPods, operandPort, "healthz",
 		new(policyv1.AlwaysAllow))
-	config.ActiveProbe, config.UserNamespace = true, l.userNamespace
+	config.UserNamespace = l.userNamespace
 	// A client of its own has a rate limit of its own, so that no other controller can delay a hold.
 	client, err := kubernetes.NewForConfig(l.config)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/component-base/metrics"
 
+	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 	"github.com/planeguard/planeguard/pkg/operator/nodelifecycle"
@@ -94,8 +95,11 @@ func (s Scrape) Guard(id cache.ObjectName, status guard.Status) {
 		s.flag(memberCordoned, member.Cordoned, name, member.Node)
 	}
 	s.flag(checked, len(status.Operands) > 0 && status.Unchecked == "", name)
+	reported := map[string]bool{} // An owner's run inside its own begin makes a second lock.
 	for _, l := range status.Locks {
-		if l.GrantedAt != nil {
+		isLock := l.Kind == "" || l.Kind == string(turn.Lock) // A status from before the upgrade has no kinds.
+		if isLock && l.GrantedAt != nil && !reported[l.Node] {
+			reported[l.Node] = true
 			s.number(lockAge, max(int(time.Since(l.GrantedAt.Time).Seconds()), 0), name, l.Node, l.Owner)
 		}
 	}

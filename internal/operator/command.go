@@ -1,6 +1,7 @@
 // Package operator is the operator's process. Every replica serves health and metrics and stands for election
 // (command.go). The leader runs the controllers (leader.go): those of packages guardset, poolset and guestcluster,
-// the summary of their conditions (conditions.go) and, on OpenShift, a ClusterOperator (openshift.go).
+// the summary of their conditions (conditions.go), the one that keeps the replicas apart (spread.go) and, on OpenShift,
+// a ClusterOperator (openshift.go).
 package operator
 
 import (
@@ -99,13 +100,13 @@ func (o *options) run(ctx context.Context, cc *controllercmd.ControllerContext) 
 	}
 
 	l := leader{config: config, kube: kube, namespace: cc.OperatorNamespace, image: o.image}
-	l.pullSecrets = o.pullSecrets
+	l.pod, l.pullSecrets = os.Getenv("POD_NAME"), o.pullSecrets
 	l.recorder = sharedRecorder{cc.EventRecorder}
 	l.metrics = &metrics.Collector{}
 	legacyregistry.CustomMustRegister(l.metrics)
 	// This comes before the election, so that no replica has the Lease while it cannot start a guard.
 	if l.image == "" {
-		l.image, err = ownImage(ctx, kube, l.namespace)
+		l.image, err = ownImage(ctx, kube, l.namespace, l.pod)
 		if err != nil {
 			return fmt.Errorf("cannot learn the image from the operator's pod; allow that, or set --image: %w", err)
 		}
@@ -121,11 +122,11 @@ func withProtobuf(config *rest.Config) *rest.Config {
 }
 
 // ownImage reads the pod rather than a variable, which kustomize and kubectl set image would leave behind.
-func ownImage(ctx context.Context, kube kubernetes.Interface, namespace string) (image string, err error) {
+func ownImage(ctx context.Context, kube kubernetes.Interface, namespace, podName string) (image string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second) // This outlasts a change of API server.
 	defer cancel()
 	err = retry(ctx, "Cannot read the operator's own pod", func(ctx context.Context) error {
-		pod, err := kube.CoreV1().Pods(namespace).Get(ctx, os.Getenv("POD_NAME"), metav1.GetOptions{})
+		pod, err := kube.CoreV1().Pods(namespace).Get(ctx, podName, metav1.GetOptions{})
 		for _, container := range pod.Spec.Containers {
 			if container.Name == "operator" || image == "" {
 				image = container.Image

@@ -42,6 +42,8 @@ type leader struct {
 	image       string
 	pullSecrets []string
 	metrics     *metrics.Collector
+	// pod is the name of this replica's, and "" outside a cluster.
+	pod string
 }
 
 // run builds the controllers afresh, and runs them until this replica stops leading. Each waits only for its own
@@ -68,14 +70,16 @@ func (l leader) run(ctx context.Context) error {
 	poolConfig := vip.Config{
 		Image: l.image, ImagePullSecrets: l.pullSecrets, Namespace: l.namespace, Labels: guardset.ManagedLabels,
 	}
+	managed := kube.NewInformers(l.kube, "", guardset.ManagedLabels.AsSelector())
+	budgets := managed.Policy().V1().PodDisruptionBudgets()
 	pools := poolset.New(poolset.Dependencies{
 		Kube: l.kube, ServiceKube: serviceKube, Client: client, Operator: operator, Recorder: l.recorder,
 		PlaneGuards: planeGuards, Pools: resources.VirtualIPPools(), Config: poolConfig, Dynamic: anyKind,
+		Budgets: budgets,
 	})
-	managed := kube.NewInformers(l.kube, "", guardset.ManagedLabels.AsSelector())
 	guards := guardset.New(guardset.Dependencies{
 		Kube: l.kube, Client: client, Operator: operator, Recorder: l.recorder,
-		PlaneGuards: planeGuards, Budgets: managed.Policy().V1().PodDisruptionBudgets(),
+		PlaneGuards: planeGuards, Budgets: budgets,
 		DefaultImage: l.image, DefaultPullSecrets: l.pullSecrets,
 		// OpenShift's release tooling names the version through the environment.
 		Version:        cmp.Or(status.VersionForOperatorFromEnv(), version.String()),
@@ -93,6 +97,9 @@ func (l leader) run(ctx context.Context) error {
 	var running sync.WaitGroup
 	for _, controller := range []factory.Controller{guards, pools, guests, newSummaryController(operator, l.recorder)} {
 		running.Go(func() { controller.Run(ctx, 1) })
+	}
+	if l.pod != "" {
+		running.Go(func() { l.keepReplicasApart(ctx) })
 	}
 	running.Go(func() {
 		// library-go's controllers end the process, guards and all, if a cache stays empty for ten minutes.

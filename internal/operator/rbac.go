@@ -16,6 +16,7 @@ func ClusterRules() []rbacv1.PolicyRule {
 	return append([]rbacv1.PolicyRule{
 		kube.Rule(group, "planeguards", "get", "list", "watch", "create"),
 		kube.Rule(group, "planeguards/status", "update", "patch"),
+		kube.Rule("", "nodes", "list", "watch"),
 		kube.Rule("policy", "poddisruptionbudgets", "list", "watch"),
 		kube.Rule(configv1.GroupName, "infrastructures", "list", "watch"),
 		kube.Rule(configv1.GroupName, "clusteroperators", "list", "watch", "create"),
@@ -32,5 +33,8 @@ func NamespaceRules() []rbacv1.PolicyRule {
 		// The operator reads its own image, and follows its owners to the Deployment that its events are about.
 		kube.Rule("", "pods", "get"),
 		kube.Rule("apps", "replicasets", "get"),
+		// The leader moves a standby off its own node.
+		kube.Rule("", "pods", "list", "watch"),
+		kube.Rule("", "pods/eviction", "create"),
 	)
 }

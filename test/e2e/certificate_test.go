@@ -4,8 +4,6 @@ package e2e
 
 import (
 	"context"
-	"encoding/base64"
-	"fmt"
 	"slices"
 	"testing"
 
@@ -17,7 +15,7 @@ import (
 	"github.com/planeguard/planeguard/test/internal/cluster"
 )
 
-func TestWrongCertificateIsReportedAndBlocksNoDrain(t *testing.T) {
+func TestWrongCertificateRefusesDrainsUntilAMemberIsReleased(t *testing.T) {
 	g := setUp(t)
 	g.AwaitCondition(cluster.EvictionsChecked, yes)
 
@@ -39,13 +37,28 @@ func TestWrongCertificateIsReportedAndBlocksNoDrain(t *testing.T) {
 
 	wrong, _, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	require.NoError(t, err)
-	g.Run("patch", "validatingwebhookconfiguration", "control-plane.kube-system.guard.planeguard.dev", "--type=json", "-p",
-		fmt.Sprintf(`[{"op": "replace", "path": "/webhooks/0/clientConfig/caBundle", "value": %q}]`, base64.StdEncoding.EncodeToString(wrong)))
+	webhooks := g.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	configuration, err := webhooks.Get(t.Context(), "control-plane.kube-system.guard.planeguard.dev", metav1.GetOptions{})
+	require.NoError(t, err)
+	for i := range configuration.Webhooks {
+		configuration.Webhooks[i].ClientConfig.CABundle = wrong
+	}
+	_, err = webhooks.Update(t.Context(), configuration, metav1.UpdateOptions{})
+	require.NoError(t, err)
 	g.AwaitCondition(cluster.EvictionsChecked, no, append([]string{"WebhookNotCalled", "does not trust its certificate"}, members...)...)
+	g.RequireEvictable(false, members...)
+
+	g.Run("annotate", "node", members[0], "planeguard.dev/release=true")
+	unrelease := func() { g.Run("annotate", "node", members[0], "planeguard.dev/release-") }
+	defer unrelease()
+	cluster.Eventually(t, func() error { return cluster.Expect(g.Pods()[members[0]] == nil, "the released member has a guard") })
 	g.RequireDrain(members[0], drainFlags()...)
 	g.RequireEvictable(false, members[1:]...)
 
 	restore()
+	unrelease()
 	g.Cordon(members[0], false)
 	g.AwaitCondition(cluster.EvictionsChecked, yes)
+	g.AwaitCalm(3)
+	g.RequireEvictable(true, members...)
 }

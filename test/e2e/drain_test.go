@@ -25,5 +25,5 @@ func TestTwoDrainsAtOnce(t *testing.T) {
 
 	g.Cordon(members[winner], false)
 	g.RequireDrain(members[1-winner], drainFlags()...)
-	spreadOperator(g)
+	awaitOperatorSpread(g)
 }

@@ -25,7 +25,7 @@ func TestEvictionIsCheckedWithNoOperator(t *testing.T) {
 	cluster.Eventually(t, func() error {
 		out, err := g.Drain(t.Context(), others[0].Name, 4*time.Second, "--pod-selector=planeguard.dev/guard")
 		require.Error(t, err, out)
-		return cluster.Expect(cluster.HasAll(out, "disruption budget", "etcd on m3 is down", "will retry"), "%s", out)
+		return cluster.Expect(cluster.HasAll(out, "disruption budget", "Node m3", "etcd at ", "Repair m3 first", "will retry"), "%s", out)
 	})
 	require.NoError(t, g.BudgetIs(2, 3), "the budget knew, so this shows nothing of the check")
 }

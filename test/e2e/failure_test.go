@@ -113,8 +113,12 @@ func TestFlap(t *testing.T) {
 	}
 
 	// What a flap can leave behind, made certain: the kubelet's word for its guard arrives, and that for its Node does not.
-	g.Run("patch", "pod", "-n", g.Namespace, g.PodName(victim.Name), "--subresource=status", "-p", `{"status": {"conditions": [{"type": "Ready", "status": "True"}]}}`)
+	setReady := func(status string) {
+		g.Run("patch", "pod", "-n", g.Namespace, g.PodName(victim.Name), "--subresource=status", "-p", `{"status": {"conditions": [{"type": "Ready", "status": "`+status+`"}]}}`)
+	}
+	setReady(yes)
 	corrected()
+	setReady(no)
 
 	// And the flap itself: the API server dies again the moment that the kubelet has reported its guard Ready.
 	pod, err := g.Pod(victim.Name)

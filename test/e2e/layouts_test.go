@@ -89,9 +89,9 @@ func requireDeathIsSeen(g cluster.Guard, program string) {
 func TestEtcdWithCertificates(t *testing.T) {
 	g := setUp(t)
 	fewest := g.WatchFewestReady(t, g.Namespace, "planeguard.dev/guard="+g.Name)
-	// A mistake loses nothing.
-	apply(g, fmt.Sprintf(withCertificates, "mistyped.key"))
-	g.AwaitCondition("Degraded", yes, "EtcdEndpointFailing", "mistyped.key", "hostCertificates")
+	// The key of another certificate loses nothing.
+	apply(g, fmt.Sprintf(withCertificates, "peer.key"))
+	g.AwaitCondition("Degraded", yes, "EtcdEndpointFailing", "private key does not match", "hostCertificates")
 	g.AwaitCondition("Protected", yes)
 	apply(g, fmt.Sprintf(withCertificates, "healthcheck-client.key"))
 	awaitProtected(g)
@@ -145,14 +145,16 @@ func TestLayoutWithEtcdOnTheHost(t *testing.T) {
 	}, func(g cluster.Guard) { awaitNoMirrorPods(g, "component=etcd") })
 
 	apply(g, preset)
-	g.AwaitCalm(3)
-	g.AwaitCondition("Protected", no, "EtcdNotFound", "etcd.endpoint", "etcd.external")
+	g.AwaitBudget(3, 3)
+	g.AwaitCondition("Protected", no, "EtcdNotFound", "etcd.hostCertificates", "etcd.external")
 	awaitAnswer(g, members[0], "unknown: ", "etcd.hostCertificates")
+	g.RequireEvictable(false, members...)
 	apply(g, `{name: control-plane, preset: Kubeadm, etcd: {external: true}}`)
 	g.AwaitCondition("Protected", yes)
 
 	apply(g, preset)
-	advice, _ := runPlaneguard(g, "check")
+	advice, code := runPlaneguard(g, "check")
+	require.Zero(t, code, advice)
 	require.Contains(t, advice, "etcd as a service of the host")
 	require.NoError(t, g.Apply(t.Context(), advice))
 	awaitProtected(g)

@@ -31,7 +31,7 @@ func TestLockMovesAddressesAndOutlastsAReboot(t *testing.T) {
 	require.NoError(t, victim.PowerOn(t.Context()))
 	cluster.Eventually(t, func() error { return g.Evictable(others[1].Name, true) })
 	require.NoError(t, victim.Kube.Discovery().RESTClient().Get().AbsPath("/readyz").Do(t.Context()).Error())
-	g.RequireMaintenance(maintenance, 0, "list", "No member is locked")
+	g.RequireMaintenance(maintenance, 0, "list", "No member has a turn")
 	require.NoError(t, f.services[victim].Start())
 	f.AwaitSettled(3)
 	client.Await(failoverPatience, traffic.IsNot(""))

@@ -24,7 +24,9 @@ func TestInstallAndUninstall(t *testing.T) {
 
 	require.NoError(t, uninstall(t.Context()))
 	g.AwaitGone()
-	require.NotContains(t, g.Run("get", "pdb,crd,validatingwebhookconfigurations,clusterroles,clusterrolebindings,roles,rolebindings,namespaces", "-A", "-o", "name"), "planeguard")
+	const kinds = "pdb,crd,validatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings," +
+		"clusterroles,clusterrolebindings,roles,rolebindings,namespaces"
+	require.NotContains(t, g.Run("get", kinds, "-A", "-o", "name"), "planeguard")
 }
 
 func TestRollingReboot(t *testing.T) {
@@ -104,7 +106,7 @@ func TestUpgradeWithADrainUnderWay(t *testing.T) {
 	g.AwaitPods(3, cluster.Asks(upgradeImage))
 	g.AwaitCalm(3)
 	require.Equal(t, 2, fewest())
-	spreadOperator(g)
+	awaitOperatorSpread(g)
 	// Later tests stay on the new version, which spares them a rollout back.
 	image, upgradeImage = upgradeImage, image
 }

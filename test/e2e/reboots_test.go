@@ -56,7 +56,7 @@ func TestThreeRebootsBesideTwoDrains(t *testing.T) {
 			return lab.ViaEndpoint.Maintenance(planeguard).Command(t.Context(), "run", node, "--timeout=10m", "--", reboot)
 		}))
 		g.AwaitCalm(3)
-		spreadOperator(g)
+		awaitOperatorSpread(g)
 	})
 	t.Run("without it", func(t *testing.T) {
 		if lab == nil {
@@ -65,7 +65,7 @@ func TestThreeRebootsBesideTwoDrains(t *testing.T) {
 		g := setUpWith(t)
 		require.NotEmpty(t, rebootBesideDrains(t, func(_, reboot string) *exec.Cmd { return exec.Command(reboot) }))
 		g.AwaitCalm(3)
-		spreadOperator(g)
+		awaitOperatorSpread(g)
 	})
 }
 
@@ -88,7 +88,8 @@ func rebootBesideDrains(t *testing.T, command func(node, reboot string) *exec.Cm
 		})
 	}
 	for _, node := range lab.Nodes {
-		script := filepath.Join(t.TempDir(), "reboot")
+		// Nothing in the command says that it reboots.
+		script := filepath.Join(t.TempDir(), "patch-kernel")
 		require.NoError(t, os.WriteFile(script, []byte("#!/bin/sh\ntouch \"$0.asked\"\n"), 0o700)) //nolint:gosec // It has to run.
 		ctx, giveUp := context.WithCancel(t.Context())
 		reboots.Go(func() {

@@ -54,15 +54,17 @@ func logOnFailure(t *testing.T) {
 	})
 }
 
-// spreadOperator is the remedy that docs/install.md gives for when two nodes have been cordoned at once.
-func spreadOperator(g cluster.Guard) {
+// awaitOperatorSpread uncordons every member. Overlapping drains can leave both replicas on one node, which the operator
+// must mend by itself.
+func awaitOperatorSpread(g cluster.Guard) {
+	g.T.Helper()
 	for _, member := range members {
 		g.Cordon(member, false)
 	}
-	if len(operatorNodes(g)) == 1 {
-		g.Run("rollout", "restart", "-n", cluster.OperatorNamespace, "deployment/planeguard")
-		g.AwaitCalm(3)
-	}
+	cluster.Eventually(g.T, func() error {
+		nodes := operatorNodes(g)
+		return cluster.Expect(len(nodes) == 2, "the operator's replicas are on %v", nodes)
+	})
 }
 
 // operatorNodes returns the nodes that run a replica of the operator.
@@ -72,7 +74,7 @@ func operatorNodes(g cluster.Guard) []string {
 	require.NoError(g.T, err)
 	nodes := sets.New[string]()
 	for _, pod := range pods.Items {
-		if pod.DeletionTimestamp == nil {
+		if pod.DeletionTimestamp == nil && pod.Spec.NodeName != "" {
 			nodes.Insert(pod.Spec.NodeName)
 		}
 	}

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,6 +37,9 @@ var ownResources = []string{"planeguards", "virtualippools", "guestclusters"}
 
 // longestHandover is less than the 1.5 s in which a standby would take over from an agent that has simply vanished.
 const longestHandover = time.Second
+
+// firstReleaseWithLocks is the first of repo.Releases that has planeguard maintenance.
+const firstReleaseWithLocks = "8bafad9"
 
 func TestUpgradeFromEachRelease(t *testing.T) {
 	if lab == nil {
@@ -124,6 +128,47 @@ func upgradeFrom(t *testing.T, commit string) {
 	// The new schemas accept what the old ones stored.
 	g.Run("annotate", strings.Join(ownResources, ","), "--all", "-A", "--dry-run=server", "e2e=upgraded")
 	assert.Equal(t, v1alpha1.PhaseProvisioned, guest.AwaitCondition(v1alpha1.GuestReachable, yes).Phase)
+}
+
+// A held lock stops the guards' rollout, so this is apart from the test above, which is about that rollout.
+// It needs etcd 3.6, without which 8bafad9 grants no lock.
+func TestHeldLockOutlastsTheUpgradeFromEachRelease(t *testing.T) {
+	if lab == nil {
+		t.Skip("it needs the images of the tests' own cluster")
+	}
+	for _, commit := range repo.Releases[slices.Index(repo.Releases, firstReleaseWithLocks):] {
+		t.Run(commit, func(t *testing.T) { upgradeWithAHeldLock(t, commit) })
+	}
+}
+
+func upgradeWithAHeldLock(t *testing.T, commit string) {
+	require.NoError(t, uninstall(t.Context()))
+	oldProgram, oldImage := lab.Release(commit)
+	g := setUpFrom(t, oldProgram, oldImage, keepWriting)
+	locked, others := members[1], []string{members[0], members[2]}
+	old, current := g.Maintenance(oldProgram), g.Maintenance(planeguard)
+	g.RequireMaintenance(old, 0, "begin "+locked+" --owner alice --reason firmware --timeout 2m")
+	before, err := old.List(t.Context())
+	require.NoError(t, err)
+
+	require.NoError(t, g.Install(t.Context(), planeguard, "--image", image))
+	cluster.Eventually(t, func() error {
+		g.RequireEvictable(false, others...)
+		// It is the new operator that replaces the agents. status.version waits for the guards too.
+		agents := g.Run("get", "pods", "-n", g.Namespace, "-l", "planeguard.dev/member-agent",
+			"-o", "jsonpath={.items[*].status.containerStatuses[*].image}")
+		return cluster.Expect(slices.Equal(strings.Fields(agents), []string{image, image, image}), "the agents run %s", agents)
+	})
+	g.AwaitCondition(cluster.EvictionsChecked, yes)
+	cluster.Consistently(t, 10*time.Second, func() error { return errors.Join(g.Evictable(others[0], false), g.Evictable(others[1], false)) })
+	after, err := current.List(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, []string{"Granted", "alice", "firmware"}, []string{after[locked].Phase, after[locked].Owner, after[locked].Reason})
+	require.Equal(t, before[locked].GrantedAt, after[locked].GrantedAt)
+	g.RequireMaintenance(current, 1, "begin "+others[0], locked, "alice")
+
+	g.RequireMaintenance(current, 0, "end "+locked+" --owner alice --timeout 3m")
+	awaitEverythingRuns(g, image, nil)
 }
 
 // awaitEverythingRuns waits until the operator, the guards and the pools' agents run the image, and all is settled.

@@ -36,7 +36,8 @@ func soakWith(t *testing.T, seed uint64) {
 	setUpWith(t)
 	history := soak.Run(t, lab, soak.Options{Length: *soakTime, Seed: seed, GuardOff: !*soakGuard, Planeguard: planeguard})
 	violations := strings.Join(history.Violations(), "\n")
-	t.Logf("%s\n%d violations\n%s", history.Counts(), len(history.Violations()), violations)
+	t.Logf("%s\n%d notices\n%s", history.Counts(), len(history.Notices()), strings.Join(history.Notices(), "\n"))
+	t.Logf("%d violations\n%s", len(history.Violations()), violations)
 	if *soakGuard {
 		require.Empty(t, violations, "%s\nReplay it with: make soak TIME=%s SEED=%d", history, *soakTime, seed)
 	} else {

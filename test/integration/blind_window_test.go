@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 	"github.com/planeguard/planeguard/test/internal/cluster"
@@ -23,9 +22,7 @@ func TestDeathThatTheKubeletCannotReport(t *testing.T) {
 	require.False(t, l.mayDisrupt(l.b).Allowed)
 
 	// The member itself can be drained, and the budget returns by itself.
-	l.Cordon(l.a, true)
-	l.AwaitBudget(2, 2)
-	l.RequireEvictable(true, l.a)
+	l.RequireDrain(l.a)
 	l.RequireEvictable(false, l.b, l.c)
 
 	l.Cordon(l.a, false)
@@ -34,7 +31,7 @@ func TestDeathThatTheKubeletCannotReport(t *testing.T) {
 	l.AwaitBudget(2, 3)
 }
 
-func TestUnreachableNodeKeepsItsGuardButNotItsReadiness(t *testing.T) {
+func TestUnreachableNodeKeepsItsGuardWhichIsNotCounted(t *testing.T) {
 	t.Parallel()
 	l := startLibrary(t, impatient, alwaysAllow)
 	l.neverDegraded()
@@ -46,12 +43,11 @@ func TestUnreachableNodeKeepsItsGuardButNotItsReadiness(t *testing.T) {
 
 	// The flap: the kubelet gets one stale report through, and the node controller does not look again.
 	l.Run("patch", "pod", "-n", l.Namespace, l.PodName(l.a), "--subresource=status", "-p", `{"status": {"conditions": [{"type": "Ready", "status": "True"}]}}`)
-	l.AwaitPods(3, func(pod *corev1.Pod) bool { return cluster.Ready(pod) != (pod.Spec.NodeName == l.a) })
-	l.awaitEvent("MemberDown", "its Node is not Ready")
+	l.AwaitCondition("ServerGuardDrainAllowed", no, "NodeNotReady", l.a)
 	l.AwaitBudget(2, 2)
 	l.RequireDrainRefused(l.b)
-	l.RequireEvictable(true, l.a)
 	require.Equal(t, before, l.UIDs())
+	l.RequireDrain(l.a)
 }
 
 func TestFalseSuspicionPermitsNoDrain(t *testing.T) {
@@ -62,14 +58,12 @@ func TestFalseSuspicionPermitsNoDrain(t *testing.T) {
 			l := startLibrary(t, withActiveProbe, policy)
 			l.members[1].operand.SetHealthy(false)
 			cluster.Eventually(t, func() error { return cluster.Expect(!cluster.Ready(l.Pods()[l.b]), "the sick member is Ready") })
-			l.members[0].Silence(true) // So that a wrong mark would stay.
 			l.members[0].operand.HideFromOperator(true)
-			l.AwaitBudget(3, 2)
+			l.AwaitBudget(2, 1)
 			l.Cordon(l.a, true)
 			cluster.Consistently(t, 3*time.Second, func() error { return l.Evictable(l.a, false) })
-			require.True(t, cluster.Ready(l.Pods()[l.a]), "the guard was marked")
 
-			l.members[0].Silence(false)
+			l.Cordon(l.a, false)
 			l.members[0].operand.HideFromOperator(false)
 			l.members[1].operand.SetHealthy(true)
 			l.AwaitBudget(2, 3)
@@ -81,7 +75,7 @@ func TestRestartedControllerKeepsAHoldUntilItKnows(t *testing.T) {
 	t.Parallel()
 	l := startLibrary(t, withActiveProbe, alwaysAllow)
 	l.members[0].operand.HideFromOperator(true)
-	l.AwaitBudget(3, 3)
+	l.AwaitBudget(2, 2)
 	l.start()
 	cluster.Consistently(t, 4*time.Second, func() error { return l.Evictable(l.b, false) })
 }
@@ -114,13 +108,15 @@ func TestDrainsAreRefusedWhenTheControllerManagerDiedToo(t *testing.T) {
 	defer plane.ControllerManager.Signal(syscall.SIGCONT)
 
 	l.members[0].operand.SetHealthy(false)
-	l.AwaitCondition("ServerGuardDrainAllowed", no, "kube-controller-manager has not updated")
+	l.AwaitBudget(2, 2)
 	l.RequireEvictable(false, l.b, l.c)
 	// The outdated status would also let any unready guard go.
 	l.members[1].operand.SetHealthy(false)
-	cluster.Eventually(t, func() error { return cluster.Expect(!cluster.Ready(l.Pods()[l.b]), "the sick member is Ready") })
+	l.AwaitBudget(2, 1)
 	l.RequireEvictable(false, l.a, l.b, l.c)
 
 	plane.ControllerManager.Signal(syscall.SIGCONT)
-	l.AwaitBudget(2, 1)
+	l.members[0].operand.SetHealthy(true)
+	l.members[1].operand.SetHealthy(true)
+	l.AwaitBudget(2, 3)
 }

@@ -148,7 +148,7 @@ func TestFindingNoMastersDeletesNothing(t *testing.T) {
 	l.start(func(config *guard.Config) {
 		config.NodeSelectors = []labels.Selector{labels.Set{"typo": "x"}.AsSelector()}
 	})
-	l.AwaitCondition("ServerGuardDegraded", yes, "No masters found", "typo=x")
+	l.AwaitCondition("ServerGuardDegraded", yes, "No members found", "typo=x")
 	require.NoError(t, l.BudgetIs(2, 3))
 }
 

@@ -141,12 +141,17 @@ func TestDrainNeedsForceUnlessTheNodeOwnsTheGuard(t *testing.T) {
 
 func TestRetiredMembersGetNoNewGuards(t *testing.T) {
 	t.Parallel()
-	l := startLibrary(t)
+	l := startLibrary(t, withActiveProbe)
 	retired := []member{l.addMember(), l.addMember()}
 	l.AwaitBudget(4, 5)
 	for _, m := range retired {
-		l.Cordon(m.Name, true)
+		m.Silence(true) // So that the budget shows when the controller's own probe has failed.
 		m.operand.SetHealthy(false)
+	}
+	l.AwaitBudget(4, 3)
+	for _, m := range retired {
+		m.Silence(false)
+		l.Cordon(m.Name, true)
 		l.DeletePod(m.Name)
 	}
 	l.unchangedFor(2 * time.Second)
@@ -188,7 +193,7 @@ func TestMayDisrupt(t *testing.T) {
 	require.True(t, l.mayDisrupt(l.b).Allowed)
 
 	l.RequireDrain(l.a)
-	require.Equal(t, guard.Verdict{Reason: "other members are unhealthy or drained: " + l.a}, l.mayDisrupt(l.b))
+	require.Equal(t, guard.Verdict{Reason: "Node " + l.a + " is drained"}, l.mayDisrupt(l.b))
 	require.True(t, l.mayDisrupt(l.a).Allowed)
 
 	l.Run("annotate", "node", l.b, guard.ReleaseAnnotation+"=true")

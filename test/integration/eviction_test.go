@@ -48,7 +48,7 @@ func TestEvictionIsRefusedTheMomentAnotherMemberFails(t *testing.T) {
 	})
 
 	victim.Operand("kube-scheduler").SetHealthy(false)
-	l.requireRefusal(leaving, "kube-scheduler on "+victim.Name+" is down")
+	l.requireRefusal(leaving, victim.Name+" is not healthy: kube-scheduler at")
 	l.RequireEvictable(true, victim.Name)
 	victim.Operand("kube-scheduler").SetHealthy(true)
 	awaitGrant()
@@ -56,21 +56,20 @@ func TestEvictionIsRefusedTheMomentAnotherMemberFails(t *testing.T) {
 	victim.Etcd.Kill()
 	l.RequireEvictable(false, leaving)
 	cluster.Eventually(t, func() error { return l.Evictable(victim.Name, true) }) // etcd may have to elect a leader.
-	l.requireRefusal(leaving, "etcd on "+victim.Name+" is down")
+	l.requireRefusal(leaving, victim.Name+" is not healthy: etcd at")
 	require.NoError(t, victim.Etcd.Start())
 	awaitGrant()
 
 	// The agent is then asked through the reports' ConfigMap.
 	victim.Operand("kube-apiserver").Stop()
-	l.requireRefusal(leaving, "kube-apiserver on "+victim.Name+" is down")
+	l.requireRefusal(leaving, victim.Name+" is not healthy: kube-apiserver at")
 	victim.Stop()
-	l.requireRefusal(leaving, victim.Name+" is down, or its member agent is")
+	l.requireRefusal(leaving, victim.Name+".*its member agent is silent")
 	require.NoError(t, l.BudgetIs(2, 3), "the budget knew, so this shows nothing of the check")
 
 	// Nothing else is ever refused.
 	granted, err := l.Evict(t.Context(), l.Namespace, "kube-scheduler-"+leaving, true)
 	require.True(t, granted, err)
-	l.Run("delete", "pod", "-n", l.Namespace, l.PodName(leaving), "--wait=false")
 }
 
 func TestPendingGuardIsCheckedToo(t *testing.T) {
@@ -83,25 +82,20 @@ func TestPendingGuardIsCheckedToo(t *testing.T) {
 	l.operator.Terminate()
 	l.RequireEvictable(true, l.names[1])
 	l.nodes[2].Operand("kube-scheduler").SetHealthy(false)
-	l.requireRefusal(l.names[1], "kube-scheduler on "+l.names[2]+" is down")
+	l.requireRefusal(l.names[1], l.names[2]+" is not healthy: kube-scheduler at")
 }
 
-func TestDrainsWorkWithoutTheCheck(t *testing.T) {
+func TestMemberWhoseAgentIsDownIsNotKnownToBeHealthy(t *testing.T) {
 	l := startLayout(t, controlPlanes(3)...)
 	l.AwaitCondition(cluster.EvictionsChecked, yes)
 	l.Run("delete", "validatingwebhookconfiguration", webhookName)
-	l.awaitOutput("Ignore", "get", "validatingwebhookconfiguration", webhookName, "-o", "yaml")
+	l.awaitOutput("Fail", "get", "validatingwebhookconfiguration", webhookName, "-o", "yaml")
 
 	l.nodes[0].CrashAgent(true)
 	l.AwaitCondition(cluster.EvictionsChecked, no, "AgentNotRunning", l.names[0])
-	l.status.await(0, "Warning: Only the budget judges the evictions that go through "+l.names[0])
-	// The member's guard goes back to probing the operands.
-	l.AwaitPods(3, func(pod *corev1.Pod) bool {
-		return cluster.Ready(pod) && isReadyByAgent(pod) == (pod.Spec.NodeName != l.names[0])
-	})
-	cluster.Eventually(t, func() error { return l.Evictable(l.names[2], true) })
-	l.RequireDrain(l.names[2])
+	l.status.await(0, "Warning: No guard can be evicted through the API server on "+l.names[0])
 	l.RequireDrainRefused(l.names[1])
+	l.RequireDrain(l.names[0])
 
 	l.Run("patch", "planeguard", "cluster", "--type=merge", "-p", `{"spec": {"managementState": "Removed"}}`)
 	l.AwaitGone()

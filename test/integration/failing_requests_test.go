@@ -94,7 +94,7 @@ func TestHoldDoesNotWaitForASyncThatIsStuck(t *testing.T) {
 	cluster.Eventually(t, func() error { return cluster.Expect(stuck.Load(), "no sync has begun") })
 
 	l.members[0].operand.HideFromOperator(true)
-	l.AwaitBudget(3, 3)
+	l.AwaitBudget(2, 2)
 }
 
 func TestSomeoneElsesServiceAccountIsNeitherChangedNorDeleted(t *testing.T) {

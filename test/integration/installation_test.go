@@ -36,13 +36,25 @@ func newEmptyInstallation(t *testing.T) *installation {
 	t.Helper()
 	in := &installation{t: t}
 	t.Cleanup(func() {
-		for _, args := range []string{"delete planeguards --all", "delete leases --all -n planeguard-system", "delete pods,pdb,sa -A -l planeguard.dev/guard --force"} {
-			_, err := plane.Kubectl(context.Background(), strings.Fields(args)...)
-			require.NoError(t, err)
-		}
+		cleanUp(t, "planeguards --all", "leases --all -n planeguard-system", agentsClusterObjects, "pods,pdb,sa -A -l planeguard.dev/guard --force")
 	})
 	in.Guard = plane.Guard(t, newNamespace(t), "server")
 	return in
+}
+
+// agentsClusterObjects must go before the guard pods, since a webhook whose agents have ended lets none be deleted.
+const agentsClusterObjects = "validatingwebhookconfigurations,clusterroles,clusterrolebindings -l planeguard.dev/member-agent"
+
+// cleanUp runs kubectl delete with each list of arguments. It retries, because the API server goes on calling a
+// deleted webhook for a moment.
+func cleanUp(t *testing.T, deletions ...string) {
+	t.Helper()
+	for _, args := range deletions {
+		require.NoError(t, cluster.Poll(context.Background(), cluster.Patience, func() error {
+			_, err := plane.Kubectl(context.Background(), strings.Fields("delete "+args)...)
+			return err
+		}))
+	}
 }
 
 func startInstallation(t *testing.T) *installation {

@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os/exec"
@@ -72,9 +71,7 @@ func isReadyByAgent(pod *corev1.Pod) bool {
 func (in *installation) useKubeSystem() {
 	in.Guard = plane.Guard(in.t, "kube-system", "control-plane")
 	in.t.Cleanup(func() {
-		for _, args := range []string{"delete daemonsets,configmaps,validatingwebhookconfigurations -l planeguard.dev/member-agent", "delete pods --all --force"} {
-			_, _ = plane.Kubectl(context.Background(), strings.Fields(args+" -n kube-system")...)
-		}
+		cleanUp(in.t, agentsClusterObjects, "daemonsets,configmaps -n kube-system -l planeguard.dev/member-agent", "pods -n kube-system --all --force")
 	})
 	plane.DumpOnFailure(in.t, "kube-system")
 }
@@ -128,14 +125,6 @@ func TestVoterOnNoMemberRefusesDrains(t *testing.T) {
 	l.AwaitBudget(2, 3)
 	l.AwaitCondition("Degraded", no)
 
-	// Where the agent cannot run, the guard goes back to the kubelet's probes, and says so.
-	l.nodes[0].CrashAgent(true)
-	l.AwaitCondition("Protected", no, "AgentNotRunning", "its member agent is not running")
-	l.awaitAnswer(l.names[1], 2, "member agent is not running")
-	l.RequireEvictable(true, l.names...)
-	l.nodes[0].CrashAgent(false)
-	l.AwaitPods(3, isReadyByAgent)
-
 	// A voter whose Node has lost its role is alive, and nothing would stop its drain.
 	l.Run("label", "node", l.names[2], controlPlaneRole+"-")
 	l.AwaitCondition("Protected", no, "EtcdVoterMissing", "nodeSelectors")
@@ -162,7 +151,7 @@ func TestTwoDeadOfFiveCanBeDrainedAndTheFloorFollowsTheVoters(t *testing.T) {
 
 	l.nodes[3].Stop() // A power cut.
 	l.awaitAnswer(m4, 0, "")
-	l.awaitAnswer(m1, 1, "unhealthy")
+	l.awaitAnswer(m1, 1, m4)
 	for _, dead := range []string{m4, m5} {
 		l.RequireDrain(dead, "--skip-wait-for-delete-timeout=1")
 		l.RequireEvictable(false, m1, m2, m3)

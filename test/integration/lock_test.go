@@ -52,7 +52,7 @@ func TestLockLastsUntilTheMemberIsBack(t *testing.T) {
 	in.RequireMaintenance(m, 1, "begin "+in.b, "by alice (firmware)")
 	in.RequireMaintenance(m, 1, "begin "+in.a+" --owner bob", "by alice")
 	in.RequireMaintenance(m, 1, "end "+in.a+" --owner bob", "--force")
-	in.viewer().await(0, `(?s)`+in.b+` +no .*LOCKED-NODE.*`+in.a+` +server +alice +firmware +Granted +\d+s`)
+	in.viewer().await(0, `(?s)`+in.b+` +no .*TURN.*`+in.a+` +Lock +server +alice +firmware +Granted +\d+s`)
 
 	// Neither the operator's death nor the loss of the budget frees it.
 	in.operator.Kill()
@@ -66,7 +66,7 @@ func TestLockLastsUntilTheMemberIsBack(t *testing.T) {
 	in.RequireMaintenance(m, 1, "end "+in.a+" --owner alice --timeout 3s", "has not rebooted yet", "stays locked")
 	in.masters[0].operand.SetHealthy(false)
 	require.NoError(t, in.masters[0].Reboot(t.Context()))
-	in.awaitLock(in.a, "Ended", "not Ready yet")
+	in.awaitLock(in.a, "Ended", in.a+" is not healthy")
 	cluster.Consistently(t, 2*time.Second, func() error { return in.Evictable(in.b, false) })
 	in.masters[0].operand.SetHealthy(true)
 	in.RequireMaintenance(m, 0, "end "+in.a+" --owner alice --timeout 1m")
@@ -78,7 +78,7 @@ func TestLockLeavesACordonAndCanBeForced(t *testing.T) {
 	in := startInstallation(t)
 	m := in.maintainer()
 	in.Cordon(in.a, true)
-	in.RequireMaintenance(m, 0, "run "+in.a+" -- true", "is freed")
+	in.RequireMaintenance(m, 0, "run "+in.a+" --reboot=false -- true", "is freed")
 	require.Equal(t, "true", in.Run("get", "node", in.a, "-o", "jsonpath={.spec.unschedulable}"))
 	in.RequireMaintenance(m, 1, "begin "+in.b, in.a)
 	in.Cordon(in.a, false)
@@ -89,14 +89,14 @@ func TestLockLeavesACordonAndCanBeForced(t *testing.T) {
 
 	in.operator.Terminate()
 	in.RequireMaintenance(m, 2, "begin "+in.b, "check that the operator runs")
-	in.RequireMaintenance(m, 0, "list", "No member is locked")
+	in.RequireMaintenance(m, 0, "list", "No member has a turn")
 }
 
 func TestRunPassesOnSignalsAndExitCodes(t *testing.T) {
 	in := startInstallation(t)
 	m := in.maintainer()
 	start := func(node, script string, flags ...string) *process.Process {
-		args := slices.Concat([]string{"run", node}, flags, []string{"--", "sh", "-c", script})
+		args := slices.Concat([]string{"run", node, "--reboot=false"}, flags, []string{"--", "sh", "-c", script})
 		p, err := process.Start(filepath.Join(t.TempDir(), "out"), m.Command(t.Context(), args...))
 		require.NoError(t, err)
 		t.Cleanup(p.Kill)
@@ -120,18 +120,16 @@ func TestRunPassesOnSignalsAndExitCodes(t *testing.T) {
 	require.Equal(t, 3, second.ExitCode(), second.Log(20))
 	require.Contains(t, second.Log(20), "is freed")
 
-	nohup := m.Command(t.Context(), "run", in.a, "--", "sh", "-c", "kill -HUP $PPID $$; sleep 1")
+	nohup := m.Command(t.Context(), "run", in.a, "--reboot=false", "--", "sh", "-c", "kill -HUP $PPID $$; sleep 1")
 	out, err := exec.CommandContext(t.Context(), "nohup", nohup.Args...).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 
-	// A caller that is killed keeps its lock, and can go on.
+	// A caller that is killed keeps its lock, which its owner can end.
 	crashed := start(in.c, "kill -KILL $PPID")
 	<-crashed.Exited()
 	in.awaitLock(in.c, "Granted")
 	in.masters[2].operand.SetHealthy(false)
-	again := start(in.c, "true", "--timeout=3s")
-	require.Equal(t, 1, again.ExitCode(), again.Log(20))
-	require.Contains(t, again.Log(20), "stays locked")
+	in.RequireMaintenance(m, 1, "end "+in.c+" --timeout 3s", "stays locked")
 	in.RequireEvictable(false, in.a, in.b)
 }
 
@@ -172,11 +170,11 @@ func TestLockDoesNotUndoTheDrainOfAMemberThatIsAlwaysCordoned(t *testing.T) {
 	in.start(oldImage)
 	m := in.maintainer()
 	in.AwaitBudget(2, 3)
-	in.RequireMaintenance(m, 0, "run "+in.b+" -- true")
+	in.RequireMaintenance(m, 0, "run "+in.b+" --reboot=false -- true")
 	in.AwaitBudget(2, 3)
 
 	in.RequireDrain(in.a)
-	in.RequireMaintenance(m, 0, "run "+in.a+" -- true")
+	in.RequireMaintenance(m, 0, "run "+in.a+" --reboot=false -- true")
 	cluster.Consistently(t, 3*time.Second, func() error { return in.Evictable(in.b, false) })
 	require.NoError(t, in.masters[0].Reboot(t.Context()))
 	in.AwaitBudget(2, 3)

@@ -16,7 +16,6 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/repo"
-	"github.com/planeguard/planeguard/test/internal/standin"
 )
 
 func TestOperatorFollowsEditsOfThePlaneGuard(t *testing.T) {
@@ -31,20 +30,6 @@ func TestOperatorFollowsEditsOfThePlaneGuard(t *testing.T) {
 	second.AwaitBudget(2, 3)
 	in.AwaitCondition("Protected", yes)
 	in.AwaitPods(3, cluster.Runs(oldImage))
-
-	// Each drain wins one budget, and neither can finish.
-	in.Cordon(in.a, true)
-	in.Cordon(in.b, true)
-	for _, pod := range []string{in.PodName(in.a), second.PodName(in.b)} {
-		granted, err := in.Evict(t.Context(), in.Namespace, pod, false)
-		require.NoError(t, err)
-		require.True(t, granted)
-	}
-	in.AwaitCondition("Degraded", yes, "DrainsDeadlocked", in.a+", "+in.b)
-	in.Cordon(in.b, false)
-	in.RequireDrain(in.a)
-	in.Cordon(in.a, false)
-	in.AwaitCondition("Degraded", no)
 
 	in.apply(in.entry("server", "image: "+newImage+","))
 	second.AwaitGone()
@@ -202,7 +187,7 @@ func TestOperatorKilledMidRolloutIsSucceededByTheStandby(t *testing.T) {
 }
 
 // Here nothing makes pods of the member agent's DaemonSet.
-func TestPresetWithoutItsAgentReadsTheMirrorPods(t *testing.T) {
+func TestPresetWithoutItsAgentRefusesDrains(t *testing.T) {
 	in := newInstallation(t)
 	in.useKubeSystem()
 	for _, master := range in.masters {
@@ -210,43 +195,19 @@ func TestPresetWithoutItsAgentReadsTheMirrorPods(t *testing.T) {
 	}
 	in.apply(`{name: control-plane, preset: Kubeadm, minReadySeconds: 1}`)
 	in.start(oldImage)
-	in.AwaitBudget(2, 3)
-	probes := func(pod *corev1.Pod) (urls []string) {
-		for _, container := range pod.Spec.Containers {
-			get := container.ReadinessProbe.HTTPGet
-			urls = append(urls, fmt.Sprintf("%s %s://%s:%s%s", container.Name, get.Scheme, get.Host, get.Port.String(), get.Path))
-		}
-		return urls
-	}
-	require.Equal(t, []string{
-		"kube-apiserver HTTPS://" + in.masters[0].IP + ":26443/readyz",
-		"kube-controller-manager HTTPS://127.0.0.1:20257/healthz",
-		"kube-scheduler HTTPS://127.0.0.1:20259/readyz",
-	}, probes(in.Pods()[in.a]), "with external etcd")
-	in.AwaitCondition("Protected", no, "AgentNotRunning", "has no pod", "DaemonSet kube-system/control-plane-member-agent")
-
-	// Stacked etcd is covered as soon as it is there.
-	var etcd *standin.Operand
-	for _, master := range in.masters {
-		var err error
-		etcd, err = master.RunOperand(t.Context(), standin.KubeadmEtcd())
-		require.NoError(t, err)
-	}
-	in.AwaitPods(3, func(pod *corev1.Pod) bool {
-		return probes(pod)[0] == "etcd HTTP://127.0.0.1:22381/readyz" && cluster.Ready(pod)
-	})
-	etcd.SetHealthy(false)
-	in.AwaitBudget(2, 2)
+	in.AwaitCondition("Protected", no, "no member agent has reported")
+	in.AwaitCondition("DrainAllowed", no, in.a, "its member agent has no pod")
+	in.AwaitPods(3, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
 	in.RequireDrainRefused(in.a)
 
 	// Losing two Nodes makes no single-node cluster.
 	in.Run("delete", "nodes", in.b, in.c)
 	in.AwaitCondition("DrainAllowed", no, "There are 1 members and there were once 3")
-	in.AwaitBudget(2, 1)
+	in.AwaitBudget(2, 0)
 	// Nor does a new name, which would remember nothing.
 	in.apply(`{name: renamed, preset: Kubeadm}`)
 	in.AwaitCondition("RenamedGuardProtected", no, "single-node")
-	cluster.Consistently(t, time.Second, func() error { return in.BudgetIs(2, 1) })
+	cluster.Consistently(t, time.Second, func() error { return in.BudgetIs(2, 0) })
 	in.apply(`{name: renamed, preset: Kubeadm, expectedMembers: 1}`)
 	in.AwaitGone()
 }
@@ -342,7 +303,7 @@ func TestInstallConfinedToSomeNamespaces(t *testing.T) {
 	in.apply(in.entry("server", ""), `{name: elsewhere, preset: Kubeadm}`)
 	in.start(oldImage)
 	in.AwaitBudget(2, 3)
-	in.AwaitCondition("Degraded", yes, "ElsewhereGuard", "forbidden", `namespace "kube-system"`)
+	in.AwaitCondition("Degraded", yes, "GuardNotStarting", "kube-system/elsewhere", "--guard-namespaces")
 	for namespace, want := range map[string]bool{"kube-system": false, in.Namespace: true, cluster.OperatorNamespace: true} {
 		_, err := in.Kubectl(t.Context(), "auth", "can-i", "create", "daemonsets", "-n", namespace, "--as=system:serviceaccount:planeguard-system:planeguard")
 		require.Equal(t, want, err == nil, namespace)

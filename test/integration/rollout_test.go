@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -37,14 +36,15 @@ func TestRolloutStepOfADeadControllerExpires(t *testing.T) {
 	l.members[0].Silence(true)
 	l.start(withImage(newImage))
 	l.AwaitCondition("ServerGuardDrainAllowed", no, "GuardRestarting", l.a)
+	cluster.Eventually(t, func() error { return cluster.Expect(cluster.Asks(newImage)(l.Pods()[l.a]), "the image is the old one") })
 	l.stop()
 	l.members[0].Silence(false)
 	cluster.Eventually(t, func() error {
 		return cluster.Expect(len(l.NodesWhere(cluster.Runs(newImage))) == 1, "the guard has not restarted")
 	})
 	l.RequireEvictable(false, l.b, l.c)
-	// That takes kube-controller-manager two minutes, whatever the patience.
-	require.NoError(t, cluster.Poll(t.Context(), 2*time.Minute+cluster.Patience, func() error { return l.Evictable(l.b, true) }))
+	l.ageHolds()
+	cluster.Eventually(t, func() error { return l.Evictable(l.b, true) })
 }
 
 func TestImageChangeThatIsRefusedAfterItsDryRunRefusesNoDrain(t *testing.T) {
@@ -65,19 +65,15 @@ func isImageChange(r *http.Request) bool {
 	return r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/pods/") && !r.URL.Query().Has("dryRun")
 }
 
-func TestOtherDriftIsReplacedOneAtATimeByEviction(t *testing.T) {
+func TestOtherDriftIsReplacedOneAtATime(t *testing.T) {
 	t.Parallel()
 	l := startLibrary(t)
 	l.neverDegraded()
 	fewest := l.watchFewestReady()
-	l.takeRequests()
 	l.start(withCommand)
 	l.AwaitPods(3, func(pod *corev1.Pod) bool { return hasCommand(pod) && cluster.Ready(pod) })
 	require.Equal(t, 2, fewest())
-	require.False(t, slices.ContainsFunc(l.takeRequests(), isDelete), "a Ready guard was deleted past the budget")
 }
-
-func isDelete(request string) bool { return strings.HasPrefix(request, http.MethodDelete) }
 
 func TestGuardFollowsItsOperandToANewAddress(t *testing.T) {
 	t.Parallel()
@@ -87,10 +83,6 @@ func TestGuardFollowsItsOperandToANewAddress(t *testing.T) {
 	moved := l.members[1].IP
 	l.Run("patch", "pod", "-n", l.Namespace, "server-"+l.a, "--subresource=status", "--type=merge",
 		"-p", `{"status": {"podIP": "`+moved+`", "podIPs": [{"ip": "`+moved+`"}]}}`)
-	cluster.Eventually(t, func() error {
-		return cluster.Expect(l.Pods()[l.a].DeletionTimestamp != nil, "the guard is not evicted")
-	})
-	l.Delete("pod", "-n", l.Namespace, l.PodName(l.a), "--force")
 	cluster.Eventually(t, func() error {
 		pod := l.Pods()[l.a]
 		return cluster.Expect(pod != nil && pod.Spec.Containers[0].ReadinessProbe.HTTPGet.Host == moved, "the guard is %v", pod)
@@ -105,8 +97,8 @@ func TestBadImageStopsAtOneGuardAndRecovers(t *testing.T) {
 		phase     corev1.PodPhase
 		condition string
 	}{
-		"in place":    {func(*guard.Config) {}, corev1.PodRunning, "ServerGuardDrainAllowed"},
-		"by eviction": {withCommand, corev1.PodPending, "ServerGuardProtected"},
+		"in place": {func(*guard.Config) {}, corev1.PodRunning, "ServerGuardDrainAllowed"},
+		"replaced": {withCommand, corev1.PodPending, "ServerGuardProtected"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -178,12 +170,13 @@ func TestDrainThatStartsDuringARolloutStep(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
 		change func(*guard.Config)
-		// step matches the request with which the controller takes a guard out of service.
+		// step matches the request before which the drain starts.
 		step    func(*http.Request) bool
 		granted bool
 	}{
-		"wins against an eviction": {withCommand, func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/eviction") }, true},
-		"loses against a restart":  {withImage(newImage), isImageChange, false},
+		"wins before the hold":        {withCommand, func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "-pdb/status") }, true},
+		"loses against a replacement": {withCommand, func(r *http.Request) bool { return r.Method == http.MethodDelete }, false},
+		"loses against a restart":     {withImage(newImage), isImageChange, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -259,7 +252,7 @@ func TestBriefReadinessDoesNotAdvanceTheRollout(t *testing.T) {
 
 func TestPodSecurityRefusalKeepsOldGuardsAndNamesTheBareMember(t *testing.T) {
 	t.Parallel()
-	for name, change := range map[string]func(*guard.Config){"in place": withImage(newImage), "by eviction": withCommand} {
+	for name, change := range map[string]func(*guard.Config){"in place": withImage(newImage), "replaced": withCommand} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// The baseline level refuses a probe's host only from Kubernetes 1.34, and the host's network always.

@@ -64,7 +64,7 @@ func TestStatusSaysWhoCanBeDrained(t *testing.T) {
 	v.await(2, "^unknown: --can-drain needs", "--can-drain", "")
 
 	in.masters[1].operand.SetHealthy(false)
-	v.await(1, "^no: server: other members are unhealthy or drained: "+in.b, "--can-drain", in.a)
+	v.await(1, "^no: server: .*"+in.b, "--can-drain", in.a)
 	in.RequireEvictable(false, in.a)
 	v.await(0, `(?s)^The operator is running[^\x1b]*`+in.a+` +no .*`+in.b+` +yes .*2 of 3 members healthy, 2 needed\nNODE +GUARDED +SERVER +NOTE\n`+in.a+` +yes +up\n`+in.b+` +yes +down `)
 	v.await(0, `"operands": \{\s+"server": "down"`, "-o", "json")

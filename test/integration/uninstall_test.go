@@ -1,8 +1,15 @@
 package integration
 
 import (
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -29,8 +36,9 @@ func TestUninstall(t *testing.T) {
 	ctx := t.Context()
 	own, uninstall := startOwnControlPlane(t)
 	g := own.Guard(t, "kube-system", "control-plane")
-	// The same cluster is also a guest of another, which is a separate install.
+	// The same cluster is also a guest of one cluster and the host of another, which are separate installs.
 	require.NoError(t, own.Install(ctx, planeguard, "guest-account"))
+	require.NoError(t, own.Install(ctx, planeguard, "cloud-host", "--namespace=default", "--load-balancer"))
 	require.NoError(t, own.InstallOpenShiftCRDs(ctx, cluster.ClusterOperatorCRD))
 	require.NoError(t, own.Apply(ctx, `---
 {apiVersion: v1, kind: Namespace, metadata: {name: blue}}
@@ -41,9 +49,12 @@ func TestUninstall(t *testing.T) {
 {apiVersion: v1, kind: Node, metadata: {name: m2, labels: {node-role.kubernetes.io/control-plane: ""}}}
 ---
 {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {namespace: blue, name: not-planeguards}, spec: {minAvailable: 1}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: another-operators-agent, labels: {planeguard.dev/member-agent: a}}}
 `))
+	const agentLabels = "{app.kubernetes.io/managed-by: planeguard, planeguard.dev/member-agent: control-plane}"
 	const kinds = "pdb,pods,daemonsets,deployments,configmaps,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings," +
-		"validatingwebhookconfigurations,crd,namespaces,clusteroperators"
+		"validatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings,crd,namespaces,clusteroperators"
 	everything := func() []string { return strings.Fields(g.Run("get", kinds, "-A", "-o", "name")) }
 	cluster.Eventually(t, func() error { _, err := own.Kubectl(ctx, "get", "serviceaccount", "-n", "blue", "default"); return err })
 	before := everything()
@@ -67,7 +78,12 @@ func TestUninstall(t *testing.T) {
 		uid := g.Run("get", "guestcluster", "-n", "blue", "guest", "-o", "jsonpath={.metadata.uid}")
 		require.NoError(t, own.Apply(ctx, `---
 {apiVersion: v1, kind: Secret, metadata: {namespace: blue, name: infrastructure,
-  ownerReferences: [{apiVersion: planeguard.dev/v1alpha1, kind: GuestCluster, name: guest, uid: `+uid+`}]}}`))
+  ownerReferences: [{apiVersion: planeguard.dev/v1alpha1, kind: GuestCluster, name: guest, uid: `+uid+`}]}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: agent, labels: `+agentLabels+`}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: agent, labels: `+agentLabels+`},
+ roleRef: {kind: ClusterRole, name: agent}}`))
 		if !operatorRuns {
 			operator.Kill()
 			// The uninstall must orphan the infrastructure of a guest that is already being deleted, too.
@@ -88,9 +104,11 @@ func TestUninstall(t *testing.T) {
 		}
 		out, err = uninstall("--withdraw-addresses")
 		require.NoError(t, err, out)
-		// No kubelet is there to end the guard pod, which stays terminating.
-		require.NotEmpty(t, g.Run("get", "pod", "-n", g.Namespace, g.PodName("m1"), "-o", "jsonpath={.metadata.deletionTimestamp}"))
-		g.Delete("pod", "-n", g.Namespace, g.PodName("m1"), "--force")
+		// No kubelet is there to end the guard pods, which stay terminating.
+		for _, pod := range g.Pods() {
+			require.NotNil(t, pod.DeletionTimestamp, pod.Name)
+			g.Delete("pod", "-n", g.Namespace, pod.Name, "--force")
+		}
 		require.ElementsMatch(t, before, everything(), out)
 		require.Empty(t, g.Run("get", "secret", "-n", "blue", "infrastructure", "-o", "jsonpath={.metadata.ownerReferences}"))
 		operator.Kill()
@@ -99,6 +117,49 @@ func TestUninstall(t *testing.T) {
 	out, err := uninstall()
 	require.NoError(t, err)
 	require.Equal(t, "planeguard is uninstalled.\n", out)
+}
+
+// The webhook here is not ours, so that it outlasts the step that deletes ours, as one in an API server's cache does.
+func TestUninstallWaitsForADeletedWebhookToBeForgotten(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	own, uninstall := startOwnControlPlane(t)
+	// The API server does not trust this server, so each call fails.
+	webhook := httptest.NewUnstartedServer(nil)
+	webhook.Config.ErrorLog = log.New(io.Discard, "", 0)
+	var calls atomic.Int32
+	webhook.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			calls.Add(1)
+		}
+	}
+	webhook.StartTLS()
+	t.Cleanup(webhook.Close)
+	require.NoError(t, own.Apply(ctx, `---
+{apiVersion: v1, kind: Pod, metadata: {namespace: default, name: guard, labels: {app.kubernetes.io/managed-by: planeguard}},
+ spec: {containers: [{name: guard, image: a}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: lingering},
+ webhooks: [{name: lingering.example.com, clientConfig: {url: "`+webhook.URL+`"}, sideEffects: None, admissionReviewVersions: [v1],
+  rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}]}]}`))
+	cluster.Eventually(t, func() error {
+		_, err := own.Kubectl(ctx, "delete", "pod", "-n", "default", "guard", "--dry-run=server")
+		return cluster.Expect(err != nil, "the webhook is not called yet")
+	})
+
+	before := calls.Load()
+	var out string
+	ended := make(chan error, 1)
+	go func() {
+		var err error
+		out, err = uninstall()
+		ended <- err
+	}()
+	cluster.Eventually(t, func() error { return cluster.Expect(calls.Load() > before, "the uninstall has not met the webhook") })
+	_, err := own.Kubectl(ctx, "delete", "validatingwebhookconfiguration", "lingering")
+	err = errors.Join(err, <-ended)
+	require.NoError(t, err, out)
+	require.Contains(t, out, "Deleting pods default/guard")
 }
 
 func TestUninstallThatKeepsCRDsLosesNoInfrastructure(t *testing.T) {

@@ -25,6 +25,11 @@ rules:
 - {apiGroups: [planeguard.dev], resources: [planeguards/status, guestclusters/status, virtualippools/status], verbs: [patch]}
 - {apiGroups: [""], resources: [configmaps, pods, serviceaccounts], verbs: [list, delete]}
 - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], verbs: [list, delete]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies, validatingadmissionpolicybindings], verbs: [list]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+  resourceNames: [planeguard-kubelet-nodes, planeguard-kubelet-pods, planeguard-maintenance]
+  verbs: [delete]
 - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, delete]}
 - {apiGroups: [config.openshift.io], resources: [clusteroperators], verbs: [list, delete]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, delete]}

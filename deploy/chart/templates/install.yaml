@@ -32,11 +32,13 @@ internal/cli/manifests/rbac.go, gives the reasons, and a test holds the two to t
   {{- else if eq .kind "Deployment" }}
     {{- $results = list (include "planeguard.deployment" $ | fromJson) }}
   {{- else if and (eq .kind "ClusterRole") (eq $name "planeguard") (not $mayManageWebhooks) }}
+    {{- /* The rules for the member agents come last, and begin with the one for webhooks. */}}
     {{- $rules := list }}
     {{- range .rules }}
-      {{- if not (has "validatingwebhookconfigurations" .resources) }}
-        {{- $rules = append $rules . }}
+      {{- if has "validatingwebhookconfigurations" .resources }}
+        {{- break }}
       {{- end }}
+      {{- $rules = append $rules . }}
     {{- end }}
     {{- $_ := set $object "rules" $rules }}
   {{- else if and (eq .kind "ClusterRoleBinding") (hasKey $narrowed $name) }}

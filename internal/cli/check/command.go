@@ -1,8 +1,8 @@
 // Package check is the planeguard check command. It only reads, and needs nothing installed.
 //
 // command.go reads the cluster. layout.go works out from that, in a pure function, what would be guarded and what to
-// set, with etcd.go for where etcd is and openshift.go for that platform. print.go writes it out as the PlaneGuard to
-// apply, with the rest as comments.
+// set, with etcd.go for where etcd is, reports.go for what an installed guard says, and openshift.go for that platform.
+// print.go writes it out as the PlaneGuard to apply, with the rest as comments.
 package check
 
 import (

@@ -5,11 +5,11 @@ import (
 	"net/netip"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/kube"
@@ -30,47 +30,87 @@ func certificatesIn(folder, ca, client string) v1alpha1.HostCertificates {
 	}
 }
 
-// oldEtcdImage matches the tags of the releases whose metrics do not list the members.
-var oldEtcdImage = regexp.MustCompile(`:v?3\.[0-5]\.`)
+const (
+	certificatesCost = "The member agent then runs as root, and could read every Secret."
+	metricsLimit     = "etcd is read at its metrics port. There a learner on no member looks like a voter, and " +
+		"refuses drains until it is removed or etcd.hostCertificates is set."
+	notExternal = "etcd runs on the members, so etcd.external leaves its quorum unguarded. Remove that field."
+)
 
-const certificatesCost = "The member agent then runs as root, and could read every Secret."
-
-// assessEtcd works out where etcd runs, and what the agents need in order to read it. A setting that exists stays.
+// assessEtcd works out where etcd runs, and adds what the agents lack in order to read it. A setting that exists stays.
 func (a *assessment) assessEtcd() {
-	pods, given := a.podsOf(protocol.Etcd), a.guard.Etcd
-	defer func() { a.guard.Etcd = cmp.Or(given, a.guard.Etcd) }()
-	certificates := installerCertificates[a.guard.Preset]
+	pods := a.podsOf(protocol.Etcd)
+	hasRole := slices.ContainsFunc(a.members, func(node *corev1.Node) bool { return kube.HasEtcdRole(node) })
 	switch {
-	case slices.ContainsFunc(pods, metricsFallShort):
-		a.layout += ", with etcd in static pods"
-		a.guard.Etcd = &v1alpha1.Etcd{HostCertificates: &certificates}
-		a.note("This etcd does not list its voters at a metrics port, so it needs etcd.hostCertificates. " +
-			certificatesCost)
 	case len(pods) > 0:
 		a.layout += ", with etcd in static pods"
-		a.note("etcd is read at its metrics port. There a learner on no member looks like a voter, and refuses " +
-			"drains until it is removed or etcd.hostCertificates is set.")
-	case slices.ContainsFunc(a.members, func(node *corev1.Node) bool { return kube.HasEtcdRole(node) }):
-		a.layout += ", with etcd on the nodes of that role"
-		a.note("etcd's version cannot be seen from here. Before 3.6 the guard will ask for etcd.hostCertificates: "+
-			"{ca: %s, cert: %s, key: %s}", certificates.CA, certificates.Cert, certificates.Key)
-	case a.guard.Preset == v1alpha1.PresetK3s:
+		a.assessInstallersEtcd(!slices.ContainsFunc(pods, lacksMetrics))
+	case a.guard.Preset == v1alpha1.PresetK3s && !hasRole:
 		a.layout += ", with no etcd on any node"
-		a.guard.Etcd = &v1alpha1.Etcd{External: true}
+		a.adviseExternal("No Node has etcd's role, so etcd.external is set.")
 	default:
-		a.assessEtcdServers()
+		a.assessEtcdServers(hasRole)
 	}
 }
 
-func metricsFallShort(etcd *corev1.Pod) bool {
-	container := etcd.Spec.Containers[0]
-	metrics := kube.PodFlag(etcd, "--listen-metrics-urls")
-	hasMetrics := strings.Contains(metrics, "http://") || metrics == "" && kube.PodFlag(etcd, "--config-file") != ""
-	return oldEtcdImage.MatchString(container.Image) || !hasMetrics
+// etcd returns the settings that would be printed.
+func (a *assessment) etcd() v1alpha1.Etcd { return ptr.Deref(a.guard.Etcd, v1alpha1.Etcd{}) }
+
+// assessInstallersEtcd is for an etcd on the members, whose certificates are where its installer puts them.
+func (a *assessment) assessInstallersEtcd(hasMetrics bool) {
+	switch etcd := a.etcd(); {
+	case etcd.External:
+		a.problem(notExternal)
+	case etcd.HostCertificates != nil:
+	case etcd.Endpoint != "" && !strings.HasPrefix(etcd.Endpoint, "https://"):
+	case a.agentsFindEtcd() || hasMetrics && !a.agentsMissEtcd():
+		a.note(metricsLimit)
+	case a.guard.Preset == v1alpha1.PresetKubeadm && len(a.podsOf(protocol.Etcd)) == 0: // It is not kubeadm's etcd.
+	default:
+		etcd.HostCertificates = new(installerCertificates[a.guard.Preset])
+		a.guard.Etcd = &etcd
+		a.note("etcd cannot be read at a metrics port, so it needs etcd.hostCertificates. " + certificatesCost)
+	}
 }
 
-// assessEtcdServers goes by what the API servers connect to.
-func (a *assessment) assessEtcdServers() {
+func lacksMetrics(etcd *corev1.Pod) bool {
+	metrics := kube.PodFlag(etcd, "--listen-metrics-urls")
+	return !strings.Contains(metrics, "http://") && (metrics != "" || kube.PodFlag(etcd, "--config-file") == "")
+}
+
+// assessHostsEtcd is for an etcd that the API servers reach on the members, at this endpoint.
+func (a *assessment) assessHostsEtcd(endpoint string) {
+	etcd := a.etcd()
+	switch {
+	case etcd.External:
+		a.problem(notExternal)
+		return
+	case a.agentsFindEtcd():
+		if etcd.HostCertificates == nil {
+			a.note(metricsLimit)
+		}
+		return
+	case etcd.HostCertificates == nil:
+		etcd.Endpoint = cmp.Or(etcd.Endpoint, endpoint)
+		if strings.HasPrefix(etcd.Endpoint, "https://") {
+			etcd.HostCertificates = a.borrowCertificates()
+		}
+	case a.agentsMissEtcd() && strings.HasPrefix(endpoint, "https://"): // It may not listen at the default.
+		etcd.Endpoint = cmp.Or(etcd.Endpoint, endpoint)
+	}
+	a.guard.Etcd = &etcd
+}
+
+// adviseExternal sets etcd.external, unless something shows that etcd runs on the members after all.
+func (a *assessment) adviseExternal(why string) {
+	if a.etcd() == (v1alpha1.Etcd{}) && !a.agentsFindEtcd() {
+		a.guard.Etcd = &v1alpha1.Etcd{External: true}
+		a.note("%s", why)
+	}
+}
+
+// assessEtcdServers goes by what the API servers connect to, and then by whether any member has etcd's role.
+func (a *assessment) assessEtcdServers(hasRole bool) {
 	var onMembers, onOtherNodes, unresolved []string
 	var endpoint string
 	servers := a.podsOf(protocol.APIServer)
@@ -84,7 +124,7 @@ func (a *assessment) assessEtcdServers() {
 			host := parsed.Hostname()
 			ip, notIP := netip.ParseAddr(host)
 			switch node := a.nodeAt(host); {
-			case host == "localhost" || ip.IsLoopback():
+			case host == "localhost" || ip.IsLoopback() && node == "":
 				onMembers, endpoint = append(onMembers, server.Spec.NodeName), cmp.Or(endpoint, address)
 			case a.isMember(node):
 				own := "$(NODE_IP)"
@@ -106,21 +146,22 @@ func (a *assessment) assessEtcdServers() {
 	switch {
 	case len(onMembers) > 0:
 		a.layout += ", with etcd as a service of the host"
-		a.guard.Etcd = &v1alpha1.Etcd{Endpoint: endpoint}
-		for _, node := range slices.Compact(slices.Sorted(slices.Values(onMembers))) {
-			a.operands[node] = slices.Insert(a.operands[node], 0, protocol.Etcd)
+		for _, node := range onMembers {
+			if !slices.Contains(a.operands[node], protocol.Etcd) {
+				a.operands[node] = slices.Insert(a.operands[node], 0, protocol.Etcd)
+			}
 		}
-		if strings.HasPrefix(endpoint, "https://") {
-			a.borrowCertificates(servers)
-		}
+		a.assessHostsEtcd(endpoint)
 	case len(onOtherNodes) > 0:
 		a.layout += ", with etcd as a service of other nodes"
+	case hasRole:
+		a.layout += ", with etcd on the nodes of that role"
+		a.assessInstallersEtcd(true)
 	case len(unresolved) == 0 && len(servers) > 0:
 		a.layout += ", with etcd outside the cluster"
-		a.guard.Etcd = &v1alpha1.Etcd{External: true}
-		a.note("No address in --etcd-servers is that of a Node, so etcd.external is set. That is wrong if one of " +
-			"them is a load balancer, or a second address of a member.")
-	case a.guard.Etcd == nil:
+		a.adviseExternal("No address in --etcd-servers is that of a Node, so etcd.external is set. That is wrong " +
+			"if one of them is a load balancer, or a second address of a member.")
+	case a.etcd() == (v1alpha1.Etcd{}) && !a.agentsFindEtcd():
 		a.problem("Where etcd runs cannot be seen from here. Unless the member agents find its metrics at port 2381, " +
 			"set etcd.endpoint and etcd.hostCertificates, or etcd.external if it runs on no member.")
 	}
@@ -136,8 +177,9 @@ func (s snapshot) nodeAt(host string) string {
 	return ""
 }
 
-// borrowCertificates names the files with which the API servers reach etcd.
-func (a *assessment) borrowCertificates(servers []*corev1.Pod) {
+// borrowCertificates returns the files with which the API servers reach etcd, or nil.
+func (a *assessment) borrowCertificates() *v1alpha1.HostCertificates {
+	servers := a.podsOf(protocol.APIServer)
 	agreed := func(flag string) string {
 		plain := kube.Map(servers, func(pod *corev1.Pod) string { return kube.PodFlag(pod, flag) })
 		byNode := kube.Map(servers, func(pod *corev1.Pod) string {
@@ -156,9 +198,8 @@ func (a *assessment) borrowCertificates(servers []*corev1.Pod) {
 	}
 	if files.CA == "" || files.Cert == "" || files.Key == "" {
 		a.problem("The API servers do not agree on their certificates for etcd. Set etcd.hostCertificates yourself.")
-		return
+		return nil
 	}
-	a.guard.Etcd.HostCertificates = &files
-	a.note("etcd.hostCertificates names the API servers' own files, which each member that runs etcd must have. " +
-		certificatesCost)
+	a.note("etcd.hostCertificates names the API servers' own files, which every member must have. " + certificatesCost)
+	return &files
 }

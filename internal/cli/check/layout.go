@@ -51,10 +51,11 @@ func assess(s snapshot) *assessment {
 		a.assessOpenShift()
 		return a
 	}
+	a.dropDeletedNodes()
 	a.choosePreset()
 	config, _ := guardset.ConfigOf(*a.guard, "any-image", nil) // The operator reports a bad entry.
 	selectors := config.MemberSelectors()
-	a.members = kube.Filter(s.nodes, func(node *corev1.Node) bool { return kube.MatchesAny(selectors, node) })
+	a.members = kube.Filter(a.nodes, func(node *corev1.Node) bool { return kube.MatchesAny(selectors, node) })
 	if len(a.members) == 0 {
 		a.layout, a.guard = "no control-plane Nodes", nil
 		a.problem("No Node has a control-plane role, as in a managed cluster, so nothing can be guarded. "+
@@ -65,14 +66,23 @@ func assess(s snapshot) *assessment {
 	a.assessEtcd()
 	a.assessSize()
 	a.assessScheduling()
-	if s.planeGuard != nil {
-		for _, status := range s.planeGuard.Status.Guards {
-			for line := range strings.Lines(strings.TrimSpace(status.Unverified + "\n" + status.BlockedBy)) {
-				a.problem("Guard %s reports: %s", status.Name, line)
-			}
+	a.relayReports()
+	return a
+}
+
+// dropDeletedNodes leaves out what lingers of a Node after its deletion: its pods stay for about a minute.
+func (a *assessment) dropDeletedNodes() {
+	a.nodes = kube.Filter(a.nodes, func(node *corev1.Node) bool { return node.DeletionTimestamp == nil })
+	hasNode := func(pod *corev1.Pod) bool {
+		return slices.ContainsFunc(a.nodes, func(node *corev1.Node) bool { return node.Name == pod.Spec.NodeName })
+	}
+	for _, pod := range a.podsOf(protocol.Etcd) {
+		if !hasNode(pod) {
+			a.note("Node %s has been deleted. If it is still one of etcd's voters, run etcdctl member remove.",
+				pod.Spec.NodeName)
 		}
 	}
-	return a
+	a.mirrorPods = kube.Filter(a.mirrorPods, hasNode)
 }
 
 // choosePreset starts from the entry that there is, so that no setting is lost.

@@ -48,23 +48,87 @@ func (s *snapshot) eachNode(change func(*corev1.Node)) {
 }
 
 func TestAdviceForEachLayout(t *testing.T) {
-	const stock = `{name: control-plane, preset: Kubeadm}`
+	const (
+		stock    = `{name: control-plane, preset: Kubeadm}`
+		onHosts  = "https://192.0.2.1:2379,https://192.0.2.2:2379,https://192.0.2.3:2379"
+		own      = `{name: control-plane, preset: Kubeadm, etcd: {hostCertificates: {ca: /a/ca, cert: /a/cert, key: /a/key}}}`
+		external = `{name: control-plane, preset: Kubeadm, etcd: {external: true}}`
+		kubeadms = `{name: control-plane, preset: Kubeadm, etcd: {hostCertificates: {ca: /etc/kubernetes/pki/etcd/ca.crt,
+		  cert: /etc/kubernetes/pki/etcd/healthcheck-client.crt, key: /etc/kubernetes/pki/etcd/healthcheck-client.key}}}`
+		kubesprays = `{name: control-plane, preset: Kubeadm, etcd: {endpoint: "https://$(NODE_IP):2379", hostCertificates: {ca: /etc/ssl/etcd/ssl/ca.pem,
+		  cert: "/etc/ssl/etcd/ssl/node-$(NODE).pem", key: "/etc/ssl/etcd/ssl/node-$(NODE)-key.pem"}}}`
+	)
+	// install returns the status of a guard whose agents all run, and find no etcd.
+	install := func(s *snapshot, entry string) *v1alpha1.GuardStatus {
+		s.planeGuard = &v1alpha1.PlaneGuard{}
+		s.planeGuard.Spec.Guards = parseGuards(t, entry)
+		status := v1alpha1.GuardStatus{Name: "control-plane", Unverified: "no etcd", BlockedBy: "no etcd"}
+		for _, node := range s.nodes {
+			status.Members = append(status.Members, v1alpha1.MemberStatus{Node: node.Name})
+			status.Operands = append(status.Operands, v1alpha1.OperandStatus{Node: node.Name, Name: "kube-apiserver", Healthy: new(true)})
+		}
+		s.planeGuard.Status.Guards = []v1alpha1.GuardStatus{status}
+		return &s.planeGuard.Status.Guards[0]
+	}
+	seeing := v1alpha1.GuardStatus{Name: "control-plane", Etcd: &v1alpha1.EtcdStatus{}}
 	for name, c := range map[string]struct {
 		change         func(*snapshot)
 		guard, problem string
 	}{
-		"stock kubeadm": {func(*snapshot) {}, stock, ""},
-		"etcd 3.5": {
-			func(s *snapshot) { s.mirrorPods[0].Spec.Containers[0].Image = "example.com/etcd:3.5.21-0" },
-			`{name: control-plane, preset: Kubeadm, etcd: {hostCertificates: {ca: /etc/kubernetes/pki/etcd/ca.crt,
-			  cert: /etc/kubernetes/pki/etcd/healthcheck-client.crt, key: /etc/kubernetes/pki/etcd/healthcheck-client.key}}}`, "",
+		"stock kubeadm":             {func(*snapshot) {}, stock, ""},
+		"etcd 3.5":                  {func(s *snapshot) { s.mirrorPods[0].Spec.Containers[0].Image = "example.com/etcd:3.5.21-0" }, stock, ""},
+		"etcd with no metrics port": {func(s *snapshot) { s.mirrorPods[0].Spec.Containers[0].Command = nil }, kubeadms, ""},
+		"a metrics port that the agents cannot read": {func(s *snapshot) { install(s, stock) }, kubeadms, ""},
+		"kubespray": {func(s *snapshot) { s.useEtcdAt(onHosts) }, kubesprays, ""},
+		"kubespray with etcd's role": {
+			func(s *snapshot) {
+				s.useEtcdAt(onHosts)
+				s.eachNode(func(n *corev1.Node) { n.Labels[kube.EtcdLabel] = "true" })
+			}, kubesprays, "",
 		},
-		"kubespray": {
-			func(s *snapshot) { s.useEtcdAt("https://192.0.2.1:2379,https://192.0.2.2:2379,https://192.0.2.3:2379") },
-			`{name: control-plane, preset: Kubeadm, etcd: {endpoint: "https://$(NODE_IP):2379", hostCertificates: {ca: /etc/ssl/etcd/ssl/ca.pem,
-			  cert: "/etc/ssl/etcd/ssl/node-$(NODE).pem", key: "/etc/ssl/etcd/ssl/node-$(NODE)-key.pem"}}}`, "",
+		"kubespray with a guard that misses etcd": {func(s *snapshot) { s.useEtcdAt(onHosts); install(s, stock) }, kubesprays, ""},
+		"kubespray with a member that has no agent": {
+			func(s *snapshot) {
+				s.useEtcdAt(onHosts)
+				status := install(s, stock)
+				status.Operands[0].Healthy = nil
+			}, kubesprays, "reports: no etcd",
 		},
-		"etcd on other machines":      {func(s *snapshot) { s.useEtcdAt("https://203.0.113.1:2379") }, `{name: control-plane, preset: Kubeadm, etcd: {external: true}}`, ""},
+		"kubespray with advice that has not helped": {func(s *snapshot) { s.useEtcdAt(onHosts); install(s, kubesprays) }, kubesprays, "reports: no etcd"},
+		"kubespray with a metrics port":             {func(s *snapshot) { s.useEtcdAt(onHosts); *install(s, stock) = seeing }, stock, ""},
+		"kubespray called external": {
+			func(s *snapshot) { s.useEtcdAt(onHosts); *install(s, external) = v1alpha1.GuardStatus{} }, external, "Remove that field",
+		},
+		"API servers with different certificates": {
+			func(s *snapshot) {
+				s.useEtcdAt(onHosts)
+				s.mirrorPods[0].Spec.Containers[0].Args[2] = "--etcd-cafile=/other"
+			},
+			`{name: control-plane, preset: Kubeadm, etcd: {endpoint: "https://$(NODE_IP):2379"}}`, "Set etcd.hostCertificates yourself",
+		},
+		"the same, with certificates set": {
+			func(s *snapshot) {
+				s.useEtcdAt(onHosts)
+				s.mirrorPods[0].Spec.Containers[0].Args[2] = "--etcd-cafile=/other"
+				*install(s, own) = v1alpha1.GuardStatus{}
+			}, own, "",
+		},
+		"certificates that lack their endpoint": {
+			func(s *snapshot) { s.useEtcdAt(onHosts); install(s, own) }, strings.Replace(own, "etcd: {", `etcd: {endpoint: "https://$(NODE_IP):2379", `, 1), "",
+		},
+		"a name that the agents do without": {func(s *snapshot) { s.useEtcdAt("https://etcd.example.com:2379"); *install(s, stock) = seeing }, stock, ""},
+		"etcd's role on an unknown layout": {
+			func(s *snapshot) {
+				s.mirrorPods = nil
+				s.eachNode(func(n *corev1.Node) { n.Labels[kube.EtcdLabel] = "true" })
+				install(s, stock)
+			}, stock, "reports: no etcd",
+		},
+		"a Node that was just deleted": {func(s *snapshot) {
+			s.mirrorPods = append(s.mirrorPods, s.mirrorPods[0].DeepCopy())
+			s.mirrorPods[12].Spec.NodeName = "m4"
+		}, stock, ""},
+		"etcd on other machines":      {func(s *snapshot) { s.useEtcdAt("https://203.0.113.1:2379") }, external, ""},
 		"etcd behind a name":          {func(s *snapshot) { s.useEtcdAt("https://etcd.example.com:2379") }, stock, "Where etcd runs cannot be seen"},
 		"etcd on a node with no role": {func(s *snapshot) { s.nodes[2].Labels = nil }, stock, "etcd also runs on m3"},
 		"a host's etcd on a worker": {
@@ -113,8 +177,7 @@ func TestAdviceForEachLayout(t *testing.T) {
 			require.Contains(t, strings.Join(found.problems, "\n"), c.problem)
 			require.Equal(t, c.problem == "", len(found.problems) == 0, found.problems)
 
-			var want []v1alpha1.Guard
-			require.NoError(t, yaml.UnmarshalStrict([]byte("["+strings.ReplaceAll(c.guard, "\t", "")+"]"), &want))
+			want := parseGuards(t, c.guard)
 			require.ElementsMatch(t, want, printed(t, found).Guards)
 			for _, entry := range want {
 				_, errs := guardset.ConfigOf(entry, "image", nil)
@@ -122,6 +185,18 @@ func TestAdviceForEachLayout(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestCertificatesThatAreSetAreNotAskedFor(t *testing.T) {
+	s := stockKubeadm()
+	s.planeGuard = &v1alpha1.PlaneGuard{}
+	s.planeGuard.Spec.Guards = parseGuards(t, `{name: a, preset: Kubeadm, etcd: {hostCertificates: {ca: /a/b, cert: /a/c, key: /a/d}}}`)
+	require.Empty(t, assess(s).notes)
+}
+
+func parseGuards(t *testing.T, text string) (guards []v1alpha1.Guard) {
+	require.NoError(t, yaml.UnmarshalStrict([]byte("["+strings.ReplaceAll(text, "\t", "")+"]"), &guards))
+	return guards
 }
 
 func onOpenShift(entry v1alpha1.Guard) func(*snapshot) {

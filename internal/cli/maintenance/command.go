@@ -1,7 +1,7 @@
 // Package maintenance is planeguard maintenance, which takes and ends the members' maintenance locks.
 //
 // command.go has the command line, guards.go finds the guards that cover a node and locks it under each, and run.go
-// runs a program in between. The lock itself is in internal/member/lock.
+// runs a program in between. The lock itself is in internal/guard/turn.
 package maintenance
 
 import (
@@ -23,8 +23,8 @@ import (
 	"github.com/planeguard/planeguard/internal/cli/connection"
 	"github.com/planeguard/planeguard/internal/cli/status"
 	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/internal/kube"
-	"github.com/planeguard/planeguard/internal/member/lock"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -35,6 +35,7 @@ func ClusterRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
 		kube.NamedRule(v1alpha1.SchemeGroupVersion.Group, "planeguards", v1alpha1.PlaneGuardName, "get"),
 		kube.Rule("", "nodes", "get"),
+		kube.Rule("", "serviceaccounts", "get"),
 		kube.Rule("policy", "poddisruptionbudgets", "get", "update"),
 	}
 }
@@ -42,7 +43,7 @@ func ClusterRules() []rbacv1.PolicyRule {
 // options are those of one subcommand.
 type options struct {
 	connection.Connection
-	request lock.Request
+	request turn.Request
 	timeout time.Duration
 	force   bool
 	output  string
@@ -99,7 +100,8 @@ func newEnd(exitCode *int) *cobra.Command {
 
 func newList(exitCode *int) *cobra.Command {
 	var o options
-	command := o.newCommand("list", "Show the locks, and who waits for one", exitCode, cobra.NoArgs, o.list)
+	const short = "Show who has a turn to be out, and who waits for one"
+	command := o.newCommand("list", short, exitCode, cobra.NoArgs, o.list)
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	command.Flags().StringVarP(&o.output, "output", "o", "", "The output format: json. The default is a table.")
 	return command
@@ -130,7 +132,7 @@ func (o *options) newCommand(
 		case err == nil:
 			*exitCode = o.exitCode
 			return nil
-		case lock.IsRefused(err):
+		case turn.IsRefused(err):
 			*exitCode = exitRefused
 		}
 		*exitCode = cmp.Or(o.exitCode, *exitCode)
@@ -143,7 +145,8 @@ func (o *options) newCommand(
 
 func (o *options) addOwnerFlag(command *cobra.Command) {
 	command.Flags().StringVar(&o.request.Owner, "owner", "",
-		"Who holds the lock. A call with the same owner takes up that lock again. The default is USER@HOST.")
+		"Who holds the lock. A later call by the same owner is judged anew, and takes its place. "+
+			"The default is USER@HOST.")
 }
 
 func (o *options) addRequestFlags(command *cobra.Command) {
@@ -195,7 +198,7 @@ func (o *options) begin(ctx context.Context) error {
 	return o.lockMember(ctx, member, o.stdout)
 }
 
-// end needs no Node, which may have been deleted meanwhile.
+// end needs no Node if there is a lock, since the Node may have been deleted meanwhile.
 func (o *options) end(ctx context.Context) error {
 	node := o.request.Node
 	locked, err := o.findLocks(ctx, o.timeout)
@@ -203,6 +206,9 @@ func (o *options) end(ctx context.Context) error {
 	case err != nil:
 		return err
 	case len(locked) == 0:
+		if _, err := o.getNode(ctx); err != nil {
+			return err
+		}
 		fmt.Fprintf(o.stdout, "%s has no lock.\n", node)
 		return nil
 	case o.force:
@@ -216,7 +222,7 @@ func (o *options) end(ctx context.Context) error {
 		return nil
 	}
 	err = o.endLocks(ctx, locked, o.timeout)
-	if lock.IsRefused(err) {
+	if turn.IsRefused(err) {
 		return fmt.Errorf("%w; give that --owner, or --force", err)
 	} else if err != nil {
 		return err
@@ -238,9 +244,9 @@ func (o *options) list(ctx context.Context) error {
 	err := o.retry(ctx, 0, func(ctx context.Context) error {
 		guards, err := o.readGuards(ctx)
 		for _, g := range guards {
-			for _, l := range g.locks {
+			for _, l := range g.turns {
 				rows = append(rows, status.Lock{Guard: g.name, LockStatus: v1alpha1.LockStatus{
-					Node: l.Node, Owner: l.Owner, Reason: l.Reason, Phase: string(l.Phase),
+					Kind: string(l.Kind()), Node: l.Node, Owner: l.Owner, Reason: l.Reason, Phase: string(l.Phase),
 					GrantedAt: l.GrantedAt, WaitingFor: l.WaitingFor,
 				}})
 			}
@@ -252,7 +258,7 @@ func (o *options) list(ctx context.Context) error {
 	case format == "json":
 		err = json.NewEncoder(o.stdout).Encode(rows)
 	case len(rows) == 0:
-		fmt.Fprintln(o.stdout, "No member is locked.")
+		fmt.Fprintln(o.stdout, "No member has a turn, or waits for one.")
 	default:
 		_, err = io.WriteString(o.stdout, status.LocksText(rows))
 	}

@@ -17,8 +17,9 @@ import (
 
 	"github.com/planeguard/planeguard/internal/cli/status"
 	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/guard/config"
+	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/internal/kube"
-	"github.com/planeguard/planeguard/internal/member/lock"
 	"github.com/planeguard/planeguard/internal/operator/guardset"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
@@ -27,8 +28,8 @@ const (
 	bootIDFile = "/proc/sys/kernel/random/boot_id"
 	// readTimeout is short, since the API server may go down with the member.
 	readTimeout = 10 * time.Second
-	// nextGuardPatience is how long one guard's lock is kept while the next guard refuses. A drain of another member
-	// may have won that guard's budget, and be waiting for this one's.
+	// nextGuardPatience is how long one guard's lock is kept while the next guard refuses. That guard may be
+	// waiting for the repair of another member, whose drain this lock would refuse.
 	nextGuardPatience = 10 * time.Second
 	// drainsTurn outlasts kubectl's pause between two evictions.
 	drainsTurn = 6 * time.Second
@@ -40,13 +41,13 @@ var errNotInstalled = errors.New("there is no PlaneGuard, so the operator is not
 
 // guard is one guard of the PlaneGuard's spec or status.
 type guard struct {
-	lock.Client
+	turn.Client
 	namespace, name string
 	// selectors is nil for a guard that has left the spec, and reported is zero for one that has yet to start.
 	selectors []labels.Selector
 	reported  v1alpha1.GuardStatus
 	hasBudget bool
-	locks     lock.Locks
+	turns     turn.Record
 }
 
 func (g guard) covers(node *corev1.Node) bool {
@@ -54,15 +55,19 @@ func (g guard) covers(node *corev1.Node) bool {
 	return kube.MatchesAny(g.selectors, node) || slices.ContainsFunc(g.reported.Members, isNode)
 }
 
+// checkBudget returns an error if the guard has lost its budget, on which its locks are recorded.
+func (g guard) checkBudget() error {
+	if !g.hasBudget && g.selectors != nil && g.reported.MinAvailable != nil {
+		return fmt.Errorf("the budget of guard %s is missing; check that the operator runs, which restores it",
+			g.name)
+	}
+	return nil
+}
+
 // member is a node with the guards that cover it. A worker has none.
 type member struct {
 	node   *corev1.Node
 	guards []guard
-}
-
-// isSameBoot reports whether the lock is held, and the node has not rebooted since the grant.
-func (m member) isSameBoot(l lock.Lock) bool {
-	return l.Held() && l.BootID == m.node.Status.NodeInfo.BootID
 }
 
 func (m member) isThisMachine() bool {
@@ -82,20 +87,20 @@ func (o *options) readGuards(ctx context.Context) ([]guard, error) {
 		return guard{namespace: reported.Namespace, name: reported.Name, reported: reported}
 	})
 	for _, entry := range planeGuard.Spec.Guards {
-		config, _ := guardset.ConfigOf(entry, "any-image", nil) // The operator reports an invalid entry.
-		isEntry := func(g guard) bool { return g.namespace == config.Namespace && g.name == entry.Name }
+		wanted, _ := guardset.ConfigOf(entry, "any-image", nil) // The operator reports an invalid entry.
+		isEntry := func(g guard) bool { return g.namespace == wanted.Namespace && g.name == entry.Name }
 		i := slices.IndexFunc(guards, isEntry)
 		if i < 0 {
-			i, guards = len(guards), append(guards, guard{namespace: config.Namespace, name: entry.Name})
+			i, guards = len(guards), append(guards, guard{namespace: wanted.Namespace, name: entry.Name})
 		}
-		guards[i].selectors = config.MemberSelectors()
+		guards[i].selectors = wanted.MemberSelectors()
 	}
 	for i := range guards {
 		g := &guards[i]
-		g.Budgets, g.Budget = o.Kube.PolicyV1().PodDisruptionBudgets(g.namespace), lock.BudgetName(g.name)
+		g.Client = turn.NewClient(o.Kube, config.Guard{Name: g.name, Namespace: g.namespace})
 		g.Progress = o.progress
-		g.locks, err = g.List(ctx)
-		if kube.IgnoreNotFound(err, g.Budget) != nil {
+		g.turns, err = g.List(ctx)
+		if kube.IgnoreNotFound(err, g.Guard.BudgetName()) != nil {
 			return nil, fmt.Errorf("reading the locks of guard %s: %w", g.name, err)
 		}
 		g.hasBudget = err == nil
@@ -106,20 +111,29 @@ func (o *options) readGuards(ctx context.Context) ([]guard, error) {
 	return guards, nil
 }
 
-// findMember returns an error unless it is known which locks the node needs.
-func (o *options) findMember(ctx context.Context) (m member, _ error) {
-	name := o.request.Node
-	var all []guard
+func (o *options) getNode(ctx context.Context) (node *corev1.Node, _ error) {
 	err := o.retry(ctx, o.timeout, func(ctx context.Context) (err error) {
-		m.node, err = o.Kube.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-		if err == nil {
-			all, err = o.readGuards(ctx)
-		}
+		node, err = o.Kube.CoreV1().Nodes().Get(ctx, o.request.Node, metav1.GetOptions{})
 		return err
 	})
-	if kube.IsNotFound(err, name) {
-		return m, fmt.Errorf("%w; check the name, and that the kubeconfig selects the right cluster", err)
-	} else if err != nil {
+	if kube.IsNotFound(err, o.request.Node) {
+		err = fmt.Errorf("%w; check the name, and that the kubeconfig selects the right cluster", err)
+	}
+	return node, err
+}
+
+// findMember returns an error unless it is known which locks the node needs.
+func (o *options) findMember(ctx context.Context) (m member, err error) {
+	name := o.request.Node
+	if m.node, err = o.getNode(ctx); err != nil {
+		return m, err
+	}
+	var all []guard
+	err = o.retry(ctx, o.timeout, func(ctx context.Context) (err error) {
+		all, err = o.readGuards(ctx)
+		return err
+	})
+	if err != nil {
 		return m, err
 	}
 	for _, g := range all {
@@ -145,27 +159,19 @@ func (o *options) lockMember(ctx context.Context, m member, out io.Writer) error
 		fmt.Fprintf(out, "%s is a member of no guard, and needs no lock.\n", node)
 		return nil
 	}
-	// A lock from before the node's last reboot would take that for the next one, so it is asked for anew.
-	outdated := kube.Filter(m.guards, func(g guard) bool {
-		l := g.locks.Of(node)
-		mindsReboot := o.request.Reboot || o.request.EndsAtReboot
-		return mindsReboot && l.Owner == o.request.Owner && l.Held() && !m.isSameBoot(l)
-	})
-	err := o.endLocks(ctx, outdated, o.timeout)
-	for deadline := time.Now().Add(o.timeout); err == nil; {
+	for deadline := time.Now().Add(o.timeout); ; {
+		o.request.ID = turn.NewID()
 		granted, refusal := o.lockEach(ctx, m.guards, deadline)
 		if refusal == nil {
 			fmt.Fprintf(out, "%s is locked for %s.\n", node, o.request.Owner)
 			return nil
 		}
-		triesAgain := len(granted) > 0 && o.giveBack(ctx, member{m.node, granted}) == nil &&
-			o.awaitFreed(ctx, time.Until(deadline)) == nil &&
+		triesAgain := len(granted) > 0 && o.giveBack(ctx, granted) == nil &&
 			time.Until(deadline) > drainsTurn && controller.Sleep(ctx, drainsTurn)
 		if !triesAgain {
-			err = refusal
+			return fmt.Errorf("%s is not locked: %w", node, refusal)
 		}
 	}
-	return fmt.Errorf("%s is not locked: %w", node, err)
 }
 
 // lockEach stops at the first guard that does not grant the lock.
@@ -183,15 +189,10 @@ func (o *options) lockEach(ctx context.Context, guards []guard, deadline time.Ti
 }
 
 // giveBack leaves locks under which nothing has been done as this call found them.
-func (o *options) giveBack(ctx context.Context, m member) (err error) {
-	for _, g := range m.guards {
-		earlier := g.locks.Of(o.request.Node)
-		if earlier.Phase == lock.Granted && m.isSameBoot(earlier) {
-			continue
-		}
-		awaitsReboot := earlier.Reboot && m.isSameBoot(earlier)
-		end := func(ctx context.Context) error { return g.End(ctx, o.request.Node, o.request.Owner, &awaitsReboot) }
-		err = cmp.Or(err, o.retry(context.WithoutCancel(ctx), giveBackPatience, end))
+func (o *options) giveBack(ctx context.Context, guards []guard) (err error) {
+	for _, g := range guards {
+		withdraw := func(ctx context.Context) error { return g.Withdraw(ctx, o.request) }
+		err = cmp.Or(err, o.retry(context.WithoutCancel(ctx), giveBackPatience, withdraw))
 	}
 	return err
 }
@@ -200,35 +201,37 @@ func (o *options) giveBack(ctx context.Context, m member) (err error) {
 func (o *options) findLocks(ctx context.Context, patience time.Duration) (locked []guard, _ error) {
 	err := o.retry(ctx, patience, func(ctx context.Context) error {
 		guards, err := o.readGuards(ctx)
-		locked = kube.Filter(guards, func(g guard) bool { return g.locks.Of(o.request.Node).Phase != "" })
-		return err
+		locked = kube.Filter(guards, func(g guard) bool { return g.turns.IsLocked(o.request.Node) })
+		return cmp.Or(err, cmp.Or(kube.Map(guards, guard.checkBudget)...))
 	})
 	return locked, err
 }
 
 func (o *options) endLocks(ctx context.Context, guards []guard, patience time.Duration) (err error) {
 	for _, g := range guards {
-		end := func(ctx context.Context) error { return g.End(ctx, o.request.Node, o.request.Owner, nil) }
-		err = cmp.Or(err, o.retry(ctx, patience, end))
+		err = cmp.Or(err, o.retry(ctx, patience, func(ctx context.Context) error { return g.End(ctx, o.request) }))
 	}
 	return err
 }
 
-// awaitFreed returns nil once the owner has no lock on the node that is ended and not yet freed.
+// awaitFreed returns nil once the locks that this call has ended have been freed.
 func (o *options) awaitFreed(ctx context.Context, patience time.Duration) error {
-	return lock.Poll(ctx, func() time.Duration { return patience }, o.progress, func() error {
+	isAwaited := func(t turn.Turn) bool {
+		return t.Phase == turn.Ended && t.Owner == o.request.Owner && (o.request.ID == "" || t.ID == o.request.ID)
+	}
+	return turn.Poll(ctx, func() time.Duration { return patience }, o.progress, func() error {
 		ctx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
 		guards, err := o.readGuards(ctx)
 		for _, g := range guards {
-			switch l := g.locks.Of(o.request.Node); {
-			case !g.hasBudget && g.selectors != nil && g.reported.MinAvailable != nil:
-				return fmt.Errorf("the budget of guard %s has yet to be restored", g.name)
-			case l.Phase != lock.Ended || l.Owner != o.request.Owner:
-			case l.WaitingFor == "":
-				return lock.ErrNoAnswer
+			switch lock := kube.Find(g.turns.Of(o.request.Node, turn.Lock), isAwaited); {
+			case g.checkBudget() != nil:
+				return g.checkBudget()
+			case lock.Phase == "":
+			case lock.WaitingFor == "":
+				return turn.ErrNoAnswer
 			default:
-				return lock.RefusedError{Why: l.WaitingFor}
+				return turn.RefusedError{Why: lock.WaitingFor}
 			}
 		}
 		return err
@@ -247,11 +250,11 @@ func (o *options) awaitReturn(ctx context.Context, out io.Writer) error {
 // retry outlasts an API server that goes down with the member.
 func (o *options) retry(ctx context.Context, patience time.Duration, try func(context.Context) error) error {
 	var final error
-	err := lock.Poll(ctx, func() time.Duration { return patience }, o.progress, func() error {
+	err := turn.Poll(ctx, func() time.Duration { return patience }, o.progress, func() error {
 		ctx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
 		err := try(ctx)
-		if lock.IsRefused(err) || errors.Is(err, errNotInstalled) || kube.IsNotFound(err, o.request.Node) ||
+		if turn.IsRefused(err) || errors.Is(err, errNotInstalled) || kube.IsNotFound(err, o.request.Node) ||
 			o.PluginError() != nil {
 			final, err = err, nil
 		}

@@ -11,15 +11,25 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/guard/turn"
 )
 
-// exitSignalled is what a shell adds to the number of the signal that has ended a program.
-const exitSignalled = 128
+const (
+	// exitSignalled is what a shell adds to the number of the signal that has ended a program.
+	exitSignalled = 128
+	// defaultSettle outlasts the minute for which shutdown -r waits unless it is told otherwise.
+	defaultSettle, maxSettle = 90 * time.Second, 24 * time.Hour
+	// watchPeriod is how often the lock is looked at while the command runs.
+	watchPeriod = 2 * time.Second
+)
 
 var (
 	// forwardedSignals leaves out those that are ignored, as under nohup, which the command then ignores too.
@@ -32,6 +42,7 @@ var (
 func newRun(exitCode *int) *cobra.Command {
 	var o options
 	var program *exec.Cmd
+	var settle time.Duration
 	readArgs := func(command *cobra.Command, args []string) error {
 		dash := command.ArgsLenAtDash()
 		if dash < 0 || dash == len(args) {
@@ -39,7 +50,13 @@ func newRun(exitCode *int) *cobra.Command {
 		}
 		if !command.Flags().Changed("reboot") {
 			o.request.Reboot = rebootWord.MatchString(strings.Join(args[dash:], " "))
+		} else if !command.Flags().Changed("settle") {
+			settle = 0
 		}
+		if settle < 0 || settle > maxSettle {
+			return fmt.Errorf("--settle %s must lie between 0 and %s", settle, maxSettle)
+		}
+		o.request.SettleSeconds, o.request.Renewing = int32(settle.Seconds()), true
 		program = exec.Command(args[dash], args[dash+1:]...) //nolint:gosec // It is the user's own command.
 		program.Stdin, program.Stdout, program.Stderr = os.Stdin, os.Stdout, os.Stderr
 		_, err := exec.LookPath(args[dash])
@@ -49,8 +66,12 @@ func newRun(exitCode *int) *cobra.Command {
 	run := func(ctx context.Context) error { return o.run(ctx, program) }
 	command := o.newCommand("run NODE -- COMMAND [ARG...]", short, exitCode, readArgs, run)
 	command.Long = short + ".\nThe command runs on this machine. Signals are passed on to it, and its exit code is " +
-		"passed back. If the member does not come back, it stays locked.\n--reboot is the default if the command " +
-		"has the word reboot, shutdown, poweroff or kexec."
+		"passed back. If the member does not come back, it stays locked.\n" +
+		"Any command may reboot the node a moment after it has returned. So unless you give --reboot or " +
+		"--reboot=false, the lock is kept until the node has rebooted or has stayed healthy for --settle. " +
+		"A command with the word reboot, shutdown, poweroff or kexec gets --reboot."
+	command.Flags().DurationVar(&settle, "settle", defaultSettle,
+		"How long the member must stay healthy after the command, if it is not known whether it will reboot.")
 	o.addRequestFlags(command)
 	command.Flags().DurationVar(&o.timeout, "timeout", 30*time.Minute,
 		"How long to wait for a turn, and then how long for the member to be back.")
@@ -75,9 +96,11 @@ func (o *options) run(ctx context.Context, program *exec.Cmd) error {
 		err = program.Start()
 	}
 	if err != nil {
-		return errors.Join(fmt.Errorf("the command was not run: %w", err), o.giveBack(ctx, member))
+		return errors.Join(fmt.Errorf("the command was not run: %w", err), o.giveBack(ctx, member.guards))
 	}
+	stopWatching := o.watchLock(ctx, member.guards)
 	o.exitCode = wait(program, signals)
+	lost := stopWatching()
 	if len(member.guards) == 0 {
 		return nil
 	}
@@ -94,11 +117,44 @@ func (o *options) run(ctx context.Context, program *exec.Cmd) error {
 	if err != nil {
 		return fmt.Errorf("%s stays locked until you run planeguard maintenance end: %w", o.request.Node, err)
 	}
+	if lost != nil {
+		return lost
+	}
 	if ctx.Err() != nil {
 		fmt.Fprintf(o.stderr, "The lock of %s will be freed once that member is back.\n", o.request.Node)
 		return nil
 	}
 	return o.awaitReturn(ctx, o.stderr)
+}
+
+// watchLock renews the lock, and warns at once if it is lost. stop looks a last time, and returns an error if it was.
+func (o *options) watchLock(ctx context.Context, guards []guard) (stop func() error) {
+	ctx = context.WithoutCancel(ctx) // The command outlasts a signal.
+	var lost error
+	look := func() {
+		for _, g := range guards {
+			// While a budget cannot be read nothing is known, and a lock that has been granted does not expire.
+			lock, err := g.Renew(ctx, o.request)
+			if err == nil && lost == nil && (!lock.Held() || lock.Phase == turn.Ended) {
+				lost = fmt.Errorf("the lock of %s was lost while the command ran, so another member may have gone "+
+					"down meanwhile; check them with planeguard status", o.request.Node)
+				fmt.Fprintf(o.stderr, "Warning: someone has ended or freed the lock of %s.\n", o.request.Node)
+			}
+		}
+	}
+	running, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for controller.Sleep(running, watchPeriod) {
+			look()
+		}
+	})
+	return func() error {
+		cancel()
+		watching.Wait()
+		look()
+		return lost
+	}
 }
 
 // wait passes the signals on until the program has ended, and returns its exit code as a shell would.

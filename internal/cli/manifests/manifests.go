@@ -1,12 +1,13 @@
 // Package manifests has the commands that print YAML. manifests.go is planeguard manifests and its subcommands,
-// with pod.go for the flags that change a Deployment's pods, rbac.go for the accounts and roles, and monitoring.go for
-// Prometheus and Grafana. staticvip.go is planeguard vip-manifest.
+// with pod.go for the flags that change a Deployment's pods, rbac.go for the accounts and roles, policies.go for the
+// admission policies, and monitoring.go for Prometheus and Grafana. staticvip.go is planeguard vip-manifest.
 package manifests
 
 import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/distribution/reference"
@@ -111,7 +112,8 @@ func (o *options) install(*cobra.Command) ([]byte, error) {
 		pod.Containers[0].Args = append(pod.Containers[0].Args, "--image-pull-secrets="+secret.Name)
 	}
 	namespace := bindata.MustDecode[corev1.Namespace]("install/namespace.yaml")
-	objects := append([]runtime.Object{namespace}, operatorRBAC(guards, pools, guests)...)
+	// A policy is applied before the role that it limits.
+	objects := slices.Concat([]runtime.Object{namespace}, operatorPolicies(), operatorRBAC(guards, pools, guests))
 	stream, err := toStream(append(objects, deployment))
 	return append(crds(), stream...), err
 }
@@ -207,9 +209,9 @@ func validateDNSLabel(flag, value string) error {
 // Labels returns those of every object that is printed, but for the CRDs.
 func Labels() map[string]string { return map[string]string{"app.kubernetes.io/name": name} }
 
-// InstalledNames returns the names of the operator's Deployment, roles and bindings, whichever flags installed them.
+// InstalledNames returns the names of the Deployment, policies, roles and bindings, whichever flags installed them.
 func InstalledNames() []string {
-	objects := append(operatorRBAC(nil, nil, nil), Deployment())
+	objects := append(slices.Concat(operatorPolicies(), operatorRBAC(nil, nil, nil)), Deployment())
 	return kube.Map(objects, func(object runtime.Object) string { return object.(metav1.Object).GetName() })
 }
 

@@ -1,19 +1,15 @@
 package manifests
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
-	"github.com/planeguard/planeguard/bindata"
-	"github.com/planeguard/planeguard/internal/cli/maintenance"
 	"github.com/planeguard/planeguard/internal/cli/status"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/operator"
@@ -39,7 +35,8 @@ func operatorRBAC(guardNamespaces, poolNamespaces, guestNamespaces []string) []r
 	}
 	everywhere := slices.Concat(operator.ClusterRules(), guard.ClusterRules(), vip.ClusterRules(),
 		vip.ClusterAPIRules(), guestcluster.ClusterRules())
-	// A webhook can see any request, so this right too would undo a limit. Whoever runs pods in kube-system has none.
+	// A webhook can see any request, so these rights too would undo a limit. Whoever runs pods in kube-system has none.
+	// They come last, where the chart cuts them off.
 	if len(guardNamespaces) == 0 || slices.Contains(guardNamespaces, metav1.NamespaceSystem) {
 		everywhere = append(everywhere, guard.AgentClusterRules()...)
 	}
@@ -52,7 +49,7 @@ func operatorRBAC(guardNamespaces, poolNamespaces, guestNamespaces []string) []r
 		operatorAccount.readAuthentication(),
 		// These are for administrators to bind.
 		newClusterRole("status", status.ClusterRules()),
-		newClusterRole("maintenance", maintenance.ClusterRules()),
+		maintenanceRole(),
 		newClusterRole("metrics", metrics.ScraperRules()))
 
 	objects = append(objects, agentConstraint()...)
@@ -153,20 +150,6 @@ func hostRBAC(namespace string, loadBalancer bool) []runtime.Object {
 	}
 	objects = append(objects, reader.with(nil, map[string][]rbacv1.PolicyRule{namespace: rules})...)
 	return append(objects, role, reader.bindEverywhere(role.Name))
-}
-
-// guestServicePolicy lets the account write only Services that get their addresses from its namespace's grant.
-func guestServicePolicy(of account) []runtime.Object {
-	policy := bindata.MustDecode[admissionv1.ValidatingAdmissionPolicy]("install/guest-service-policy.yaml")
-	policy.ObjectMeta = meta("", name+"-hostpod-"+of.namespace)
-	user := serviceaccount.MakeUsername(of.namespace, of.name)
-	policy.Spec.MatchConditions = []admissionv1.MatchCondition{
-		{Name: "guest", Expression: fmt.Sprintf("request.userInfo.username == %q", user)},
-	}
-	binding := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: policy.ObjectMeta}
-	binding.Spec.PolicyName = policy.Name
-	binding.Spec.ValidationActions = []admissionv1.ValidationAction{admissionv1.Deny}
-	return []runtime.Object{policy, binding}
 }
 
 func newClusterRole(suffix string, rules []rbacv1.PolicyRule) *rbacv1.ClusterRole {

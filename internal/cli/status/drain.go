@@ -6,13 +6,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/planeguard/planeguard/internal/guard/rule"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
 
-// canDrain says yes only if the operator and the API server both do, for every guard. Each can be ahead of the other:
-// the operator's probes see a death before any pod shows it, and the API server knows of an eviction first.
+// canDrain gives the operator's verdict for every guard. The API server knows of an eviction before the operator does,
+// so a yes that rests on the other members is checked against their guards.
 func (s snapshot) canDrain(node *corev1.Node) Drain {
 	if s.problem != "" {
 		return Drain{Node: node.Name, CanDrain: Unknown, Reason: s.problem}
@@ -34,18 +35,16 @@ func (s snapshot) canDrain(node *corev1.Node) Drain {
 			if MissesAVoter(status) {
 				add(entry.Name, Unknown, "one of etcd's voters may run here: "+status.Unverified)
 			}
-		case status.BlockedBy != "" && !reported.MayDisrupt:
-			add(entry.Name, No, status.BlockedBy)
-		case isMember && !verdict.Allowed:
-			add(entry.Name, No, verdict.Reason)
 		case !isMember || reported.Node == "":
 			add(entry.Name, Unknown, "it is inactive or starting, or the operator has yet to see a change of members")
+		case reported.Unknown:
+			add(entry.Name, Unknown, reported.Explanation)
 		case !reported.MayDisrupt:
-			add(entry.Name, No, "the operator does not yet count every other member as healthy")
-		case status.Unverified != "":
-			add(entry.Name, Unknown, status.Unverified)
+			add(entry.Name, No, reported.Explanation)
+		case reported.Reason == string(rule.OthersInService) && !verdict.Allowed:
+			add(entry.Name, No, verdict.Reason)
 		default:
-			add(entry.Name, Yes, verdict.Reason)
+			add(entry.Name, Yes, reported.Explanation)
 		}
 	}
 	// A guard that has left the spec keeps its budget until the guards that replace it are Ready.

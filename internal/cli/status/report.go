@@ -92,8 +92,10 @@ func (c *reader) readReport(ctx context.Context) (Report, error) {
 func (r *Report) addGuard(status v1alpha1.GuardStatus, pods map[string][]corev1.Pod, nodes map[string]*corev1.Node) {
 	g := Guard{Name: status.Name, Namespace: status.Namespace, MinAvailable: status.MinAvailable, Members: []Member{}}
 	for _, m := range status.Members {
-		member := Member{Node: m.Node, Guarded: m.Guarded, Healthy: m.Healthy, Cordoned: m.Cordoned, Message: m.Message}
-		member.Operands = map[string]Health{}
+		member := Member{
+			Node: m.Node, State: m.State, Guarded: m.Guarded, Healthy: m.Healthy, Cordoned: m.Cordoned,
+			Message: m.Message, Operands: map[string]Health{},
+		}
 		for _, pod := range pods[m.Node] {
 			if pod.Namespace == status.Namespace && pod.Labels[guard.NameLabel] == status.Name {
 				member.Operands = operandsOf(&pod, nodes[m.Node])
@@ -132,7 +134,7 @@ func reportedOperands(all []v1alpha1.OperandStatus, node string) map[string]Heal
 func operandsOf(pod *corev1.Pod, node *corev1.Node) map[string]Health {
 	containers := pod.Status.ContainerStatuses
 	allReady := !slices.ContainsFunc(containers, func(c corev1.ContainerStatus) bool { return !c.Ready })
-	// When a kubelet dies, its containers still read as ready. The operator then marks the pod itself as not Ready.
+	// When a kubelet dies, its containers still read as ready. Only the pod itself is then marked as not Ready.
 	overruled := allReady && !kube.IsPodReady(pod)
 	operands := map[string]Health{}
 	for _, container := range containers {

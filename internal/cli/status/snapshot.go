@@ -42,6 +42,7 @@ func ClusterRules() []rbacv1.PolicyRule {
 		kube.NamedRule("", "namespaces", metav1.NamespaceSystem, "get"),
 		kube.Rule("", "events", "list"),
 		kube.Rule("policy", "poddisruptionbudgets", "get"),
+		kube.Rule("", "serviceaccounts", "get"),
 	}
 }
 
@@ -112,6 +113,8 @@ func (c *reader) observe(ctx context.Context, podFields string) (snapshot, error
 		config, faults := guardset.ConfigOf(entry, "any-image", nil)
 		live := liveGuard{namespace: config.Namespace, err: faults.ToAggregate()}
 		if len(faults) == 0 {
+			// What only the agents know is in the operator's verdict.
+			config.NodeSelectors, config.Agent, config.RememberMembers = config.MemberSelectors(), nil, false
 			live.verdicts, live.err = guard.MayDisruptEach(ctx, c.Kube, config)
 		}
 		if apierrors.IsForbidden(live.err) {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/internal/kube"
 )
 
@@ -43,6 +44,14 @@ func orDash(text string) cell { return plain(cmp.Or(text, "-")) }
 type page struct {
 	lines    strings.Builder
 	coloured bool
+}
+
+// once returns the text, unless the page has it already.
+func (p *page) once(text string) string {
+	if text != "" && strings.Contains(p.lines.String(), message.Clip(text)) {
+		return "(as above)"
+	}
+	return text
 }
 
 func (p *page) row(cells ...cell) {
@@ -101,6 +110,9 @@ func (r Report) Text(coloured bool) string {
 	}
 	p.section("NODE CAN-DRAIN WHY", len(r.Nodes))
 	for _, d := range r.Nodes {
+		if d.CanDrain != Yes {
+			d.Reason = p.once(d.Reason)
+		}
 		p.row(plain(d.Node), cell{string(d.CanDrain), answerColours[d.CanDrain]}, plain(d.Reason))
 	}
 	for _, g := range r.Guards {
@@ -190,13 +202,18 @@ func (p *page) guard(g Guard) {
 			health := m.Operands[operand]
 			row = append(row, cell{cmp.Or(string(health), "-"), healthColours[health]})
 		}
-		if m.Cordoned && m.Message == "" {
+		switch {
+		case p.once(m.Message) != m.Message:
+			m.Message = strings.ToLower(m.State)
+		case m.Cordoned && m.Message == "":
 			m.Message = "cordoned"
 		}
 		p.row(append(row, plain(m.Message))...)
 	}
 	for line := range strings.Lines(g.Unverified) {
-		p.row(cell{"Not protected: " + strings.TrimSpace(line), yellow})
+		if line = strings.TrimSpace(line); p.once(line) == line {
+			p.row(cell{"Not protected: " + line, yellow})
+		}
 	}
 	for line := range strings.Lines(g.Unchecked) {
 		p.row(cell{"Warning: " + strings.TrimSpace(line), yellow})
@@ -206,7 +223,7 @@ func (p *page) guard(g Guard) {
 	}
 }
 
-// LocksText returns the table of locks alone.
+// LocksText returns the table of turns alone.
 func LocksText(locks []Lock) string {
 	var p page
 	p.locks(locks)
@@ -214,14 +231,17 @@ func LocksText(locks []Lock) string {
 }
 
 func (p *page) locks(locks []Lock) {
-	p.header("LOCKED-NODE GUARD OWNER REASON PHASE AGE WAITING-FOR")
+	p.header("NODE TURN GUARD OWNER REASON PHASE AGE WAITING-FOR")
 	for _, l := range locks {
 		var age string
 		if l.GrantedAt != nil {
 			age = duration.HumanDuration(max(time.Since(l.GrantedAt.Time), 0))
 		}
-		p.row(plain(l.Node), plain(l.Guard), plain(l.Owner), orDash(l.Reason), plain(l.Phase), orDash(age),
-			plain(l.WaitingFor))
+		if l.Kind != string(turn.Lock) {
+			l.Owner = ""
+		}
+		p.row(plain(l.Node), plain(l.Kind), plain(l.Guard), orDash(l.Owner), orDash(l.Reason), plain(l.Phase),
+			orDash(age), plain(p.once(l.WaitingFor)))
 	}
 }
 

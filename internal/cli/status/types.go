@@ -83,6 +83,7 @@ type EtcdMember struct {
 // Member is one row of a guard's table.
 type Member struct {
 	Node     string            `json:"node"`
+	State    string            `json:"state"`
 	Guarded  bool              `json:"guarded"`
 	Healthy  bool              `json:"healthy"`
 	Cordoned bool              `json:"cordoned"`

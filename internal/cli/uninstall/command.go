@@ -2,7 +2,7 @@
 // be run again after a failure.
 //
 // command.go checks that no address is in use. steps.go lists what is deleted, in order, and delete.go or keep.go
-// carries out one step.
+// carries out one step. static.go tells of the static pods that stay.
 package uninstall
 
 import (
@@ -51,13 +51,18 @@ func NewCommand() *cobra.Command {
 					return err
 				}
 			}
+			// They are looked for first, so that nothing can fail once the last step is done.
+			staticPods, err := describeStaticPods(ctx, &cluster)
+			if err != nil {
+				return errors.New("nothing was changed: " + cluster.Explain(err))
+			}
 			d := deleter{cluster: &cluster, out: command.OutOrStdout()}
 			for _, s := range steps(keep) {
 				if err := d.run(ctx, s); err != nil {
 					return fmt.Errorf("%s\nThe uninstall is not finished; run it again", cluster.Explain(err))
 				}
 			}
-			_, err := fmt.Fprintln(d.out, "planeguard is uninstalled.")
+			_, err = fmt.Fprint(d.out, "planeguard is uninstalled.\n", staticPods)
 			return err
 		},
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/metadata"
@@ -17,7 +18,11 @@ import (
 	"github.com/planeguard/planeguard/internal/kube"
 )
 
-const pollPeriod = 250 * time.Millisecond
+const (
+	pollPeriod = 250 * time.Millisecond
+	// webhookRounds outlast the moment for which an API server still calls a guard's webhook after that is deleted.
+	webhookRounds = 40
+)
 
 type deleter struct {
 	cluster *connection.Connection
@@ -43,6 +48,10 @@ func (d deleter) run(ctx context.Context, s step) error {
 			name := cache.MetaObjectToName(&object).String()
 			left = append(left, name)
 			err := d.delete(ctx, s, &object, round == 0)
+			mayBeWebhook := apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err)
+			if mayBeWebhook && s.resource == pods && round < webhookRounds {
+				continue
+			}
 			if kube.IgnoreNotFound(err, object.Name) != nil && ctx.Err() == nil {
 				return fmt.Errorf("deleting %s %s: %w", s.resource.Resource, name, err)
 			}

@@ -41,6 +41,7 @@ var (
 
 func steps(keep kept) []step {
 	core, apps, rbac := corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion, rbacv1.SchemeGroupVersion
+	admission := admissionv1.SchemeGroupVersion
 	// The cloud controller manager and the guests' accounts have the install's labels too, under other names.
 	names := manifests.InstalledNames()
 	installed := func(resource schema.GroupVersionResource) step {
@@ -55,18 +56,22 @@ func steps(keep kept) []step {
 		installed(rbac.WithResource("clusterrolebindings")), installed(rbac.WithResource("rolebindings")),
 	}
 	unblockDrains := []step{
-		managed(admissionv1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations")),
+		managed(admission.WithResource("validatingwebhookconfigurations")),
 		managed(policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets")),
 	}
 	// The agents come late, since this command may be talking through one of their addresses.
 	removeAgents := []step{
 		managed(apps.WithResource("daemonsets")), managed(pods), managed(core.WithResource("configmaps")),
 		managed(rbac.WithResource("rolebindings")), managed(rbac.WithResource("roles")),
+		managed(rbac.WithResource("clusterrolebindings")), managed(rbac.WithResource("clusterroles")),
 		managed(core.WithResource("serviceaccounts")),
 	}
 	removeInstall := []step{
 		{resource: configv1.GroupVersion.WithResource("clusteroperators"), names: []string{"planeguard"}},
 		installed(rbac.WithResource("clusterroles")), installed(rbac.WithResource("roles")),
+		// A policy outlasts the role that it limits.
+		installed(admission.WithResource("validatingadmissionpolicybindings")),
+		installed(admission.WithResource("validatingadmissionpolicies")),
 	}
 	for _, resource := range []string{"planeguards", "virtualippools", "guestclusters"} {
 		s := step{resource: crds, names: []string{v1alpha1.Resource(resource).String()}}

@@ -23,6 +23,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/member/monitor"
 	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
@@ -54,7 +55,9 @@ type apiServers struct {
 type apiClient struct {
 	configMaps coreclient.ConfigMapInterface
 	pods       coreclient.PodInterface
-	budgets    policyclient.PodDisruptionBudgetInterface
+	// core is for what lies outside the namespace, and the guard's service account.
+	core    coreclient.CoreV1Interface
+	budgets policyclient.PodDisruptionBudgetInterface
 }
 
 func newAPIServers(config *rest.Config, namespace, node string) (*apiServers, error) {
@@ -124,7 +127,7 @@ func (s *apiServers) client(host string) (apiClient, error) {
 		return apiClient{}, err
 	}
 	s.clients[host] = apiClient{
-		configMaps: core.ConfigMaps(s.namespace), pods: core.Pods(s.namespace),
+		configMaps: core.ConfigMaps(s.namespace), pods: core.Pods(s.namespace), core: core,
 		budgets: policy.PodDisruptionBudgets(s.namespace),
 	}
 	return s.clients[host], nil
@@ -211,7 +214,7 @@ func watchOnce(
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// With no resource version, a watch opens with the current state. A server that has lost its etcd shows nothing.
-	giveUp := time.AfterFunc(checkTimeout, cancel)
+	giveUp := time.AfterFunc(monitor.CheckTimeout, cancel)
 	defer giveUp.Stop()
 	byName := fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
 	changes, err := client.Watch(ctx, metav1.ListOptions{FieldSelector: byName})

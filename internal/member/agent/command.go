@@ -18,8 +18,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/planeguard/planeguard/internal/guard/config"
 	"github.com/planeguard/planeguard/internal/kube"
-	"github.com/planeguard/planeguard/internal/member/lock"
+	"github.com/planeguard/planeguard/internal/member/monitor"
 	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
@@ -28,11 +29,8 @@ type options struct {
 	listen, kubeconfig, configDir    string
 	namespace, configMap, reportsMap string
 	guard, stateDir, fleetLock       string
-	etcd                             etcdEndpoint
+	etcd                             monitor.EtcdEndpoint
 }
-
-// etcdEndpoint is where the administrator has said that etcd is. The three files are set together, or not at all.
-type etcdEndpoint struct{ url, caFile, certFile, keyFile string }
 
 // NewCommand returns the member-agent command.
 func NewCommand() *cobra.Command {
@@ -68,11 +66,11 @@ func NewCommand() *cobra.Command {
 		"Where --config-map is mounted. That copy is used until an API server answers.")
 	flags.StringVar(&o.fleetLock, "fleet-lock", "", "The loopback `address:port` on which to serve FleetLock, if any.")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "A kubeconfig file. The default is the pod's service account.")
-	flags.StringVar(&o.etcd.url, "etcd-endpoint", "",
+	flags.StringVar(&o.etcd.URL, "etcd-endpoint", "",
 		"The `URL` of this node's etcd: its client port with the next three flags, and otherwise its metrics port.")
-	flags.StringVar(&o.etcd.caFile, "etcd-ca", "", "The `file` of the authority that signed etcd's certificate.")
-	flags.StringVar(&o.etcd.certFile, "etcd-cert", "", "The `file` of a client certificate for etcd.")
-	flags.StringVar(&o.etcd.keyFile, "etcd-key", "", "The `file` of that certificate's key.")
+	flags.StringVar(&o.etcd.CAFile, "etcd-ca", "", "The `file` of the authority that signed etcd's certificate.")
+	flags.StringVar(&o.etcd.CertFile, "etcd-cert", "", "The `file` of a client certificate for etcd.")
+	flags.StringVar(&o.etcd.KeyFile, "etcd-key", "", "The `file` of that certificate's key.")
 	command.MarkFlagsRequiredTogether("etcd-ca", "etcd-cert", "etcd-key")
 	return command
 }
@@ -89,15 +87,15 @@ func (o options) restConfig() (*rest.Config, error) {
 }
 
 func (o options) run(ctx context.Context) error {
-	config, err := o.restConfig()
+	restConfig, err := o.restConfig()
 	if err != nil {
 		return err
 	}
-	servers, err := newAPIServers(config, o.namespace, o.node)
+	servers, err := newAPIServers(restConfig, o.namespace, o.node)
 	if err != nil {
 		return err
 	}
-	local, err := newLocalTransports(servers.config)
+	checks, err := monitor.New(o.node, types.UID(o.podUID), o.etcd, servers.config)
 	if err != nil {
 		return err
 	}
@@ -110,17 +108,17 @@ func (o options) run(ctx context.Context) error {
 	trusted.set(bundle)
 
 	reports := newReporter(servers, o.reportsMap, o.node, os.Stdout)
-	checks := &monitor{local: local, endpoint: o.etcd, node: o.node, pod: types.UID(o.podUID)}
 	pings := newPinger(o.node, newReporter(servers, o.reportsMap, protocol.PingsKey(o.node), io.Discard))
-	hook := &webhook{guard: o.guard, servers: servers, monitor: checks, pings: pings, retest: newWakeUp()}
-	checks.changed = func(config protocol.Config, report protocol.Report) {
+	guard := config.Guard{Name: o.guard, Namespace: o.namespace, Agent: &config.Agent{}}
+	hook := newWebhook(guard, servers, checks, pings)
+	checks.Changed = func(config protocol.Config, report protocol.Report) {
 		servers.prefer(config, report)
 		reports.set(kube.JSON(report))
 		hook.follow(config, report)
 	}
 	configure := func(text string) {
 		config := protocol.Decode[protocol.Config](text)
-		checks.configure(ctx, config)
+		checks.Configure(ctx, config)
 		if config == nil { // This node is no member, or not yet.
 			reports.set("")
 			pings.reporter.set("")
@@ -133,17 +131,24 @@ func (o options) run(ctx context.Context) error {
 
 	running, ctx := errgroup.WithContext(ctx)
 	start := func(task func()) { running.Go(func() error { task(); return nil }) }
-	start(func() { servers.follow(ctx, o.configMap, func(c *corev1.ConfigMap) { configure(c.Data[o.node]) }) })
+	start(func() {
+		servers.follow(ctx, o.configMap, func(c *corev1.ConfigMap) {
+			hook.configs.Store(c)
+			configure(c.Data[o.node])
+		})
+	})
 	start(func() {
 		servers.follow(ctx, o.reportsMap, func(c *corev1.ConfigMap) {
 			for _, r := range []*reporter{trusted, reports, pings.reporter} {
 				r.resendUnless(c.Data[r.key])
 			}
-			pings.receive(checks.currentConfig().Members, c.Data)
+			hook.reports.Store(c)
+			pings.receive(checks.CurrentConfig().Members, c.Data)
 		})
 	})
 	start(func() { trusted.run(ctx) })
 	running.Go(func() error { return certificates.keepRotating(ctx, trusted.set) })
+	running.Go(func() error { return o.etcd.AwaitRenewal(ctx) })
 	// In an upgrade the new agent starts beside the old one. Only the one that has the port speaks for the node.
 	listener := awaitPort(ctx, o.listen)
 	if listener == nil {
@@ -151,13 +156,13 @@ func (o options) run(ctx context.Context) error {
 	}
 	start(func() { reports.run(ctx) })
 	start(func() { pings.reporter.run(ctx) })
-	start(func() { pings.answer(ctx, checks.checkNow) })
+	start(func() { pings.answer(ctx, checks.CheckNow) })
 	start(func() { hook.keepTesting(ctx) })
 	if o.fleetLock != "" {
-		locks := lock.Client{Budgets: anyServersBudgets{servers}, Budget: lock.BudgetName(o.guard)}
+		locks := servers.turnClient(guard)
 		running.Go(func() error { return fleetLock{node: o.node, locks: locks}.run(ctx, o.fleetLock) })
 	}
-	handler := healthHandler(checks.failures)
+	handler := healthHandler(checks.Failures)
 	handler.Handle("POST "+protocol.WebhookPath, hook)
 	running.Go(func() error { return serve(ctx, certificates.secure(listener), handler) })
 	return running.Wait()

@@ -1,139 +1,217 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 
+	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/guard/admission"
+	"github.com/planeguard/planeguard/internal/guard/report"
+	"github.com/planeguard/planeguard/internal/guard/rule"
+	"github.com/planeguard/planeguard/internal/guard/turn"
+	"github.com/planeguard/planeguard/internal/guard/view"
 	"github.com/planeguard/planeguard/internal/kube"
-	"github.com/planeguard/planeguard/internal/member/lock"
 	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
-// readTimeout and memberTimeout together stay well below the webhook's timeoutSeconds, after which all is allowed.
-const readTimeout = 1500 * time.Millisecond
+const (
+	// readTimeout, memberTimeout and recordTimeout together stay below the webhook's timeoutSeconds.
+	readTimeout, recordTimeout = 1500 * time.Millisecond, time.Second
+	// rereadAfter is how long the members may take to answer before what was read meanwhile counts as outdated.
+	rereadAfter = 100 * time.Millisecond
+)
 
-// guardState is a guard as the API server has it now.
-type guardState struct {
-	// pods are the guard pods, by node. One that does not exist is nil, and so is such a budget.
-	pods   map[string]*corev1.Pod
-	budget *policyv1.PodDisruptionBudget
-	locks  lock.Locks
+// reading is the guard as the API server has it now.
+type reading struct {
+	view.Snapshot
+	// otherPods are those on the leaving node, if they matter.
+	otherPods []*corev1.Pod
 }
 
-// whyRefuse returns why the pod must not be evicted now, or "". It applies the budget's own rule, to what is true at
-// this moment and not to the budget's status. So it only refuses early what the budget would refuse a little later.
-func (h *webhook) whyRefuse(ctx context.Context, pod string) string {
-	config := h.monitor.currentConfig()
-	leaving := kube.Find(config.Members, func(m protocol.Member) bool { return m.Guard == pod })
-	if leaving.Node == "" {
-		return ""
+// memberOf returns the node of the guard or placeholder with this name, or "".
+func (h *webhook) memberOf(pod string) string {
+	return kube.Find(h.monitor.CurrentConfig().Members, func(m protocol.Member) bool {
+		return pod == m.Guard || pod == h.guard.PlaceholderName(m.Node)
+	}).Node
+}
+
+// admitEviction returns nil to leave the eviction to the budget. The pod need not exist: admission comes before the API
+// server looks it up, and a drain takes "not found" for a yes.
+func (h *webhook) admitEviction(ctx context.Context, pod string, isDryRun, waitsForOtherPods bool) *metav1.Status {
+	request := admission.Request{Node: h.memberOf(pod), Pod: pod, DryRun: isDryRun, LastAsked: h.lastAsked}
+	if request.Node == "" || h.configs.Load() == nil {
+		return h.admitUnknownPod(ctx, pod)
 	}
-	state, err := h.readGuard(ctx, config)
+	state, decision, err := h.decide(ctx, request, waitsForOtherPods && !isDryRun)
+	if err != nil {
+		return h.cannotRead(err)
+	}
+	if decision.Record != nil {
+		h.store(ctx, state, decision.Record)
+	}
 	switch {
-	case err != nil && lacksRights(err): // That would last, and no drain must depend on the agent.
-		return ""
-	case err != nil:
-		return "the member agent on " + h.monitor.node + " cannot read the other guards from any API server"
-	case !state.protects(leaving.Node):
-		return ""
+	case decision.Allowed():
+		return nil
+	case decision.Awaits != "":
+		return refusal(report.Refusal(state, request.Node, decision), 1)
 	}
-	others := kube.Filter(config.Members, func(m protocol.Member) bool { return m != leaving })
-	inService := kube.Filter(others, func(m protocol.Member) bool { return state.absence(m.Node) == "" })
-	return state.whyRefuse(others, h.checkMembers(ctx, inService))
+	return refusal(report.Refusal(state, request.Node, decision), 0)
 }
 
-// lacksRights reports whether every API server has refused the agent. One that has just started refuses everybody.
-func lacksRights(err error) bool {
-	each, isJoined := err.(interface{ Unwrap() []error }) // It is that of onAnyServer.
-	return isJoined && !slices.ContainsFunc(each.Unwrap(), func(err error) bool {
-		return !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err)
-	})
+// decide asks the rule, with the members' health as it is now. The leaving member's own does not matter while the
+// others are in service. So its last report is tried first, unless it leads etcd and so has to read the voters.
+func (h *webhook) decide(
+	ctx context.Context, request admission.Request, withOtherPods bool,
+) (*view.State, admission.Decision, error) {
+	members, configs := h.monitor.CurrentConfig().Members, h.configs.Load().Data
+	reports := cmp.Or(h.reports.Load(), &corev1.ConfigMap{}).Data
+	last := protocol.Decode[protocol.Report](reports[request.Node])
+	canWait := func(m protocol.Member) bool {
+		return m.Node == request.Node && last != nil && !last.Etcd.LocalIsLeader()
+	}
+	check := func(asked []protocol.Member) func() map[string]protocol.Report {
+		return sync.OnceValue(func() map[string]protocol.Report { return h.checkMembers(ctx, asked) })
+	}
+	waiting := kube.Filter(members, canWait)
+	checkFirst, checkLater := check(slices.DeleteFunc(slices.Clone(members), canWait)), check(waiting)
+	go checkFirst()
+	// Two members that are silent must not take twice as long.
+	defer time.AfterFunc(headStart, func() { checkLater() }).Stop()
+
+	seen, err := h.read(ctx, members, request, withOtherPods)
+	readAt := time.Now()
+	decideBy := func(answers map[string]protocol.Report) (*view.State, admission.Decision, error) {
+		if err == nil && time.Since(readAt) > rereadAfter {
+			seen, err = h.read(ctx, members, request, withOtherPods)
+			readAt = time.Now()
+		}
+		if err != nil {
+			return nil, admission.Decision{}, err
+		}
+		seen.AgentConfigs, seen.AgentReports, request.OtherPods = configs, reports, seen.otherPods
+		state := view.Live(h.guard, seen.Snapshot, answers)
+		return state, admission.Decide(state, request, time.Now()), nil
+	}
+	answers := checkFirst()
+	if len(waiting) > 0 {
+		answers[request.Node] = *last
+		state, decision, err := decideBy(answers)
+		if err != nil || decision.Verdict.Reasons[0].Cause == rule.OthersInService {
+			return state, decision, err
+		}
+		delete(answers, request.Node)
+		maps.Copy(answers, checkLater())
+	}
+	return decideBy(answers)
 }
 
-func (h *webhook) readGuard(ctx context.Context, config protocol.Config) (guardState, error) {
+// admitUnknownPod refuses for a guard whose node the agent does not know as a member. That is one which has only just
+// joined, or one that has lost its label and still votes. Any other pod merely has a name like a guard's.
+func (h *webhook) admitUnknownPod(ctx context.Context, name string) *metav1.Status {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	return onAnyServer(ctx, h.servers, func(ctx context.Context, client apiClient) (state guardState, _ error) {
+	pod, err := onAnyServer(ctx, h.servers, func(ctx context.Context, client apiClient) (*corev1.Pod, error) {
+		return kube.Get(ctx, client.pods.Get, name)
+	})
+	switch {
+	case err != nil:
+		return h.cannotRead(err)
+	case pod == nil || !h.guard.Owns(pod) || pod.DeletionTimestamp != nil:
+		return nil
+	}
+	return refusal(fmt.Sprintf("the member agent on %s does not know %s as a member, though it may run a voter of "+
+		"etcd. If this lasts, give that Node its role label back, or accept the risk with %s",
+		h.monitor.Node, pod.Spec.NodeName, report.ForcedDeletion(h.guard, name)), 0)
+}
+
+func (h *webhook) cannotRead(err error) *metav1.Status {
+	return refusal(fmt.Sprintf("the member agent on %s cannot read the guard from any API server (%s). If this lasts, "+
+		"look for the cause with kubectl describe planeguard", h.monitor.Node, message.Clip(err.Error())), 0)
+}
+
+func (h *webhook) read(
+	ctx context.Context, members []protocol.Member, request admission.Request, withOtherPods bool,
+) (reading, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	names := kube.Map(members, func(m protocol.Member) string { return m.Guard })
+	if request.Pod != h.guard.PodName(request.Node) {
+		names = append(names, request.Pod)
+	}
+	return onAnyServer(ctx, h.servers, func(ctx context.Context, client apiClient) (r reading, _ error) {
 		var reads errgroup.Group
-		var pods kube.SyncMap[string, *corev1.Pod]
-		for _, member := range config.Members {
-			reads.Go(func() error {
-				pod, err := kube.Get(ctx, client.pods.Get, member.Guard)
-				pods.Store(member.Node, pod)
+		pods := make([]*corev1.Pod, len(names))
+		for i, name := range names {
+			reads.Go(func() (err error) {
+				pods[i], err = kube.Get(ctx, client.pods.Get, name)
 				return err
 			})
 		}
 		reads.Go(func() (err error) {
-			state.budget, err = kube.Get(ctx, client.budgets.Get, lock.BudgetName(h.guard))
+			r.Budget, err = kube.Get(ctx, client.budgets.Get, h.guard.BudgetName())
+			// A turn that the budget has merely lost still shows, since its member has no guard that is counted.
+			if _, unreadable := turn.Read(r.Budget, nil); unreadable != nil {
+				accounts := client.core.ServiceAccounts(h.guard.Namespace)
+				r.Account, err = kube.Get(ctx, accounts.Get, h.guard.AccountName())
+			}
 			return err
 		})
-		err := reads.Wait()
-		if state.budget != nil {
-			state.locks, _ = lock.Read(state.budget) // The controller closes the budget if they cannot be read.
+		for i, member := range members {
+			r.Nodes = append(r.Nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: member.Node}})
+			if member.Node == request.Node {
+				node := r.Nodes[i]
+				reads.Go(func() (err error) {
+					r.otherPods, err = readNode(ctx, client, node, withOtherPods)
+					return err
+				})
+			}
 		}
-		state.pods = pods.Clone()
-		return state, err
+		err := reads.Wait()
+		r.Pods = kube.Filter(pods, func(pod *corev1.Pod) bool { return pod != nil })
+		r.WebhookEnforced = true
+		return r, err
 	})
 }
 
-// protects reports whether an eviction of the node's guard is still to be decided. Admission comes before the API
-// server looks the pod up, so a drain that has already been granted asks here too.
-func (s guardState) protects(node string) bool {
-	pod := s.pods[node]
-	return pod != nil && pod.DeletionTimestamp == nil && !s.locks.Of(node).Held() &&
-		s.budget != nil && s.budget.Spec.MinAvailable != nil
+// readNode fills in a Node that has only its name, and returns the pods that a drain of it may be waiting for.
+func readNode(ctx context.Context, client apiClient, node *corev1.Node, withPods bool) ([]*corev1.Pod, error) {
+	stored, err := kube.Get(ctx, client.core.Nodes().Get, node.Name)
+	if stored == nil {
+		return nil, err
+	}
+	*node = *stored
+	if !withPods || !admission.WaitsForOtherPods(node) {
+		return nil, nil
+	}
+	// The API server's cache has an index for this, and etcd has none.
+	onNode := fields.OneTermEqualSelector("spec.nodeName", node.Name).String()
+	list, err := client.core.Pods("").List(ctx, metav1.ListOptions{FieldSelector: onNode, ResourceVersion: "0"})
+	if err != nil {
+		return nil, err
+	}
+	return kube.Map(list.Items, ptr.To), nil
 }
 
-// absence says why the member has no guard that the budget could count, or is "".
-func (s guardState) absence(node string) string {
-	pod := s.pods[node]
-	if l := s.locks.Of(node); l.Held() {
-		return l.Describe()
-	} else if pod == nil || pod.DeletionTimestamp != nil {
-		return node + " is drained, or has no guard yet"
+// store fails if the budget has changed since it was read. The drain then asks again.
+func (h *webhook) store(ctx context.Context, state *view.State, record turn.Record) {
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
+	defer cancel()
+	budget := state.Budget.DeepCopy()
+	record.Write(&budget.ObjectMeta)
+	_, err := anyServersBudgets{h.servers}.Update(ctx, budget, metav1.UpdateOptions{})
+	if kube.IgnoreStale(err) != nil {
+		klog.ErrorS(err, "Cannot put a drain in the queue")
 	}
-	if _, isDisrupted := s.budget.Status.DisruptedPods[pod.Name]; isDisrupted {
-		return node + " is being drained, or its guard is changing image"
-	}
-	selector, err := metav1.LabelSelectorAsSelector(s.budget.Spec.Selector)
-	if err != nil || !selector.Matches(labels.Set(pod.Labels)) {
-		return "the guard on " + node + " has not joined the budget yet"
-	}
-	return ""
-}
-
-// whyRefuse takes the members that would stay, and what has been found wrong with them.
-func (s guardState) whyRefuse(others []protocol.Member, faults map[string][]string) string {
-	var reasons []string
-	for _, other := range others {
-		switch absence := s.absence(other.Node); {
-		case absence != "":
-			reasons = append(reasons, absence)
-		case len(faults[other.Node]) > 0:
-			reasons = append(reasons, strings.Join(faults[other.Node], ", "))
-		case !kube.IsPodReady(s.pods[other.Node]):
-			reasons = append(reasons, "the guard on "+other.Node+" is not Ready")
-		}
-	}
-	needed := s.budget.Spec.MinAvailable.IntValue()
-	if len(others)-len(reasons) >= needed {
-		return ""
-	} else if len(reasons) > 0 {
-		return strings.Join(reasons, "; ")
-	}
-	if l := kube.Find(s.locks, func(l lock.Lock) bool { return l.Phase != lock.Waiting }); l.Node != "" {
-		return l.Describe()
-	}
-	return fmt.Sprintf("it needs %d healthy members and there are %d others; planeguard status says why",
-		needed, len(others))
 }

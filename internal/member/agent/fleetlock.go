@@ -8,11 +8,8 @@ import (
 	"net/http"
 	"regexp"
 
-	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/planeguard/planeguard/internal/controller/message"
-	"github.com/planeguard/planeguard/internal/member/lock"
+	"github.com/planeguard/planeguard/internal/guard/turn"
 )
 
 // The kinds of FleetLock's errors. A client counts them, so there are few.
@@ -27,7 +24,7 @@ var fleetLockGroup = regexp.MustCompile(`^[a-zA-Z0-9.-]+$`)
 // fleetLock serves the FleetLock protocol, version 1. It listens on loopback, so every caller speaks for this node.
 type fleetLock struct {
 	node  string
-	locks lock.Client
+	locks turn.Client
 }
 
 func (f fleetLock) run(ctx context.Context, address string) error {
@@ -36,14 +33,15 @@ func (f fleetLock) run(ctx context.Context, address string) error {
 		return nil
 	}
 	mux := http.NewServeMux()
-	mux.Handle("POST /v1/pre-reboot", f.handler(func(ctx context.Context, request lock.Request) error {
+	mux.Handle("POST /v1/pre-reboot", f.handler(func(ctx context.Context, request turn.Request) error {
+		request.ID = turn.NewID()
 		return f.locks.Begin(ctx, request, 0)
 	}))
 	// A client sends this at every start, whether or not it has the lock, and asks again until it succeeds. In the boot
 	// of the grant it means that the reboot is off.
-	mux.Handle("POST /v1/steady-state", f.handler(func(ctx context.Context, request lock.Request) error {
-		err := f.locks.End(ctx, request.Node, request.Owner, nil)
-		if lock.IsRefused(err) {
+	mux.Handle("POST /v1/steady-state", f.handler(func(ctx context.Context, request turn.Request) error {
+		err := f.locks.End(ctx, request)
+		if turn.IsRefused(err) {
 			return nil
 		}
 		return err
@@ -51,7 +49,7 @@ func (f fleetLock) run(ctx context.Context, address string) error {
 	return serve(ctx, listener, mux)
 }
 
-func (f fleetLock) handler(act func(context.Context, lock.Request) error) http.HandlerFunc {
+func (f fleetLock) handler(act func(context.Context, turn.Request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		fail := func(code int, kind string, err error) {
 			writeJSON(w, code, map[string]string{"kind": kind, "value": message.Clip(err.Error())})
@@ -62,7 +60,7 @@ func (f fleetLock) handler(act func(context.Context, lock.Request) error) http.H
 			return
 		}
 		err = act(r.Context(), request)
-		if lock.IsRefused(err) {
+		if turn.IsRefused(err) {
 			fail(http.StatusLocked, kindRefused, err)
 		} else if err != nil {
 			fail(http.StatusServiceUnavailable, kindUnknown, err)
@@ -70,7 +68,7 @@ func (f fleetLock) handler(act func(context.Context, lock.Request) error) http.H
 	}
 }
 
-func readFleetLockRequest(r *http.Request, node string) (request lock.Request, _ error) {
+func readFleetLockRequest(r *http.Request, node string) (request turn.Request, _ error) {
 	var body struct {
 		Params struct{ ID, Group string } `json:"client_params"`
 	}
@@ -85,28 +83,9 @@ func readFleetLockRequest(r *http.Request, node string) (request lock.Request, _
 	case !fleetLockGroup.MatchString(body.Params.Group):
 		return request, errors.New("client_params.group must match " + fleetLockGroup.String())
 	}
-	request = lock.Request{Node: node, Owner: "fleetlock/" + body.Params.ID, Reason: "group " + body.Params.Group}
+	request = turn.Request{Node: node, Owner: "fleetlock/" + body.Params.ID, Reason: "group " + body.Params.Group}
 	if err := request.Validate(); err != nil {
 		return request, fmt.Errorf("client_params cannot be recorded, because the lock's %w", err)
 	}
 	return request, nil
-}
-
-// anyServersBudgets is lock.Budgets. An update that reaches two API servers succeeds on one of them at most.
-type anyServersBudgets struct{ servers *apiServers }
-
-func (b anyServersBudgets) Get(
-	ctx context.Context, name string, options metav1.GetOptions,
-) (*policyv1.PodDisruptionBudget, error) {
-	return onAnyServer(ctx, b.servers, func(ctx context.Context, c apiClient) (*policyv1.PodDisruptionBudget, error) {
-		return c.budgets.Get(ctx, name, options)
-	})
-}
-
-func (b anyServersBudgets) Update(
-	ctx context.Context, budget *policyv1.PodDisruptionBudget, options metav1.UpdateOptions,
-) (*policyv1.PodDisruptionBudget, error) {
-	return onAnyServer(ctx, b.servers, func(ctx context.Context, c apiClient) (*policyv1.PodDisruptionBudget, error) {
-		return c.budgets.Update(ctx, budget.DeepCopy(), options)
-	})
 }

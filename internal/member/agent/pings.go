@@ -35,7 +35,7 @@ func newPinger(node string, reporter *reporter) *pinger {
 }
 
 // ask returns what the node's agent finds after this call has begun.
-func (p *pinger) ask(ctx context.Context, node string) ([]string, error) {
+func (p *pinger) ask(ctx context.Context, node string) (protocol.Health, error) {
 	p.mu.Lock()
 	p.last++
 	number := p.last
@@ -48,12 +48,12 @@ func (p *pinger) ask(ctx context.Context, node string) ([]string, error) {
 		p.mu.Unlock()
 		// The answer to a later question is as good.
 		if answer.Number >= number && answer.Number <= last {
-			return answer.Faults, nil
+			return answer.Health, nil
 		}
 		select {
 		case <-received:
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return protocol.Health{}, ctx.Err()
 		}
 	}
 }
@@ -75,16 +75,16 @@ func (p *pinger) receive(members []protocol.Member, data map[string]string) {
 }
 
 // answer checks this member whenever there is a new question, until the context ends.
-func (p *pinger) answer(ctx context.Context, check func(context.Context) []string) {
+func (p *pinger) answer(ctx context.Context, check func(context.Context) protocol.Health) {
 	var answered map[string]int64
 	for p.asked.await(ctx) {
 		questions := p.questions()
 		if maps.Equal(questions, answered) {
 			continue
 		}
-		faults, answers := check(ctx), map[string]protocol.Answer{}
+		health, answers := check(ctx), map[string]protocol.Answer{}
 		for node, number := range questions {
-			answers[node] = protocol.Answer{Number: number, Faults: faults}
+			answers[node] = protocol.Answer{Number: number, Health: health}
 		}
 		answered = questions
 		p.mu.Lock()

@@ -19,10 +19,10 @@ import (
 const (
 	// listenPause is how long no agent answers when a new one takes over from the old one.
 	listenPause = 10 * time.Millisecond
-	// shutdownTimeout lets the calls under way finish. The API server would take a broken one for a yes.
+	// shutdownTimeout lets the calls under way finish. A broken one would end the drain that made it.
 	shutdownTimeout = 2500 * time.Millisecond
-	// maxRequestBytes is far more than an Eviction or a FleetLock request needs.
-	maxRequestBytes = 64 << 10
+	// maxRequestBytes is more than the API server lets a pod have.
+	maxRequestBytes = 4 << 20
 )
 
 // awaitPort listens as soon as the address is free. It returns nil if the context ends first.

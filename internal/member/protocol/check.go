@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // WebhookPath is where the agent serves the API server on its node.
@@ -32,8 +34,18 @@ type Pings struct {
 
 // Answer is what an agent found after it had seen a question.
 type Answer struct {
-	Number int64    `json:"number"`
+	Number int64 `json:"number"`
+	Health
+}
+
+// Health is what an agent finds when it checks its member there and then.
+type Health struct {
+	// Failures has an entry for each operand that the member has to run. It is "" if the operand is healthy.
+	Failures map[string]string `json:"failures,omitempty"`
+	// Faults says the same in sentences. While an upgrade lasts, an older agent reads only these.
 	Faults []string `json:"faults,omitempty"`
+	// Etcd is set by the agent beside etcd's leader, which is the first to know of a new voter.
+	Etcd *EtcdCluster `json:"etcd,omitempty"`
 }
 
 // An agent listens only on loopback, where the API server of its node calls it about evictions. So a question for an
@@ -47,6 +59,8 @@ const (
 	ScopeAnnotation = "planeguard.dev/check"
 
 	reasonChecked metav1.StatusReason = "MembersChecked"
+	causeOperand  metav1.CauseType    = "Operand"
+	causeEtcd     metav1.CauseType    = "Etcd"
 )
 
 // Scope says what the agent is to check.
@@ -54,26 +68,32 @@ type Scope string
 
 // NoMember only tests that the agent is called.
 const (
-	NoMember   Scope = "NoMember"
-	OwnMember  Scope = "OwnMember"
-	AllMembers Scope = "AllMembers"
+	NoMember  Scope = "NoMember"
+	OwnMember Scope = "OwnMember"
+	// Deletion is on the real eviction that an agent makes of a deletion. Whoever deletes pods does so one by one, and
+	// does not ask again, so the guard waits for no other pod.
+	Deletion Scope = "Deletion"
 )
 
 // Checked is the answer to a question.
 type Checked struct {
 	// Node is that of the agent that answered.
 	Node string
-	// Faults has sentences such as "etcd on m3 is down", by node.
-	Faults map[string][]string
+	Health
 }
 
 // Status returns the refusal that carries the answer.
 func (c Checked) Status() *metav1.Status {
 	details := &metav1.StatusDetails{Name: c.Node}
-	for node, faults := range c.Faults {
-		for _, fault := range faults {
-			details.Causes = append(details.Causes, metav1.StatusCause{Field: node, Message: fault})
-		}
+	for _, fault := range c.Faults {
+		details.Causes = append(details.Causes, metav1.StatusCause{Field: c.Node, Message: fault})
+	}
+	for operand, failure := range c.Failures {
+		cause := metav1.StatusCause{Type: causeOperand, Field: operand, Message: failure}
+		details.Causes = append(details.Causes, cause)
+	}
+	if c.Etcd != nil {
+		details.Causes = append(details.Causes, metav1.StatusCause{Type: causeEtcd, Message: kube.JSON(c.Etcd)})
 	}
 	return &metav1.Status{
 		Code: http.StatusConflict, Reason: reasonChecked, Details: details,
@@ -84,7 +104,7 @@ func (c Checked) Status() *metav1.Status {
 // ErrNotCalled means that the API server works, and got no answer from an agent.
 var ErrNotCalled = errors.New("the API server got no answer from the member agent")
 
-// Check has the guard's agent beside the API server check the members there and then.
+// Check has the guard's agent beside the API server check its member there and then.
 func Check(ctx context.Context, pods coreclient.PodInterface, namespace, guard string, scope Scope) (Checked, error) {
 	err := pods.EvictV1(ctx, &policyv1.Eviction{
 		ObjectMeta: metav1.ObjectMeta{
@@ -100,9 +120,15 @@ func Check(ctx context.Context, pods coreclient.PodInterface, namespace, guard s
 	case !isStatus || refusal.ErrStatus.Reason != reasonChecked || refusal.ErrStatus.Details == nil:
 		return Checked{}, err
 	}
-	checked := Checked{Node: refusal.ErrStatus.Details.Name, Faults: map[string][]string{}}
+	checked := Checked{Node: refusal.ErrStatus.Details.Name, Health: Health{Failures: map[string]string{}}}
 	for _, cause := range refusal.ErrStatus.Details.Causes {
-		checked.Faults[cause.Field] = append(checked.Faults[cause.Field], cause.Message)
+		switch cause.Type {
+		case causeOperand:
+			checked.Failures[cause.Field] = cause.Message
+		case causeEtcd:
+			checked.Etcd = Decode[EtcdCluster](cause.Message)
+		default:
+		}
 	}
 	return checked, nil
 }

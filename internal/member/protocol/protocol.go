@@ -30,6 +30,9 @@ type Config struct {
 	Operands []Operand `json:"operands"`
 	// Ping asks the agent to show that it is alive. It checks every operand again, and then repeats this text.
 	Ping string `json:"ping,omitempty"`
+	// Check asks for the same before a turn is granted. It is a field of its own because a member is not taken for
+	// down while it has yet to answer.
+	Check string `json:"check,omitempty"`
 	// EtcdID is the controller's own record of which etcd member runs here. It outlasts that member and the agent.
 	EtcdID string `json:"etcdID,omitempty"`
 	// Members are all those of the guard, this one too.
@@ -37,6 +40,18 @@ type Config struct {
 	// Webhook changes whenever the webhook's configuration does, and is "" while there is none. The agent then tests
 	// whether its own API server calls it.
 	Webhook string `json:"webhook,omitempty"`
+	// Policy is the same for every member.
+	Policy Policy `json:"policy,omitzero"`
+}
+
+// Policy is what the rule needs of the guard's settings.
+type Policy struct {
+	// Floor is how many members must stay, however few Nodes are left.
+	Floor int `json:"floor,omitempty"`
+	// MayLoseQuorum is whether the administrator has said that the cluster is too small to keep one.
+	MayLoseQuorum bool `json:"mayLoseQuorum,omitempty"`
+	// EtcdNotExternal has the members that run etcd, although the settings say that none does.
+	EtcdNotExternal []string `json:"etcdNotExternal,omitempty"`
 }
 
 // Member is what the check at eviction needs to know of a member.
@@ -44,7 +59,7 @@ type Member struct {
 	Node string `json:"node"`
 	// Guard is the name of its guard pod.
 	Guard string `json:"guard"`
-	// HasAgent is false if there is no agent to ask, so that only the guard pod tells of the member's health.
+	// HasAgent is always set. While an upgrade lasts, an older agent would otherwise not check the member.
 	HasAgent bool `json:"hasAgent,omitempty"`
 	// APIServer is the host:port of the API server on that node, or "" if others cannot reach one. Through it an agent
 	// can also report when its own is down.
@@ -70,8 +85,10 @@ func (c Config) Find(name string) Operand {
 // Report is what an agent has found. It stays the same for as long as the member does.
 type Report struct {
 	// Pod is the agent's.
-	Pod  types.UID `json:"pod"`
-	Ping string    `json:"ping,omitempty"`
+	Pod types.UID `json:"pod"`
+	// Ping and Check repeat those of the Config, once every operand has been checked under it.
+	Ping  string `json:"ping,omitempty"`
+	Check string `json:"check,omitempty"`
 	// Failures has an entry for each operand. It is "" if the operand is healthy.
 	Failures map[string]string `json:"failures"`
 	// Etcd is what this node's etcd last said, and nil if it has never answered.
@@ -96,6 +113,11 @@ type EtcdCluster struct {
 	Alarms []string `json:"alarms,omitempty"`
 }
 
+// LocalIsLeader reports whether the member that was read leads the cluster, which may be nil.
+func (c *EtcdCluster) LocalIsLeader() bool {
+	return c != nil && kube.Find(c.Members, func(e EtcdMember) bool { return e.ID == c.LocalID }).Leader
+}
+
 // EtcdMember is a voter or a learner. Metrics tell of another member only its ID and Connection.
 type EtcdMember struct {
 	ID   string `json:"id"`
@@ -117,7 +139,7 @@ const (
 )
 
 // Decode returns nil unless the text is a T.
-func Decode[T Config | Report | Pings](text string) *T {
+func Decode[T Config | Report | Pings | EtcdCluster](text string) *T {
 	var decoded *T
 	if json.Unmarshal([]byte(text), &decoded) != nil {
 		return nil

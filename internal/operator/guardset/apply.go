@@ -15,13 +15,6 @@ import (
 // apply carries out the plan. It returns the outcome of each removal, which is nil for a guard that is gone.
 func (c *Controller) apply(ctx context.Context, s snapshot, p plan) (map[guardID]error, error) {
 	var errs []error
-	for _, config := range s.valid {
-		for id, g := range c.running {
-			if id.Name == config.Name {
-				g.moved.Store(id.Namespace != config.Namespace)
-			}
-		}
-	}
 	for _, l := range p.start {
 		errs = append(errs, c.start(l))
 	}

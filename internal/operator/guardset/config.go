@@ -38,12 +38,16 @@ func ConfigOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guar
 		return parsed
 	}
 
-	config := guard.Config{Name: entry.Name, Image: cmp.Or(entry.Image, defaultImage)}
+	config := guard.Config{
+		Name: entry.Name, Image: cmp.Or(entry.Image, defaultImage),
+		UnhealthyPodEvictionPolicy: entry.UnhealthyPodEvictionPolicy,
+	}
+	// A preset has its own policy. The schema refuses another, but an entry from before that must keep its guard.
 	if preset := presets[entry.Preset]; preset != nil {
 		config = preset(config.Name, config.Image)
 		// The guard's own image may be one that only waits.
-		config.Agent = &guard.Agent{Image: defaultImage, Port: entry.MemberAgentPort}
-		config.Agent.FleetLockPort = entry.FleetLockPort
+		config.Agent.Image = defaultImage
+		config.Agent.Port, config.Agent.FleetLockPort = entry.MemberAgentPort, entry.FleetLockPort
 		etcd := etcdOf(ptr.Deref(entry.Etcd, v1alpha1.Etcd{}))
 		// The entry has this field elsewhere than a Config does, so its faults are named here, and only here.
 		if errs = etcd.Validate(path.Child("etcd")); len(errs) == 0 {
@@ -55,8 +59,7 @@ func ConfigOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guar
 	config.Labels = ManagedLabels
 	config.Command = entry.Command
 	config.ExpectedMembers = entry.ExpectedMembers
-	config.UnhealthyPodEvictionPolicy = entry.UnhealthyPodEvictionPolicy
-	config.ActiveProbe = ptr.Deref(entry.ActiveProbe, config.ActiveProbe)
+	config.ActiveProbe = ptr.Deref(entry.ActiveProbe, true)
 	config.HostNetwork = ptr.Deref(entry.HostNetwork, config.HostNetwork && !entry.UserNamespace)
 	config.UserNamespace = entry.UserNamespace
 	config.OwnedByNode, config.OwnedByBudget = entry.OwnedByNode, !entry.OwnedByNode

@@ -76,6 +76,13 @@ func TestEveryPresetHasTheOperatorsOwnAgent(t *testing.T) {
 	}
 }
 
+// The schema refuses such an entry, but an earlier release may have stored one.
+func TestAPresetWithAlwaysAllowKeepsItsGuardAndItsOwnPolicy(t *testing.T) {
+	config, errs := translate(t, `{name: a, preset: Kubeadm, unhealthyPodEvictionPolicy: AlwaysAllow}`)
+	require.Empty(t, errs)
+	require.Empty(t, config.UnhealthyPodEvictionPolicy)
+}
+
 // A running guard is restarted whenever its config differs, so the same entry must always give an equal one.
 func TestTranslationIsRepeatable(t *testing.T) {
 	const text = `{name: a, preset: Kubeadm, nodeSelectors: [{matchLabels: {a: a, b: b, c: c}, matchExpressions: [{key: a, operator: In, values: [z, a]}]}]}`
@@ -88,12 +95,12 @@ func TestTranslationIsRepeatable(t *testing.T) {
 
 func TestFaultsAreNamedOnce(t *testing.T) {
 	for text, want := range map[string]string{
-		`{name: a, preset: Kubeadm, image: "Upper/Case"}`:                                   "guard.image",
-		`{name: a, preset: K3s, etcd: {hostCertificates: {ca: /a/b, cert: /a/c, key: /d}}}`: "guard.etcd.hostCertificates.key",
-		`{name: a, preset: Kubeadm, nodeSelectors: [{}]}`:                                   "guard.nodeSelectors[0]",
-		`{name: a, preset: Kubeadm, nodeSelectors: [{matchLabels: {"a b": c}}]}`:            "guard.nodeSelectors[0].matchLabels",
-		`{name: a, preset: Kubeadm, hostNetwork: true, userNamespace: true}`:                "guard.userNamespace",
-		`{name: a, namespace: b, operands: [{name: c, selector: {}, probe: {port: 1}}]}`:    "guard.operands[0].selector",
+		`{name: a, preset: Kubeadm, image: "Upper/Case"}`:                                  "guard.image",
+		`{name: a, preset: K3s, etcd: {hostCertificates: {ca: /a/b, cert: /a/c, key: d}}}`: "guard.etcd.hostCertificates.key",
+		`{name: a, preset: Kubeadm, nodeSelectors: [{}]}`:                                  "guard.nodeSelectors[0]",
+		`{name: a, preset: Kubeadm, nodeSelectors: [{matchLabels: {"a b": c}}]}`:           "guard.nodeSelectors[0].matchLabels",
+		`{name: a, preset: Kubeadm, hostNetwork: true, userNamespace: true}`:               "guard.userNamespace",
+		`{name: a, namespace: b, operands: [{name: c, selector: {}, probe: {port: 1}}]}`:   "guard.operands[0].selector",
 	} {
 		_, errs := translate(t, text)
 		require.Len(t, errs, 1, text)

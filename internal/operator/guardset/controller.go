@@ -13,13 +13,18 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
 	ourinformers "github.com/planeguard/planeguard/pkg/generated/informers/externalversions/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
 
-const controllerName = "Guards"
+const (
+	controllerName = "Guards"
+	// reportDelayPerGuard gathers changes into one write. The more guards there are, the dearer each write is.
+	reportDelayPerGuard = 20 * time.Millisecond
+)
 
 // Dependencies are what the controller needs. The caller starts the informers.
 type Dependencies struct {
@@ -47,16 +52,23 @@ type Controller struct {
 	report   func(controller.Report)
 	topology atomic.Pointer[conditional.Pair]
 	// running keeps the last valid config of a guard through an invalid edit, and until the guard is removed.
-	running map[guardID]*runningGuard
-	memory  memory
+	running    kube.SyncMap[guardID, *runningGuard]
+	namespaces map[string]namespaceInformers
+	// reportDelay is a time.Duration.
+	reportDelay atomic.Int64
+	memory      memory
 }
 
 // New returns the controller.
 func New(deps Dependencies) *Controller {
-	c := &Controller{deps: deps, running: map[guardID]*runningGuard{}}
+	c := &Controller{deps: deps, namespaces: map[string]namespaceInformers{}}
+	soon := func(string) { c.reportSoon() }
 	c.Loop = controller.NewLoop(controller.Options{
 		Name: controllerName, Recorder: deps.Recorder, Sync: c.sync, Timeout: 30 * time.Second,
-		Triggers: controller.On(deps.PlaneGuards.Informer(), deps.Operator.Informer(), deps.Budgets.Informer()),
+		Triggers: controller.Triggers{
+			{Informer: deps.PlaneGuards.Informer(), Changed: specChanged},
+			{Informer: deps.PlaneGuards.Informer(), Wake: soon}, {Informer: deps.Budgets.Informer(), Wake: soon},
+		},
 	})
 	c.report = c.NewReporter()
 	return c
@@ -67,6 +79,10 @@ func New(deps Dependencies) *Controller {
 func (c *Controller) SetTopology(check conditional.Pair) {
 	c.topology.Store(&check)
 	c.Enqueue(controller.DefaultKey)
+}
+
+func (c *Controller) reportSoon() {
+	c.EnqueueAfter(controller.DefaultKey, time.Duration(c.reportDelay.Load()))
 }
 
 func (c *Controller) sync(ctx context.Context, _ string) (time.Duration, error) {
@@ -82,6 +98,7 @@ func (c *Controller) sync(ctx context.Context, _ string) (time.Duration, error) 
 	removals, err := c.apply(ctx, s, p)
 
 	s.running = c.observeRunning()
+	c.reportDelay.Store(int64(reportDelayPerGuard) * int64(len(s.running)))
 	r, next := summarize(s, p.memory, removals, time.Now())
 	c.memory = next
 	c.report(func(ctx context.Context) error { return c.writeStatus(ctx, planeGuard, r) })

@@ -1,20 +1,19 @@
 package guardset
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"slices"
 	"sync/atomic"
 
-	operatorapply "github.com/openshift/client-go/operator/applyconfigurations/operator/v1"
-	"github.com/openshift/library-go/pkg/operator/v1helpers"
+	operatorv1 "github.com/openshift/api/operator/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 
-	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
@@ -33,49 +32,61 @@ func (l launch) id() guardID { return guardID{Namespace: l.config.Namespace, Nam
 // guardState is a running guard at one moment. The status is nil until the guard's first sync has ended.
 type guardState struct {
 	launch
-	status *guard.Status
+	status     *guard.Status
+	conditions []operatorv1.OperatorCondition
 }
 
-// runningGuard is one guard's controller. It is also the controller's operator client.
+// runningGuard is one guard's controller.
 type runningGuard struct {
-	v1helpers.OperatorClient
 	launch launch
+	client *guardClient
 	status atomic.Pointer[guard.Status]
-	// moved is set while a guard of the same name in another namespace owns the conditions.
-	moved atomic.Bool
 	// stop returns when the controller has stopped.
 	stop func()
 }
 
-func (g *runningGuard) ApplyOperatorStatus(
-	ctx context.Context, fieldManager string, status *operatorapply.OperatorStatusApplyConfiguration,
-) error {
-	if g.moved.Load() {
-		return nil
+// namespaceInformers has the budgets and service accounts of one namespace, for all the guards there.
+type namespaceInformers struct {
+	factory informers.SharedInformerFactory
+	stop    func()
+}
+
+func (c *Controller) informersOf(namespace string) informers.SharedInformerFactory {
+	if _, exists := c.namespaces[namespace]; !exists {
+		factory := kube.NewInformers(c.deps.Kube, namespace, labels.Everything())
+		factory.Policy().V1().PodDisruptionBudgets().Informer()
+		factory.Core().V1().ServiceAccounts().Informer()
+		c.namespaces[namespace] = namespaceInformers{factory: factory, stop: c.Go(func(ctx context.Context) {
+			factory.Start(ctx.Done())
+			<-ctx.Done()
+		})}
 	}
-	return g.OperatorClient.ApplyOperatorStatus(ctx, fieldManager, status)
+	return c.namespaces[namespace].factory
 }
 
 // start runs a guard's controller in place of any earlier one, with informers that see only what it needs.
 func (c *Controller) start(l launch) error {
 	c.stop(l.id())
-	g := &runningGuard{OperatorClient: c.deps.Operator, launch: l}
+	g := &runningGuard{launch: l, client: &guardClient{
+		OperatorClient: c.deps.Operator, planeGuards: c.deps.PlaneGuards, changed: c.reportSoon,
+	}}
 	var factories []informers.SharedInformerFactory
 	watch := func(selector labels.Selector) informers.SharedInformerFactory {
 		factory := kube.NewInformers(c.deps.Kube, l.config.Namespace, selector)
 		factories = append(factories, factory)
 		return factory
 	}
-	namespace := watch(labels.Everything())
+	namespace := c.informersOf(l.config.Namespace)
 	deps := guard.Dependencies{
-		Client: c.deps.Kube, Operator: g, Recorder: c.deps.Recorder, OnLock: c.deps.OnLock,
+		Client: c.deps.Kube, Operator: g.client, Recorder: c.deps.Recorder, OnLock: c.deps.OnLock,
 		Budgets:         namespace.Policy().V1().PodDisruptionBudgets(),
 		ServiceAccounts: namespace.Core().V1().ServiceAccounts(),
 		AgentObjects:    watch(labels.Set{guard.AgentLabel: l.config.Name}.AsSelector()),
+		EarlierGuards:   func() []guard.Status { return c.statusesBefore(l.id()) },
 		OnStatus: func(status guard.Status) {
 			previous := g.status.Swap(&status)
 			if !reflect.DeepEqual(previous, &status) {
-				c.Enqueue(controller.DefaultKey)
+				c.reportSoon()
 			}
 		},
 	}
@@ -96,15 +107,35 @@ func (c *Controller) start(l launch) error {
 		}
 		guardController.Run(ctx, 1)
 	})
-	c.running[l.id()] = g
+	c.running.Store(l.id(), g)
 	return nil
 }
 
 func (c *Controller) stop(id guardID) {
-	if g := c.running[id]; g != nil {
+	if g := c.running.Get(id); g != nil {
 		g.stop()
-		delete(c.running, id)
+		c.running.Delete(id)
 	}
+	for other := range c.running.All {
+		if other.Namespace == id.Namespace {
+			return
+		}
+	}
+	if shared, exists := c.namespaces[id.Namespace]; exists {
+		shared.stop()
+		delete(c.namespaces, id.Namespace)
+	}
+}
+
+// statusesBefore goes by the order in which planeguard maintenance locks the guards too.
+func (c *Controller) statusesBefore(id guardID) (statuses []guard.Status) {
+	for other, g := range c.running.All {
+		isEarlier := cmp.Or(cmp.Compare(other.Namespace, id.Namespace), cmp.Compare(other.Name, id.Name)) < 0
+		if status := g.status.Load(); isEarlier && status != nil {
+			statuses = append(statuses, *status)
+		}
+	}
+	return statuses
 }
 
 // conditionalOf returns the check that keeps a guard off a single-node cluster.

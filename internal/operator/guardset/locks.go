@@ -3,12 +3,10 @@ package guardset
 import (
 	"context"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/client-go/util/retry"
-
+	"github.com/planeguard/planeguard/internal/guard/config"
+	"github.com/planeguard/planeguard/internal/guard/gate"
+	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/internal/kube"
-	"github.com/planeguard/planeguard/internal/member/lock"
 )
 
 // handOverLocks gives the maintenance locks of a guard that has stopped to the guards that take its place.
@@ -16,39 +14,16 @@ func (c *Controller) handOverLocks(ctx context.Context, leaving guardID, success
 	if len(successors) == 0 {
 		return nil
 	}
-	budgets := c.deps.Kube.PolicyV1().PodDisruptionBudgets(leaving.Namespace)
-	all, err := lock.Client{Budgets: budgets, Budget: lock.BudgetName(leaving.Name)}.List(ctx)
-	held := kube.Filter(all, lock.Lock.Held)
+	named := func(id guardID) config.Guard { return config.Guard{Name: id.Name, Namespace: id.Namespace} }
+	record, err := turn.NewClient(c.deps.Kube, named(leaving)).List(ctx)
+	held := kube.Filter(record, func(t turn.Turn) bool { return t.Kind() == turn.Lock && t.Held() })
 	if len(held) == 0 {
-		return kube.IgnoreNotFound(err, lock.BudgetName(leaving.Name))
+		return kube.IgnoreNotFound(err, named(leaving).BudgetName())
 	}
 	for _, successor := range successors {
-		err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return c.addLocks(ctx, successor, held) })
-		if err != nil {
+		if err := (gate.Writer{Guard: named(successor), Client: c.deps.Kube}).TakeOver(ctx, held); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (c *Controller) addLocks(ctx context.Context, id guardID, added lock.Locks) error {
-	budgets := c.deps.Kube.PolicyV1().PodDisruptionBudgets(id.Namespace)
-	budget, err := kube.Get(ctx, budgets.Get, lock.BudgetName(id.Name))
-	if budget == nil { // Unless there is an error, the guard is not wanted on this cluster.
-		return err
-	}
-	locks, err := lock.Read(budget)
-	if err != nil {
-		return err
-	}
-	for _, l := range added {
-		if !locks.Of(l.Node).Held() {
-			locks = locks.With(l)
-		}
-	}
-	locks.Write(&budget.ObjectMeta)
-	// The locked member still has a guard here. Its controller ends this hold when it has deleted that.
-	budget.Spec.MinAvailable = new(intstr.FromInt32(max(budget.Status.ExpectedPods, budget.Status.DesiredHealthy)))
-	_, err = budgets.Update(ctx, budget, metav1.UpdateOptions{})
-	return err
 }

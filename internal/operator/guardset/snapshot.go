@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
@@ -71,8 +72,10 @@ func (c *Controller) observe(planeGuard *v1alpha1.PlaneGuard) snapshot {
 
 func (c *Controller) observeRunning() map[guardID]guardState {
 	states := map[guardID]guardState{}
-	for id, g := range c.running {
-		states[id] = guardState{launch: g.launch, status: g.status.Load()}
+	for id, g := range c.running.All {
+		states[id] = guardState{
+			launch: g.launch, status: g.status.Load(), conditions: ptr.Deref(g.client.conditions.Load(), nil),
+		}
 	}
 	return states
 }

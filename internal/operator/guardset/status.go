@@ -3,15 +3,17 @@ package guardset
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
+	"github.com/openshift/library-go/pkg/operator/v1helpers"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/guard/config"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
@@ -25,17 +27,16 @@ const (
 
 	degradedType      = controllerName + "Degraded"
 	reasonNotStarting = "GuardNotStarting"
-	reasonDeadlocked  = "DrainsDeadlocked"
 )
 
 // report is this controller's part of the PlaneGuard's status.
 type report struct {
 	guards []v1alpha1.GuardStatus
-	// version is "" while the published one has to stay, and conditions is nil while those have to.
-	version    string
+	// version is "" while the published one has to stay.
+	version string
+	// conditions are this controller's, and all those of the guards named in owners.
 	conditions []operatorv1.OperatorCondition
-	// removed are the guards whose own conditions are to be taken off.
-	removed []guardID
+	owners     []string
 }
 
 // summarize works out the report and the next memory from what apply has done. It changes none of its inputs.
@@ -54,8 +55,6 @@ func summarize(s snapshot, m memory, removals map[guardID]error, now time.Time) 
 		}
 		r.guards = append(r.guards, entry)
 	}
-	// A guard that has only moved to another namespace keeps its conditions.
-	r.removed = kube.Filter(m.removed, func(id guardID) bool { return !slices.Contains(s.names(), id.Name) })
 	rollingOut := slices.ContainsFunc(s.wanted, func(id guardID) bool {
 		return s.running[id].status == nil || !s.running[id].status.UpToDate
 	})
@@ -63,6 +62,14 @@ func summarize(s snapshot, m memory, removals map[guardID]error, now time.Time) 
 		r.version = s.version
 	}
 	r.conditions, m = conditionsOf(s, m, findFaults(s, m, removals), now)
+	// Of two guards with one name, the conditions are those of the one that is wanted.
+	hasMoved := func(id guardID) bool { return !slices.Contains(s.wanted, id) && slices.Contains(s.names(), id.Name) }
+	for _, id := range slices.Concat(kube.Map(m.listed, idOf), m.removed) {
+		own := s.running[id].conditions
+		if !hasMoved(id) && (own != nil || slices.Contains(m.removed, id)) {
+			r.conditions, r.owners = append(r.conditions, own...), append(r.owners, id.Name)
+		}
+	}
 	return r, m
 }
 
@@ -101,13 +108,10 @@ func findFaults(s snapshot, m memory, removals map[guardID]error) (faults []cont
 				"limits drains; add it to spec.guards again, and then remove the entry if it is not wanted")
 		}
 	}
-	var statuses []guard.Status
 	for _, id := range s.wanted {
-		if state, started := s.running[id]; state.status != nil {
-			statuses = append(statuses, *state.status)
-		} else if started {
-			add(reasonNotStarting, id.String(), failureGrace,
-				"Guard %s cannot read its namespace; check that the operator has rights there")
+		if state, started := s.running[id]; started && state.status == nil {
+			add(reasonNotStarting, id.String(), failureGrace, "Guard %s cannot read what it needs; check that the "+
+				"operator has rights in that namespace, and for a preset that --guard-namespaces includes kube-system")
 		}
 	}
 	for id, err := range removals {
@@ -115,10 +119,6 @@ func findFaults(s snapshot, m memory, removals map[guardID]error) (faults []cont
 			found := conditions.Found("RemovalFailing", "Guard %s cannot be removed until this is mended: %v", id, err)
 			faults = append(faults, controller.Fault{Finding: found, Key: id.String(), After: failureGrace})
 		}
-	}
-	if nodes := deadlocked(statuses); len(nodes) > 0 {
-		add(reasonDeadlocked, message.List(nodes), cacheGrace,
-			"The drains of %s have each used up a budget that the other needs; uncordon all but one")
 	}
 	if s.topology == nil {
 		add("TopologyUnknown", "config.openshift.io/v1", failureGrace, "No new guard is created, because the API "+
@@ -143,10 +143,6 @@ func conditionsOf(
 	}
 	var degraded, progressing, unprotected conditions.Findings
 	degraded, m.timers = m.timers.Lasting(now, faults, "")
-	isStarting := func(f controller.Fault) bool { return f.Reason == reasonNotStarting && !m.timers.Expired(f.Key) }
-	if inherited == reasonDeadlocked && slices.ContainsFunc(faults, isStarting) {
-		return nil, m // Only the guards can tell whether the deadlock is over.
-	}
 	m.reported = true
 	for _, id := range s.wanted {
 		state, started := s.running[id]
@@ -178,46 +174,27 @@ func conditionsOf(
 	}, m
 }
 
-// deadlocked returns the cordoned nodes that wait for each other, each having won a different guard's budget.
-func deadlocked(statuses []guard.Status) []string {
-	waitsFor := map[[2]string]bool{}
-	for _, status := range statuses {
-		for _, waiting := range status.Members {
-			for _, drained := range status.Members {
-				refused := waiting.Cordoned && waiting.Guarded && !waiting.MayDisrupt
-				if refused && drained.Cordoned && !drained.Guarded {
-					waitsFor[[2]string{waiting.Node, drained.Node}] = true
-				}
-			}
-		}
-	}
-	var nodes []string
-	for pair := range waitsFor {
-		if waitsFor[[2]string{pair[1], pair[0]}] {
-			nodes = append(nodes, pair[0])
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(nodes)))
-}
-
 // writeStatus runs on the reporter's worker.
 func (c *Controller) writeStatus(ctx context.Context, planeGuard *v1alpha1.PlaneGuard, r report) error {
-	// A guard stays in status.guards until its conditions are gone, so that the next leader would finish the job.
-	for _, id := range r.removed {
-		if err := guard.RemoveConditions(ctx, c.deps.Operator, id.Name); err != nil {
-			return err
-		}
-	}
 	client := c.deps.Client.PlaneguardV1alpha1().PlaneGuards()
 	_, err := kube.UpdateStatus(ctx, client, planeGuard, func(updated *v1alpha1.PlaneGuard) {
-		updated.Status.ObservedGeneration = updated.Generation
-		updated.Status.Guards = r.guards
-		updated.Status.Version = cmp.Or(r.version, updated.Status.Version)
+		status := &updated.Status
+		status.ObservedGeneration, status.Guards = updated.Generation, r.guards
+		status.HealthyMembers, status.MembersOut = columnsOf(r.guards)
+		status.Version = cmp.Or(r.version, status.Version)
+		status.Conditions = slices.DeleteFunc(status.Conditions, func(c operatorv1.OperatorCondition) bool {
+			return v1helpers.FindOperatorCondition(r.conditions, c.Type) == nil &&
+				slices.ContainsFunc(r.owners, func(name string) bool { return isConditionOf(name, c.Type) })
+		})
+		for _, condition := range r.conditions {
+			v1helpers.SetOperatorCondition(&status.Conditions, condition)
+		}
 	})
-	// After a conflict the cache is behind, and its catching up brings a newer report.
-	if kube.IsStale(err) || r.conditions == nil {
-		return kube.IgnoreStale(err)
-	}
-	fieldManager := conditions.FieldManager(controllerName)
-	return errors.Join(err, conditions.Apply(ctx, c.deps.Operator, fieldManager, r.conditions))
+	return kube.IgnoreStale(err) // After a conflict the cache is behind, and its catching up brings a newer report.
+}
+
+// isConditionOf allows for a guard whose prefix begins that of another, as AGuard begins AGuardGuard.
+func isConditionOf(guardName, conditionType string) bool {
+	rest, hasPrefix := strings.CutPrefix(conditionType, config.Guard{Name: guardName}.ControllerName())
+	return hasPrefix && !strings.Contains(rest, "Guard")
 }

@@ -72,11 +72,11 @@ func TestGuardIsReportedUntilItsRemovalSucceedsAndIsRemovedOnce(t *testing.T) {
 	s.planeGuard.Status.Guards = []v1alpha1.GuardStatus{{Namespace: "x", Name: "a"}}
 	r, m := summarize(s, decide(s, memory{}).memory, map[guardID]error{a: errors.New("refused")}, begin)
 	require.Len(t, r.guards, 1)
-	require.Empty(t, r.removed)
+	require.Empty(t, m.removed)
 
 	r, m = summarize(s, decide(s, m).memory, map[guardID]error{a: nil}, begin)
 	require.Empty(t, r.guards)
-	require.Equal(t, []guardID{a}, r.removed)
+	require.Equal(t, []string{"a"}, r.owners, "its conditions go too")
 	require.Empty(t, decide(s, m).remove, "the status still lists it")
 	s.planeGuard.Status.Guards = nil
 	require.Empty(t, decide(s, m).memory.removed)
@@ -90,19 +90,27 @@ func TestNewLeaderTakesOverDegraded(t *testing.T) {
 		return r.conditions
 	}
 	s := snapshotWanting(a, b)
-	s.planeGuard.Status.Conditions = []operatorv1.OperatorCondition{conditions.New("GuardsDegraded", true, reasonDeadlocked, "")}
-	s.running[a], s.running[b] = guardState{launch: launch{resumed: true}}, guardState{launch: launch{resumed: true}}
-	require.Nil(t, sync(s, 0), "nothing is known of the deadlock yet")
-
-	drainWonBy := func(winner, loser string) guardState {
-		members := []guard.MemberStatus{{Node: winner, Cordoned: true}, {Node: loser, Cordoned: true, Guarded: true}}
-		return guardState{status: &guard.Status{Active: true, Members: members}}
-	}
-	s.running[a], s.running[b] = drainWonBy("m1", "m2"), drainWonBy("m2", "m1")
-	require.True(t, v1helpers.IsOperatorConditionTrue(sync(s, time.Second), "GuardsDegraded"))
+	s.planeGuard.Status.Conditions = []operatorv1.OperatorCondition{conditions.New(degradedType, true, reasonNotStarting, "")}
+	starting := guardState{launch: launch{resumed: true}}
+	s.running[a], s.running[b] = starting, ready
+	require.True(t, v1helpers.IsOperatorConditionTrue(sync(s, 0), degradedType))
 
 	// A later fault gets its full grace, though the cached status still has the same reason.
-	s.running[a], s.running[b] = drainWonBy("m1", "m3"), drainWonBy("m3", "m1")
-	require.True(t, v1helpers.IsOperatorConditionFalse(sync(s, 2*time.Second), "GuardsDegraded"))
-	require.True(t, v1helpers.IsOperatorConditionTrue(sync(s, 2*time.Second+cacheGrace), "GuardsDegraded"))
+	s.running[a], s.running[b] = ready, starting
+	require.True(t, v1helpers.IsOperatorConditionFalse(sync(s, time.Second), degradedType))
+	require.True(t, v1helpers.IsOperatorConditionTrue(sync(s, time.Second+failureGrace), degradedType))
+}
+
+func TestColumnsSayWhoIsOutUnderAnyGuard(t *testing.T) {
+	healthy := func(node string) v1alpha1.MemberStatus { return v1alpha1.MemberStatus{Node: node, Healthy: true} }
+	first := v1alpha1.GuardStatus{Members: []v1alpha1.MemberStatus{healthy("m1"), healthy("m2"), healthy("m3")}}
+	count, out := columnsOf([]v1alpha1.GuardStatus{first})
+	require.Equal(t, "3/3 none", count+" "+out)
+
+	second := v1alpha1.GuardStatus{
+		Members: []v1alpha1.MemberStatus{healthy("m1"), {Node: "m2", State: "Out"}, {Node: "m3", State: "Down"}},
+		Locks:   []v1alpha1.LockStatus{{Kind: "Lock", Node: "m2", Phase: "Granted"}, {Kind: "Drain", Node: "m3", Phase: "Waiting"}},
+	}
+	count, out = columnsOf([]v1alpha1.GuardStatus{second, first})
+	require.Equal(t, "1/3 m2 (locked), m3 (down)", count+" "+out)
 }

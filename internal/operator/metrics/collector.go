@@ -79,7 +79,7 @@ func statusOf(entry v1alpha1.GuardStatus) guard.Status {
 		})
 	}
 	for _, l := range entry.Locks {
-		status.Locks = append(status.Locks, guard.LockStatus{Node: l.Node, Owner: l.Owner, GrantedAt: l.GrantedAt})
+		status.Locks = append(status.Locks, guard.LockStatus(l))
 	}
 	return status
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/dynamic"
+	policyinformers "k8s.io/client-go/informers/policy/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/planeguard/planeguard/internal/controller"
@@ -32,8 +33,10 @@ type Dependencies struct {
 	Client      versioned.Interface
 	PlaneGuards ourinformers.PlaneGuardInformer
 	Pools       ourinformers.VirtualIPPoolInformer
-	Operator    v1helpers.OperatorClient
-	Recorder    events.Recorder
+	// Budgets has those of the guards, on which the maintenance locks are recorded.
+	Budgets  policyinformers.PodDisruptionBudgetInformer
+	Operator v1helpers.OperatorClient
+	Recorder events.Recorder
 	// Config is that of the virtual IP controller. The PlaneGuard's pools are created in its namespace.
 	Config vip.Config
 }

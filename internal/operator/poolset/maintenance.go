@@ -5,23 +5,25 @@ import (
 	"fmt"
 	"slices"
 
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/internal/kube"
-	"github.com/planeguard/planeguard/internal/member/lock"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
 // lockedNodes returns the members whose maintenance lock is granted, or is about to be.
-func lockedNodes(status v1alpha1.PlaneGuardStatus) (nodes []string) {
-	for _, guard := range status.Guards {
-		for _, l := range guard.Locks {
-			if lock.Phase(l.Phase) != lock.Waiting || l.GrantedAt != nil {
-				nodes = append(nodes, l.Node)
+func lockedNodes(budgets []*policyv1.PodDisruptionBudget) (nodes []string) {
+	for _, budget := range budgets {
+		record, _ := turn.Read(budget, nil) // The guard mends one that cannot be read.
+		for _, t := range record {
+			if t.Kind() == turn.Lock && (t.Held() || t.Phase == turn.Preparing) {
+				nodes = append(nodes, t.Node)
 			}
 		}
 	}
-	return nodes
+	return slices.Compact(slices.Sorted(slices.Values(nodes)))
 }
 
 // AwaitedMove names a virtual IP that has yet to leave the node, or returns "".

@@ -4,7 +4,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -17,4 +20,16 @@ func TestLockWaitsForAddressesThatCanMove(t *testing.T) {
 	require.Equal(t, "192.0.2.1", addressToMove(status, "m1"))
 	require.Empty(t, addressToMove(status, "m2"), "it is the only node")
 	require.Empty(t, addressToMove(status, "m3"))
+}
+
+func TestAddressesLeaveOnlyForALockWhoseTurnHasCome(t *testing.T) {
+	lock := func(node string, phase turn.Phase, grantedAt *metav1.Time) turn.Turn {
+		return turn.Turn{Request: turn.Request{Node: node, Owner: "alice"}, Phase: phase, GrantedAt: grantedAt}
+	}
+	now, budget := metav1.Now(), &policyv1.PodDisruptionBudget{}
+	turn.Record{
+		lock("waiting", turn.Waiting, nil), lock("preparing", turn.Preparing, nil), lock("granted", turn.Granted, &now),
+		lock("ended", turn.Ended, &now), lock("freed", turn.Freed, &now), turn.New(turn.Rollout, "rollout", turn.Preparing, now.Time),
+	}.Write(&budget.ObjectMeta)
+	require.Equal(t, []string{"ended", "granted", "preparing"}, lockedNodes([]*policyv1.PodDisruptionBudget{budget, budget}))
 }

@@ -24,7 +24,7 @@ func (c *Controller) runVIP(ctx context.Context) {
 	poolController, err := vip.New(c.deps.Config, vip.Dependencies{
 		Client: c.deps.Kube, PoolClient: c.deps.Client, Operator: c.deps.Operator, Recorder: c.deps.Recorder,
 		Pools: c.deps.Pools, Nodes: nodes.Core().V1().Nodes(), Objects: objects, ServiceClient: c.deps.ServiceKube,
-		Policy: c.policy, PolicyInformers: []factory.Informer{c.deps.PlaneGuards.Informer()},
+		Policy: c.policy, PolicyInformers: []factory.Informer{c.deps.PlaneGuards.Informer(), c.deps.Budgets.Informer()},
 		ClusterClient: c.deps.Dynamic,
 		OnStatus:      func(status vip.Status) { c.upToDate.Store(status.UpToDate) },
 	})
@@ -43,7 +43,7 @@ func (c *Controller) policy() (vip.Policy, error) {
 		return vip.Policy{}, err
 	}
 	policy, _ := policyOf(planeGuard.Spec) // A bad range grants nothing, and sync reports it.
-	policy.InMaintenance = lockedNodes(planeGuard.Status)
+	policy.InMaintenance = lockedNodes(kube.List(c.deps.Budgets.Lister(), labels.Everything()))
 	return policy, nil
 }
 

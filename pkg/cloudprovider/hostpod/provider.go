@@ -48,9 +48,8 @@ func (c Config) validate() field.ErrorList {
 type Provider struct {
 	config Config
 	host   kubernetes.Interface
-	// schemes are those of the provider IDs that are matched by name too. A slice would keep programs from
-	// comparing providers, which they could in the first release.
-	schemes *[]string
+	// schemes are those of the provider IDs that are matched by name too.
+	schemes []string
 }
 
 // New returns a provider that reads the host through the client, or an error that names every bad field.
@@ -78,8 +77,7 @@ func (p *Provider) WithMatchByNameSchemes(schemes []string) (*Provider, error) {
 			return nil, field.Invalid(path.Index(i), scheme, "such a provider ID names its pod already")
 		}
 	}
-	schemes = slices.Clone(schemes)
-	return &Provider{config: p.config, host: p.host, schemes: &schemes}, nil
+	return &Provider{config: p.config, host: p.host, schemes: slices.Clone(schemes)}, nil
 }
 
 // NamespaceRules returns the rights that the provider needs in the host namespace. Node cleanup needs no others.
@@ -98,7 +96,7 @@ func (p *Provider) idPrefix() string { return ProviderName + "://" + p.config.Na
 func (p *Provider) podName(node *corev1.Node) (string, error) {
 	name, ours := strings.CutPrefix(node.Spec.ProviderID, p.idPrefix())
 	scheme, _, hasScheme := strings.Cut(node.Spec.ProviderID, "://")
-	isListed := hasScheme && p.schemes != nil && slices.Contains(*p.schemes, strings.ToLower(scheme))
+	isListed := hasScheme && slices.Contains(p.schemes, strings.ToLower(scheme))
 	if p.config.MatchByName && (node.Spec.ProviderID == "" || isListed) {
 		name, ours = node.Name, true
 	} else if node.Spec.ProviderID == "" {

@@ -10,6 +10,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/planeguard/planeguard/internal/guard/config"
 	"github.com/planeguard/planeguard/internal/kube"
 )
 
@@ -37,7 +38,7 @@ type Config struct {
 	NodeSelectors []labels.Selector
 	// Agent, if set, has the operands checked on each member, and etcd asked for its voters.
 	Agent *Agent
-	// AlwaysCordoned gives cordoned members a guard too. A member that has been drained then gets a new one when it
+	// AlwaysCordoned gives cordoned members a guard too. A member that has been drained is then back when it
 	// has rebooted, is uncordoned, or has a new value of [ReturnedAnnotation].
 	AlwaysCordoned bool
 
@@ -47,7 +48,7 @@ type Config struct {
 	// ExpectedMembers overrides and resets that memory, and so do the voters that an Agent finds.
 	RememberMembers bool
 	// UnhealthyPodEvictionPolicy defaults to IfHealthyBudget. AlwaysAllow lets any number of unready members
-	// be drained, which does not suit a quorum.
+	// be drained, which does not suit a quorum, and so cannot be set with an Agent.
 	UnhealthyPodEvictionPolicy policyv1.UnhealthyPodEvictionPolicyType
 
 	// ActiveProbe makes the controller probe the operands itself, so that it notices a death that the
@@ -143,18 +144,7 @@ func (c Config) MemberSelectors() []labels.Selector {
 }
 
 // PodSelectors matches every pod that the controller needs to see. Pod informers may be narrowed to these.
-func (c Config) PodSelectors() []labels.Selector {
-	selectors := c.ownPodSelectors()
-	for _, operand := range c.Operands {
-		if operand.Selector != nil {
-			selectors = append(selectors, operand.Selector)
-		}
-	}
-	if c.Agent != nil {
-		selectors = append(selectors, c.agentLabels().AsSelector())
-	}
-	return selectors
-}
+func (c Config) PodSelectors() []labels.Selector { return c.settings().PodSelectors() }
 
 // withDefaults returns a filled-in copy that later changes by the caller cannot reach.
 func (c Config) withDefaults() Config {
@@ -175,7 +165,7 @@ func (c Config) withDefaults() Config {
 		probe.Host = cmp.Or(probe.Host, PodIP)
 		probe.Path = cmp.Or(probe.Path, "/healthz")
 		if !c.DropIn { // library-go would replace a guard whose path is spelled differently.
-			probe.Path = rooted(probe.Path)
+			probe.Path = config.Rooted(probe.Path)
 		}
 		probe.PeriodSeconds = cmp.Or(probe.PeriodSeconds, 1)
 		probe.TimeoutSeconds = cmp.Or(probe.TimeoutSeconds, 3)

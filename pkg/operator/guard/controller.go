@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -14,9 +15,11 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	policyinformers "k8s.io/client-go/informers/policy/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/utils/clock"
 
 	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/guard/reconcile"
+	"github.com/planeguard/planeguard/internal/guard/report"
+	"github.com/planeguard/planeguard/internal/guard/rule"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
@@ -41,8 +44,8 @@ type Dependencies struct {
 	Budgets policyinformers.PodDisruptionBudgetInformer
 	// ServiceAccounts must contain those of the namespace.
 	ServiceAccounts coreinformers.ServiceAccountInformer
-	// AgentObjects is needed only with an [Agent]. It must see the namespace's objects, and the
-	// ValidatingWebhookConfigurations, that have [AgentLabel].
+	// AgentObjects is needed only with an [Agent]. It must see the objects that have [AgentLabel]: those of the
+	// namespace, and the ValidatingWebhookConfigurations, ClusterRoles and ClusterRoleBindings.
 	AgentObjects informers.SharedInformerFactory
 
 	// Conditional says whether the guard should exist. The zero value says that it should.
@@ -52,6 +55,10 @@ type Dependencies struct {
 	// OnLock, if set, delays the grant of a member's maintenance lock for up to 30 s, while it returns what to wait
 	// for. [Status.Locks] tells of the lock before that. It must not block.
 	OnLock func(node string) (waitingFor string)
+	// EarlierGuards is for an operator with several guards on the same nodes. Put those in any fixed order, and have it
+	// return the latest Status of each that comes before this one. Two drains can then not each win a guard that the
+	// other needs. It must not block.
+	EarlierGuards func() []Status
 }
 
 // WithInformers returns the Dependencies with every informer taken from two shared factories.
@@ -81,21 +88,36 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	if len(errs) > 0 {
 		return nil, fmt.Errorf("guard %q: %w", config.Name, errs.ToAggregate())
 	}
-	config = config.withDefaults()
-	observer, triggers := newObserver(config, deps)
-	r := &reconciler{observer: observer, clock: clock.RealClock{}, operator: deps.Operator, onStatus: deps.OnStatus}
-	loop := controller.NewLoop(controller.Options{
-		Name: config.controllerName(), Recorder: deps.Recorder, Triggers: triggers, Sync: r.sync,
-	})
-	r.writer = writer{config: config, client: deps.Client, recorder: loop.Recorder(), clock: r.clock}
-	holds := &holdReconciler{observer: observer, writer: r.writer, clock: r.clock}
-	holdLoop := loop.Beside(controller.Options{Name: "Hold", Triggers: triggers, Sync: holds.sync})
-	prober := &prober{loop: loop, stops: map[string]func(){}, changed: func() {
-		holdLoop.Enqueue(controller.DefaultKey)
-		loop.Enqueue(controller.DefaultKey)
-	}}
-	observer.probes, r.setProbeURLs = prober.results.Clone, prober.setURLs
+	management := controller.NewManagementReader(deps.Operator, controller.Conditionals(deps.Conditional))
+	// library-go's guard ignores managementState, so no edit of that may take away a guard that it would have kept.
+	management.IgnoresState = config.DropIn
+	var loop *controller.Loop
+	options := reconcile.Options{
+		Guard: config.settings(), Client: deps.Client, Recorder: deps.Recorder, OnLock: deps.OnLock,
+		Publish: func(ctx context.Context, sync report.Sync, next, last report.Report) error {
+			return deps.publish(ctx, loop.Recorder(), sync, next, last)
+		},
+	}
+	if deps.EarlierGuards != nil {
+		options.BlockedEarlier = func() []string { return blockedDrains(deps.EarlierGuards()) }
+	}
+	loop = reconcile.NewController(options, reconcile.Informers{
+		Nodes: deps.Nodes, Pods: deps.Pods, Budgets: deps.Budgets, ServiceAccounts: deps.ServiceAccounts,
+		AgentObjects: deps.AgentObjects,
+	}, management)
 	return loop, nil
+}
+
+// blockedDrains returns the members that still have a guard, which refuses their drain.
+func blockedDrains(guards []Status) (nodes []string) {
+	for _, status := range guards {
+		for _, m := range status.Members {
+			if m.Guarded && !m.MayDisrupt && m.State != string(rule.Out) {
+				nodes = append(nodes, m.Node)
+			}
+		}
+	}
+	return nodes
 }
 
 // ClusterRules returns the cluster-wide rights that a guard needs, besides those of its operator client,
@@ -108,8 +130,6 @@ func ClusterRules() []rbacv1.PolicyRule {
 func NamespaceRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
 		kube.Rule("", "pods", "get", "list", "watch", "create", "patch", "delete"),
-		kube.Rule("", "pods/eviction", "create"),
-		kube.Rule("", "pods/status", "patch"),
 		kube.Rule("", "serviceaccounts", "get", "list", "watch", "create", "update", "delete"),
 		kube.Rule("policy", "poddisruptionbudgets", "get", "list", "watch", "create", "update", "delete"),
 		kube.Rule("policy", "poddisruptionbudgets/status", "update"),

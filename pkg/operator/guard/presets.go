@@ -9,9 +9,8 @@ import (
 )
 
 // Kubeadm returns the Config of one guard for a kubeadm control plane: kube-apiserver, kube-scheduler,
-// kube-controller-manager, and etcd unless it is external. The probes are read from the mirror pods.
-//
-// Set Agent too, unless the cluster is a stock one. Without it, the guard takes the Nodes for etcd's voters.
+// kube-controller-manager and etcd. Where they listen is read from the mirror pods. It has an [Agent], so the image
+// must be planeguard's. Set Agent.Etcd.External if etcd runs on no member.
 func Kubeadm(name, image string) Config {
 	config := controlPlane(name, image, Probe{Host: NodeIP, Port: 6443, Path: "/readyz"})
 	for i := range config.Operands {
@@ -23,21 +22,13 @@ func Kubeadm(name, image string) Config {
 	return config
 }
 
-// RKE2 returns the Config of one guard for the servers of an RKE2 cluster, whose static pods are labelled as kubeadm's
-// are. Its API servers refuse anonymous requests, so it has an Agent, and the image must be planeguard's.
-func RKE2(name, image string) Config {
-	config := Kubeadm(name, image)
-	config.Agent = &Agent{Image: image}
-	return config
-}
+// RKE2 is [Kubeadm] for the servers of an RKE2 cluster, whose static pods are labelled as kubeadm's are.
+func RKE2(name, image string) Config { return Kubeadm(name, image) }
 
-// K3s returns the Config of one guard for the servers of a k3s cluster, which have no static pods. Its API servers
-// refuse anonymous requests, so it has an Agent, and the image must be planeguard's.
+// K3s is [Kubeadm] for the servers of a k3s cluster, which have no static pods.
 func K3s(name, image string) Config {
 	// Port 6443 is the supervisor's, which answers on a node that has no API server too.
-	config := controlPlane(name, image, Probe{Host: Loopback, Port: 6444, Path: "/readyz"})
-	config.Agent = &Agent{Image: image}
-	return config
+	return controlPlane(name, image, Probe{Host: Loopback, Port: 6444, Path: "/readyz"})
 }
 
 func controlPlane(name, image string, apiServer Probe) Config {
@@ -46,6 +37,7 @@ func controlPlane(name, image string, apiServer Probe) Config {
 		Name:      name,
 		Namespace: metav1.NamespaceSystem,
 		Image:     image,
+		Agent:     &Agent{Image: image},
 		Operands: []Operand{
 			{Name: protocol.Etcd, Probe: etcd},
 			{Name: protocol.APIServer, Probe: apiServer},

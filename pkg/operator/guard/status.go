@@ -1,22 +1,13 @@
 package guard
 
 import (
-	"context"
-	"fmt"
-	"maps"
-	"slices"
-	"time"
-
 	operatorv1 "github.com/openshift/api/operator/v1"
-	"github.com/openshift/library-go/pkg/controller/factory"
-	"github.com/openshift/library-go/pkg/operator/v1helpers"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/planeguard/planeguard/internal/controller"
-	"github.com/planeguard/planeguard/internal/controller/conditions"
-	"github.com/planeguard/planeguard/internal/controller/message"
-	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/guard/report"
+	"github.com/planeguard/planeguard/internal/guard/rule"
+	"github.com/planeguard/planeguard/internal/guard/view"
+	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
 // Status is a guard's state at the end of a sync.
@@ -28,7 +19,7 @@ type Status struct {
 	Unwanted bool
 	// UpToDate is false while a change of config is being rolled out.
 	UpToDate bool
-	// MinAvailable is the budget's minimum as it is stored, with any hold.
+	// MinAvailable is the budget's minimum as it is stored.
 	MinAvailable int32
 	// Held says why the budget refuses every drain for the time being, or is "".
 	Held string
@@ -42,21 +33,23 @@ type Status struct {
 	Operands []OperandStatus
 	// Etcd is nil unless an agent has read etcd.
 	Etcd *EtcdStatus
-	// Locks has the maintenance locks, and the requests for them, in the order in which they were asked for.
+	// Locks has the turns of every kind, and the requests for them, in the order in which they were asked for.
 	Locks []LockStatus
-	// Unchecked says where an [Agent] does not check evictions, so that the budget alone judges them, or is "".
+	// Unchecked says where an [Agent] does not check evictions, or is "".
 	Unchecked string
 }
 
-// LockStatus is the maintenance lock of one member, or the request for it.
+// LockStatus is a member's turn to be out, or the request for it.
 type LockStatus struct {
+	// Kind is Lock, Drain, Rollout or Release.
+	Kind string
 	// Node, Owner and Reason are those of the [Reservation].
 	Node, Owner, Reason string
 	// Phase is Waiting, Preparing, Granted or Ended.
 	Phase string
 	// GrantedAt is nil for a request.
 	GrantedAt *metav1.Time
-	// WaitingFor says why the lock is not granted, or not freed.
+	// WaitingFor says why the turn is not granted, or not over.
 	WaitingFor string
 }
 
@@ -92,255 +85,83 @@ type EtcdMemberStatus struct {
 type MemberStatus struct {
 	// Node is the member's name.
 	Node string
-	// Guarded is whether a drain of the node has to ask the budget.
+	// State is InService, Down, Leaving, Out or Returning.
+	State string
+	// Guarded is whether a drain of the node has to ask.
 	Guarded bool
-	// Healthy is whether the member counts towards the budget.
+	// Healthy is whether the member is in service.
 	Healthy bool
 	// Cordoned is whether the node is unschedulable.
 	Cordoned bool
 	// MayDisrupt is what [MayDisrupt] would answer.
 	MayDisrupt bool
+	// Unknown is set if that is false only because the guard cannot see whether it would be safe.
+	Unknown bool
+	// Reason is the first ground for that answer, in one word. Explanation has them all, for people.
+	Reason, Explanation string
 	// Message says why the member is not healthy.
 	Message string
 }
 
-const (
-	// forbiddenAfter is how long rights or the namespace may be missing before Degraded is set. It outlasts the 403s
-	// of an API server that has just started.
-	forbiddenAfter = 5 * time.Second
-	// recheckDegradedFor is how long a new controller may need to find again a fault that the last one reported.
-	// It outlasts unreachableAfter, and the default wait before a rollout's first step.
-	recheckDegradedFor = 20 * time.Second
-)
-
-// report is what one sync publishes, with what the next report starts from.
-type report struct {
-	status     Status
-	conditions []operatorv1.OperatorCondition
-	// timers are those of the findings.
-	timers controller.Timers
-	// inherited is the Degraded condition of an earlier controller, for as long as this one cannot yet judge it.
-	inherited conditions.Finding
-}
-
-// newReport is a pure function. It describes the budget as it is stored, which may not be what the plan wanted.
-func newReport(config Config, management controller.Management, result outcome, last report, now time.Time) report {
-	r := report{inherited: last.inherited}
-	reported := v1helpers.FindOperatorCondition(management.Reported, config.controllerName()+"Degraded")
-	if last.conditions == nil && reported != nil && reported.Status == operatorv1.ConditionTrue {
-		r.inherited = conditions.Finding{Reason: conditions.Reason(reported.Reason), Message: reported.Message}
+func statusOf(sync report.Sync, r report.Report) Status {
+	status := Status{
+		Active: sync.Inactive == "", Unwanted: sync.Management.State == operatorv1.Removed, UpToDate: !r.RollingOut,
+		Held: r.Held, BlockedBy: r.BlockedBy, Unverified: r.Unverified, Unchecked: r.Unchecked,
 	}
-	findings := slices.Concat(result.findings, writeFindings(config, result))
-	waits := controller.Waits{}
-	for _, found := range findings {
-		maps.Copy(waits, found.degradeAfter)
+	if !status.Active {
+		return status
 	}
-
-	// A change of leader or an upgrade must not clear Degraded, only for it to come back when the timers expire.
-	switch {
-	case r.inherited.Reason == "":
-	case slices.ContainsFunc(findings, func(f finding) bool { return f.Reason == r.inherited.Reason }):
-		r.inherited, last.timers = conditions.Finding{}, controller.Timers{}
-		for key := range waits {
-			waits[key] = 0
-		}
-	case result.mayFindMore:
-		waits["inherited"] = recheckDegradedFor
-	}
-	r.timers = last.timers.Advance(now, waits)
-	if waits["inherited"] > 0 && !r.timers.Expired("inherited") {
-		findings = append(findings, finding{Finding: r.inherited, degraded: true})
-	} else {
-		r.inherited = conditions.Finding{}
-	}
-
-	for i := range findings {
-		found := &findings[i]
-		for timer := range found.degradeAfter {
-			found.degraded = found.degraded || r.timers.Expired(timer)
-		}
-		if found.degraded && found.remedy != "" {
-			found.Message += "; " + found.remedy
-		}
-	}
-	r.status = statusOf(config, result, findings)
-	r.status.Unwanted = management.State == operatorv1.Removed
-	r.conditions = conditionsOf(config, result.plan, findings)
-	return r
-}
-
-// writeFindings says how the stored budget differs from the planned one, and which request has failed.
-func writeFindings(config Config, result outcome) []finding {
-	var findings []finding
-	var found finding
-	stored := minAvailableOf(result.budget)
-	switch {
-	case len(result.members) == 0:
-	case result.budget == nil:
-		found = newFinding("BudgetMissing", "Budget %s/%s does not exist yet", config.Namespace, config.BudgetName())
-		found.unprotected = true
-	case stored < result.minAvailable || !selectsGuards(config, result.budget):
-		found = newFinding("BudgetNotUpdated", "Budget %s/%s could not be set to keep %d guards, so it may grant "+
-			"a drain that it should refuse; drain no member until this has cleared",
-			config.Namespace, config.BudgetName(), result.minAvailable)
-		found.unprotected, found.blocksDrains = true, true
-	case len(result.holds) > 0:
-		found = newFinding(reasonHeld, "Drains are held because %s", message.List(result.holds))
-		found.blocksDrains = true
-	case result.loweringAwaits != "":
-		found = newFinding(reasonHeld, "Drains are held until %s", result.loweringAwaits)
-		found.blocksDrains = true
-	case stored > result.minAvailable:
-		found = newFinding(reasonHeld, "Drains are held because budget %s could not be lowered yet",
-			config.BudgetName())
-		found.blocksDrains = true
-	}
-	if found.Reason != "" {
-		findings = append(findings, found)
-	}
-	if result.err != nil {
-		found = newFinding("RequestFailing", "The controller keeps failing at %v", result.err)
-		found.degradeAfter = controller.Waits{"failing": config.DegradedAfter}
-		found.remedy = "check the API server, its webhooks, and the operator's rights in namespace " + config.Namespace
-		if apierrors.IsForbidden(result.err) || kube.IsNotFound(result.err, config.Namespace) {
-			found.degradeAfter["forbidden"] = forbiddenAfter
-		}
-		findings = append(findings, found)
-	}
-	return findings
-}
-
-func statusOf(config Config, result outcome, findings []finding) Status {
-	status := Status{Active: len(result.members) > 0, UpToDate: !result.memory.rollingOut, Etcd: result.etcd.status()}
-	messages := func(matches func(finding) bool) string { return message.Lines(messagesOf(findings, matches)) }
-	status.Unchecked = messages(func(f finding) bool { return f.unchecked })
-	locks, _ := snapshot{budget: result.budget}.locks() // There is a finding for that.
-	for _, l := range locks {
+	status.MinAvailable = int32(max(view.MinAvailable(sync.Budget), 0))
+	status.Etcd = etcdStatusOf(sync.Etcd)
+	for _, t := range sync.Turns {
 		status.Locks = append(status.Locks, LockStatus{
-			Node: l.Node, Owner: l.Owner, Reason: l.Reason, Phase: string(l.Phase),
-			GrantedAt: l.GrantedAt, WaitingFor: l.WaitingFor,
+			Kind: string(t.Kind()), Node: t.Node, Owner: t.Owner, Reason: t.Reason, Phase: string(t.Phase),
+			GrantedAt: t.GrantedAt, WaitingFor: t.WaitingFor,
 		})
 	}
-	status.Held = messages(func(f finding) bool { return f.Reason == reasonHeld })
-	status.BlockedBy = messages(func(f finding) bool { return f.ofLayout })
-	status.Unverified = messages(func(f finding) bool { return f.unverified })
-	overlaps := slices.ContainsFunc(findings, func(f finding) bool { return f.Reason == reasonOverlappingBudget })
-	for _, m := range result.members {
-		status.MinAvailable = max(minAvailableOf(result.budget), 0)
-		status.Members = append(status.Members, MemberStatus{
-			Node: m.name, Guarded: m.guarded(), Healthy: m.healthy(), Message: m.message,
-			Cordoned:   m.cordoned || m.alwaysCordoned,
-			MayDisrupt: mayDisrupt(config, result.budget, result.members, m).Allowed && (!overlaps || !m.guarded()),
-		})
-		for _, name := range m.agent.operands() {
-			operand := OperandStatus{Node: m.name, Name: name}
-			if failure, known := m.agent.failure(name); known {
+	seen := sync.View(sync.Turns)
+	for i, m := range sync.Members {
+		member := memberStatusOf(sync, m, seen.Members[i].State, rule.MayGo(seen, m.Name))
+		if r.Overlaps && m.InBudget && member.MayDisrupt { // Its eviction would fail all the same.
+			member.MayDisrupt, member.Reason, member.Explanation = false, "OverlappingBudget", r.BlockedBy
+		}
+		status.Members = append(status.Members, member)
+		for _, name := range m.Agent.Operands() {
+			operand := OperandStatus{Node: m.Name, Name: name}
+			if failure, isKnown := m.Agent.Failure(name); isKnown {
 				operand.Healthy = new(failure == "")
 			}
-			if m.usesAgent() {
-				status.Operands = append(status.Operands, operand)
-			}
+			status.Operands = append(status.Operands, operand)
 		}
 	}
 	return status
 }
 
-// conditionsOf returns the full set that the guard owns, with Degraded first, since a drop-in guard publishes only
-// that. Add a new condition at the end.
-func conditionsOf(config Config, p plan, findings []finding) []operatorv1.OperatorCondition {
-	prefix := config.controllerName()
-	// Lasting faults go in front, since the first finding gives a condition's reason.
-	slices.SortStableFunc(findings, func(a, b finding) int { return kube.TrueFirst(a.degraded, b.degraded) })
-	where := func(matches func(finding) bool) conditions.Findings {
-		return kube.Map(kube.Filter(findings, matches), func(f finding) conditions.Finding { return f.Finding })
+func memberStatusOf(sync report.Sync, m *view.Member, state rule.State, verdict rule.Verdict) MemberStatus {
+	status := MemberStatus{
+		Node: m.Name, State: string(state), Guarded: sync.IsGuarded(m), Healthy: state == rule.InService,
+		Cordoned: m.Cordoned, MayDisrupt: verdict.Allowed(), Unknown: verdict.Answer == rule.Unknown,
+		Reason: string(verdict.Reasons[0].Cause), Explanation: sync.Explain(m.Name, verdict),
 	}
-	faults := where(func(f finding) bool { return f.degraded })
-	protected := where(func(f finding) bool { return f.unprotected || f.unverified }).
-		Condition(prefix+"Protected", true, "Every member has a running guard")
-	drainAllowed := where(func(f finding) bool { return f.blocksDrains }).
-		Condition(prefix+"DrainAllowed", true, "Any one member can be drained")
-	if len(p.members) == 0 {
-		drainAllowed.Status = operatorv1.ConditionUnknown
-		drainAllowed.Reason, drainAllowed.Message = protected.Reason, protected.Message
+	if !status.Healthy {
+		status.Message = sync.Describe(m)
 	}
-	progressing := conditions.New(prefix+"Progressing", false, conditions.AsExpected, "No rollout is under way")
-	if p.memory.rollingOut {
-		obstacles := where(func(f finding) bool { return f.degraded || f.blocksDrains })
-		progressing = conditions.New(prefix+"Progressing", true, "RollingOut", describeRollout(p.members, obstacles))
-		if len(faults) > 0 {
-			progressing.Reason = "RolloutStalled"
-		}
-	}
-	upgradeable := where(func(f finding) bool { return f.degraded || f.Reason == reasonBelowFloor }).
-		Condition(prefix+"Upgradeable", true, "Nothing stands in the way of an upgrade")
-	degraded := faults.Condition(prefix+"Degraded", false, "No lasting fault")
-	all := []operatorv1.OperatorCondition{degraded, drainAllowed, progressing, protected, upgradeable}
-	if config.Agent == nil {
-		return all
-	}
-	checked := where(func(f finding) bool { return f.unchecked }).
-		Condition(prefix+"EvictionsChecked", true, "Every API server has the other members checked at each eviction")
-	if len(p.members) == 0 {
-		checked.Status, checked.Reason, checked.Message = drainAllowed.Status, drainAllowed.Reason, drainAllowed.Message
-	}
-	return append(all, checked)
+	return status
 }
 
-func describeRollout(members []*member, obstacles conditions.Findings) string {
-	text := "Waiting for the new guards to be Ready"
-	if outdated := namesOf(members, func(m *member) bool { return m.agent.outdated }); len(outdated) > 0 {
-		text = "Replacing the outdated member agents on " + message.List(outdated)
+func etcdStatusOf(etcd view.Etcd) *EtcdStatus {
+	if len(etcd.Members) == 0 {
+		return nil
 	}
-	if outdated := namesOf(members, (*member).outdated); len(outdated) > 0 {
-		text = "Replacing the outdated guards on " + message.List(outdated)
-	}
-	lines := kube.Map(obstacles, conditions.Finding.Error)
-	for _, m := range members {
-		if m.outdated() && (m.cordoned || m.alwaysCordoned && !m.canPatchImage()) {
-			lines = append(lines, fmt.Sprintf("Node %s is cordoned, so its guard is left as it is", m.name))
+	status := &EtcdStatus{Alarms: etcd.Alarms}
+	for _, e := range etcd.Members {
+		member := EtcdMemberStatus{ID: e.ID, Name: e.Name, Learner: e.Learner, Leader: e.Leader}
+		member.Down = e.Connection == protocol.Disconnected
+		if m := e.Host; m != nil {
+			member.Node = m.Name
+			member.Down = member.Down || m.Agent.Silent || m.Agent.Fails(protocol.Etcd) && !e.Learner
 		}
-		if m.countsAsReady() && awaitsRestart(m.guard) {
-			lines = append(lines, fmt.Sprintf("The kubelet on %s has not started the new image", m.name))
-		}
+		status.Members = append(status.Members, member)
 	}
-	if len(lines) > 0 {
-		text += "\n" + message.Lines(lines)
-	}
-	return text
-}
-
-func (c Config) fieldManager() string {
-	if c.DropIn {
-		return factory.ControllerFieldManager(libraryGoController, "reportDegraded")
-	}
-	return conditions.FieldManager(c.controllerName())
-}
-
-// publish writes the conditions, with an event when one has something new to say.
-func (r *reconciler) publish(ctx context.Context, next report) error {
-	if r.onStatus != nil {
-		r.onStatus(next.status)
-	}
-	config := r.writer.config
-	for _, condition := range next.conditions {
-		switch {
-		case condition.Reason == conditions.AsExpected || slices.Contains(r.lastReport.conditions, condition):
-		case condition.Type == config.controllerName()+"Degraded":
-			r.writer.recorder.Warning(condition.Reason, condition.Message)
-		case condition.Type == config.controllerName()+"Protected",
-			// A drop-in guard has no other way to say what a rollout waits for.
-			condition.Type == config.controllerName()+"Progressing" && config.DropIn:
-			r.writer.recorder.Event(condition.Reason, condition.Message)
-		}
-	}
-	if config.DropIn { // Any condition but Degraded would change what the consumer's ClusterOperator says.
-		degraded := next.conditions[0]
-		if degraded.Status == operatorv1.ConditionFalse { // So would a message.
-			degraded.Message = ""
-		}
-		next.conditions = []operatorv1.OperatorCondition{degraded}
-	}
-	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
-	defer cancel()
-	return conditions.Apply(ctx, r.operator, config.fieldManager(), next.conditions)
+	return status
 }

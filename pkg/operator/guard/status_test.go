@@ -1,182 +1,94 @@
 package guard
 
 import (
-	"context"
-	"errors"
 	"testing"
-	"time"
 
-	operatorv1 "github.com/openshift/api/operator/v1"
-	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/informers"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
-	"k8s.io/utils/dump"
 
-	"github.com/planeguard/planeguard/internal/controller"
-	"github.com/planeguard/planeguard/internal/kube/probe"
+	"github.com/planeguard/planeguard/internal/guard/gate"
+	"github.com/planeguard/planeguard/internal/guard/guardtest"
+	"github.com/planeguard/planeguard/internal/guard/pods"
+	"github.com/planeguard/planeguard/internal/guard/report"
+	"github.com/planeguard/planeguard/internal/guard/turn"
 )
 
-var errForbidden = apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no"))
+// statusIn returns the Status after a sync that has stored nothing.
+func statusIn(c *guardtest.Cluster) Status {
+	state := c.State()
+	sync := report.Sync{
+		Subject: report.Subject{State: state, Turns: state.Record, Planner: pods.NewPlanner(state, pods.Memory{}, c.Now)},
+		Gate:    gate.Decide(state, state.Record, false),
+	}
+	return statusOf(sync, report.New(sync, report.Report{}, c.Now))
+}
 
-// A drop-in guard publishes no Progressing condition that it could read back.
-func TestRolloutLastsUntilTheLastGuardIsReady(t *testing.T) {
-	for name, config := range map[string]Config{
-		"ours":    testConfig(),
-		"drop-in": DropIn("ns", "server", "example.com/pause:1", labels.Set{"app": "server"}.AsSelector(), 8443, "healthz"),
+func clientOf(c *guardtest.Cluster) *fake.Clientset {
+	objects := []runtime.Object{c.Account}
+	if c.Budget != nil {
+		objects = append(objects, c.Budget)
+	}
+	for _, node := range c.Nodes {
+		objects = append(objects, node)
+	}
+	for _, pod := range c.Pods {
+		objects = append(objects, pod)
+	}
+	return fake.NewSimpleClientset(objects...)
+}
+
+func TestStatusAndMayDisruptAgree(t *testing.T) {
+	for name, test := range map[string]struct {
+		change func(*guardtest.Cluster)
+		mayGo  []string
+	}{
+		"while all are healthy, any one may go":   {func(*guardtest.Cluster) {}, []string{"m1", "m2", "m3"}},
+		"only the drained member may go":          {func(c *guardtest.Cluster) { c.Drain("m2") }, []string{"m2"}},
+		"only the locked member may go":           {func(c *guardtest.Cluster) { c.Lock("m2", turn.Granted) }, []string{"m2"}},
+		"only the unready member may go":          {func(c *guardtest.Cluster) { c.Unready("m3") }, []string{"m3"}},
+		"a drained member is needed again":        {func(c *guardtest.Cluster) { c.Drain("m2"); c.LoseNode("m3") }, nil},
+		"a released member may go in any case":    {func(c *guardtest.Cluster) { c.Drain("m2"); c.Release("m3") }, []string{"m3"}},
+		"none may go while the budget is missing": {func(c *guardtest.Cluster) { c.Budget = nil }, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(config, 3)
-			upToDate := func() bool { return s.after(0).status.UpToDate }
-			last := s.guard(2)
-			last.Annotations[imageAnnotation] = "example.com/pause:0"
-			require.False(t, upToDate(), "it is outdated")
-
-			last.Annotations[imageAnnotation], last.Status.Conditions = s.config.Image, podConditions(false, metav1.Time{})
-			require.False(t, upToDate(), "it is new, and not Ready")
-			if !config.DropIn {
-				s.restart()
-				require.False(t, upToDate(), "a new leader goes on from the condition")
+			c := guardtest.New(testConfig().settings(), 3)
+			test.change(c)
+			verdicts, err := MayDisruptEach(t.Context(), clientOf(c), testConfig())
+			require.NoError(t, err)
+			var mayGo []string
+			for _, m := range statusIn(c).Members {
+				require.Equal(t, m.MayDisrupt, verdicts[m.Node].Allowed, m.Node)
+				if m.MayDisrupt {
+					mayGo = append(mayGo, m.Node)
+				}
 			}
-			last.Status.Conditions = podConditions(true, metav1.Time{})
-			require.True(t, upToDate())
-
-			last.Status.Conditions = podConditions(false, metav1.Time{})
-			require.True(t, upToDate(), "a later fault is no rollout")
+			require.Equal(t, test.mayGo, mayGo)
 		})
 	}
 }
 
-func TestDegradedOutlivesAChangeOfLeaderAndOfWords(t *testing.T) {
-	degradedScene := func() *scene {
-		config := testConfig()
-		config.ActiveProbe = true
-		s := newScene(config, 3)
-		urls := s.after(0).probeURLs
-		s.probes = map[string]probe.Result{urls[0]: silent, urls[1]: passing, urls[2]: passing}
-		s.after(0)
-		require.Contains(t, degraded(s.after(time.Hour)), "m0 fails the operator's own probe")
-		s.restart()
-		return s
-	}
-	t.Run("a fault that is seen at once is not timed again", func(t *testing.T) {
-		s := degradedScene()
-		require.Contains(t, degraded(s.after(0)), "m0 fails")
-		require.Contains(t, degraded(s.after(time.Minute)), "m0 fails")
-	})
-	t.Run("nor is one that only the first probes can show", func(t *testing.T) {
-		s := degradedScene()
-		results := s.probes
-		s.probes = nil
-		require.Equal(t, "As the last release put it", degraded(s.after(0)))
-		s.probes = results
-		require.Contains(t, degraded(s.after(2*time.Second)), "m0 fails")
-	})
-	t.Run("a fault that has ended clears at once", func(t *testing.T) {
-		s := degradedScene()
-		for url := range s.probes {
-			s.probes[url] = passing
-		}
-		require.Empty(t, degraded(s.after(0)))
-	})
-	t.Run("and soon if another has begun", func(t *testing.T) {
-		s := degradedScene()
-		s.probes, s.guard(1).DeletionTimestamp = nil, &metav1.Time{}
-		s.after(0)
-		require.Empty(t, degraded(s.after(recheckDegradedFor)))
-	})
+func TestStatusHasTheMinimumAsItIsStored(t *testing.T) {
+	c := guardtest.New(testConfig().settings(), 3)
+	c.Guard.ExpectedMembers = 4
+	require.EqualValues(t, 2, statusIn(c).MinAvailable)
 }
 
-func TestStatusIsOfTheStoredBudget(t *testing.T) {
-	// Every write fails.
-	reportOf := func(s *scene) (Status, *operatorv1.OperatorCondition, *operatorv1.OperatorCondition) {
-		result := outcome{plan: decide(s.config, s.snapshot, s.memory, s.now), budget: s.budget, err: errForbidden}
-		r := newReport(s.config, s.management, result, s.report, s.now)
-		find := v1helpers.FindOperatorCondition
-		return r.status, find(r.conditions, "ServerGuardProtected"), find(r.conditions, "ServerGuardDrainAllowed")
-	}
-	t.Run("a hold that is not written", func(t *testing.T) {
-		s := newScene(testConfig(), 3)
-		s.nodes[0].Status.Conditions = nodeConditions(false)
-		status, protected, drainAllowed := reportOf(s)
-		require.EqualValues(t, 2, status.MinAvailable)
-		require.Equal(t, "BudgetNotUpdated", protected.Reason)
-		require.NotContains(t, drainAllowed.Message, "held")
-		require.Empty(t, status.Held)
-
-		s.budget.Spec.MinAvailable.IntVal = 3
-		status, _, _ = reportOf(s)
-		require.Contains(t, status.Held, "m0", "and once it is")
-	})
-	t.Run("a hold that is not ended", func(t *testing.T) {
-		s := newScene(testConfig(), 3)
-		s.budget.Spec.MinAvailable.IntVal = 3
-		status, _, drainAllowed := reportOf(s)
-		require.EqualValues(t, 3, status.MinAvailable)
-		require.Equal(t, "Held", drainAllowed.Reason)
-		require.False(t, status.Members[0].MayDisrupt)
-	})
+func TestNoMemberMayGoUnderASecondBudget(t *testing.T) {
+	c := guardtest.New(testConfig().settings(), 3)
+	c.OtherBudgets = []*policyv1.PodDisruptionBudget{c.Budget.DeepCopy()}
+	m1 := statusIn(c).Members[0]
+	require.False(t, m1.MayDisrupt)
+	require.Equal(t, "OverlappingBudget", m1.Reason)
 }
 
-func TestAnEarlierLeadersHoldIsReportedUntilTheFirstProbesAnswer(t *testing.T) {
-	config := testConfig()
-	config.ActiveProbe = true
-	s := newScene(config, 3)
-	s.budget.Spec.MinAvailable.IntVal, s.budget.Status.DesiredHealthy = 3, 3
-	drainAllowed := func() *operatorv1.OperatorCondition {
-		return v1helpers.FindOperatorCondition(s.after(0).conditions, "ServerGuardDrainAllowed")
+func TestWithoutABudgetOnlyASoleMemberIsReserved(t *testing.T) {
+	for members, want := range map[int]bool{1: true, 3: false} {
+		c := guardtest.New(testConfig().settings(), members)
+		c.Budget = nil
+		verdict, err := Reserve(t.Context(), clientOf(c), testConfig(), Reservation{Node: "m1", Owner: "installer"})
+		require.NoError(t, err)
+		require.Equal(t, want, verdict.Allowed, verdict.Reason)
 	}
-	require.Equal(t, "Held", drainAllowed().Reason)
-
-	s.probes = map[string]probe.Result{}
-	for _, url := range s.after(0).probeURLs {
-		s.probes[url] = passing
-	}
-	require.Equal(t, operatorv1.ConditionTrue, drainAllowed().Status)
-}
-
-func TestMissingRightsAreTimedAndNotCounted(t *testing.T) {
-	s := newScene(testConfig(), 3)
-	failAfter := func(d time.Duration) string {
-		s.now = s.now.Add(d)
-		result := outcome{plan: decide(s.config, s.snapshot, s.memory, s.now), budget: s.budget, err: errForbidden}
-		s.report = newReport(s.config, s.management, result, s.report, s.now)
-		return degraded(step{report: s.report})
-	}
-	for range 100 {
-		require.Empty(t, failAfter(10*time.Millisecond))
-	}
-	require.Contains(t, failAfter(forbiddenAfter), "the operator's rights in namespace ns")
-}
-
-func TestDecideChangesNoneOfItsInputs(t *testing.T) {
-	s := newScene(testConfig(), 3)
-	s.nodes[0].Status.Conditions, s.config.Command = nodeConditions(false), []string{"new"}
-	s.after(0)
-	s.memory = s.memory.after(action{member: &member{name: "m1"}}, errForbidden)
-	inputs := func() string { return dump.ForHash(s) }
-	before := inputs()
-	p := decide(s.config, s.snapshot, s.memory, s.now.Add(time.Hour))
-	p.memory.after(p.actions[len(p.actions)-1], nil)
-	require.Equal(t, before, inputs())
-}
-
-func TestStoppingBeforeTheCachesSyncLeavesNoGoroutine(t *testing.T) {
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	client := &fake.Clientset{}
-	neverStarted := informers.NewSharedInformerFactory(client, 0)
-	guard, err := New(testConfig(), Dependencies{
-		Client:   client,
-		Operator: v1helpers.NewFakeOperatorClient(&operatorv1.OperatorSpec{}, &operatorv1.OperatorStatus{}, nil),
-		Recorder: controller.NewLoggingRecorder("test"),
-	}.WithInformers(neverStarted, neverStarted))
-	require.NoError(t, err)
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	guard.Run(ctx, 1)
 }

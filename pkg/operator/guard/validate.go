@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/planeguard/planeguard/internal/guard/config"
 	"github.com/planeguard/planeguard/internal/kube"
 )
 
@@ -37,7 +38,7 @@ func (c Config) Validate(path *field.Path) field.ErrorList {
 		c.validateOperands(path.Child("operands")),
 		c.validateAgent(path),
 	)
-	selected, _ := c.budgetSelector()
+	selected, _ := c.settings().BudgetLabel()
 	for _, key := range []string{NameLabel, AgentLabel, selected} {
 		if _, set := c.Labels[key]; set {
 			errs = append(errs, field.Forbidden(path.Child("labels").Key(key), "the controller sets this label"))
@@ -82,8 +83,9 @@ func (c Config) validateMembership(path *field.Path) field.ErrorList {
 
 func (c Config) validateOperands(path *field.Path) field.ErrorList {
 	switch {
-	case c.DropIn && (len(c.Operands) != 1 || c.Operands[0].Name != libraryGoContainer):
-		return field.ErrorList{field.Forbidden(path, "a drop-in guard has one operand, named "+libraryGoContainer)}
+	case c.DropIn && (len(c.Operands) != 1 || c.Operands[0].Name != config.LibraryGoContainer):
+		const problem = "a drop-in guard has one operand, named " + config.LibraryGoContainer
+		return field.ErrorList{field.Forbidden(path, problem)}
 	case len(c.Operands) == 0:
 		return field.ErrorList{field.Required(path, "a guard needs at least one operand")}
 	case len(c.Operands) > maxOperands:
@@ -121,7 +123,7 @@ func (p Probe) validate(path *field.Path) field.ErrorList {
 		apivalidation.ValidateNonnegativeField(int64(p.FailureThreshold), path.Child("failureThreshold")),
 		apivalidation.ValidateNonnegativeField(int64(p.SuccessThreshold), path.Child("successThreshold")),
 	)
-	_, err := url.ParseRequestURI(rooted(p.Path))
+	_, err := url.ParseRequestURI(config.Rooted(p.Path))
 	if err != nil || strings.HasPrefix(p.Path, "//") || strings.Contains(p.Path, "://") {
 		errs = append(errs, field.Invalid(path.Child("path"), p.Path, "must be the path of a URL, such as /readyz"))
 	}

@@ -26,7 +26,7 @@ func TestValidateNamesTheField(t *testing.T) {
 		{"image", func(c *Config) { c.Image = "image\r" }},
 		{"command[0]", func(c *Config) { c.Command = []string{" "} }},
 		{"imagePullSecrets[0]", func(c *Config) { c.ImagePullSecrets = []string{""} }},
-		{"labels[planeguard.dev/budget]", func(c *Config) { c.Labels = map[string]string{budgetLabel: "x"} }},
+		{"labels[planeguard.dev/budget]", func(c *Config) { c.Labels = map[string]string{"planeguard.dev/budget": "x"} }},
 		{"nodeSelectors[0]", func(c *Config) { c.NodeSelectors = []labels.Selector{labels.Everything()} }},
 		{"nodeSelectors[0]", func(c *Config) { c.NodeSelectors = []labels.Selector{nil} }},
 		{"expectedMembers", func(c *Config) { c.ExpectedMembers = -1 }},
@@ -35,6 +35,7 @@ func TestValidateNamesTheField(t *testing.T) {
 		{"ownedByBudget", func(c *Config) { c.OwnedByBudget, c.OwnedByNode = true, true }},
 		{"agent.image", func(c *Config) { c.Agent, probe(c).Host = &Agent{}, NodeIP }},
 		{"operands[0].probe.host", func(c *Config) { c.Agent = &Agent{Image: "a"} }},
+		{"unhealthyPodEvictionPolicy", func(c *Config) { *c = Kubeadm("a", "image"); c.UnhealthyPodEvictionPolicy = "AlwaysAllow" }},
 		{"minReady", func(c *Config) { c.MinReady = -1 }},
 		{"operands", func(c *Config) { c.Operands = nil }},
 		{"operands", func(c *Config) { c.Operands = make([]Operand, 17) }},
@@ -64,12 +65,12 @@ func TestNewNamesEveryFaultAtOnce(t *testing.T) {
 }
 
 func TestControllerNamesAreDistinct(t *testing.T) {
-	require.Equal(t, "ControlPlaneGuard", Config{Name: "control-plane"}.controllerName())
+	require.Equal(t, "ControlPlaneGuard", Config{Name: "control-plane"}.settings().ControllerName())
 	names := rapid.StringMatching(`[a1]([-a1]{0,3}[a1])?`)
 	rapid.Check(t, func(t *rapid.T) {
 		a, b := Config{Name: names.Draw(t, "a")}, Config{Name: names.Draw(t, "b")}
-		require.Equal(t, a.Name == b.Name, a.controllerName() == b.controllerName())
-		require.Empty(t, validation.IsQualifiedName(a.controllerName()))
+		require.Equal(t, a.Name == b.Name, a.settings().ControllerName() == b.settings().ControllerName())
+		require.Empty(t, validation.IsQualifiedName(a.settings().ControllerName()))
 	})
 }
 
@@ -82,13 +83,37 @@ func TestLongNodeNamesGiveValidDistinctPodNames(t *testing.T) {
 	})
 }
 
-func TestReleaseAnnotationAsPeopleTypeIt(t *testing.T) {
-	for value, want := range map[string]bool{
-		"true": true, " True\r\n": true, "server": true, "other, Server": true,
-		"": false, "false": false, "other": false, "servers": false,
+func TestEtcdSettingsAreChecked(t *testing.T) {
+	files := HostCertificates{CA: "/pki/ca.pem", Cert: "/pki/$(NODE)/cert.pem", Key: "/pki/member-$(NODE)-key.pem"}
+	with := func(change func(*HostCertificates)) Etcd {
+		changed := files
+		change(&changed)
+		return Etcd{HostCertificates: changed}
+	}
+	for etcd, want := range map[Etcd]string{
+		{}: "", {External: true}: "", {HostCertificates: files}: "",
+		{Endpoint: "http://localhost:2381/"}:                             "",
+		{Endpoint: "https://[$(NODE_IP)]:2379", HostCertificates: files}: "",
+		{Endpoint: "https://$(NODE):2379"}:                               "",
+		{External: true, Endpoint: "http://127.0.0.1:2381"}:              "external: Forbidden",
+		{Endpoint: "127.0.0.1:2379"}:                                     "must be a URL with a port",
+		{Endpoint: "http://127.0.0.1:2381/metrics"}:                      "no path",
+		{Endpoint: "https://a:2379,https://b:2379"}:                      "must be one URL",
+		{Endpoint: "https://127.0.0.1:2379\r"}:                           "control characters",
+		{Endpoint: "http://127.0.0.1:2379", HostCertificates: files}:     "must begin with https://",
+		with(func(f *HostCertificates) { f.Key = "" }):                   "hostCertificates.key: Required",
+		with(func(f *HostCertificates) { f.Key = "pki/key.pem" }):        "absolute path",
+		with(func(f *HostCertificates) { f.Key = "/pki/../key.pem" }):    "absolute path",
+		with(func(f *HostCertificates) { f.Key = "/$(NODE)/key.pem" }):   "",
+		with(func(f *HostCertificates) { f.Key = "/a/$(POD_UID)" }):      "no $ but",
+		with(func(f *HostCertificates) { f.Key = "/a/${NODE}" }):         "no $ but",
 	} {
-		node := testNode("a", "")
-		node.Annotations = map[string]string{ReleaseAnnotation: value}
-		require.Equal(t, want, released(node, "server"), "%q", value)
+		errs := etcd.Validate(nil)
+		if want == "" {
+			require.Empty(t, errs)
+		} else {
+			require.Len(t, errs, 1, etcd)
+			require.ErrorContains(t, errs[0], want)
+		}
 	}
 }

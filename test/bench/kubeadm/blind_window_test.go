@@ -35,6 +35,7 @@ type blindWindow struct {
 }
 
 // BenchmarkBlindWindow counts the evictions of a healthy member's guard that are asked for after a fault, and granted.
+// It fails if planeguard grants any.
 func BenchmarkBlindWindow(b *testing.B) {
 	inUse, leader := (*kubeadm.Lab).ServerInUse, (*kubeadm.Lab).Leader
 	anyNode := func(lab *kubeadm.Lab, _ context.Context) (*kubeadm.Node, error) { return lab.Nodes[rand.N(3)], nil }
@@ -75,11 +76,7 @@ func (w blindWindow) measure(b *testing.B) []figures.Row {
 				(peer.isClosed() || i > 0 || len(w.faults) > 1)
 		})
 		require.NotZero(b, ours.refusals(), "no eviction was answered")
-		for _, a := range ours.evictions {
-			if a.granted && a.asked.After(victim.BrokeAt) {
-				fmt.Printf("Granted: asked %s after the fault at %s, and answered in %s\n", a.asked.Sub(victim.BrokeAt), victim.BrokeAt.Format(time.StampMilli), a.given.Sub(a.asked))
-			}
-		}
+		ours.forbidGrants(victim.BrokeAt, "the fault")
 		grants.Ours = append(grants.Ours, ours.grants(victim.BrokeAt, time.Now()))
 		// The peer that guards the API server is not meant to see the scheduler.
 		if fault != "kube-scheduler" || len(w.faults) == 1 {
@@ -114,7 +111,7 @@ func (w blindWindow) awaitCalm(b *testing.B) *kubeadm.Node {
 
 // BenchmarkKubeletOnly compares the two budgets when both have only the kubelet's word.
 func BenchmarkKubeletOnly(b *testing.B) {
-	g := install(b, preset, `{name: kubelet-only, namespace: kube-system, operands: [{name: scheduler, probe: {host: Loopback, port: 10259, path: /readyz}}]}`)
+	g := install(b, preset, `{name: kubelet-only, namespace: kube-system, activeProbe: false, operands: [{name: scheduler, probe: {host: Loopback, port: 10259, path: /readyz}}]}`)
 	startPeer(b, "kube-scheduler", "10259")
 	row := figures.Row{Measure: "Operand dies, its kubelet can report it: seconds until other drains are refused"}
 	for range *runs {
@@ -122,6 +119,7 @@ func BenchmarkKubeletOnly(b *testing.B) {
 		victim, err := lab.Leader(b.Context())
 		require.NoError(b, err)
 		ours, peer := breakAndWatch(b, victim, "kube-scheduler", "kubelet-only", func(ours, peer *window) bool { return ours.isClosed() && peer.isClosed() })
+		ours.forbidGrants(ours.closedAt(), "the budget closed")
 		row.Ours = append(row.Ours, ours.closedAt().Sub(victim.BrokeAt).Seconds())
 		row.Peer = append(row.Peer, peer.closedAt().Sub(victim.BrokeAt).Seconds())
 	}
@@ -130,8 +128,10 @@ func BenchmarkKubeletOnly(b *testing.B) {
 }
 
 // BenchmarkEvictionTime takes turns between the two guards. No webhook is called for the peer's.
-func BenchmarkEvictionTime(b *testing.B) {
-	install(b, preset).AwaitCondition(cluster.EvictionsChecked, "True")
+func BenchmarkEvictionTime(b *testing.B) { besideRelease(b, measureEvictions) }
+
+func measureEvictions(b *testing.B, g cluster.Guard) {
+	g.AwaitCondition(cluster.EvictionsChecked, "True")
 	startPeer(b, "kube-apiserver", "6443")
 	row := figures.Row{Measure: "A healthy grant, as a dry run: milliseconds"}
 	for i := range 300 {

@@ -3,7 +3,6 @@ package kubeadm
 import (
 	"context"
 	"fmt"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -15,48 +14,50 @@ import (
 	"github.com/planeguard/planeguard/test/internal/process"
 )
 
-// BenchmarkDropIn puts each fault to library-go's guard and to two drop-in guards: one as it comes, and one with the
-// active probe and API failover. All three guard kube-scheduler, from outside the cluster.
+// BenchmarkDropIn puts each fault to library-go's guard and to a drop-in guard: first as it comes, and then with
+// API failover. All guard kube-scheduler, from outside the cluster.
+// The victim is the node whose API server the drop-in uses.
 func BenchmarkDropIn(b *testing.B) {
-	startPeer(b, "kube-scheduler", "10259")
-	startDropIn(b, "plain", "--listen=127.0.0.1:8444")
-	quick := startDropIn(b, "quick", "--listen=127.0.0.1:8445", "--quick")
 	var rows []figures.Row
-	for _, fault := range []string{"kube-scheduler", powerCut} {
-		closed := map[string][]float64{}
-		for range *runs {
-			// The worst case for the quick one is the node whose API server it uses.
-			var victim *kubeadm.Node
-			cluster.Eventually(b, func() (err error) {
-				victim, err = lab.ServerInLog(quick.Log(1000))
-				return err
-			})
-			others := lab.Others(victim)
-			var windows []*window
-			for _, namespace := range []string{"kube-system", "plain", "quick"} {
-				w := &window{Guard: others[0].Guard(b, namespace, "peer"), node: others[1].Name}
-				w.AwaitBudget(2, 3)
-				windows = append(windows, w)
-			}
-			breakUntil(b, victim, fault, func() bool { return !slices.ContainsFunc(windows, func(w *window) bool { return !w.isClosed() }) }, windows...)
-			for _, w := range windows {
-				closed[w.Namespace] = append(closed[w.Namespace], w.closedAt().Sub(victim.BrokeAt).Seconds())
-				w.AwaitBudget(2, 3)
-			}
-			fmt.Printf("%s on %s: %.2f\n", fault, victim.Name, closed["quick"])
-		}
-		for _, name := range []string{"plain", "quick"} {
-			rows = append(rows, figures.Row{Measure: fault + ", " + name + ": seconds until the budget refuses", Ours: closed[name], Peer: closed["kube-system"]})
-		}
-	}
+	b.Run("Defaults", func(b *testing.B) {
+		startDropIn(b, "defaults")
+		rows = append(rows, measureDropIn(b, "defaults", func() (*kubeadm.Node, error) { return lab.NodeServing(kubeadm.Endpoint) })...)
+	})
+	b.Run("Failover", func(b *testing.B) {
+		running := startDropIn(b, "failover", "--failover")
+		rows = append(rows, measureDropIn(b, "failover", func() (*kubeadm.Node, error) { return lab.ServerInLog(running.Log(1000)) })...)
+	})
 	figures.Print("library-go", rows...)
+}
+
+func measureDropIn(b *testing.B, namespace string, serverInUse func() (*kubeadm.Node, error)) (rows []figures.Row) {
+	startPeer(b, "kube-scheduler", "10259")
+	for _, fault := range []string{"kube-scheduler", powerCut} {
+		row := figures.Row{Measure: fault + ", " + namespace + ": seconds until the budget refuses"}
+		for range *runs {
+			var victim *kubeadm.Node
+			cluster.Eventually(b, func() (err error) { victim, err = serverInUse(); return err })
+			others := lab.Others(victim)
+			ours := &window{Guard: others[0].Guard(b, namespace, "peer"), node: others[1].Name}
+			peer := &window{Guard: guardVia(b, others[0], "peer"), node: others[1].Name}
+			breakUntil(b, victim, fault, func() bool { return ours.isClosed() && peer.isClosed() }, ours, peer)
+			ours.forbidGrants(ours.closedAt(), "the budget closed")
+			row.Ours = append(row.Ours, ours.closedAt().Sub(victim.BrokeAt).Seconds())
+			row.Peer = append(row.Peer, peer.closedAt().Sub(victim.BrokeAt).Seconds())
+			fmt.Printf("%s on %s: closed after %.2f and %.2f\n", fault, victim.Name, row.Ours, row.Peer)
+			ours.AwaitBudget(2, 3)
+			peer.AwaitBudget(2, 3)
+		}
+		rows = append(rows, row)
+	}
+	return rows
 }
 
 func startDropIn(b *testing.B, namespace string, flags ...string) *process.Process {
 	g := lab.Nodes[0].Guard(b, namespace, "peer")
 	g.Run("create", "namespace", namespace)
 	require.NoError(b, g.Apply(b.Context(), consumer.Manifest(namespace)))
-	running := runPeer(g, append(flags, "--drop-in", namespace, "--port=10259", "--image", peerImage)...)
+	running := runPeer(g, append(flags, "--listen=127.0.0.1:8444", "--drop-in", namespace, "--port=10259", "--image", peerImage)...)
 	b.Cleanup(func() {
 		running.Kill()
 		_, err := g.Kubectl(context.Background(), "delete", "namespace", namespace)

@@ -29,22 +29,26 @@ const (
 )
 
 var (
-	runs   = flag.Int("runs", 3, "how many times each fault is measured")
-	faults = flag.Int("faults", 10, "how many faults a row of BenchmarkBlindWindow has")
-	lab    *kubeadm.Lab
+	runs    = flag.Int("runs", 3, "how many times each fault is measured")
+	faults  = flag.Int("faults", 10, "how many faults a row of BenchmarkBlindWindow has")
+	release = flag.String("release", "", "a released commit that BenchmarkEvictionTime and BenchmarkMemberAgent measure first")
+	lab     *kubeadm.Lab
 )
 
 func TestMain(m *testing.M) {
 	flag.Parse()
 	// A cluster takes minutes, so none is started unless a benchmark here will run.
 	pattern, _, _ := strings.Cut(flag.Lookup("test.bench").Value.String(), "/")
-	if wanted, _ := regexp.MatchString("(?m)"+pattern, "BenchmarkBlindWindow\nBenchmarkKubeletOnly\nBenchmarkDropIn\nBenchmarkEvictionTime\nBenchmarkUpkeep\nBenchmarkMemberAgent\nBenchmarkFalseHolds\nBenchmarkVirtualIPs\nBenchmarkKilledHolder\nBenchmarkManyAddresses"); !wanted || pattern == "" {
+	if wanted, _ := regexp.MatchString("(?m)"+pattern, "BenchmarkBlindWindow\nBenchmarkRepeatedDrain\nBenchmarkKubeletOnly\nBenchmarkDropIn\nBenchmarkEvictionTime\nBenchmarkUpkeep\nBenchmarkMemberAgent\nBenchmarkFalseHolds\nBenchmarkVirtualIPs\nBenchmarkKilledHolder\nBenchmarkManyAddresses"); !wanted || pattern == "" {
 		os.Exit(m.Run())
 	}
 	klog.SetLogger(logr.Discard())
 	// library-go's guard runs a bash script, and probes only the pod's own address.
 	bash := []string{"/bin/bash=/bin/bash", "/bin/sleep", "/usr/bin/xargs"}
-	kubeadm.Main(kubeadm.Options{OpenScheduler: true, Images: map[string][]string{peerImage: bash, peerUpgradeImage: bash}}, func(started *kubeadm.Lab) int {
+	options := kubeadm.Options{
+		OpenScheduler: true, Images: map[string][]string{peerImage: bash, peerUpgradeImage: bash}, Releases: strings.Fields(*release),
+	}
+	kubeadm.Main(options, func(started *kubeadm.Lab) int {
 		lab = started
 		return m.Run()
 	})
@@ -56,8 +60,31 @@ func guardVia(b *testing.B, node *kubeadm.Node, name string) cluster.Guard {
 
 // install gives the operator these guards, and waits for calm.
 func install(b *testing.B, guards ...string) cluster.Guard {
+	return installFrom(b, repo.Path("bin", "planeguard"), kubeadm.Image, guards...)
+}
+
+// besideRelease measures the preset as it is now, and before that as the flag's release has it. Figures from two
+// machines cannot be compared.
+func besideRelease(b *testing.B, measure func(*testing.B, cluster.Guard)) {
+	if *release != "" {
+		b.Run(*release, func(b *testing.B) {
+			uninstall := exec.CommandContext(b.Context(), repo.Path("bin", "planeguard"), "uninstall", "--kubeconfig", lab.ViaEndpoint.Kubeconfig)
+			out, err := uninstall.CombinedOutput()
+			require.NoError(b, err, string(out))
+			program, image := lab.Release(*release)
+			measure(b, installFrom(b, program, image, preset))
+		})
+	}
+	b.Run("Current", func(b *testing.B) {
+		g := install(b, preset)
+		g.AwaitPods(3, cluster.Runs(kubeadm.Image))
+		measure(b, g)
+	})
+}
+
+func installFrom(b *testing.B, program, image string, guards ...string) cluster.Guard {
 	g := guardVia(b, lab.Nodes[0], "control-plane")
-	require.NoError(b, g.Install(b.Context(), repo.Path("bin", "planeguard"), "--image", kubeadm.Image))
+	require.NoError(b, g.Install(b.Context(), program, "--image", image))
 	require.NoError(b, g.Apply(b.Context(), cluster.PlaneGuardWith(guards...)))
 	g.DumpOnFailure(b, g.Namespace)
 	g.AwaitCalm(3)

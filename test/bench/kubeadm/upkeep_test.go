@@ -9,11 +9,15 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	policyinformers "k8s.io/client-go/informers/policy/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/figures"
@@ -29,10 +33,11 @@ func BenchmarkUpkeep(b *testing.B) {
 	figures.Print("library-go", imageChange(b, ours, peer), containerMemory(b), budgetRestored(b, ours, peer))
 }
 
-// BenchmarkMemberAgent measures the agents of a cluster in which nothing happens.
-func BenchmarkMemberAgent(b *testing.B) {
+// BenchmarkMemberAgent measures the agents, and the operator's leader, of a cluster in which nothing happens.
+func BenchmarkMemberAgent(b *testing.B) { besideRelease(b, measureIdleCost) }
+
+func measureIdleCost(b *testing.B, g cluster.Guard) {
 	const idle = 30 * time.Second
-	install(b, preset)
 	time.Sleep(idle) // For the heap to reach its usual size.
 	cpuTimes := func() (seconds []float64) {
 		for _, node := range lab.Nodes {
@@ -50,13 +55,23 @@ func BenchmarkMemberAgent(b *testing.B) {
 		require.Positive(b, count, "the audit log does not show the agents")
 		return float64(count)
 	}
-	before, requestsBefore := cpuTimes(), requests()
+	leader, err := g.Leader(b.Context())
+	require.NoError(b, err)
+	leaderTime := func() float64 {
+		pid, err := kubeadm.OperatorProcess(leader.Name)
+		require.NoError(b, err)
+		used, err := process.CPUTime(pid)
+		require.NoError(b, err)
+		return used.Seconds()
+	}
+	requestsBefore, before, leaderBefore := requests(), cpuTimes(), leaderTime()
 	time.Sleep(idle)
+	operator := figures.Row{Measure: "CPU of the operator's leader, % of a core", Ours: []float64{100 * (leaderTime() - leaderBefore) / idle.Seconds()}}
 	cpu := figures.Row{Measure: "CPU of one agent, % of a core"}
 	for i, after := range cpuTimes() {
 		cpu.Ours = append(cpu.Ours, 100*(after-before[i])/idle.Seconds())
 	}
-	figures.Print("library-go", cpu,
+	figures.Print("library-go", operator, cpu,
 		figures.Row{Measure: "Working set of one agent, MiB", Ours: workingSets(b, "control-plane-member-agent-")},
 		figures.Row{Measure: "API requests of all agents meanwhile", Ours: []float64{requests() - requestsBefore}})
 }
@@ -70,6 +85,9 @@ func imageChange(b *testing.B, ours cluster.Guard, peer *peer) figures.Row {
 	ours.AwaitCalm(3)
 	peer.AwaitBudget(2, 3)
 	require.Equal(b, strings.Repeat(peerUpgradeImage, 3), ours.Run("get", "pods", "-n", ours.Namespace, "-l", "app=guard", "-o", "jsonpath={range .items[*]}{.spec.containers[0].image}{end}"))
+	if fewestOurs() < 2 {
+		b.Errorf("Wrong grant: the rollout left %d healthy guards of 3", fewestOurs())
+	}
 	return figures.Row{Measure: "Fewest healthy guards of 3 during an image change", Peer: []float64{float64(fewestPeer())}, Ours: []float64{float64(fewestOurs())}}
 }
 
@@ -129,26 +147,42 @@ func budgetRestored(b *testing.B, ours cluster.Guard, peer *peer) figures.Row {
 	return row
 }
 
-// BenchmarkFalseHolds keeps every core busy, beside the whole cluster's own work, and counts changes to the budget.
+// BenchmarkFalseHolds keeps every core busy, beside the whole cluster's own work, and counts the times that the budget closes.
 func BenchmarkFalseHolds(b *testing.B) {
 	g := install(b, preset)
 	fewest := g.WatchFewestReady(b, g.Namespace, "planeguard.dev/guard="+g.Name)
-	before, err := g.Budget()
-	require.NoError(b, err)
+	closings := watchClosings(b, g)
 	for range runtime.NumCPU() {
 		load, err := process.Start(filepath.Join(b.TempDir(), "load.log"), exec.Command("sh", "-c", "while :; do :; done"))
 		require.NoError(b, err)
 		b.Cleanup(load.Kill)
 	}
 	time.Sleep(*loadTime)
-	after, err := g.Budget()
-	require.NoError(b, err)
-	// A hold and its release are a generation each.
-	holds := (after.Generation - before.Generation + 1) / 2
+	holds := closings.Load()
 	if holds > 0 {
-		b.Log(g.Run("get", "events", "-n", cluster.OperatorNamespace, "--field-selector=reason=BudgetUpdated"))
+		b.Log(g.Run("get", "events", "-n", cluster.OperatorNamespace))
 	}
 	figures.Print("library-go",
 		figures.Row{Measure: fmt.Sprintf("Holds in %s with %d busy loops", *loadTime, runtime.NumCPU()), Ours: []float64{float64(holds)}},
 		figures.Row{Measure: "Fewest healthy guards of 3 meanwhile", Ours: []float64{float64(fewest())}})
+}
+
+// watchClosings counts the times from now on that the budget goes from allowing a drain to allowing none.
+func watchClosings(b *testing.B, g cluster.Guard) *atomic.Int64 {
+	isOpen := func(object any) bool {
+		budget := object.(*policyv1.PodDisruptionBudget)
+		return budget.Status.DisruptionsAllowed > 0 && budget.Status.ObservedGeneration == budget.Generation
+	}
+	var closings atomic.Int64
+	informer := policyinformers.NewFilteredPodDisruptionBudgetInformer(g.Kube, g.Namespace, 0, nil,
+		func(options *metav1.ListOptions) { options.FieldSelector = "metadata.name=" + g.BudgetName() })
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: func(before, after any) {
+		if isOpen(before) && !isOpen(after) {
+			closings.Add(1)
+		}
+	}})
+	require.NoError(b, err)
+	go informer.RunWithContext(b.Context())
+	require.True(b, cache.WaitForCacheSync(b.Context().Done(), informer.HasSynced))
+	return &closings
 }

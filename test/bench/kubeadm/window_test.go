@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -16,18 +17,13 @@ import (
 
 // breakAndWatch puts one and the same fault to our guard and the peer's, and repairs it once they have seen enough.
 func breakAndWatch(b *testing.B, victim *kubeadm.Node, fault, guard string, enough func(ours, peer *window) bool) (ours, peer *window) {
+	// The last victim's API server is the one most likely to have no agent yet.
 	others := lab.Others(victim)
+	slices.SortFunc(others, func(a, b *kubeadm.Node) int { return b.BrokeAt.Compare(a.BrokeAt) })
 	ours = &window{Guard: guardVia(b, others[0], guard), node: others[1].Name}
 	peer = &window{Guard: guardVia(b, others[0], "peer"), node: others[1].Name}
 	// A guard that refuses already would have nothing to show.
-	// And the last victim's agent must be back, which with no operator only the other agents can tell.
-	cluster.Eventually(b, func() error {
-		errs := []error{peer.Evictable(peer.node, true)}
-		for _, node := range lab.Nodes {
-			errs = append(errs, guardVia(b, node, guard).Evictable(node.Name, true))
-		}
-		return errors.Join(errs...)
-	})
+	cluster.Eventually(b, func() error { return errors.Join(ours.Evictable(ours.node, true), peer.Evictable(peer.node, true)) })
 	breakUntil(b, victim, fault, func() bool { return enough(ours, peer) }, ours, peer)
 	return ours, peer
 }
@@ -41,18 +37,21 @@ func breakUntil(b *testing.B, victim *kubeadm.Node, fault string, enough func() 
 		asking.Go(func() { w.watch(ctx) })
 	}
 	time.Sleep(rand.N(time.Second)) // So that the fault falls anywhere in the probes' periods.
-
-	if fault == powerCut {
-		require.NoError(b, victim.PowerOff(ctx))
-	} else {
-		require.NoError(b, victim.Crash(ctx, fault))
-	}
+	inject(b, victim, fault)
 	cluster.Eventually(b, func() error { return cluster.Expect(enough(), "a budget stays open") })
 	stop()
 	asking.Wait()
 	brokeAt := victim.BrokeAt // The repair of etcd takes a reboot.
 	require.NoError(b, victim.Repair(b.Context()))
 	victim.BrokeAt = brokeAt
+}
+
+func inject(b *testing.B, victim *kubeadm.Node, fault string) {
+	if fault == powerCut {
+		require.NoError(b, victim.PowerOff(b.Context()))
+	} else {
+		require.NoError(b, victim.Crash(b.Context(), fault))
+	}
 }
 
 // window records the answers to dry-run evictions of a healthy member's guard, and readings of the budget.
@@ -103,6 +102,17 @@ func (w *window) refusals() float64 { return w.count(func(a answer) bool { retur
 
 func (w *window) grants(from, to time.Time) float64 {
 	return w.count(func(a answer) bool { return a.granted && a.asked.After(from) && a.asked.Before(to) })
+}
+
+// forbidGrants fails the benchmark for each eviction that was asked for after that time, and granted. It lets the
+// benchmark go on, so that the figures are still printed.
+func (w *window) forbidGrants(since time.Time, event string) {
+	for _, a := range w.evictions {
+		if a.granted && a.asked.After(since) {
+			w.T.Errorf("Wrong grant for %s: asked for %s after %s at %s, and answered in %s",
+				w.node, a.asked.Sub(since), event, since.Format(time.StampMilli), a.given.Sub(a.asked))
+		}
+	}
 }
 
 func (w *window) isClosed() bool {

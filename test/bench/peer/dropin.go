@@ -21,10 +21,9 @@ func (o *options) runDropIn(ctx context.Context, cc *controllercmd.ControllerCon
 	if err != nil {
 		return err
 	}
-	config, restConfig := guard.DropIn(o.dropIn, "peer", o.image, nil, int32(port), "readyz"), cc.ProtoKubeConfig
+	config, restConfig := guard.DropInWithPolicy(o.dropIn, "peer", o.image, nil, int32(port), "readyz", nil), cc.ProtoKubeConfig
 	config.Operands[0].Probe.Host, config.UserNamespace = guard.NodeIP, false
-	if o.isQuick {
-		config.ActiveProbe = true
+	if o.hasFailover {
 		restConfig, err = failover.Connect(ctx, restConfig, types.NamespacedName{Namespace: o.dropIn, Name: "none"})
 		if err != nil {
 			return err

@@ -29,8 +29,8 @@ const resync = 10 * time.Minute
 type options struct {
 	component, port, image string
 	// dropIn is the namespace of the drop-in guard, and the name of its KubeScheduler.
-	dropIn  string
-	isQuick bool
+	dropIn      string
+	hasFailover bool
 }
 
 func main() {
@@ -42,7 +42,7 @@ func main() {
 	command.Flags().StringVar(&o.port, "port", "", "where it serves /readyz")
 	command.Flags().StringVar(&o.image, "image", "", "an image with bash, sleep and xargs")
 	command.Flags().StringVar(&o.dropIn, "drop-in", "", "run the drop-in guard, in this namespace")
-	command.Flags().BoolVar(&o.isQuick, "quick", false, "give the drop-in guard the active probe and API failover")
+	command.Flags().BoolVar(&o.hasFailover, "failover", false, "give the drop-in guard API failover")
 	os.Exit(cli.Run(command))
 }
 

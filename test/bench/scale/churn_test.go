@@ -87,7 +87,7 @@ type churn struct {
 }
 
 func runChurn(b *testing.B, pools int) churnFigures {
-	c := startChurn(b, pools)
+	c := startChurn(b, churnGuards, pools)
 	objects := c.objects()
 	lostAddress := c.watchAddresses()
 
@@ -101,7 +101,7 @@ func runChurn(b *testing.B, pools int) churnFigures {
 
 	require.NoError(b, cluster.Poll(ctx, settleLimit, c.specsAreInForce))
 	inForce := time.Since(stopped)
-	lastRequest := c.awaitQuiet()
+	lastRequest := c.awaitQuiet(*churnQuiet)
 	fmt.Printf("%d pools: %d edits; all in force %.1f s after the churn, last request after %.1f s\n",
 		pools, c.edits.Load(), inForce.Seconds(), lastRequest.Sub(stopped).Seconds())
 
@@ -116,14 +116,14 @@ func runChurn(b *testing.B, pools int) churnFigures {
 	return figures
 }
 
-func startChurn(b *testing.B, pools int) *churn {
+func startChurn(b *testing.B, guards, pools int) *churn {
 	ctx := b.Context()
 	base, masters := prepareContest(b, auditPolicy, controlPlaneLabel)
 	c := &churn{contest: base, poolClient: base.PlaneGuard.PlaneguardV1alpha1().VirtualIPPools(cluster.OperatorNamespace)}
 	for _, master := range masters {
 		require.NoError(b, runChurnOperand(ctx, master))
 	}
-	for i := range churnGuards {
+	for i := range guards {
 		c.spec.Guards = append(c.spec.Guards, churnGuard(fmt.Sprint("g", i), 0))
 	}
 	for i := range pools {
@@ -279,7 +279,7 @@ func (c *churn) specsAreInForce() error {
 	}
 	status := planeGuard.Status
 	text, err := json.Marshal(status)
-	if err != nil || status.ObservedGeneration != planeGuard.Generation || len(status.Guards) != churnGuards ||
+	if err != nil || status.ObservedGeneration != planeGuard.Generation || len(status.Guards) != len(c.spec.Guards) ||
 		len(status.VirtualIPPools) != len(c.spec.VirtualIPPools) || bytes.Contains(text, []byte("emporary")) {
 		return errors.Join(err, fmt.Errorf("the PlaneGuard's status is behind: %s", text))
 	}
@@ -361,14 +361,14 @@ func (c *churn) watchAddresses() func() error {
 
 // awaitQuiet waits until the operator has stopped making requests, and returns the time of the last. The audit log
 // has all of them but watches and the renewals of its Lease.
-func (c *churn) awaitQuiet() (last time.Time) {
+func (c *churn) awaitQuiet(quiet time.Duration) (last time.Time) {
 	require.NoError(c.b, cluster.Poll(c.b.Context(), settleLimit, func() error {
 		info, err := os.Stat(c.auditLog)
 		if err != nil {
 			return err
 		}
 		last = info.ModTime()
-		return cluster.Expect(time.Since(last) > *churnQuiet, "the operator has not settled")
+		return cluster.Expect(time.Since(last) > quiet, "the operator has not settled")
 	}))
 	return last
 }

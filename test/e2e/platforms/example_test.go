@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/consumer"
 )
@@ -52,6 +54,7 @@ func TestExampleOperatorInstallsAndGuardsItsStaticPods(t *testing.T) {
 	// A hung operand's guard stays Ready for 15 s, so only the active probe can close the budget before that.
 	r.must(lab.Node("m3").Signal("kube-scheduler", syscall.SIGSTOP, "--secure-port=10260"))
 	defer func() { r.must(lab.Node("m3").Signal("kube-scheduler", syscall.SIGCONT, "--secure-port=10260")) }()
-	g.AwaitBudget(3, 3)
+	g.AwaitBudget(2, 2)
+	require.True(t, cluster.Ready(g.Pods()["m3"]), "the kubelet was first")
 	g.RequireEvictable(false, "m1", "m2")
 }

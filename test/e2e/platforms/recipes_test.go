@@ -51,10 +51,9 @@ func TestRecipesOfTheInstall(t *testing.T) {
 func TestRecipesOfTheGuard(t *testing.T) {
 	r := newReaderWithInstall(t)
 	r.follow("guard: Guard a control plane")
-	require.Contains(t, r.follow("guard: Read the conditions"), "ControlPlaneGuardProtected")
-	for _, section := range []string{"guard: When a drain does not finish", "status: See the state of the cluster"} {
-		require.Contains(t, r.follow(section), "3 of 3 members healthy")
-	}
+	troubleshooting := r.follow("troubleshooting: Troubleshoot the guard")
+	require.True(t, cluster.HasAll(troubleshooting, "DRAIN-ALLOWED", "3 of 3 members healthy", "ControlPlaneGuardProtected"), troubleshooting)
+	require.Contains(t, r.follow("status: See the state of the cluster"), "3 of 3 members healthy")
 	plugin := r.recipe("status: Use it as a kubectl plugin, with completion")
 	require.Contains(t, r.shellOn(lab.Nodes[1], plugin+"kubectl planeguard status"), "3 of 3 members healthy")
 
@@ -90,8 +89,9 @@ func TestRecipesOfTheGuard(t *testing.T) {
 	r.Run("wait", "--for=delete", "pods", "-n", cluster.OperatorNamespace, "--all", "--timeout=2m")
 	r.Run("patch", "-n", r.Namespace, "pdb", r.BudgetName(), "-p", `{"spec": {"minAvailable": 3}}`)
 	r.RequireEvictable(false, "m1")
-	r.follow("guard: End a hold while the operator is down")
-	cluster.Eventually(t, func() error { return r.Evictable("m1", true) })
+	r.follow("guard: Release a member while the operator is down")
+	require.NotContains(t, r.Pods(), "m1")
+	r.RequireEvictable(false, "m2", "m3")
 }
 
 func TestRecipesOfVirtualIPs(t *testing.T) {

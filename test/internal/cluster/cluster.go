@@ -113,7 +113,7 @@ func (c *Cluster) SetCordon(ctx context.Context, node string, cordoned bool) err
 	return err
 }
 
-// Evict asks the Eviction API once, and reports whether it was granted. A refusal by a budget is no error.
+// Evict asks the Eviction API once, and reports whether it was granted. A refusal is no error.
 func (c *Cluster) Evict(ctx context.Context, namespace, pod string, dryRun bool) (bool, error) {
 	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: pod}, DeleteOptions: &metav1.DeleteOptions{}}
 	if dryRun {
@@ -121,8 +121,13 @@ func (c *Cluster) Evict(ctx context.Context, namespace, pod string, dryRun bool)
 	}
 	err := c.Kube.CoreV1().RESTClient().Post().Namespace(namespace).Resource("pods").Name(pod).SubResource("eviction").
 		MaxRetries(0).Body(eviction).Do(ctx).Error()
-	if apierrors.IsTooManyRequests(err) {
+	if IsRefusal(err) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// IsRefusal reports whether a budget or a member agent has said no, or the API server could not ask its agent.
+func IsRefusal(err error) bool {
+	return apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) && HasAll(err.Error(), "failed calling webhook", "planeguard.dev")
 }

@@ -108,7 +108,7 @@ func (g Guard) AwaitGone() {
 	Eventually(g.T, func() error {
 		out, err := g.Kubectl(g.T.Context(), "get", "pods,pdb,serviceaccounts", "-n", g.Namespace, "-l", "planeguard.dev/guard="+g.Name, "-o", "name")
 		if out == "" {
-			out, err = g.Kubectl(g.T.Context(), "get", "daemonsets,configmaps,serviceaccounts,roles,rolebindings,validatingwebhookconfigurations", "-n", g.Namespace, "-l", "planeguard.dev/member-agent="+g.Name, "-o", "name")
+			out, err = g.Kubectl(g.T.Context(), "get", "daemonsets,configmaps,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,validatingwebhookconfigurations", "-n", g.Namespace, "-l", "planeguard.dev/member-agent="+g.Name, "-o", "name")
 		}
 		return Expect(err == nil && out == "", "left over: %s", out)
 	})
@@ -171,12 +171,12 @@ func (g Guard) RequireDrain(node string, flags ...string) {
 	require.NoError(g.T, err)
 }
 
-// RequireDrainRefused requires kubectl drain to be stopped by this guard's budget, and uncordons the node again.
+// RequireDrainRefused requires kubectl drain to be stopped by this guard, and uncordons the node again.
 func (g Guard) RequireDrainRefused(node string) {
 	g.T.Helper()
 	out, err := g.Drain(g.T.Context(), node, 3*time.Second)
 	require.Error(g.T, err, out)
-	require.Regexp(g.T, g.PodName(node)+`.*disruption budget`, out)
+	require.Regexp(g.T, g.PodName(node)+`.*(disruption budget|failed calling webhook)`, out)
 	g.Cordon(node, false)
 }
 

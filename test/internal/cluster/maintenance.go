@@ -33,23 +33,35 @@ func (m Maintenance) Exits(ctx context.Context, code int, args string, texts ...
 		"maintenance %s: want exit code %d and %q, have %s and:\n%s", args, code, texts, command.ProcessState, out)
 }
 
-// Lock is an entry of maintenance list.
+// Lock is a row of maintenance list.
 type Lock struct {
-	Node, Owner, Phase, WaitingFor string
-	GrantedAt                      time.Time
+	// Kind is Lock, Drain, Rollout or Release. Releases that list only locks leave it empty.
+	Kind                                   string
+	Node, Owner, Reason, Phase, WaitingFor string
+	GrantedAt                              time.Time
 }
 
-// List returns the locks by node.
-func (m Maintenance) List(ctx context.Context) (map[string]Lock, error) {
+// Turns returns every row of maintenance list, in its order. A node can have several.
+func (m Maintenance) Turns(ctx context.Context) ([]Lock, error) {
 	out, err := m.Command(ctx, "list", "-o", "json").Output()
 	if err != nil {
 		return nil, fmt.Errorf("maintenance list: %w", err)
 	}
 	var all []Lock
 	err = json.Unmarshal(out, &all)
+	return all, err
+}
+
+// List returns the locks by node, and no other kind of turn. Of a node's several it returns the first that is held,
+// or else the first request.
+func (m Maintenance) List(ctx context.Context) (map[string]Lock, error) {
+	all, err := m.Turns(ctx)
 	locks := map[string]Lock{}
 	for _, l := range all {
-		locks[l.Node] = l
+		earlier, exists := locks[l.Node]
+		if (l.Kind == "Lock" || l.Kind == "") && (!exists || earlier.GrantedAt.IsZero() && !l.GrantedAt.IsZero()) {
+			locks[l.Node] = l
+		}
 	}
 	return locks, err
 }

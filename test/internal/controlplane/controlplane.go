@@ -110,6 +110,7 @@ func (c *ControlPlane) start(ctx context.Context, apiServerFlags []string) error
 
 	c.ControllerManager, err = c.run(filepath.Join(c.kubeBin, "kube-controller-manager"), "--kubeconfig", kubeconfig,
 		"--secure-port=0", "--leader-elect=false", "--kube-api-qps=200", "--kube-api-burst=400",
+		"--use-service-account-credentials", // As with kubeadm, so that admission can tell the garbage collectors from a person.
 		"--controllers=disruption,nodelifecycle,garbagecollector,podgc,serviceaccount,namespace,clusterrole-aggregation")
 	if err != nil {
 		return err

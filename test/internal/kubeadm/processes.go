@@ -52,16 +52,25 @@ func (n *Node) Processes(program string, words ...string) ([]int, error) {
 	return pids, errors.Join(err, cluster.Expect(len(pids) > 0, "%s %v is not running on %s", program, words, n.Name))
 }
 
-// KillOperator kills the process of one of the operator's pods, which have networks of their own.
-func KillOperator(pod string) error {
+// OperatorProcess finds that of one of the operator's pods, which have networks of their own.
+func OperatorProcess(pod string) (pid int, _ error) {
 	all, err := procfs.AllProcs() // The sandbox's /proc shows only the lab's processes.
 	for _, p := range all {
 		args, _ := p.CmdLine()
 		if environment, _ := p.Environ(); slices.Contains(args, "operator") && slices.Contains(environment, "POD_NAME="+pod) {
-			return syscall.Kill(p.PID, syscall.SIGKILL)
+			return p.PID, nil
 		}
 	}
-	return errors.Join(err, fmt.Errorf("pod %s has no process", pod))
+	return 0, errors.Join(err, fmt.Errorf("pod %s has no process", pod))
+}
+
+// KillOperator kills the [OperatorProcess].
+func KillOperator(pod string) error {
+	pid, err := OperatorProcess(pod)
+	if err != nil {
+		return err
+	}
+	return syscall.Kill(pid, syscall.SIGKILL)
 }
 
 // Descendants returns a process's children, each followed by its own.

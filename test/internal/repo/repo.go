@@ -31,6 +31,11 @@ func KubeBin() (string, error) {
 	return run(Path("hack", "binaries.sh"))
 }
 
+// Etcd returns the path of etcd at a minor version such as 3.5, which it builds on first use.
+func Etcd(minor string) (string, error) {
+	return run(Path("hack", "etcd.sh"), minor)
+}
+
 // Planeguard builds the planeguard binary and returns its path.
 func Planeguard() (string, error) {
 	_, err := run("make", "--silent", "build")
@@ -38,7 +43,7 @@ func Planeguard() (string, error) {
 }
 
 // Releases are the commits that a cluster must be able to upgrade from. Add the commit of each new release here.
-var Releases = []string{"ee133bc"}
+var Releases = []string{"ee133bc", "8bafad9"}
 
 // Release returns the folder of a released commit's planeguard program and image.tar, which it builds on first use.
 func Release(commit, image string) (string, error) {

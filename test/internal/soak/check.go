@@ -3,14 +3,10 @@ package soak
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 )
 
 const (
-	// replacementTime is how long a member may lack a guard after the operator has taken it.
-	replacementTime = time.Minute
-	settlingTime    = 10 * time.Second
 	// lockPatience is the longest that a lock may be refused while no other member is out. It allows for the last one's
 	// guard to become Ready, and for a new leader.
 	lockPatience = 90 * time.Second
@@ -20,30 +16,21 @@ const (
 
 // Violations is a pure function of the history.
 func (h History) Violations() []string {
-	return slices.Concat(h.brokenPromises(), h.stalls(), h.unsettledAddresses(), h.sharedAddresses(), h.wrongNodes())
+	brokenPromises, _ := h.judgeGrants()
+	outages, _ := h.judgeOutages()
+	return slices.Concat(brokenPromises, outages, h.stalls(), h.sharedAddresses(), h.wrongNodes())
 }
 
-// brokenPromises allows no time for a fault to be noticed.
-func (h History) brokenPromises() (found []string) {
-	for _, grant := range h.of(Granted, LockGranted, Unguarded, RolledOut) {
-		follows := func(kinds []Kind, within time.Duration) bool {
-			return slices.ContainsFunc(h.of(kinds...), func(e Event) bool {
-				return e.Subject == grant.Subject && e.From < grant.To && grant.From-e.To < within
-			})
-		}
-		// The promise covers only a running guard, but nothing else excuses a missing one.
-		if grant.Kind == Unguarded && follows([]Kind{RolledOut, Replaced}, replacementTime) {
-			continue
-		}
-		for _, out := range h.of(Down, Drained, Locked) {
-			// Of two members that are down, one may be repaired if the other keeps its vote.
-			isRepair := grant.Kind == LockGranted && follows([]Kind{Down}, 0) && strings.HasPrefix(out.Detail, "kube-")
-			if out.Subject != grant.Subject && out.From < grant.From && grant.To < out.To && !isRepair {
-				found = append(found, fmt.Sprintf("promise: [%s] during [%s]", grant, out))
-			}
-		}
+// Notices are what a reader must know although it is no violation: each use of a window or of the known fault, and
+// each loss of quorum.
+func (h History) Notices() []string {
+	_, excused := h.judgeGrants()
+	_, known := h.judgeOutages()
+	notices := slices.Concat(excused, known)
+	for _, loss := range h.quorumLosses() {
+		notices = append(notices, loss.String())
 	}
-	return found
+	return notices
 }
 
 // longestWaitFor returns the longest time in which no event of these kinds began.
@@ -57,14 +44,8 @@ func (h History) longestWaitFor(kinds ...Kind) (longest time.Duration) {
 
 // longestWithOthersIn returns the longest stretch of the wait in which no other member was out. A lock must be refused
 // for the rest, however long that is.
-func (h History) longestWithOthersIn(wait Event) (longest time.Duration) {
-	since := wait.From
-	for _, out := range h.of(Down, Drained, Locked) {
-		if out.Subject != wait.Subject && out.From < wait.To {
-			longest, since = max(longest, out.From-since), max(since, out.To)
-		}
-	}
-	return max(longest, wait.To-since)
+func (h History) longestWithOthersIn(wait Event) time.Duration {
+	return wait.longestOutside(slices.DeleteFunc(h.of(Down, Ailing, Drained, Locked), func(out Event) bool { return out.Subject == wait.Subject }))
 }
 
 func (h History) stalls() (found []string) {
@@ -85,15 +66,6 @@ func (h History) stalls() (found []string) {
 	}
 	for _, e := range h.of(Stuck, WriteLost, AddressChanged) {
 		found = append(found, e.String())
-	}
-	return found
-}
-
-func (h History) unsettledAddresses() (found []string) {
-	for _, e := range h.of(Unsettled) {
-		if e.To-e.From > settlingTime {
-			found = append(found, "address: "+e.String())
-		}
 	}
 	return found
 }

@@ -7,9 +7,11 @@ import (
 	"slices"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/test/internal/cluster"
 )
@@ -19,15 +21,22 @@ const samplePeriod = 200 * time.Millisecond
 // keepWriting creates ConfigMaps through the virtual IP, and in the end looks for them on every member.
 func (s *soak) keepWriting(ctx context.Context) {
 	configMaps, acknowledged := s.client().Kube.CoreV1().ConfigMaps(s.namespace()), sets.New[string]()
-	var longest time.Duration
-	for i, last := 0, time.Now(); sleep(ctx, samplePeriod); i++ {
+	last := time.Now()
+	endGap := func() {
+		if time.Since(last) > time.Second {
+			s.record(WriteGap, "", last, time.Now(), "")
+		}
+		last = time.Now()
+	}
+	for i := 0; sleep(ctx, samplePeriod); i++ {
 		written, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("write-", i)}}, metav1.CreateOptions{})
-		if longest = max(longest, time.Since(last)); err == nil {
+		if err == nil {
 			acknowledged.Insert(written.Name)
-			last = time.Now()
+			endGap()
 		}
 	}
-	s.update(func(h *History) { h.Writes, h.LongestWriteGap = acknowledged.Len(), longest })
+	endGap()
+	s.update(func(h *History) { h.Writes = acknowledged.Len() })
 	for _, m := range s.members {
 		s.keepTrying(s.lifetime, "read the writes on "+m.Name, func() error {
 			list, err := m.Kube.CoreV1().ConfigMaps(s.namespace()).List(s.lifetime, metav1.ListOptions{})
@@ -43,6 +52,22 @@ func (s *soak) keepWriting(ctx context.Context) {
 			}
 			return nil
 		})
+	}
+}
+
+// watchLeader records each change of the operator's leader.
+func (s *soak) watchLeader(ctx context.Context) {
+	client := s.client()
+	var last *coordinationv1.LeaseSpec
+	for sleep(ctx, 500*time.Millisecond) {
+		lease, err := client.Lease(ctx)
+		if err != nil || ptr.Deref(lease.Spec.HolderIdentity, "") == "" {
+			continue
+		}
+		if last != nil && *last.HolderIdentity != *lease.Spec.HolderIdentity {
+			s.record(Leaderless, "", last.RenewTime.Time, lease.Spec.AcquireTime.Time, "")
+		}
+		last = &lease.Spec
 	}
 }
 

@@ -2,91 +2,89 @@ package soak
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/planeguard/planeguard/test/internal/cluster"
 )
 
-// drainAndReboot is one turn of a careless upgrade script: it asks nobody else, and uncordons as soon as the power is on.
+// drainTimeout is for one run of kubectl drain.
+const drainTimeout = 20 * time.Second
+
+// drainStyle is a way to run kubectl drain.
+type drainStyle struct {
+	// flag is given to kubectl, unless it is empty.
+	flag string
+	// isEager evicts the guard beforehand, asking far more often than kubectl would.
+	isEager bool
+}
+
+var drainStyles = []drainStyle{{}, {}, {flag: "--disable-eviction"}, {flag: "--pod-selector=planeguard.dev/guard", isEager: true}}
+
+// drainAndReboot is one turn of an upgrade script. It does not look whether the member has a guard, and uncordons as soon
+// as the power is on.
 func (s *soak) drainAndReboot(ctx context.Context, random *rand.Rand) {
-	m, off := s.members[random.IntN(len(s.members))], time.Duration(1+random.IntN(8))*time.Second
+	script, style := s.chooseScript(random), drainStyles[random.IntN(len(drainStyles))]
+	m := script.member
 	// Mostly it is back at once, to compete. Its long rests give the guard's rollouts a turn.
 	if !pause(ctx, random, 1, []int{5, 5, 120}[random.IntN(3)]) || !m.maintaining.TryLock() {
 		return
 	}
 	defer m.maintaining.Unlock()
 	client := s.client()
-	// A cordoned node gets no new guard, so a script that did not wait for one would never meet the budget.
-	if !s.GuardOff && !s.keepTrying(ctx, "find the guard of "+m.Name, func() error {
-		running, err := guardRuns(ctx, client, m)
-		return errors.Join(err, cluster.Expect(running, "it is not running"))
-	}) {
-		return
-	}
 	cordon := func(cordoned bool) {
 		s.keepTrying(s.lifetime, "cordon or uncordon "+m.Name, func() error { return client.SetCordon(s.lifetime, m.Name, cordoned) })
 	}
-	cordon(true)
-	if !s.evictGuard(ctx, client, m) {
+	if style.isEager {
+		cordon(true)
+		s.evictGuard(ctx, client, m)
+	}
+	drain := func() bool { return s.drain(ctx, client, m, style.flag) }
+	// It waits for as long as the others keep winning, which is progress too.
+	if !script.askUntilGranted(ctx, drain) {
 		cordon(false)
 		return
 	}
 	granted := time.Now()
-	s.keepTrying(ctx, "drain "+m.Name, func() error {
-		attempt, cancel := context.WithTimeout(ctx, 20*time.Second)
-		defer cancel()
-		_, err := client.Drain(attempt, m.Name, 15*time.Second, "--skip-wait-for-delete-timeout=1")
-		return err
-	})
-	s.takeDown(ctx, m, fault{"reboot", powerCut.inject}, off, func() {
+	uncordon := func() {
 		s.record(Drained, m.Name, granted, time.Now(), "")
 		cordon(false)
-	})
-}
-
-func guardRuns(ctx context.Context, client *cluster.Cluster, m *member) (bool, error) {
-	pod, err := client.Kube.CoreV1().Pods(guardNamespace).Get(ctx, guardPrefix+m.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return false, nil
 	}
-	return err == nil && pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil, err
+	if !script.confirm(ctx, drain) {
+		uncordon()
+		return
+	}
+	s.outages.Add(1)
+	defer s.outages.Add(-1)
+	s.reboot(m, script.off, uncordon)
 }
 
-// evictGuard asks far more often than kubectl, so that it finds any moment at which the budget is wrongly open.
-// It waits for as long as the other loop keeps winning, which is progress too.
-func (s *soak) evictGuard(ctx context.Context, client *cluster.Cluster, m *member) bool {
-	// unanswered is when the first request was sent whose fate is unknown.
-	var unanswered time.Time
+// drain runs kubectl once. Any failure is a refusal, be it the budget's 429 or the 500 of a webhook that cannot be called.
+func (s *soak) drain(ctx context.Context, client *cluster.Cluster, m *member, flag string) bool {
+	// kubectl's own time-out does not cover a request to a server that has lost its power.
+	ctx, cancel := context.WithTimeout(ctx, drainTimeout+requestTimeout)
+	defer cancel()
+	flags := []string{"--skip-wait-for-delete-timeout=1"} // The member may be dead.
+	if flag != "" {
+		flags = append(flags, flag)
+	}
+	began := time.Now()
+	_, err := client.Drain(ctx, m.Name, drainTimeout, flags...)
+	if err == nil {
+		s.record(DrainReturned, m.Name, began, time.Now(), flag)
+	}
+	return err == nil
+}
+
+// evictGuard asks until the guard has gone, so often that it finds any moment at which the answer is wrongly yes.
+// The audit log has the grant.
+func (s *soak) evictGuard(ctx context.Context, client *cluster.Cluster, m *member) {
 	for sleep(ctx, 250*time.Millisecond) {
-		asked := time.Now()
-		running, err := guardRuns(s.lifetime, client, m)
-		switch {
-		case err != nil:
-			continue
-		case !running && unanswered.IsZero():
-			s.record(Unguarded, m.Name, asked, time.Now(), "")
-			return true
-		case !running:
-			s.record(Granted, m.Name, unanswered, time.Now(), "with the answer lost")
-			return true
+		if granted, err := client.Evict(ctx, guardNamespace, guardPrefix+m.Name, false); granted || apierrors.IsNotFound(err) {
+			return
 		}
-		granted, err := client.Evict(s.lifetime, guardNamespace, guardPrefix+m.Name, false)
-		switch {
-		case granted:
-			s.record(Granted, m.Name, asked, time.Now(), "")
-			return true
-		case err == nil:
-			unanswered = time.Time{}
-			s.update(func(h *History) { h.Refusals++ })
-		case unanswered.IsZero():
-			unanswered = asked
-		}
+		s.countRefusal()
 	}
-	return false
 }

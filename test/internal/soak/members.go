@@ -6,8 +6,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/http"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/planeguard/planeguard/test/internal/cluster"
@@ -19,6 +19,8 @@ type member struct {
 	*kubeadm.Node
 	// maintaining is locked by the loop that drains or locks it, and broken by the one that breaks it.
 	maintaining, broken sync.Mutex
+	// rebootDue asks whoever has broken it to leave the repair to the reboot.
+	rebootDue atomic.Bool
 
 	// mu is locked to look inside the node, which must not be done while it is away.
 	mu sync.Mutex
@@ -34,69 +36,110 @@ func (m *member) setAway(away bool) {
 
 // fault is a way to break a member.
 type fault struct {
-	name   string
+	name string
+	// leaves is Down or Ailing.
+	leaves Kind
 	inject func(context.Context, *member) error
 }
 
 var (
-	powerCut = fault{"power cut", func(ctx context.Context, m *member) error {
+	powerCut = fault{"power cut", Down, func(ctx context.Context, m *member) error {
 		m.setAway(true)
 		return m.PowerOff(ctx)
 	}}
-	linkCut = fault{"link cut", func(ctx context.Context, m *member) error {
+	linkCut = fault{"link cut", Down, func(ctx context.Context, m *member) error {
 		m.setAway(true)
 		return errors.Join(m.SetLink(ctx, false), m.SetFrontLink(ctx, false))
 	}}
+	etcdKilled = kill("etcd", Down)
 	// lesserFaults cost etcd no vote.
-	lesserFaults = []fault{kill("kube-apiserver"), kill("kube-controller-manager"), kill("kube-scheduler")}
-	faults       = append([]fault{powerCut, linkCut, linkCut, kill("etcd")}, lesserFaults...)
+	lesserFaults = []fault{kill("kube-apiserver", Ailing), kill("kube-controller-manager", Ailing), kill("kube-scheduler", Ailing)}
+	faults       = append([]fault{powerCut, linkCut, linkCut, etcdKilled}, lesserFaults...)
 )
 
-func kill(operand string) fault {
-	return fault{operand + " killed", func(ctx context.Context, m *member) error { return m.Crash(ctx, operand) }}
+func kill(operand string, leaves Kind) fault {
+	return fault{operand + " killed", leaves, func(ctx context.Context, m *member) error { return m.Crash(ctx, operand) }}
+}
+
+// mishap is a fault that has been chosen.
+type mishap struct {
+	victim *member
+	fault
+	length time.Duration
+}
+
+func chooseMishap(random *rand.Rand, victims []*member, from []fault, least, most int) mishap {
+	return mishap{victims[random.IntN(len(victims))], from[random.IntN(len(from))], seconds(random, least, most)}
 }
 
 // breakMember gives no warning.
 func (s *soak) breakMember(ctx context.Context, random *rand.Rand) {
-	m, f, length := s.members[random.IntN(len(s.members))], faults[random.IntN(len(faults))], time.Duration(15+random.IntN(30))*time.Second
-	if pause(ctx, random, 10, 90) {
-		s.takeDown(ctx, m, f, length, func() {})
+	chosen, retry := chooseMishap(random, s.members, faults, 15, 45), seconds(random, 1, 10)
+	for waited := pause(ctx, random, 10, 90); waited && !s.breakIfAlone(ctx, chosen); {
+		waited = sleep(ctx, retry)
 	}
+}
+
+// breakIfAlone reports false, and does nothing, if there is an outage already.
+func (s *soak) breakIfAlone(ctx context.Context, chosen mishap) bool {
+	if !s.outages.CompareAndSwap(0, 1) {
+		return false
+	}
+	defer s.outages.Add(-1)
+	if !chosen.victim.broken.TryLock() {
+		return false
+	}
+	defer chosen.victim.broken.Unlock()
+	s.breakAndRepair(ctx, chosen, func() {})
+	return true
 }
 
 // breakSecondMember waits until one member is down, and then kills an operand of another.
 func (s *soak) breakSecondMember(ctx context.Context, random *rand.Rand) {
-	m, f, length := s.members[random.IntN(len(s.members))], lesserFaults[random.IntN(len(lesserFaults))], time.Duration(5+random.IntN(30))*time.Second
-	pause(ctx, random, 30, 150)
-	for sleep(ctx, time.Second) && s.outage.TryLock() {
-		s.outage.Unlock()
+	chosen := chooseMishap(random, s.members, lesserFaults, 5, 35)
+	for waited := pause(ctx, random, 30, 150); waited && s.outages.Load() == 0; {
+		waited = sleep(ctx, time.Second)
 	}
-	if pause(ctx, random, 0, 5) && m.broken.TryLock() {
-		defer m.broken.Unlock()
-		s.breakAndRepair(ctx, m, f, length, func() {})
+	if pause(ctx, random, 0, 5) && chosen.victim.broken.TryLock() {
+		defer chosen.victim.broken.Unlock()
+		s.breakAndRepair(ctx, chosen, func() {})
 	}
 }
 
-// takeDown is breakAndRepair for any fault, since it waits until no other that it has caused remains.
-func (s *soak) takeDown(ctx context.Context, m *member, f fault, length time.Duration, repaired func()) {
-	s.outage.Lock()
-	defer s.outage.Unlock()
+// reboot cuts the power at once, whatever state this member or the others are in.
+func (s *soak) reboot(m *member, off time.Duration, poweredOn func()) {
+	m.rebootDue.Store(true)
 	m.broken.Lock()
 	defer m.broken.Unlock()
-	s.breakAndRepair(ctx, m, f, length, repaired)
+	m.rebootDue.Store(false)
+	s.breakAndRepair(s.lifetime, mishap{m, fault{"reboot", Down, powerCut.inject}, off}, poweredOn)
 }
 
-// breakAndRepair calls repaired once the fault is undone, and returns when the member's API server is ready again.
-func (s *soak) breakAndRepair(ctx context.Context, m *member, f fault, length time.Duration, repaired func()) {
+// breakAndRepair calls repaired once the fault is undone. It returns when the member's API server is ready again, or when a
+// reboot takes over.
+func (s *soak) breakAndRepair(ctx context.Context, chosen mishap, repaired func()) {
+	m := chosen.victim
 	// An operand that is between two runs cannot be killed yet.
-	if ctx.Err() != nil || !s.keepTrying(ctx, "inject: "+f.name, func() error { return f.inject(s.lifetime, m) }) {
+	var notInjected error
+	if ctx.Err() != nil || !s.keepTrying(ctx, "inject: "+chosen.name, func() error {
+		if notInjected = chosen.inject(s.lifetime, m); m.rebootDue.Load() {
+			return nil
+		}
+		return notInjected
+	}) || notInjected != nil {
 		repaired()
 		return
 	}
 	from := time.Now()
-	sleep(ctx, length)
+	for waited := true; waited && time.Since(from) < chosen.length && !m.rebootDue.Load(); {
+		waited = sleep(ctx, 50*time.Millisecond)
+	}
 	lastSign := time.Now()
-	if strings.HasPrefix(f.name, "etcd") { // Repairing it takes a reboot.
+	defer func() { s.record(chosen.leaves, m.Name, from, lastSign, chosen.name) }()
+	if m.rebootDue.Load() {
+		return
+	}
+	if chosen.name == etcdKilled.name { // Repairing it takes a reboot.
 		m.setAway(true)
 	}
 	s.keepTrying(s.lifetime, "repair "+m.Name, func() error { return m.Repair(s.lifetime) })
@@ -108,9 +151,11 @@ func (s *soak) breakAndRepair(ctx context.Context, m *member, f fault, length ti
 		if err != nil {
 			lastSign = asked
 		}
+		if m.rebootDue.Load() {
+			return nil
+		}
 		return err
 	})
-	s.record(Down, m.Name, from, lastSign, f.name)
 }
 
 var prober = &http.Client{Timeout: time.Second, Transport: &http.Transport{

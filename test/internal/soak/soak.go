@@ -1,15 +1,18 @@
 // Package soak runs every controller together under seeded faults, and checks the outcome from outside the product:
-// by the Eviction API's answers, the audit log, the nodes' kernels and what the API servers have stored.
+// by the answers to drains and locks, the audit log, the nodes' kernels and what the API servers have stored.
 package soak
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -26,6 +29,7 @@ import (
 const (
 	guardNamespace, guardName = "kube-system", "control-plane"
 	guardPrefix               = guardName + "-guard-"
+	operatorUser              = "system:serviceaccount:" + cluster.OperatorNamespace + ":planeguard"
 	requestTimeout            = 3 * time.Second
 )
 
@@ -44,8 +48,11 @@ type soak struct {
 	recorder
 	lab     *kubeadm.Lab
 	members []*member
-	// outage is locked while a member may have no vote. The soak never takes quorum itself: it judges the grants that would.
-	outage sync.Mutex
+	// outages counts the members that are broken, or rebooting, or about to. Faults wait until there is none, so the soak
+	// never takes quorum itself. Reboots do not wait: they rely on the product.
+	outages atomic.Int32
+	// actors are all that act on the cluster.
+	actors sync.WaitGroup
 	// lifetime outlasts the actors' time, so that each can finish what it has begun.
 	lifetime context.Context
 	settings settings
@@ -70,11 +77,11 @@ func Run(t *testing.T, lab *kubeadm.Lab, options Options) History {
 	acting, stopActors := context.WithTimeout(t.Context(), s.Length)
 	defer stopActors()
 	watching, stopWatchers := context.WithCancel(t.Context())
-	var actors, watchers sync.WaitGroup
+	var watchers sync.WaitGroup
 	defer watchers.Wait()
 	defer stopWatchers()
 	watches := []func(context.Context){
-		s.keepWriting, s.watchAddress(kubeadm.Endpoint, s.boundOnOneNode), s.watchAddress(poolAddress, s.boundOnOneNode), guest.watchNodes,
+		s.keepWriting, s.watchLeader, s.watchAddress(kubeadm.Endpoint, s.boundOnOneNode), s.watchAddress(poolAddress, s.boundOnOneNode), guest.watchNodes,
 	}
 	for _, lasting := range services.lasting {
 		watches = append(watches, s.watchAddress(lasting.address, func(address string) error { return answeredBy(address, 1) }))
@@ -86,13 +93,13 @@ func Run(t *testing.T, lab *kubeadm.Lab, options Options) History {
 		s.drainAndReboot, s.drainAndReboot, s.breakMember, s.administer, guest.replaceMachines, s.lockAndReboot, s.lockAndReboot, s.breakSecondMember,
 		services.replaceServices,
 	} {
-		actors.Go(func() {
+		s.actors.Go(func() {
 			for random := rand.New(rand.NewPCG(s.Seed, uint64(i))); acting.Err() == nil; {
 				act(acting, random)
 			}
 		})
 	}
-	actors.Wait()
+	s.actors.Wait()
 
 	s.keepTrying(s.lifetime, "remove the dead Nodes", guest.deadAreGone)
 	if !s.GuardOff {
@@ -103,13 +110,30 @@ func Run(t *testing.T, lab *kubeadm.Lab, options Options) History {
 	services.removeAll()
 	removals, err := lab.Removals()
 	require.NoError(t, err)
-	for _, removal := range removals {
-		if node, isGuard := strings.CutPrefix(removal.Pod, guardPrefix); isGuard && removal.Asked.After(s.began) {
-			s.record(map[bool]Kind{true: RolledOut, false: Replaced}[removal.Evicted], node, removal.Asked, removal.Answered, "")
-		}
-	}
+	s.recordRemovals(removals)
 	s.history.Length = s.Length
 	return s.history
+}
+
+func (s *soak) recordRemovals(removals []kubeadm.Removal) {
+	for _, removal := range removals {
+		node := strings.TrimPrefix(removal.Pod, guardPrefix)
+		isGuard := slices.ContainsFunc(s.members, func(m *member) bool { return m.Name == node })
+		if !isGuard || removal.Asked.Before(s.began) {
+			continue
+		}
+		switch {
+		case removal.User != operatorUser:
+			s.record(Granted, node, removal.Asked, removal.Answered, "to "+removal.User)
+		case removal.Evicted:
+			s.record(RolledOut, node, removal.Asked, removal.Answered, "")
+		case removal.StoodIn:
+			s.record(Replaced, node, removal.Asked, removal.Answered, "")
+		default:
+			s.record(Deleted, node, removal.Asked, removal.Answered, "")
+		}
+		s.record(Unguarded, node, removal.Answered, cmp.Or(removal.Replaced, time.Now()), "")
+	}
 }
 
 // namespace contains the writes and the guest's machines, apart from those of any other seed.
@@ -149,9 +173,14 @@ func (r redialer) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// pause waits a random time of whole seconds, and reports whether ctx outlasted it.
+// seconds returns a random time of whole seconds.
+func seconds(random *rand.Rand, least, most int) time.Duration {
+	return time.Duration(least+random.IntN(most-least+1)) * time.Second
+}
+
+// pause waits that long, and reports whether ctx outlasted it.
 func pause(ctx context.Context, random *rand.Rand, least, most int) bool {
-	return sleep(ctx, time.Duration(least+random.IntN(most-least+1))*time.Second)
+	return sleep(ctx, seconds(random, least, most))
 }
 
 func sleep(ctx context.Context, duration time.Duration) bool {

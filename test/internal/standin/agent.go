@@ -102,3 +102,16 @@ func (n *Node) runAgent(ctx context.Context, pod *corev1.Pod, spec corev1.Contai
 		}
 	}
 }
+
+// AgentListens reports whether the node has a member agent that takes connections.
+func (n *Node) AgentListens() bool {
+	address := n.agentAddress.Load()
+	if address == nil {
+		return false
+	}
+	connection, err := net.Dial("tcp", *address)
+	if err == nil {
+		_ = connection.Close()
+	}
+	return err == nil
+}

@@ -15,19 +15,29 @@ import (
 type Etcd struct {
 	node    *Node
 	dir     string
+	program string
 	args    []string
 	running *process.Process
 }
 
 // RunEtcd starts one etcd on the nodes, with its files in dir, and gives each member kubeadm's mirror pod.
 func RunEtcd(ctx context.Context, dir string, nodes ...*Node) error {
+	kubeBin, err := repo.KubeBin()
+	if err != nil {
+		return err
+	}
+	return RunEtcdProgram(ctx, filepath.Join(kubeBin, "etcd"), dir, nodes...)
+}
+
+// RunEtcdProgram is RunEtcd with another etcd than the control plane's.
+func RunEtcdProgram(ctx context.Context, program, dir string, nodes ...*Node) error {
 	spec := KubeadmEtcd()
 	var peers []string
 	for _, n := range nodes {
 		peers = append(peers, n.Name+"="+n.EtcdPeerURL())
 	}
 	for _, n := range nodes {
-		n.Etcd = &Etcd{node: n, dir: dir, args: []string{
+		n.Etcd = &Etcd{node: n, dir: dir, program: program, args: []string{
 			"--name", n.Name, "--data-dir", filepath.Join(dir, "etcd-"+n.Name), "--unsafe-no-fsync", "--log-level=error",
 			"--listen-client-urls", "http://" + n.EtcdAddress(), "--advertise-client-urls", "http://" + n.EtcdAddress(),
 			"--listen-peer-urls", n.EtcdPeerURL(), "--initial-advertise-peer-urls", n.EtcdPeerURL(), "--initial-cluster", strings.Join(peers, ","),
@@ -50,11 +60,8 @@ func (n *Node) EtcdAddress() string { return net.JoinHostPort(n.IP, "22379") }
 func (n *Node) EtcdPeerURL() string { return "http://" + net.JoinHostPort(n.IP, "22380") }
 
 // Start starts the member, or starts it again after Kill.
-func (e *Etcd) Start() error {
-	kubeBin, err := repo.KubeBin()
-	if err == nil {
-		e.running, err = process.Start(filepath.Join(e.dir, "etcd-"+e.node.Name+".log"), exec.Command(filepath.Join(kubeBin, "etcd"), e.args...))
-	}
+func (e *Etcd) Start() (err error) {
+	e.running, err = process.Start(filepath.Join(e.dir, "etcd-"+e.node.Name+".log"), exec.Command(e.program, e.args...))
 	return err
 }
 

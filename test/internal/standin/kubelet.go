@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -66,9 +67,9 @@ func (n *Node) runPods(ctx context.Context) {
 func (n *Node) syncPod(ctx context.Context, pod *corev1.Pod, containers map[string]*container) {
 	pods := n.machines.client.CoreV1().Pods(pod.Namespace)
 	if pod.DeletionTimestamp != nil {
-		options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
-		options.GracePeriodSeconds = new(int64)
-		_ = pods.Delete(ctx, pod.Name, *options)
+		if hasStopped(pod) {
+			_ = n.removePod(ctx, pod)
+		}
 		return
 	}
 	if pod.Status.Phase == corev1.PodFailed {
@@ -105,6 +106,17 @@ func (n *Node) syncPod(ctx context.Context, pod *corev1.Pod, containers map[stri
 	if !equality.Semantic.DeepEqual(updated.Status, pod.Status) {
 		_, _ = pods.UpdateStatus(ctx, updated, metav1.UpdateOptions{})
 	}
+}
+
+// removePod is the last step of a deletion. It has the kubelet's name, which admission may go by, and the UID, since
+// a new pod may have taken the name already.
+func (n *Node) removePod(ctx context.Context, pod *corev1.Pod) error {
+	options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
+	options.GracePeriodSeconds = new(int64)
+	return n.machines.client.CoreV1().RESTClient().Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
+		SetHeader(authenticationv1.ImpersonateUserHeader, "system:node:"+n.Name).
+		SetHeader(authenticationv1.ImpersonateGroupHeader, "system:nodes", "system:masters"). // There is no Node authorizer.
+		Body(options).Do(ctx).Error()
 }
 
 // ensureContainer starts the container, or restarts it if its image has changed.

@@ -37,6 +37,7 @@ type Machines struct {
 	subnet int
 	count  atomic.Int32
 	agents atomic.Pointer[agentRunner]
+	route  atomic.Pointer[webhookRoute]
 }
 
 // New watches the cluster's pods until the context ends.
@@ -50,7 +51,9 @@ func New(ctx context.Context, client kubernetes.Interface) (*Machines, error) {
 	}
 	factory.Start(ctx.Done())
 	factory.WaitForCacheSync(ctx.Done())
-	return &Machines{client: client, pods: informer.GetIndexer(), subnet: 2 + rand.IntN(250)}, nil
+	m := &Machines{client: client, pods: informer.GetIndexer(), subnet: 2 + rand.IntN(250)}
+	m.RunAPIServerOn(nil)
+	return m, nil
 }
 
 func (m *Machines) ip(index int) string {

@@ -14,8 +14,8 @@ type Etcd struct {
 	// +kubebuilder:validation:XValidation:rule="self.matches('^https?://[^/, ]+:[0-9]+/?$')",message="must be one URL with a port and no path, such as https://127.0.0.1:2379"
 	Endpoint string `json:"endpoint,omitempty"`
 
-	// hostCertificates lets the member agent list etcd's members. It then runs as root, with the folders of these
-	// files mounted read-only, and could read every Secret.
+	// hostCertificates lets the member agent list etcd's members. It then runs as root, with these three files
+	// mounted read-only, and could read every Secret.
 	HostCertificates *HostCertificates `json:"hostCertificates,omitempty"`
 }
 

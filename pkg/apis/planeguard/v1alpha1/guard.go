@@ -26,6 +26,7 @@ const (
 // +kubebuilder:validation:XValidation:rule="has(self.preset) || has(self.__namespace__)",message="namespace is required without a preset"
 // +kubebuilder:validation:XValidation:rule="has(self.preset) || !has(self.etcd) && !has(self.memberAgentPort)",message="etcd and memberAgentPort need a preset"
 // +kubebuilder:validation:XValidation:rule="has(self.preset) || !has(self.fleetLockPort)",message="fleetLockPort needs a preset"
+// +kubebuilder:validation:XValidation:rule="!has(self.preset) || !has(self.unhealthyPodEvictionPolicy) || self.unhealthyPodEvictionPolicy != 'AlwaysAllow'",message="unhealthyPodEvictionPolicy cannot be AlwaysAllow with a preset, since it would skip the count of etcd's votes; a member that is down can go without it"
 type Guard struct {
 	// name identifies the guard. Its pods are called <name>-guard-<node>, and its budget <name>-guard-pdb.
 	// +required
@@ -35,7 +36,7 @@ type Guard struct {
 
 	// preset is a ready-made list of operands: etcd, kube-apiserver, kube-controller-manager and kube-scheduler, as
 	// that installer runs them. It runs the member agent, which checks them on each member and asks etcd for its
-	// voters. It also turns on activeProbe and hostNetwork.
+	// voters. It also turns on hostNetwork.
 	Preset Preset `json:"preset,omitempty"`
 
 	// etcd is for an etcd that the preset cannot find, or cannot read in full, at its metrics port.
@@ -53,7 +54,7 @@ type Guard struct {
 	// +kubebuilder:validation:Maximum=65535
 	FleetLockPort int32 `json:"fleetLockPort,omitempty"`
 
-	// alwaysCordoned gives cordoned members a guard too. A member that has been drained then gets a new one when it has
+	// alwaysCordoned gives cordoned members a guard too. A member that has been drained is then back when it has
 	// rebooted, is uncordoned, or has a new value of the annotation planeguard.dev/returned.
 	AlwaysCordoned bool `json:"alwaysCordoned,omitempty"`
 
@@ -84,12 +85,13 @@ type Guard struct {
 	ExpectedMembers int32 `json:"expectedMembers,omitempty"`
 
 	// unhealthyPodEvictionPolicy defaults to IfHealthyBudget: an unhealthy member can be drained only while all
-	// the others are healthy. AlwaysAllow lets any unhealthy member be drained, which does not suit a quorum.
+	// the others are healthy. AlwaysAllow lets any unhealthy member be drained, which does not suit a quorum,
+	// and so cannot be set with a preset.
 	// +kubebuilder:validation:Enum=IfHealthyBudget;AlwaysAllow
 	UnhealthyPodEvictionPolicy policyv1.UnhealthyPodEvictionPolicyType `json:"unhealthyPodEvictionPolicy,omitempty"`
 
 	// activeProbe makes the operator probe the operands itself, so that it notices a death that the member's
-	// kubelet cannot report. It is on by default with a preset.
+	// kubelet cannot report. It is on by default.
 	ActiveProbe *bool `json:"activeProbe,omitempty"`
 
 	// image runs in each guard container, as user 65532, and only has to wait for SIGTERM.
@@ -202,7 +204,7 @@ type GuardStatus struct {
 	// +listType=atomic
 	Successors []string `json:"successors,omitempty"`
 
-	// minAvailable is how many members the budget keeps. During a hold it is all of them.
+	// minAvailable is how many members the budget keeps.
 	MinAvailable *int32 `json:"minAvailable,omitempty"`
 
 	// members are the nodes that the guard covers.
@@ -222,16 +224,20 @@ type GuardStatus struct {
 	// etcd is set once a member agent has read etcd.
 	Etcd *EtcdStatus `json:"etcd,omitempty"`
 
-	// unchecked says where the member agents do not check evictions, so that the budget alone judges them.
+	// unchecked says where the member agents do not check evictions.
 	Unchecked string `json:"unchecked,omitempty"`
 
-	// locks are the members' maintenance locks and the requests for them, in the order in which they were asked for.
+	// locks are the members' turns to be out, of every kind, and the requests for them, in the order in which they
+	// were asked for.
 	// +listType=atomic
 	Locks []LockStatus `json:"locks,omitempty"`
 }
 
-// LockStatus is the maintenance lock of one member, or the request for it.
+// LockStatus is a member's turn to be out, or the request for it.
 type LockStatus struct {
+	// kind is Lock for a maintenance lock, and otherwise Drain, Rollout or Release.
+	Kind string `json:"kind,omitempty"`
+
 	// node is the name of the member's Node.
 	// +required
 	Node string `json:"node"`
@@ -251,7 +257,7 @@ type LockStatus struct {
 	// grantedAt is not set for a request.
 	GrantedAt *metav1.Time `json:"grantedAt,omitempty"`
 
-	// waitingFor says why the lock is not granted, or not freed.
+	// waitingFor says why the turn is not granted, or not over.
 	WaitingFor string `json:"waitingFor,omitempty"`
 }
 
@@ -261,10 +267,13 @@ type MemberStatus struct {
 	// +required
 	Node string `json:"node"`
 
-	// guarded is true if the node has a running guard pod, so that a drain of it has to ask the budget.
+	// state is InService, Down (not known to be healthy), Leaving (its turn is being prepared), Out or Returning.
+	State string `json:"state,omitempty"`
+
+	// guarded is true if the node has a guard pod that a drain has to ask about.
 	Guarded bool `json:"guarded"`
 
-	// healthy is true if the member's operands pass their probes, and it counts towards the budget.
+	// healthy is true if the member is in service: its operands pass their probes, and it has no turn.
 	Healthy bool `json:"healthy"`
 
 	// cordoned is true if the node is unschedulable.
@@ -272,6 +281,15 @@ type MemberStatus struct {
 
 	// mayDisrupt is true if the other members can do without this one now.
 	MayDisrupt bool `json:"mayDisrupt"`
+
+	// unknown is true if mayDisrupt is false only because the guard cannot see whether that would be safe.
+	Unknown bool `json:"unknown,omitempty"`
+
+	// reason is the first ground for mayDisrupt, in one word.
+	Reason string `json:"reason,omitempty"`
+
+	// explanation gives all the grounds, for people.
+	Explanation string `json:"explanation,omitempty"`
 
 	// message says why the member is not healthy.
 	Message string `json:"message,omitempty"`

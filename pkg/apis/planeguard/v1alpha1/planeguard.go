@@ -17,11 +17,13 @@ const PlaneGuardName = "cluster"
 // +kubebuilder:resource:scope=Cluster
 // +kubebuilder:subresource:status
 // +kubebuilder:validation:XValidation:rule="self.metadata.name == 'cluster'",message="metadata.name must be cluster"
-// +kubebuilder:printcolumn:name=Protected,type=string,JSONPath=`.status.conditions[?(@.type=="Protected")].status`
+// +kubebuilder:printcolumn:name=Healthy,type=string,JSONPath=`.status.healthyMembers`
+// +kubebuilder:printcolumn:name=Out,type=string,JSONPath=`.status.membersOut`
 // +kubebuilder:printcolumn:name=Drain-Allowed,type=string,JSONPath=`.status.conditions[?(@.type=="DrainAllowed")].status`
-// +kubebuilder:printcolumn:name=Progressing,type=string,JSONPath=`.status.conditions[?(@.type=="Progressing")].status`
 // +kubebuilder:printcolumn:name=Degraded,type=string,JSONPath=`.status.conditions[?(@.type=="Degraded")].status`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Protected,type=string,JSONPath=`.status.conditions[?(@.type=="Protected")].status`,priority=1
+// +kubebuilder:printcolumn:name=Progressing,type=string,JSONPath=`.status.conditions[?(@.type=="Progressing")].status`,priority=1
 // +kubebuilder:printcolumn:name=Version,type=string,JSONPath=`.status.version`,priority=1
 type PlaneGuard struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -105,6 +107,12 @@ type AddressGrant struct {
 // PlaneGuardStatus is what the operator last saw.
 type PlaneGuardStatus struct {
 	operatorv1.OperatorStatus `json:",inline"`
+
+	// healthyMembers says how many of the guards' members are in service, as in 2/3. It is for people.
+	HealthyMembers string `json:"healthyMembers,omitempty"`
+
+	// membersOut names the others, each with a word for why. It is for people.
+	MembersOut string `json:"membersOut,omitempty"`
 
 	// guards has an entry for each guard of spec.guards, and for each that has left it and is still to be removed.
 	// +listType=atomic

@@ -1,0 +1,12 @@
+// Command etcd is etcd 3.5, which kubeadm has up to Kubernetes 1.33, for the tests. A module can require only one version.
+package main
+
+import (
+	"os"
+
+	"go.etcd.io/etcd/server/v3/etcdmain"
+)
+
+func main() {
+	etcdmain.Main(os.Args)
+}

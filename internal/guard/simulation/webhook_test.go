@@ -1,0 +1,219 @@
+package simulation
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/planeguard/planeguard/internal/guard/admission"
+	"github.com/planeguard/planeguard/internal/guard/report"
+	"github.com/planeguard/planeguard/internal/guard/turn"
+	"github.com/planeguard/planeguard/internal/guard/view"
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/member/protocol"
+)
+
+type hook = registrationv1.ValidatingWebhook
+
+var (
+	errWebhookDown = apierrors.NewInternalError(errors.New("failed calling webhook"))
+	// errNotQueued is a refusal after a request of the agent has failed, which gives the drain no place in the queue.
+	errNotQueued = apierrors.NewTooManyRequests("the agent cannot judge or record the eviction", 0)
+)
+
+// admit has an API server call the agent beside it, as the stored configuration says. The subject is the eviction or,
+// if that is nil, the pod that is to be deleted.
+func (p podClient) admit(ctx context.Context, subject metav1.Object, eviction *policyv1.Eviction) error {
+	w := p.w
+	if len(w.webhooks.items) == 0 {
+		return nil
+	}
+	webhooks := w.webhooks.items[0].Webhooks
+	i := slices.IndexFunc(webhooks, func(webhook hook) bool { return matches(&webhook, subject, eviction != nil) })
+	if i < 0 {
+		return nil
+	}
+	if p.server == nil || !p.server.servesAPI() {
+		p.server = pick(w, kube.Filter(w.machines, (*machine).servesAPI))
+	}
+	var err error
+	switch h := (webhook{&client{w: w, user: "agent on " + p.server.name, server: p.server}, p.server.agent}); {
+	case !p.server.isCalledBy(&webhooks[i]):
+		if *webhooks[i].FailurePolicy == registrationv1.Fail {
+			err = errWebhookDown
+		}
+	case eviction == nil:
+		err = h.admitDeletion(ctx, subject)
+	case eviction.Namespace == namespace:
+		err = h.admitEviction(ctx, eviction.Name, eviction.Annotations[protocol.ScopeAnnotation] == "")
+	default:
+		h.asked[eviction.Name] = time.Now()
+	}
+	if err != nil {
+		return err
+	}
+	return p.begin(ctx) // Others may act between admission and storage.
+}
+
+func (m *machine) isCalledBy(webhook *hook) bool {
+	return m.agentAnswers() && bytes.Contains(webhook.ClientConfig.CABundle, m.certificate)
+}
+
+func matches(webhook *hook, subject metav1.Object, isEviction bool) bool {
+	isGuard := subject.GetNamespace() == namespace && strings.HasPrefix(subject.GetName(), names.PodPrefix())
+	// The model goes by a condition's name, since it has no interpreter for the expression.
+	fails := func(condition registrationv1.MatchCondition) bool {
+		switch condition.Name {
+		case "guards":
+			return !isGuard
+		case "no-guards":
+			return isGuard
+		case "not-terminating":
+			return subject.GetDeletionTimestamp() != nil
+		case "not-garbage-collection":
+			return false
+		}
+		panic("the model lacks the match condition " + condition.Name)
+	}
+	return slices.Contains(webhook.Rules[0].Resources, "pods/eviction") == isEviction &&
+		!slices.ContainsFunc(webhook.MatchConditions, fails) &&
+		selectorMatches(webhook.NamespaceSelector, labels.Set{corev1.LabelMetadataName: subject.GetNamespace()}) &&
+		selectorMatches(webhook.ObjectSelector, subject.GetLabels())
+}
+
+func selectorMatches(selector *metav1.LabelSelector, set labels.Set) bool {
+	parsed, err := metav1.LabelSelectorAsSelector(cmp.Or(selector, &metav1.LabelSelector{}))
+	must(err)
+	return parsed.Matches(set)
+}
+
+// webhook makes the requests that package agent makes around admission.Decide. That code itself needs connections and
+// goroutines, with which no seed could be replayed.
+type webhook struct {
+	*client
+	agent
+}
+
+func (h webhook) memberOf(pod string) string {
+	return kube.Find(h.config.Members, func(m protocol.Member) bool {
+		return pod == m.Guard || pod == names.PlaceholderName(m.Node)
+	}).Node
+}
+
+func (h webhook) admitDeletion(ctx context.Context, pod metav1.Object) error {
+	if h.memberOf(pod.GetName()) == "" {
+		return h.admitEviction(ctx, pod.GetName(), false)
+	}
+	err := h.podsIn(namespace).EvictV1(ctx, &policyv1.Eviction{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, Name: pod.GetName(),
+			Annotations: map[string]string{protocol.ScopeAnnotation: string(protocol.Deletion)},
+		},
+		DeleteOptions: new(kube.SameUID(pod)),
+	})
+	return kube.IgnoreNotFound(err, pod.GetName())
+}
+
+func (h webhook) admitEviction(ctx context.Context, pod string, waitsForOtherPods bool) error {
+	ctx, cancel := context.WithTimeout(ctx, 4*time.Second)
+	defer cancel()
+	request := admission.Request{
+		Node: h.memberOf(pod), Pod: pod, LastAsked: func(pod *corev1.Pod) time.Time { return h.asked[pod.Name] },
+	}
+	if request.Node == "" {
+		stored, err := kube.Get(ctx, h.podsIn(namespace).Get, pod)
+		if err != nil || stored != nil && stored.DeletionTimestamp == nil {
+			return errNotQueued
+		}
+		return nil
+	}
+	state, err := h.read(ctx, &request, waitsForOtherPods)
+	if err != nil {
+		return errNotQueued
+	}
+	decision := admission.Decide(state, request, h.w.Now())
+	if decision.Record != nil {
+		budget := state.Budget.DeepCopy()
+		decision.Record.Write(&budget.ObjectMeta)
+		if _, err := h.PolicyV1().PodDisruptionBudgets(namespace).Update(ctx, budget, metav1.UpdateOptions{}); err != nil {
+			return errNotQueued
+		}
+	}
+	if decision.Allowed() {
+		return nil
+	}
+	return apierrors.NewTooManyRequests(report.Refusal(state, request.Node, decision), 0)
+}
+
+// read makes in any order the requests that the agent makes at once.
+func (h webhook) read(ctx context.Context, request *admission.Request, withOtherPods bool) (*view.State, error) {
+	s := view.Snapshot{AgentConfigs: h.configs, AgentReports: h.reports, WebhookEnforced: true}
+	answers := map[string]protocol.Report{}
+	readPod := func(name string) func() error {
+		return func() error {
+			pod, err := kube.Get(ctx, h.podsIn(namespace).Get, name)
+			if pod != nil {
+				s.Pods = append(s.Pods, pod)
+			}
+			return err
+		}
+	}
+	reads := []func() error{func() (err error) {
+		s.Budget, err = kube.Get(ctx, h.PolicyV1().PodDisruptionBudgets(namespace).Get, budgetName)
+		if _, unreadable := turn.Read(s.Budget, nil); unreadable != nil {
+			s.Account, err = kube.Get(ctx, h.CoreV1().ServiceAccounts(namespace).Get, names.AccountName())
+		}
+		return err
+	}}
+	if request.Pod != names.PodName(request.Node) {
+		reads = append(reads, readPod(request.Pod))
+	}
+	for _, member := range h.config.Members {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: member.Node}}
+		s.Nodes = append(s.Nodes, node)
+		reads = append(reads, readPod(member.Guard), func() error {
+			if found, answered := h.w.checkNow(member.Node); answered {
+				if !found.Etcd.LocalIsLeader() || found.Failures[protocol.Etcd] != "" {
+					found.Etcd = nil // Only the agent beside the leader reads etcd there and then.
+				}
+				answers[member.Node] = protocol.Report{Failures: found.Failures, Etcd: found.Etcd}
+			}
+			return nil
+		})
+		if member.Node == request.Node {
+			reads = append(reads, func() (err error) {
+				request.OtherPods, err = h.readNode(ctx, node, withOtherPods)
+				return err
+			})
+		}
+	}
+	for _, i := range h.w.random.Perm(len(reads)) {
+		if err := reads[i](); err != nil {
+			return nil, err
+		}
+	}
+	return view.Live(names, s, answers), nil
+}
+
+func (h webhook) readNode(ctx context.Context, node *corev1.Node, withPods bool) ([]*corev1.Pod, error) {
+	stored, err := h.CoreV1().Nodes().Get(ctx, node.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	if *node = *stored; !withPods || !admission.WaitsForOtherPods(node) {
+		return nil, nil
+	}
+	err = h.begin(ctx)
+	return kube.Filter(h.w.pods.items, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == node.Name }), err
+}
