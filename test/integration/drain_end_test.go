@@ -30,6 +30,7 @@ func TestDrainSucceedsOnlyIfTheMemberMayGoWhenItEnds(t *testing.T) {
 	s.awaitHealthy()
 
 	s.step("a drain that is repeated", testRepeatedDrain)
+	s.step("a drain that is repeated after the operator has died", testRepeatedDrainWithNoOperator)
 	s.step("a pod that terminates slowly", func(s *trio) {
 		s.runWorkload(s.m2, "slow", time.Hour)
 		drain := failAnotherMemberDuringTheDrainOf(s, "slow")
@@ -55,6 +56,27 @@ func TestDrainWithNoPresetIsJudgedEachTime(t *testing.T) {
 func testRepeatedDrain(s *trio) {
 	s.RequireDrain(s.m2)
 	requireDrainFollowsTheOthers(s)
+}
+
+// The member that fails may have run every replica of the operator.
+func testRepeatedDrainWithNoOperator(s *trio) {
+	s.RequireDrain(s.m2)
+	cluster.Eventually(s.t, func() error {
+		unbound := s.Run("get", "pods", "-n", s.Namespace, "--field-selector=spec.nodeName=", "-l", "planeguard.dev/guard", "-o", "name")
+		config := s.Run("get", "configmap", "-n", s.Namespace, s.Name+"-member-agent", "-o", "jsonpath={.data}")
+		return cluster.Expect(unbound != "" && strings.Contains(config, "draining"), "the agent on %s has no placeholder to bind", s.m2)
+	})
+	s.operator.Kill()
+	s.RequireDrain(s.m2)
+
+	s.fail(s.m3)
+	cluster.Eventually(s.t, func() error { return s.drainIsRefused(s.m2, naming(s.m3)) })
+	require.NoError(s.t, s.drainIsRefused(s.m2, naming(s.m3)))
+
+	s.mend(s.m3)
+	cluster.Eventually(s.t, func() error { return s.Evictable(s.m2, true) })
+	s.RequireDrain(s.m2)
+	s.RequireEvictable(false, s.m1, s.m3)
 }
 
 // requireDrainFollowsTheOthers starts with m2 cordoned, healthy and without a guard.

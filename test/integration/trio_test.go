@@ -252,7 +252,7 @@ var refusalPattern = regexp.MustCompile(`disruption budget|denied the request|fa
 // eviction, and not that of a deletion.
 func (s *trio) refusals(drain job, node string) []string {
 	return slices.DeleteFunc(strings.Split(drain.output(), "\n"), func(line string) bool {
-		isOfAnotherPod := strings.Contains(line, "when evicting") && !strings.Contains(line, s.PodName(node))
+		isOfAnotherPod := strings.Contains(line, "when evicting") && !strings.Contains(line, s.PodName(node)) && !strings.Contains(line, s.PlaceholderName(node))
 		return isOfAnotherPod || !refusalPattern.MatchString(line)
 	})
 }

@@ -114,6 +114,16 @@ func Decide(s *view.State, r Request, now time.Time) Decision {
 	return d
 }
 
+// PlaceholderBinding returns the request that makes a repeated drain of the node meet a pod, and so the rule. It returns
+// nil while the member may go or has such a pod, and if there is no placeholder to bind.
+func PlaceholderBinding(s *view.State, node string, d Decision) *corev1.Binding {
+	m := s.Member(node)
+	if d.Verdict.Allowed() || m == nil || m.HasGuard() || m.UnboundPlaceholder == nil {
+		return nil
+	}
+	return m.PlaceholderBinding(m.UnboundPlaceholder.Name)
+}
+
 // current leaves out what only the controller could take out of the record, since that may not be running: requests
 // that nobody renews, and rollouts whose hold has expired.
 func current(s *view.State, now time.Time) turn.Record {

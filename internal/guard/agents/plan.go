@@ -8,7 +8,6 @@ package agents
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/cert"
@@ -22,8 +21,8 @@ import (
 type Orders struct {
 	// Configs has the encoded protocol.Config of each node.
 	Configs map[string]string
-	// Pods are the names of the guards and their placeholders.
-	Pods []string
+	// Guards and Placeholders are the names of those pods.
+	Guards, Placeholders []string
 	// ReportKeys are those of the reports' ConfigMap that are still in use.
 	ReportKeys sets.Set[string]
 	// CABundle has the certificate of each of the agent's pods. There is no webhook configuration without one.
@@ -44,12 +43,13 @@ func NewOrders(s *view.State, webhook *Webhook, check string) Orders {
 	for _, m := range s.Members {
 		config := m.Agent.Config
 		config.EtcdID, config.Members, config.Policy, config.Webhook = m.EtcdID, members, s.Policy, ""
-		config.Check = cmp.Or(check, config.Check)
+		config.Check, config.Draining = cmp.Or(check, config.Check), m.IsDraining(s.Record)
 		if webhook != nil {
 			config.Webhook = fmt.Sprint(webhook.UID, "/", webhook.Generation)
 		}
 		o.Configs[m.Name] = kube.JSON(config)
-		o.Pods = append(o.Pods, s.Guard.PodName(m.Name), s.Guard.PlaceholderName(m.Name))
+		o.Guards = append(o.Guards, s.Guard.PodName(m.Name))
+		o.Placeholders = append(o.Placeholders, s.Guard.PlaceholderName(m.Name))
 		o.ReportKeys.Insert(m.Name, protocol.PingsKey(m.Name))
 		o.Enforce = o.Enforce || m.Agent.Running && m.Agent.Report.WebhookCalled
 	}
@@ -63,7 +63,6 @@ func NewOrders(s *view.State, webhook *Webhook, check string) Orders {
 			o.CABundle = append(o.CABundle, text...)
 		}
 	}
-	slices.Sort(o.Pods)
 	return o
 }
 

@@ -40,8 +40,9 @@ func clusterWideMeta(guard config.Guard) metav1.ObjectMeta {
 func render(guard config.Guard, orders Orders) Objects {
 	name, reports := guard.AgentName(), guard.ReportsName()
 	meta := func(name string) metav1.ObjectMeta { return namespacedMeta(guard, name) }
-	evict := kube.Rule("", "pods/eviction", "create")
-	evict.ResourceNames = append([]string{protocol.CheckPod}, orders.Pods...)
+	evict, bind := kube.Rule("", "pods/eviction", "create"), kube.Rule("", "pods/binding", "create")
+	evict.ResourceNames = slices.Concat([]string{protocol.CheckPod}, orders.Guards, orders.Placeholders)
+	bind.ResourceNames = orders.Placeholders
 	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: guard.Namespace, Name: name}}
 	objects := Objects{
 		Config:  &corev1.ConfigMap{ObjectMeta: meta(name), Data: orders.Configs},
@@ -52,7 +53,7 @@ func render(guard config.Guard, orders Orders) Objects {
 			kube.NamedRule("", "configmaps", reports, "watch", "patch"),
 			kube.NamedRule("", "serviceaccounts", guard.AccountName(), "get"),
 			kube.NamedRule("policy", "poddisruptionbudgets", guard.BudgetName(), "get", "update"),
-			kube.Rule("", "pods", "get"), evict,
+			kube.Rule("", "pods", "get"), evict, bind,
 		}},
 		Binding: &rbacv1.RoleBinding{
 			ObjectMeta: meta(name), Subjects: subjects,

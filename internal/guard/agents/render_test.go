@@ -37,7 +37,7 @@ func TestAgentImageRewrittenByAdmissionIsNoChange(t *testing.T) {
 }
 
 func TestObjectsThatAreAsOrderedAreNotWritten(t *testing.T) {
-	orders := Orders{Configs: map[string]string{"m1": "{}"}, Pods: []string{"a-guard-m1"}, CABundle: []byte("pem")}
+	orders := Orders{Configs: map[string]string{"m1": "{}"}, Guards: []string{"a-guard-m1"}, CABundle: []byte("pem")}
 	require.Zero(t, render(testGuard(), orders).differingFrom(render(testGuard(), orders)))
 }
 

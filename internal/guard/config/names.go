@@ -75,7 +75,7 @@ func (g Guard) PodName(node string) string {
 	return strings.TrimRight(name[:validation.DNS1123SubdomainMaxLength-len(suffix)], ".-") + suffix
 }
 
-// PlaceholderName returns the name of the pod that a drain finds on the node while its guard is being replaced.
+// PlaceholderName returns the name of the pod that a drain finds on the node in place of its guard.
 func (g Guard) PlaceholderName(node string) string { return g.PodPrefix() + kube.Digest(node) }
 
 // BudgetName returns the name of the PodDisruptionBudget.

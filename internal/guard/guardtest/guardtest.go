@@ -197,6 +197,13 @@ func (c *Cluster) Pod(name string) *corev1.Pod {
 // GuardOn returns the member's guard pod, or nil.
 func (c *Cluster) GuardOn(node string) *corev1.Pod { return c.Pod(c.Guard.PodName(node)) }
 
+// AddPlaceholder gives the member one that is bound to the node, or with "" to none.
+func (c *Cluster) AddPlaceholder(member, node string) {
+	pod := &corev1.Pod{Spec: corev1.PodSpec{NodeName: node}}
+	pod.Namespace, pod.Name, pod.Labels = c.Guard.Namespace, c.Guard.PlaceholderName(member), c.Guard.OwnLabels()
+	c.Pods = append(c.Pods, pod)
+}
+
 // Delete removes the pods of these names.
 func (c *Cluster) Delete(names ...string) {
 	c.Pods = kube.Filter(c.Pods, func(pod *corev1.Pod) bool { return !slices.Contains(names, pod.Name) })

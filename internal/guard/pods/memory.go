@@ -85,6 +85,9 @@ func (p *Planner) waits() controller.Waits {
 		if m.Refusal != nil {
 			waits[m.refusalTimer()] = RetryRefusalAfter
 		}
+		if m.Placeholder != nil {
+			waits[m.placeholderTimer()] = keepPlaceholderFor
+		}
 		if !m.HasGuard() {
 			continue
 		}

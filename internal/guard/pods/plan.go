@@ -7,8 +7,8 @@
 //   - A drained member has none for as long as the rule says that it may go. When the rule turns to no, a guard is put
 //     back, so that the drain is refused if it is run again.
 //
-// An outdated guard is changed in a turn of its own (rollout.go). render.go says what a guard should be, and write.go
-// makes the requests.
+// A placeholder stands in where a guard cannot be there at once (placeholder.go). An outdated guard is changed in a
+// turn of its own (rollout.go). render.go says what a guard should be, and write.go makes the requests.
 package pods
 
 import (
@@ -40,6 +40,8 @@ const (
 	Replace    Kind = "replacing a guard"
 	PatchImage Kind = "changing a guard's image"
 	SetOwners  Kind = "setting a guard's owners"
+
+	CreatePlaceholder Kind = "creating a placeholder"
 )
 
 // Action is one step of a plan. Each kind uses only some of the fields.
@@ -78,8 +80,8 @@ func NewPlanner(s *view.State, previous Memory, now time.Time) *Planner {
 		m.returning = kube.Find(locks, func(t turn.Turn) bool {
 			return t.Held() && t.Phase == turn.Ended && !t.AwaitsReboot(m.BootID())
 		})
-		if m.Guard != nil && !m.Differs() && !m.needsFreshGuard() { // A refusal is history.
-			remembered.refusal, remembered.refusals = nil, 0
+		if m.Guard != nil && !m.Differs() && !m.needsFreshGuard() && !p.lacksPlaceholder(m, s.Record) {
+			remembered.refusal, remembered.refusals = nil, 0 // It is history.
 		}
 		m.Refusal, m.Refusals = remembered.refusal, remembered.refusals
 		p.Members, p.Memory.members[m.Name] = append(p.Members, m), remembered
@@ -107,6 +109,9 @@ func (p *Planner) Plan(record turn.Record) (actions []Action, keepAll bool) {
 	for _, m := range p.Members {
 		want := p.wantedFor(m, record, rule.MayGo(seen, m.Name))
 		keepAll = keepAll || want.keepAll
+		if a := p.planPlaceholder(m, want, record); a.Kind != "" {
+			actions = append(actions, a)
+		}
 		a := p.planGuard(m, want)
 		if a.Kind == "" && change.Member == m {
 			a = change
@@ -116,9 +121,6 @@ func (p *Planner) Plan(record turn.Record) (actions []Action, keepAll bool) {
 		}
 		if a.Kind != "" {
 			actions = append(actions, a)
-		}
-		if m.Placeholder != nil && (m.HasGuard() || want.absent != "") {
-			actions = append(actions, Action{Kind: Delete, Pod: m.Placeholder, Why: "it has stood in for long enough"})
 		}
 	}
 	return actions, keepAll

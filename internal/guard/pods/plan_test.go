@@ -108,6 +108,7 @@ func TestAGuardFollowsItsMembersTurn(t *testing.T) {
 			test.change(c)
 			state := c.State()
 			actions, keepAll := pods.NewPlanner(state, pods.Memory{}, c.Now).Plan(state.Record)
+			actions = kube.Filter(actions, func(a pods.Action) bool { return a.Kind != pods.CreatePlaceholder })
 			require.False(t, keepAll, "the webhook refuses, so the budget need not")
 			if test.want == "" {
 				require.Empty(t, actions)

@@ -49,6 +49,8 @@ func (w Writer) Apply(ctx context.Context, s *view.State, a Action) (err error) 
 	switch a.Kind {
 	case Create:
 		err = w.create(ctx, s, a)
+	case CreatePlaceholder:
+		err = w.createPlaceholder(ctx, s, a.Member)
 	case Relabel:
 		err = w.relabel(ctx, a, a.Pod)
 	case Delete:
@@ -94,9 +96,7 @@ func newGuard(s *view.State, m *Member) *corev1.Pod {
 	if lock := m.afterLock(); lock != "" {
 		pod.Annotations[config.AfterLockAnnotation] = lock
 	}
-	if m.AlwaysCordoned && (m.Drained || m.Yields) {
-		pod.Annotations[config.DrainedInAnnotation] = m.Boot()
-	}
+	m.NoteDrain(&pod.ObjectMeta)
 	return pod
 }
 
@@ -165,22 +165,25 @@ func (w Writer) dryRun(ctx context.Context, s *view.State, m *Member) (err error
 		_, err = w.imageChange(ctx, m)
 		return err
 	}
-	_, err = w.pods().Create(ctx, newGuard(s, m), metav1.CreateOptions{DryRun: dryRun})
-	if apierrors.IsAlreadyExists(err) {
-		return nil
+	return w.createUnlessExists(ctx, newGuard(s, m), metav1.CreateOptions{DryRun: dryRun})
+}
+
+func (w Writer) createUnlessExists(ctx context.Context, pod *corev1.Pod, options metav1.CreateOptions) error {
+	if _, err := w.pods().Create(ctx, pod, options); !apierrors.IsAlreadyExists(err) {
+		return asRefusal(err)
 	}
-	return asRefusal(err)
+	return nil
 }
 
 // replace leaves a placeholder on the node meanwhile, about whose eviction the webhook is asked too.
-func (w Writer) replace(ctx context.Context, s *view.State, a Action) error {
-	placeholder, options := newGuard(s, a.Member), metav1.CreateOptions{}
-	placeholder.Name = w.Guard.PlaceholderName(a.Member.Name)
-	if !s.WebhookEnforced { // It would protect nothing, and only shows that admission would take the new guard.
-		placeholder.Name, options.DryRun = a.Pod.Name, dryRun
+func (w Writer) replace(ctx context.Context, s *view.State, a Action) (err error) {
+	if s.WebhookEnforced {
+		err = w.placePlaceholder(ctx, s, a.Member)
+	} else { // It would protect nothing, so a dry run only shows that admission would take the new guard.
+		err = w.createUnlessExists(ctx, newGuard(s, a.Member), metav1.CreateOptions{DryRun: dryRun})
 	}
-	if _, err := w.pods().Create(ctx, placeholder, options); err != nil && !apierrors.IsAlreadyExists(err) {
-		return asRefusal(err)
+	if err != nil {
+		return err
 	}
 	if err := w.Delete(ctx, a.Pod, a.Why); err != nil {
 		return err

@@ -164,6 +164,9 @@ func (w *world) runAgent(m *machine) {
 	if a.config = decodeConfig(configs.Data[m.name]); a.config == nil {
 		return
 	}
+	if guard := w.guardOf(m); a.config.Draining && (guard == nil || guard.DeletionTimestamp != nil) {
+		defer webhook{&client{w: w, user: "agent on " + m.name}, *a}.judgeDrain(w.ctx, m.name)
+	}
 	seen := observation{config: a.config, changes: w.changes, text: reports.Data[m.name]}
 	if len(w.webhooks.items) > 0 {
 		seen.webhook = w.webhooks.items[0]

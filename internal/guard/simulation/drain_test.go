@@ -109,7 +109,7 @@ func (w *world) listPods(m *machine) {
 	d := &m.drain
 	d.phase, d.evidence = removing, evidence{since: m.unguardedSince, missedGuard: w.lacksGuard(m)}
 	d.toRemove = kube.Filter(w.pods.items, func(pod *corev1.Pod) bool {
-		return pod.Name == m.guardName || pod.Name == m.placeholderName
+		return pod.Spec.NodeName == m.name && (pod.Name == m.guardName || pod.Name == m.placeholderName)
 	})
 	d.listedGuard = len(d.toRemove) > 0
 	w.note("the drain of %s lists pods, and finds a guard: %t", m.name, d.listedGuard)

@@ -31,7 +31,7 @@ const (
 	guardCameFirst excuse = "guard came first"
 	// beforeTheGuardIsBack lasts until the operator has had time to put a guard on a member that has none, since a
 	// drain that finds no pod sends no request. With no webhook it lasts until that guard runs, since Kubernetes lets
-	// any other pod go.
+	// any other pod go. If the operator has had time since a drain took a pod, the member's agent ends it too.
 	beforeTheGuardIsBack excuse = "before the guard is back"
 	// detectionWindow is only for a guard with no agent, for which Kubernetes decides alone. It lasts from a fault, or
 	// damage to the budget, until the operator has had time to see it. It is open while the operator is dead or blind.
@@ -126,6 +126,8 @@ type memberWindows struct {
 	unguardedSince moment
 	// guardDue is when it last came to need a new guard, and replaced when a rollout last took the old one.
 	guardDue, replaced moment
+	// placeholderDue is when it last came to need a new placeholder.
+	placeholderDue moment
 	// returned is when its Node last showed that the maintenance of a member that is always cordoned is over.
 	returned moment
 	// guardAsked is when a drain last asked for its guard's removal.
@@ -257,6 +259,26 @@ func (w *world) operatorHasActed() {
 	}
 }
 
+// agentsHaveActed closes beforeTheGuardIsBack with no operator.
+func (w *world) agentsHaveActed() {
+	for _, m := range w.machines {
+		if m.drain.succeeded && m.labelled && m.agentAnswers() && !m.off && w.guardOf(m) == nil &&
+			w.acted > max(m.guardDue, m.placeholderDue, m.letGo) {
+			m.unguardedSince = w.tick()
+		}
+	}
+}
+
+// placeholderTaken opens the window in which a drain meets no pod, at a request that began at the given moment.
+func (w *world) placeholderTaken(m *machine, by *client, asked moment) {
+	if by == w.operator.client {
+		asked = w.removalWindow().opened
+	}
+	if m.placeholderDue = w.tick(); w.guardOf(m) == nil {
+		m.unguardedSince = min(m.unguardedSince, asked)
+	}
+}
+
 // noteIfUnready is alwaysAllowed.
 func (w *world) noteIfUnready(m *machine) {
 	guard := w.guardOf(m)
@@ -315,7 +337,7 @@ func (w *world) drainTakesGuard(m *machine, guard *corev1.Pod, asked moment) {
 
 // operatorTakesGuard opens the window in which a drain meets no guard. It reports whether the operator had a choice.
 func (w *world) operatorTakesGuard(m *machine, guard *corev1.Pod) bool {
-	if placeholder := w.pods.get(m.placeholderName); placeholder != nil && placeholder.DeletionTimestamp == nil {
+	if w.placeholderOn(m) != nil {
 		return false // A drain is asked about that instead.
 	}
 	m.guardDue = w.tick()

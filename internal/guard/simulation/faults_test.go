@@ -57,6 +57,10 @@ func (w *world) challenge() {
 	if w.chance(60) {
 		w.hurry(first)
 	}
+	if w.chance(10) { // The fault takes the operator with it.
+		w.giveOperatorTime()
+		w.setOperatorDead(true)
+	}
 	if m := w.prefer(isMember); w.chance(20) {
 		w.damageBudget()
 	} else if m.installed {

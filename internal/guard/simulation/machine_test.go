@@ -65,6 +65,14 @@ func (w *world) machine(name string) *machine { return w.machines[name[len(name)
 // guardOf may return nil.
 func (w *world) guardOf(m *machine) *corev1.Pod { return w.pods.get(m.guardName) }
 
+// placeholderOn returns nil unless it is on the node, and is not terminating.
+func (w *world) placeholderOn(m *machine) *corev1.Pod {
+	if pod := w.pods.get(m.placeholderName); pod != nil && pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil {
+		return pod
+	}
+	return nil
+}
+
 func (w *world) editNode(m *machine, change func(*corev1.Node)) {
 	w.nodes.edit(w.nodes.get(m.name), change)
 }
@@ -134,7 +142,7 @@ func (w *world) runKubelet(m *machine) {
 	w.runAgentPod(m)
 	for _, name := range []string{m.placeholderName, m.guardName} {
 		switch guard := w.pods.get(name); {
-		case guard == nil:
+		case guard == nil || guard.Spec.NodeName == "":
 		case guard.DeletionTimestamp != nil:
 			w.finishDeletion(m, guard)
 		case !kube.IsPodFinished(guard):

@@ -188,9 +188,14 @@ func (w *world) giveOperatorTime() {
 		w.sync()
 		w.sleep(500 * time.Millisecond)
 	}
-	if !w.operator.dead && w.isAvailable() {
+	switch {
+	case !w.isAvailable():
+	case !w.operator.dead:
 		w.event("the operator has had time")
 		w.operatorHasActed()
+	case w.hasAgents:
+		w.event("the agents have had time")
+		w.agentsHaveActed()
 	}
 }
 

@@ -11,7 +11,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 )
@@ -31,6 +33,23 @@ func (p podClient) Create(ctx context.Context, pod *corev1.Pod, options metav1.C
 	pending := *pod
 	pending.Status = corev1.PodStatus{Phase: corev1.PodPending}
 	return p.resource.Create(ctx, &pending, options)
+}
+
+func (p podClient) Bind(ctx context.Context, binding *corev1.Binding, _ metav1.CreateOptions) error {
+	if err := p.begin(ctx); err != nil {
+		return err
+	}
+	pod, err := p.store.find(binding.Name, binding.UID, "")
+	if err != nil {
+		return err
+	} else if pod.Spec.NodeName != "" {
+		return apierrors.NewConflict(p.store.resource, pod.Name, errChanged)
+	}
+	p.w.event("%s binds the placeholder of %s", p.user, binding.Target.Name)
+	p.store.edit(pod, func(pod *corev1.Pod) {
+		pod.Spec.NodeName, pod.Annotations = binding.Target.Name, labels.Merge(pod.Annotations, binding.Annotations)
+	})
+	return nil
 }
 
 // podPatch is all that a patch of a pod may have. A general merge would take most of a seed's time.
@@ -145,9 +164,18 @@ func (p podClient) terminate(pod *corev1.Pod, options *metav1.DeleteOptions, ask
 	if len(options.DryRun) > 0 {
 		return
 	}
-	if m := p.w.machine(pod.Spec.NodeName); pod.Name == m.guardName && pod.DeletionTimestamp == nil {
+	if pod.Spec.NodeName == "" {
+		p.store.remove(pod.Name)
+		return
+	}
+	switch m := p.w.machine(pod.Spec.NodeName); {
+	case pod.DeletionTimestamp != nil:
+	case pod.Name == m.guardName:
 		p.w.event("%s takes the guard from %s", p.user, m.name)
 		p.w.guardTaken(m, pod, p.client, asked)
+	case pod.Name == m.placeholderName:
+		p.w.event("%s takes the placeholder from %s", p.user, m.name)
+		p.w.placeholderTaken(m, p.client, asked)
 	}
 	grace := ptr.Deref(cmp.Or(options.GracePeriodSeconds, pod.Spec.TerminationGracePeriodSeconds), 30)
 	if grace == 0 || pod.Status.Phase == corev1.PodFailed {

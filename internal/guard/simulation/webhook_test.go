@@ -156,6 +156,18 @@ func (h webhook) admitEviction(ctx context.Context, pod string, waitsForOtherPod
 	return apierrors.NewTooManyRequests(report.Refusal(state, request.Node, decision), 0)
 }
 
+// judgeDrain is what the agent of a member that is being drained does every second.
+func (h webhook) judgeDrain(ctx context.Context, node string) {
+	request := admission.Request{Node: node, Pod: names.PlaceholderName(node), DryRun: true}
+	state, err := h.read(ctx, &request, false)
+	if err != nil {
+		return
+	}
+	if binding := admission.PlaceholderBinding(state, node, admission.Decide(state, request, h.w.Now())); binding != nil {
+		_ = h.podsIn(namespace).Bind(ctx, binding, metav1.CreateOptions{}) // It tries again.
+	}
+}
+
 // read makes in any order the requests that the agent makes at once.
 func (h webhook) read(ctx context.Context, request *admission.Request, withOtherPods bool) (*view.State, error) {
 	s := view.Snapshot{AgentConfigs: h.configs, AgentReports: h.reports, WebhookEnforced: true}

@@ -8,8 +8,10 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/planeguard/planeguard/internal/guard/config"
+	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/internal/kube"
 )
 
@@ -26,8 +28,10 @@ type Member struct {
 	Yields                 bool
 	Released, NodeNotReady bool
 
-	// Guard may be nil. Placeholder stands in for it while it is being replaced.
+	// Guard may be nil. Placeholder stands in for it, so that a drain finds a pod on the node.
 	Guard, Placeholder *corev1.Pod
+	// UnboundPlaceholder is one that is on no node yet.
+	UnboundPlaceholder *corev1.Pod
 	// InBudget is whether the budget selects the guard.
 	InBudget bool
 	// Confirmed is whether it is certain that no drain has missed the guard.
@@ -62,12 +66,17 @@ func (s *State) findMembers() {
 		})
 	}
 	for _, pod := range s.Pods {
+		isPlaceholderOf := func(m *Member) bool {
+			return pod.Name == s.Guard.PlaceholderName(m.Name) && pod.DeletionTimestamp == nil
+		}
 		switch m := s.Member(pod.Spec.NodeName); {
 		case !s.Guard.Owns(pod):
 		case m != nil && pod.Name == s.Guard.PodName(m.Name):
 			s.setGuard(m, pod)
-		case m != nil && pod.Name == s.Guard.PlaceholderName(m.Name) && pod.DeletionTimestamp == nil:
+		case m != nil && isPlaceholderOf(m):
 			m.Placeholder = pod
+		case pod.Spec.NodeName == "" && slices.ContainsFunc(s.Members, isPlaceholderOf):
+			kube.Find(s.Members, isPlaceholderOf).UnboundPlaceholder = pod
 		default:
 			s.Strays = append(s.Strays, pod)
 		}
@@ -79,8 +88,10 @@ func (s *State) findMembers() {
 			m.Drained = m.Cordoned && (!m.HasGuard() || !m.Confirmed)
 		case m.HasGuard():
 			m.Drained = m.Guard.Annotations[config.DrainedInAnnotation] == m.Boot()
+		case m.Placeholder != nil:
+			m.Drained = m.Placeholder.Annotations[config.DrainedInAnnotation] == m.Boot()
 		default:
-			m.Drained = m.Placeholder == nil && boots[m.Name] == m.Boot()
+			m.Drained = boots[m.Name] == m.Boot()
 		}
 		if m.Drained && slices.Contains(s.BlockedEarlier, m.Name) {
 			m.Drained, m.Yields = false, true
@@ -144,6 +155,28 @@ func (m *Member) Boot() string {
 func BootOf(node *corev1.Node) string {
 	returned := node.Annotations[config.ReturnedAnnotation]
 	return kube.Digest(fmt.Sprint(node.UID, "/", node.Status.NodeInfo.BootID, "/", returned))
+}
+
+// IsDraining reports whether a drain has taken the member's guard or waits to, were this the record of turns.
+func (m *Member) IsDraining(record turn.Record) bool {
+	isNotOver := func(t turn.Turn) bool { return t.Phase != turn.Ended }
+	return !m.Released && (m.Drained || slices.ContainsFunc(record.Of(m.Name, turn.Drain), isNotOver))
+}
+
+// PlaceholderBinding returns the request that puts this placeholder on the member's node.
+func (m *Member) PlaceholderBinding(placeholder string) *corev1.Binding {
+	binding := &corev1.Binding{
+		ObjectMeta: metav1.ObjectMeta{Name: placeholder}, Target: corev1.ObjectReference{Kind: "Node", Name: m.Name},
+	}
+	m.NoteDrain(&binding.ObjectMeta) // The API server copies annotations to the pod.
+	return binding
+}
+
+// NoteDrain marks a pod that is put on a member which is always cordoned. It would otherwise hide that member's drain.
+func (m *Member) NoteDrain(pod *metav1.ObjectMeta) {
+	if m.AlwaysCordoned && (m.Drained || m.Yields) {
+		metav1.SetMetaDataAnnotation(pod, config.DrainedInAnnotation, m.Boot())
+	}
 }
 
 // HasGuard reports whether the member has a guard pod that is not terminating.

@@ -158,6 +158,7 @@ func (o options) run(ctx context.Context) error {
 	start(func() { pings.reporter.run(ctx) })
 	start(func() { pings.answer(ctx, checks.CheckNow) })
 	start(func() { hook.keepTesting(ctx) })
+	start(func() { hook.keepJudgingDrain(ctx) })
 	if o.fleetLock != "" {
 		locks := servers.turnClient(guard)
 		running.Go(func() error { return fleetLock{node: o.node, locks: locks}.run(ctx, o.fleetLock) })

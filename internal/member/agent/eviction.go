@@ -120,11 +120,7 @@ func (h *webhook) decide(
 // admitUnknownPod refuses for a guard whose node the agent does not know as a member. That is one which has only just
 // joined, or one that has lost its label and still votes. Any other pod merely has a name like a guard's.
 func (h *webhook) admitUnknownPod(ctx context.Context, name string) *metav1.Status {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	pod, err := onAnyServer(ctx, h.servers, func(ctx context.Context, client apiClient) (*corev1.Pod, error) {
-		return kube.Get(ctx, client.pods.Get, name)
-	})
+	pod, err := h.readPod(ctx, name)
 	switch {
 	case err != nil:
 		return h.cannotRead(err)
@@ -134,6 +130,15 @@ func (h *webhook) admitUnknownPod(ctx context.Context, name string) *metav1.Stat
 	return refusal(fmt.Sprintf("the member agent on %s does not know %s as a member, though it may run a voter of "+
 		"etcd. If this lasts, give that Node its role label back, or accept the risk with %s",
 		h.monitor.Node, pod.Spec.NodeName, report.ForcedDeletion(h.guard, name)), 0)
+}
+
+// readPod returns nil if the guard's namespace has no such pod.
+func (h *webhook) readPod(ctx context.Context, name string) (*corev1.Pod, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	return onAnyServer(ctx, h.servers, func(ctx context.Context, client apiClient) (*corev1.Pod, error) {
+		return kube.Get(ctx, client.pods.Get, name)
+	})
 }
 
 func (h *webhook) cannotRead(err error) *metav1.Status {

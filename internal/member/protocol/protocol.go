@@ -40,6 +40,9 @@ type Config struct {
 	// Webhook changes whenever the webhook's configuration does, and is "" while there is none. The agent then tests
 	// whether its own API server calls it.
 	Webhook string `json:"webhook,omitempty"`
+	// Draining is set while a drain has taken the member's guard or waits to. The agent then binds the member's
+	// placeholder to the node as soon as the member may not go.
+	Draining bool `json:"draining,omitempty"`
 	// Policy is the same for every member.
 	Policy Policy `json:"policy,omitzero"`
 }

@@ -70,6 +70,7 @@ func AgentRules() []rbacv1.PolicyRule {
 		kube.Rule("apps", "daemonsets", managingVerbs()...),
 		kube.Rule(rbacv1.GroupName, "roles", managingVerbs()...),
 		kube.Rule(rbacv1.GroupName, "rolebindings", managingVerbs()...),
+		kube.Rule("", "pods/binding", "create"),
 		kube.Rule("", "pods/eviction", "create"), // It is only passed on to the agent.
 	}
 }

@@ -12,6 +12,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/planeguard/planeguard/internal/guard/config"
 )
 
 // Guard looks at one guard from outside, by its documented names alone. Its methods fail the test.
@@ -37,6 +39,11 @@ func (c *Cluster) Guard(t testing.TB, namespace, name string) Guard {
 // PodName returns the name of the node's guard.
 func (g Guard) PodName(node string) string { return g.Name + "-guard-" + node }
 
+// PlaceholderName returns the name of the pod that stands in for the node's guard.
+func (g Guard) PlaceholderName(node string) string {
+	return config.Guard{Name: g.Name}.PlaceholderName(node)
+}
+
 // BudgetName returns the name of the budget.
 func (g Guard) BudgetName() string { return g.Name + "-guard-pdb" }
 
@@ -57,7 +64,9 @@ func (g Guard) Pods() map[string]*corev1.Pod {
 	require.NoError(g.T, err)
 	pods := map[string]*corev1.Pod{}
 	for i, pod := range list.Items {
-		pods[pod.Spec.NodeName] = &list.Items[i]
+		if pod.Spec.NodeName != "" { // A placeholder may be on no node.
+			pods[pod.Spec.NodeName] = &list.Items[i]
+		}
 	}
 	return pods
 }

@@ -2,6 +2,7 @@ package kubeadm
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"maps"
 	"net/http"
@@ -18,7 +19,7 @@ type Removal struct {
 	Asked, Answered time.Time
 	// Replaced is when the next pod of that name was asked for, or zero.
 	Replaced time.Time
-	// StoodIn is whether the operator had put another pod on the node, which a drain would have met instead.
+	// StoodIn is whether another pod of the guard was on the node, which a drain would have met instead.
 	StoodIn bool
 }
 
@@ -28,8 +29,14 @@ type auditEntry struct {
 	User                                     struct{ Username string }
 	ObjectRef                                struct{ Resource, Name, Subresource string }
 	ResponseStatus                           struct{ Code int }
-	RequestObject                            struct{ Spec struct{ NodeName string } }
+	RequestObject                            placement
 	RequestReceivedTimestamp, StageTimestamp time.Time
+}
+
+// placement is a pod, or its binding.
+type placement struct {
+	Spec   struct{ NodeName string }
+	Target struct{ Name string }
 }
 
 // creates includes a request that failed in the server, since etcd may have stored it all the same.
@@ -63,8 +70,8 @@ func removalsIn(log []byte) (removals []Removal) {
 	unreplaced, nodes := map[string]int{}, map[string]string{}
 	for _, e := range entries {
 		pod := e.ObjectRef.Name
-		if e.ResponseStatus.Code == http.StatusCreated && e.creates() {
-			nodes[pod] = e.RequestObject.Spec.NodeName
+		if e.ResponseStatus.Code == http.StatusCreated && (e.creates() || e.ObjectRef.Subresource == "binding") {
+			nodes[pod] = cmp.Or(e.RequestObject.Spec.NodeName, e.RequestObject.Target.Name)
 		}
 		switch i, isRemoved := unreplaced[pod]; {
 		case isRemoved && e.creates():

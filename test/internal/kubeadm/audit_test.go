@@ -49,9 +49,10 @@ func TestOnlyAPodThatIsOnTheSameNodeStandsIn(t *testing.T) {
 	remove := func(at int, pod string) string {
 		return strings.Replace(logLine(at, at, "operator", "delete", "", 200, ""), `"guard"`, `"`+pod+`"`, 1)
 	}
+	bind := strings.Replace(logLine(3, 3, "operator", "create", "binding", 201, `, "requestObject": {"target": {"name": "m1"}}`), `"guard"`, `"placeholder"`, 1)
 	log := strings.Join([]string{
-		create(1, "guard", "m1"), create(2, "other", "m2"), create(3, "placeholder", "m1"), remove(4, "guard"),
-		create(5, "guard", "m1"), remove(6, "placeholder"), remove(7, "guard"),
+		create(1, "guard", "m1"), create(2, "other", "m2"), create(2, "placeholder", ""), bind, remove(4, "guard"),
+		create(5, "guard", "m1"), remove(6, "placeholder"), create(6, "placeholder", ""), remove(7, "guard"),
 	}, "\n")
 	removals := removalsIn([]byte(log))
 	require.Len(t, removals, 3)

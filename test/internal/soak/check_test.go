@@ -108,17 +108,8 @@ func TestARepeatedDrain(t *testing.T) {
 	check(t, map[string]story{
 		"returns before a guard can be put back": {events: after(at(DrainReturned, "m2", 103, 104)), notice: inWindow},
 		"returns later":                          {events: after(at(DrainReturned, "m2", 105, 106)), violation: broken},
-		"returns while the fault has taken the leader": {
-			events: after(at(Leaderless, "", 99.5, 112), at(DrainReturned, "m2", 115, 116)), notice: inWindow,
-		},
-		"returns when the next leader has had its time": {
-			events: after(at(Leaderless, "", 99.5, 112), at(DrainReturned, "m2", 117, 118)), violation: broken,
-		},
-		"returns when there has been no leader for too long": {
-			events: after(at(Leaderless, "", 99.5, 180), at(DrainReturned, "m2", 159, 160)), violation: broken,
-		},
-		"returns when the leader is lost only after the window": {
-			events: after(at(Leaderless, "", 106, 120), at(DrainReturned, "m2", 109, 110)), violation: broken,
+		"returns later, while the fault has taken the leader": {
+			events: after(at(Leaderless, "", 99.5, 112), at(DrainReturned, "m2", 105, 106)), violation: broken,
 		},
 		"evicts the guard that was put back":               {events: after(at(Granted, "m2", 103, 103), at(DrainReturned, "m2", 102, 104)), violation: broken},
 		"follows the operator's taking back of that guard": {events: after(at(Deleted, "m2", 101, 101), at(DrainReturned, "m2", 100.5, 104)), notice: inWindow},

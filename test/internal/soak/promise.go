@@ -14,12 +14,9 @@ const (
 	// returnWindow runs from the last moment at which a request can be refused until the command returns. For a drain
 	// that is the guard's grace period of 3 s, and two of kubectl's polls of 1 s.
 	returnWindow = 5 * time.Second
-	// putBackWindow runs from a fault until a drained member has a guard again, without which a repeated drain sends no
-	// request that could be refused. The operator notices a fault within 3 s, and etcd may need 2 s to elect a leader.
+	// putBackWindow runs from a fault until a drained member has a pod again, without which a repeated drain sends no
+	// request that could be refused. Its agent notices a fault within 3 s, and etcd may need 2 s to elect a leader.
 	putBackWindow = 5 * time.Second
-	// leaderChange is the longest that putBackWindow waits for the operator to have a leader: the Lease's 10 s and,
-	// where the other replica is away too, the kubelet's back-off before it restarts the killed one.
-	leaderChange = 45 * time.Second
 )
 
 // probeResolution is how long after its last failed probe a member may still have been down.
@@ -89,12 +86,12 @@ func (h History) couldNotKnow(grant Event, change time.Duration) bool {
 	case DrainReturned:
 		removal, found := h.lastRemovalDuring(grant)
 		if !found {
-			return grant.To <= h.putBackBy(change)
+			return grant.To-change <= putBackWindow
 		}
 		return h.couldNotKnow(removal, change) && h.timeWithWrites(max(change, removal.To), grant.To) <= returnWindow
 	case Deleted, Replaced:
 		if h.isGranted(grant.Subject, grant.From) { // The operator takes back a guard that it had put back.
-			return grant.From <= h.putBackBy(change)
+			return grant.From-change <= putBackWindow
 		}
 		return grant.From-change <= deletionWindow
 	default:
@@ -123,15 +120,4 @@ func (h History) lastRemovalDuring(drain Event) (last Event, found bool) {
 
 func (h History) isGranted(member string, moment time.Duration) bool {
 	return slices.ContainsFunc(h.of(Drained, Locked), func(turn Event) bool { return turn.Subject == member && turn.covers(moment) })
-}
-
-// putBackBy returns the end of the putBackWindow that opens with the change.
-func (h History) putBackBy(change time.Duration) time.Duration {
-	deadline := change + putBackWindow
-	for _, gap := range h.of(Leaderless) {
-		if gap.From < deadline {
-			deadline = max(deadline, min(gap.To, gap.From+leaderChange)+putBackWindow)
-		}
-	}
-	return deadline
 }

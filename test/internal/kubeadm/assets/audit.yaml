@@ -15,5 +15,9 @@ rules:
   verbs: [create, delete]
   namespaces: [kube-system]
   resources: [{resources: [pods]}]
+- level: Request
+  namespaces: [kube-system]
+  users: ["system:serviceaccount:planeguard-system:planeguard", "system:serviceaccount:kube-system:control-plane-member-agent"]
+  resources: [{resources: [pods/binding]}]
 - level: Metadata
   users: ["system:serviceaccount:kube-system:control-plane-member-agent"]
