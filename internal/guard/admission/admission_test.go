@@ -153,3 +153,30 @@ func TestADrainKeepsItsPlaceForAsLongAsItAsks(t *testing.T) {
 	}
 	require.Equal(t, "[m2 m3 m1]", queueAfter(time.Minute))
 }
+
+func TestThePlaceholderIsBoundOnlyWhenADrainedMemberMayNotGo(t *testing.T) {
+	failM2 := func(d *drain) { d.Fail("m2", protocol.Etcd) }
+	for name, test := range map[string]struct {
+		change  func(*drain)
+		isBound bool
+	}{
+		"another member has failed": {failM2, true},
+		"the budget is missing":     {func(d *drain) { d.Budget = nil }, true},
+		"the member may go":         {func(*drain) {}, false},
+		"it is bound already":       {func(d *drain) { failM2(d); d.Pod(d.request.Pod).Spec.NodeName = "m1" }, false},
+		"there is none":             {func(d *drain) { failM2(d); d.Delete(d.request.Pod) }, false},
+	} {
+		d := newDrain()
+		d.Drain("m1")
+		d.AddPlaceholder("m1", "")
+		d.request.Pod, d.request.DryRun = d.Guard.PlaceholderName("m1"), true
+		test.change(d)
+
+		state := d.Live("m1")
+		binding := admission.PlaceholderBinding(state, "m1", admission.Decide(state, d.request, d.Now))
+		require.Equal(t, test.isBound, binding != nil, name)
+		if test.isBound {
+			require.Equal(t, []string{d.request.Pod, "m1"}, []string{binding.Name, binding.Target.Name}, name)
+		}
+	}
+}
