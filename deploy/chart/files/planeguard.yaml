@@ -3853,6 +3853,12 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - pods/binding
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resources:
   - pods/eviction
   verbs:
   - create
