@@ -196,8 +196,9 @@ func (h webhook) read(ctx context.Context, request *admission.Request, withOther
 		s.Nodes = append(s.Nodes, node)
 		reads = append(reads, readPod(member.Guard), func() error {
 			if found, answered := h.w.checkNow(member.Node); answered {
-				if !found.Etcd.LocalIsLeader() || found.Failures[protocol.Etcd] != "" {
-					found.Etcd = nil // Only the agent beside the leader reads etcd there and then.
+				last := cmp.Or(protocol.Decode[protocol.Report](h.reports[member.Node]), &found)
+				if !found.Etcd.LocalIsLeader() && !last.Etcd.MustBeReadAgain() || found.Failures[protocol.Etcd] != "" {
+					found.Etcd = nil // This agent does not read etcd there and then.
 				}
 				answers[member.Node] = protocol.Report{Failures: found.Failures, Etcd: found.Etcd}
 			}

@@ -71,7 +71,7 @@ func (h *webhook) admitEviction(ctx context.Context, pod string, isDryRun, waits
 }
 
 // decide asks the rule, with the members' health as it is now. The leaving member's own does not matter while the
-// others are in service. So its last report is tried first, unless it leads etcd and so has to read the voters.
+// others are in service. So its last report is tried first, unless its agent has to read etcd again.
 func (h *webhook) decide(
 	ctx context.Context, request admission.Request, withOtherPods bool,
 ) (*view.State, admission.Decision, error) {
@@ -79,7 +79,7 @@ func (h *webhook) decide(
 	reports := cmp.Or(h.reports.Load(), &corev1.ConfigMap{}).Data
 	last := protocol.Decode[protocol.Report](reports[request.Node])
 	canWait := func(m protocol.Member) bool {
-		return m.Node == request.Node && last != nil && !last.Etcd.LocalIsLeader()
+		return m.Node == request.Node && last != nil && !last.Etcd.MustBeReadAgain()
 	}
 	check := func(asked []protocol.Member) func() map[string]protocol.Report {
 		return sync.OnceValue(func() map[string]protocol.Report { return h.checkMembers(ctx, asked) })

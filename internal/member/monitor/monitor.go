@@ -134,13 +134,13 @@ func (m *Monitor) CheckNow(ctx context.Context) (health protocol.Health) {
 	defer cancel()
 	m.mu.Lock()
 	probes, earlier := m.probes, maps.Clone(m.report.Failures)
-	sources, isLeader := m.sources, m.report.Etcd.LocalIsLeader()
+	sources, lastReading := m.sources, m.report.Etcd
 	m.mu.Unlock()
 	if len(probes) == 0 {
 		return protocol.Health{Faults: []string{"the member agent on " + m.Node + " has nothing to check yet"}}
 	}
 	var reading sync.WaitGroup
-	if isLeader { // A voter may have been added since the last report.
+	if lastReading.MustBeReadAgain() {
 		reading.Go(func() { health.Etcd, _ = m.firstReading(ctx, sources) })
 	}
 	names := slices.Sorted(maps.Keys(probes))

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/planeguard/planeguard/internal/kube/probe"
 	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
@@ -64,4 +66,24 @@ func TestPingIsAnsweredOnlyWithFreshResults(t *testing.T) {
 	}
 	require.Equal(t, operand.URL+" answers HTTP 500", report.Failures["a"])
 	require.Len(t, m.Failures(), 1)
+}
+
+func TestCheckReadsEtcdAgainOnlyIfItsLastReadingCouldLetAVoterGo(t *testing.T) {
+	fresh := &protocol.EtcdCluster{LocalID: "a"}
+	source := etcdSource{
+		check: check{run: func(context.Context) probe.Result { return probe.Result{StatusCode: http.StatusOK} }},
+		read:  func(context.Context) (*protocol.EtcdCluster, probe.Result) { return fresh, probe.Result{} },
+	}
+	for name, test := range map[string]struct {
+		last []protocol.EtcdMember
+		want *protocol.EtcdCluster
+	}{
+		"a follower that hears from all":     {[]protocol.EtcdMember{{ID: "a"}, {ID: "b", Connection: protocol.Connected}}, nil},
+		"the leader may know of a new voter": {[]protocol.EtcdMember{{ID: "a", Leader: true}}, fresh},
+		"a disconnected voter may be back":   {[]protocol.EtcdMember{{ID: "a"}, {ID: "b", Connection: protocol.Disconnected}}, fresh},
+	} {
+		m := &Monitor{sources: []etcdSource{source}, probes: map[string]*operandProbe{protocol.Etcd: {checks: []check{source.check}}}}
+		m.report.Etcd = &protocol.EtcdCluster{LocalID: "a", Members: test.last}
+		require.Equal(t, test.want, m.CheckNow(t.Context()).Etcd, name)
+	}
 }

@@ -7,6 +7,7 @@ package protocol
 
 import (
 	"encoding/json"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -119,6 +120,13 @@ type EtcdCluster struct {
 // LocalIsLeader reports whether the member that was read leads the cluster, which may be nil.
 func (c *EtcdCluster) LocalIsLeader() bool {
 	return c != nil && kube.Find(c.Members, func(e EtcdMember) bool { return e.ID == c.LocalID }).Leader
+}
+
+// MustBeReadAgain reports whether a check cannot go by this reading, which may be nil. The leader is the first to know
+// of a new voter, and a member that was disconnected may have its vote back.
+func (c *EtcdCluster) MustBeReadAgain() bool {
+	isDisconnected := func(e EtcdMember) bool { return e.Connection == Disconnected }
+	return c.LocalIsLeader() || c != nil && slices.ContainsFunc(c.Members, isDisconnected)
 }
 
 // EtcdMember is a voter or a learner. Metrics tell of another member only its ID and Connection.
