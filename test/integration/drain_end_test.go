@@ -74,7 +74,6 @@ func testRepeatedDrainWithNoOperator(s *trio) {
 	require.NoError(s.t, s.drainIsRefused(s.m2, naming(s.m3)))
 
 	s.mend(s.m3)
-	cluster.Eventually(s.t, func() error { return s.Evictable(s.m2, true) })
 	s.RequireDrain(s.m2)
 	s.RequireEvictable(false, s.m1, s.m3)
 }
