@@ -342,8 +342,19 @@ func (w *world) tryToLeave() {
 		w.awaitDrain(m, "a hold outlives the operator")
 	default:
 		w.startWorkload(m)
-		w.awaitDrain(m, "a drain never ends")
+		if w.awaitDrain(m, "a drain never ends"); roll == 3 && other != m {
+			w.repeatDrainWithNoOperator(m, other)
+		}
 	}
+}
+
+// repeatDrainWithNoOperator drains m again, after the other member has lost power and taken the operator with it.
+func (w *world) repeatDrainWithNoOperator(m, other *machine) {
+	w.giveOperatorTime()
+	w.setOperatorDead(true)
+	w.powerOff(other)
+	w.giveOperatorTime()
+	w.hurry(m)
 }
 
 // staysAvailableWithout reports whether requests would still be served if the machine went down too.
