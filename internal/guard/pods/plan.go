@@ -211,7 +211,7 @@ func (p *Planner) mayJoin(m *Member) bool {
 	// The entry of an earlier pod's eviction would stay for two minutes.
 	_, isEvicted := view.Disruption(p.state.Budget, p.state.Guard.PodName(m.Name))
 	// A drain of a member that is always cordoned leaves a trace only once the guard's boot has been recorded.
-	return !isEvicted && (!m.AlwaysCordoned || m.HasGuard() && p.state.GuardedBoots()[m.Name] == m.Boot())
+	return !isEvicted && (!m.AlwaysCordoned || p.state.GuardedBoots()[m.Name] == m.Boot())
 }
 
 // refusedRecently reports whether admission refused the member's guard too recently to ask again.

@@ -5,13 +5,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/openshift/library-go/pkg/operator/events"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/utils/clock"
 
 	"github.com/planeguard/planeguard/internal/guard/config"
 	"github.com/planeguard/planeguard/internal/guard/guardtest"
 	"github.com/planeguard/planeguard/internal/guard/pods"
 	"github.com/planeguard/planeguard/internal/guard/turn"
+	"github.com/planeguard/planeguard/internal/guard/view"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/member/protocol"
 )
@@ -136,6 +141,27 @@ func TestWithNoWebhookAGuardThatIsPutBackJoinsOnlyABudgetThatKeepsAll(t *testing
 	c.Recount()
 	actions, _ = plan()
 	require.Equal(t, pods.Relabel, actions[0].Kind)
+}
+
+// With no webhook, a guard that runs and is not counted would be evicted with no question asked.
+func TestAGuardThatIsPutBackOnAnAlwaysCordonedMemberIsCountedFromTheStart(t *testing.T) {
+	guard := guardtest.Server()
+	guard.AlwaysCordoned = true
+	c := guardtest.New(guard, 3)
+	c.Budget.Annotations[config.BootsAnnotation] = kube.JSON(map[string]string{"m1": view.BootOf(c.Node("m1"))})
+	c.Drain("m1")
+	c.Unready("m2")
+	guardtest.SetReady(c.Pod("server-m1"), true)
+	c.Budget.Spec.MinAvailable.IntVal = 3
+	c.Recount()
+
+	state, client := c.State(), fake.NewClientset(c.Node("m1"))
+	actions, _ := pods.NewPlanner(state, pods.Memory{}, c.Now).Plan(state.Record)
+	writer := pods.Writer{Client: client, Guard: c.Guard, Recorder: events.NewInMemoryRecorder("test", clock.RealClock{})}
+	require.NoError(t, writer.Apply(t.Context(), state, actions[0]))
+	created, err := client.CoreV1().Pods(guard.Namespace).Get(t.Context(), guard.PodName("m1"), metav1.GetOptions{})
+	require.NoError(t, err)
+	require.Contains(t, created.Labels, "planeguard.dev/budget")
 }
 
 func TestARefusedGuardIsTriedAgainLater(t *testing.T) {
