@@ -109,7 +109,7 @@ func TestHoldsCloseTheBudgetWithOneWrite(t *testing.T) {
 		"two are not":                                   {func(c *cluster) { c.LoseNode("m1"); c.LoseNode("m3") }, []string{"m1", "m3"}, 1},
 		"an agent reports a failure":                    {func(c *cluster) { c.Fail("m2", "kube-scheduler") }, []string{"m2"}, 2},
 		"a turn is being prepared":                      {func(c *cluster) { c.Record(c.Turn(turn.Lock, "m1", turn.Preparing)) }, []string{"m1"}, 2},
-		"a guard is gone but counted":                   {func(c *cluster) { c.Delete(c.GuardOn("m1").Name) }, nil, 2},
+		"a guard is gone but counted":                   {func(c *cluster) { c.Delete(c.GuardOn("m1").Name) }, []string{"m1"}, 2},
 		"a former member's guard remains":               {func(c *cluster) { c.Nodes = c.Nodes[:2] }, []string{"m3"}, 2},
 		"the webhook keeps a lock's place in the queue": {func(c *cluster) { c.Record(c.Turn(turn.Lock, "m1", turn.Waiting)) }, nil, 3},
 		"and without one, a hold does": {func(c *cluster) {

@@ -45,6 +45,9 @@ func WantedHolds(s *view.State, record turn.Record) (h Holds) {
 			h.Healthy++
 		}
 	}
+	if s.Budget != nil && h.Overcounted(s.Budget) {
+		h.Pods = append(h.Pods, deletedGuards(s)...)
+	}
 	for _, pod := range slices.Concat(s.Strays, s.FormerMembers) {
 		if _, isEvicted := view.Disruption(s.Budget, pod.Name); isCounted(s.Guard, pod) && !isEvicted {
 			h.Pods = append(h.Pods, pod.Name)
@@ -52,6 +55,18 @@ func WantedHolds(s *view.State, record turn.Record) (h Holds) {
 	}
 	h.Pods = slices.Compact(slices.Sorted(slices.Values(append(h.Pods, leftOver(s)...))))
 	return h
+}
+
+// deletedGuards returns those that have gone without an eviction's entry. Without one, kube-controller-manager would
+// count them again from its cache.
+func deletedGuards(s *view.State) (pods []string) {
+	for _, m := range s.Members {
+		name := s.Guard.PodName(m.Name)
+		if _, isEvicted := view.Disruption(s.Budget, name); !m.HasGuard() && !isEvicted {
+			pods = append(pods, name)
+		}
+	}
+	return pods
 }
 
 // leftOver returns the entries of pods that have left the budget. Only kube-controller-manager may drop those, since

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	operatorv1 "github.com/openshift/api/operator/v1"
@@ -80,7 +81,7 @@ func (s *scene) after(d time.Duration) step {
 		s.Store(p.gate)
 		s.OrderAgents(p.state, p.memory.check)
 		if p.gate.Holds.NeedWriting(s.Budget, s.Now) {
-			s.Hold(kube.Map(p.gate.Holds.Pods, func(pod string) string { return s.Pod(pod).Spec.NodeName })...)
+			s.Hold(kube.Map(p.gate.Holds.Pods, func(pod string) string { return strings.TrimPrefix(pod, s.Guard.PodPrefix()) })...)
 		}
 	}
 	for _, a := range p.actions {

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/planeguard/planeguard/internal/guard/agents"
+	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/internal/kube"
 )
 
@@ -193,7 +194,8 @@ func (w *world) wantsTurn(m *machine) {
 	if time.Since(m.lastWanted) > memoryOfRequests {
 		guard := w.guardOf(m)
 		m.wantedSince = w.tick()
-		m.mustQueue = w.acted > w.changed && !m.isOut() && !m.failed() && !m.hidden && !m.agent.crashed &&
+		m.mustQueue = w.acted > max(w.changed, m.guardReported) &&
+			!m.isOut() && !m.failed() && !m.hidden && !m.agent.crashed &&
 			selects(w.budget(), guard) && kube.IsPodReady(guard) && guard.DeletionTimestamp == nil &&
 			guard.Status.ContainerStatuses[0].Image == guard.Spec.Containers[0].Image
 	}
@@ -300,10 +302,16 @@ func (w *world) recover() bool {
 	reopens := w.await("the guard does not reopen", func() bool {
 		w.findRestoredLocks()
 		w.removeBrokenGuards()
-		return w.count(func(m *machine) bool { return !w.endLock(m) }) == 0 && w.isOpen()
+		return w.count(func(m *machine) bool { return !w.endLock(m) }) == 0 && w.isOpen() && !w.hasLocks()
 	})
 	// A member that is always cordoned gets a new pod only after a drain, as one between two pods would go unnoticed.
 	return reopens && (w.alwaysCordoned || w.isUpToDate() || w.await("a rollout never ends", w.isUpToDate))
+}
+
+// hasLocks also counts a request, which a restore of the budget can bring back, and which may yet be granted.
+func (w *world) hasLocks() bool {
+	record, _ := turn.Read(w.budget(), nil)
+	return slices.ContainsFunc(record, func(t turn.Turn) bool { return t.Kind() == turn.Lock })
 }
 
 // tryToLeave checks that a member that may go does get its turn, in one of the ways to ask for it.

@@ -126,6 +126,8 @@ type memberWindows struct {
 	unguardedSince moment
 	// guardDue is when it last came to need a new guard, and replaced when a rollout last took the old one.
 	guardDue, replaced moment
+	// guardReported is when its kubelet last changed the guard's status.
+	guardReported moment
 	// placeholderDue is when it last came to need a new placeholder.
 	placeholderDue moment
 	// returned is when its Node last showed that the maintenance of a member that is always cordoned is over.

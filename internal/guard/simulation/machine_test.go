@@ -183,6 +183,7 @@ func (w *world) runGuard(m *machine, guard *corev1.Pod) {
 	}
 	w.noteIfUnready(m)
 	w.note("the kubelet reports %s %s, Ready: %t", guard.Name, phase, status.Ready)
+	m.guardReported = w.tick()
 	w.pods.edit(guard, func(pod *corev1.Pod) {
 		pod.Status.Phase = phase
 		pod.Status.ContainerStatuses = kube.Map(pod.Spec.Containers, func(c corev1.Container) corev1.ContainerStatus {

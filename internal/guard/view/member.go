@@ -160,7 +160,7 @@ func BootOf(node *corev1.Node) string {
 // IsDraining reports whether a drain has taken the member's guard or waits to, were this the record of turns.
 func (m *Member) IsDraining(record turn.Record) bool {
 	isNotOver := func(t turn.Turn) bool { return t.Phase != turn.Ended }
-	return !m.Released && (m.Drained || slices.ContainsFunc(record.Of(m.Name, turn.Drain), isNotOver))
+	return m.Drained || slices.ContainsFunc(record.Of(m.Name, turn.Drain), isNotOver)
 }
 
 // PlaceholderBinding returns the request that puts this placeholder on the member's node.
