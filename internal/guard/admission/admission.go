@@ -114,8 +114,8 @@ func Decide(s *view.State, r Request, now time.Time) Decision {
 	return d
 }
 
-// PlaceholderBinding returns the request that makes a repeated drain of the node meet a pod, and so the rule. It returns
-// nil while the member may go or has such a pod, and if there is no placeholder to bind.
+// PlaceholderBinding returns the request that makes a repeated drain of the node meet a pod, and so the rule. It
+// returns nil while the member may go or has such a pod, and if there is no placeholder to bind.
 func PlaceholderBinding(s *view.State, node string, d Decision) *corev1.Binding {
 	m := s.Member(node)
 	if d.Verdict.Allowed() || m == nil || m.HasGuard() || m.UnboundPlaceholder == nil {
