@@ -302,6 +302,7 @@ func (w *world) recover() bool {
 	reopens := w.await("the guard does not reopen", func() bool {
 		w.findRestoredLocks()
 		w.removeBrokenGuards()
+		w.markCutShortAsReturned()
 		return w.count(func(m *machine) bool { return !w.endLock(m) }) == 0 && w.isOpen() && !w.hasLocks()
 	})
 	// A member that is always cordoned gets a new pod only after a drain, as one between two pods would go unnoticed.

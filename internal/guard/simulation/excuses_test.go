@@ -70,6 +70,9 @@ const (
 	// brokenGuardKept has an administrator delete a guard that a wrong config has made, on a member that is always
 	// cordoned, under a guard with no agent. A drain could pass unnoticed between that pod and the next.
 	brokenGuardKept excuse = "broken guard kept"
+	// replacementCutShort has an administrator mark such a member as returned. The operator has failed between deleting
+	// its guard and creating the next, and cannot know afterwards that no drain came in between.
+	replacementCutShort excuse = "replacement cut short"
 )
 
 // checkLifetime is how long before the grant of a lock the agents may have checked their members.
@@ -132,6 +135,8 @@ type memberWindows struct {
 	placeholderDue moment
 	// returned is when its Node last showed that the maintenance of a member that is always cordoned is over.
 	returned moment
+	// cutShort is when a sync last failed after it had deleted the guard.
+	cutShort moment
 	// guardAsked is when a drain last asked for its guard's removal.
 	guardAsked time.Time
 }
@@ -236,6 +241,25 @@ func (w *world) removeBrokenGuards() {
 		if neverStarts || container.ReadinessProbe.HTTPGet.Port.IntVal != operandPort {
 			w.excused(brokenGuardKept)
 			w.pods.remove(guard.Name)
+			w.markReturned(m)
+		}
+	}
+}
+
+// noteReplacementsCutShort is called when a sync has failed.
+func (w *world) noteReplacementsCutShort() {
+	for _, m := range w.machines {
+		if !w.hasAgents && w.alwaysCordoned && m.guardDue > w.operator.began && w.guardOf(m) == nil {
+			m.cutShort = w.tick()
+		}
+	}
+}
+
+// markCutShortAsReturned is replacementCutShort.
+func (w *world) markCutShortAsReturned() {
+	for _, m := range w.machines {
+		if m.cutShort > m.returned {
+			w.excused(replacementCutShort)
 			w.markReturned(m)
 		}
 	}

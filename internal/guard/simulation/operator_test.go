@@ -163,6 +163,9 @@ func (w *world) runLoop(l *loop) {
 	switch after, err := l.sync(w.ctx, ""); {
 	case err != nil:
 		w.note("the sync fails: %v", err)
+		if l == &w.operator.main {
+			w.noteReplacementsCutShort()
+		}
 		l.due = time.Time{}
 	case after > 0 && !l.due.IsZero():
 		l.due = time.Now().Add(after)
