@@ -45,7 +45,7 @@ func WantedHolds(s *view.State, record turn.Record) (h Holds) {
 			h.Healthy++
 		}
 	}
-	if s.Budget != nil && h.Overcounted(s.Budget) {
+	if s.Budget != nil && int(s.Budget.Status.CurrentHealthy) != h.Healthy { // Its counts lag behind the pods.
 		h.Pods = append(h.Pods, deletedGuards(s)...)
 	}
 	for _, pod := range slices.Concat(s.Strays, s.FormerMembers) {

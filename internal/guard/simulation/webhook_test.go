@@ -28,7 +28,7 @@ type hook = registrationv1.ValidatingWebhook
 
 var (
 	errWebhookDown = apierrors.NewInternalError(errors.New("failed calling webhook"))
-	// errNotQueued is a refusal after a request of the agent has failed, which gives the drain no place in the queue.
+	// errNotQueued is a refusal with no place in the queue: a request of the agent has failed, or the budget is gone.
 	errNotQueued = apierrors.NewTooManyRequests("the agent cannot judge or record the eviction", 0)
 )
 
@@ -152,6 +152,8 @@ func (h webhook) admitEviction(ctx context.Context, pod string, waitsForOtherPod
 	}
 	if decision.Allowed() {
 		return nil
+	} else if state.Budget == nil {
+		return errNotQueued
 	}
 	return apierrors.NewTooManyRequests(report.Refusal(state, request.Node, decision), 0)
 }
