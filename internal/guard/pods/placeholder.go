@@ -50,9 +50,13 @@ func (w Writer) placePlaceholder(ctx context.Context, s *view.State, m *Member) 
 	if err := w.createPlaceholder(ctx, s, m); err != nil {
 		return err
 	}
-	err := w.pods().Bind(ctx, m.PlaceholderBinding(w.Guard.PlaceholderName(m.Name)), metav1.CreateOptions{})
+	return asRefusal(w.bind(ctx, m.PlaceholderBinding(w.Guard.PlaceholderName(m.Name))))
+}
+
+func (w Writer) bind(ctx context.Context, binding *corev1.Binding) error {
+	err := w.pods().Bind(ctx, binding, metav1.CreateOptions{})
 	if apierrors.IsConflict(err) { // It is there already.
 		return nil
 	}
-	return asRefusal(err)
+	return err
 }

@@ -65,6 +65,22 @@ func TestAPlaceholderThatAnAgentHasBoundStaysUntilTheControllerCouldKnowWhy(t *t
 	require.Equal(t, []pods.Kind{pods.Delete}, s.planAfter(time.Second))
 }
 
+func TestADrainedVoterThatLosesItsLabelsGetsItsPlaceholderUntilItIsRemoved(t *testing.T) {
+	s := syncs{cluster: guardtest.New(guardtest.ControlPlane(), 3)}
+	s.Drain("m1")
+	s.AddPlaceholder("m1", "")
+	s.Nodes = s.Nodes[1:]
+	require.Equal(t, []pods.Kind{pods.BindPlaceholder}, s.planAfter(0))
+
+	s.actions[0].Pod.Spec.NodeName = s.State().NodeOf(s.actions[0].Pod)
+	require.Equal(t, "m1", s.actions[0].Pod.Spec.NodeName)
+	s.OrderAgents(s.State(), "")
+	require.Empty(t, s.planAfter(time.Hour))
+
+	s.ChangeEtcd(func(etcd *protocol.EtcdCluster) { etcd.Members = etcd.Members[1:] })
+	require.Equal(t, []pods.Kind{pods.Delete}, s.planAfter(0))
+}
+
 func TestARefusedPlaceholderIsTriedAgainLater(t *testing.T) {
 	s := syncs{cluster: guardtest.New(guardtest.ControlPlane(), 3)}
 	s.Cordon("m1")

@@ -42,6 +42,7 @@ const (
 	SetOwners  Kind = "setting a guard's owners"
 
 	CreatePlaceholder Kind = "creating a placeholder"
+	BindPlaceholder   Kind = "binding a placeholder"
 )
 
 // Action is one step of a plan. Each kind uses only some of the fields.
@@ -103,6 +104,12 @@ func (p *Planner) Plan(record turn.Record) (actions []Action, keepAll bool) {
 	for _, stray := range p.state.Strays {
 		if stray.DeletionTimestamp == nil {
 			actions = append(actions, Action{Kind: Delete, Pod: stray, Why: "it is no member's guard"})
+		}
+	}
+	// A node that has lost its labels gets no guard back, and its agent has gone too. So this cannot be left for later.
+	for _, pod := range p.state.FormerMembers {
+		if pod.Spec.NodeName == "" {
+			actions = append(actions, Action{Kind: BindPlaceholder, Pod: pod})
 		}
 	}
 	seen, change := p.state.View(record), p.planChange(record)

@@ -51,6 +51,8 @@ func (w Writer) Apply(ctx context.Context, s *view.State, a Action) (err error) 
 		err = w.create(ctx, s, a)
 	case CreatePlaceholder:
 		err = w.createPlaceholder(ctx, s, a.Member)
+	case BindPlaceholder:
+		err = w.bind(ctx, view.NewBinding(a.Pod.Name, s.NodeOf(a.Pod)))
 	case Relabel:
 		err = w.relabel(ctx, a, a.Pod)
 	case Delete:

@@ -53,8 +53,8 @@ const (
 	// outOfSight is for a drained member that the operator's probes cannot reach, under a guard with no agent. Nothing
 	// tells it from one that has died, and must be free to go, so it gets no guard back.
 	outOfSight excuse = "out of sight"
-	// noLabelNoGuard is for a voter whose Node has lost its labels, and that has been drained. It keeps the others in,
-	// but gets no guard back, since the operator sees only the Nodes that its selectors match.
+	// noLabelNoGuard is for a drained voter whose Node has lost its labels before it had a placeholder, or whose drain has
+	// taken that before the agents knew. It keeps the others in, but the operator creates pods only for members.
 	noLabelNoGuard excuse = "no label, no guard"
 	// noTrace is for the drain of a member that is always cordoned, in a window in which it meets no guard or,
 	// with no webhook, before the operator has had time to see the member's return. It is judged like any other, but
@@ -133,6 +133,8 @@ type memberWindows struct {
 	guardReported moment
 	// placeholderDue is when it last came to need a new placeholder.
 	placeholderDue moment
+	// mustKeepPlaceholder is whether it had an unbound one when it lost its labels, and no drain has taken that.
+	mustKeepPlaceholder bool
 	// returned is when its Node last showed that the maintenance of a member that is always cordoned is over.
 	returned moment
 	// cutShort is when a sync last failed after it had deleted the guard.
@@ -221,7 +223,7 @@ func (w *world) findRestoredLocks() {
 	record, _ := turn.Read(w.budget(), nil)
 	for _, t := range record {
 		m := w.machine(t.Node)
-		isStuck := t.Phase == turn.Granted || t.Phase == turn.Ended && t.AwaitsReboot(strconv.Itoa(m.boots))
+		isStuck := t.Held() && (t.Phase != turn.Ended || t.AwaitsReboot(strconv.Itoa(m.boots)))
 		if w.damaged != always && t.Kind() == turn.Lock && isStuck && !m.owner.mustEnd {
 			w.excused(lockRestored)
 			m.owner.mustEnd, m.owner.falseAlarm = true, t.Reboot
@@ -300,6 +302,8 @@ func (w *world) placeholderTaken(m *machine, by *client, asked moment) {
 	if by == w.operator.client {
 		asked = w.removalWindow().opened
 	}
+	// A sync that has begun earlier still takes the node for a member.
+	m.mustKeepPlaceholder = m.mustKeepPlaceholder && by == w.operator.client && m.unlabelledSince < w.operator.began
 	if m.placeholderDue = w.tick(); w.guardOf(m) == nil {
 		m.unguardedSince = min(m.unguardedSince, asked)
 	}
@@ -317,7 +321,7 @@ func (w *world) noteIfUnready(m *machine) {
 func (w *world) noteIfOutOfSight(m *machine) {
 	if !w.hasAgents && m.hidden && m.drain.phase != notDraining {
 		w.setFree(m, outOfSight)
-	} else if m.installed && !m.labelled {
+	} else if m.installed && !m.labelled && !m.mustKeepPlaceholder {
 		w.setFree(m, noLabelNoGuard)
 	}
 }

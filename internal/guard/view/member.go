@@ -163,11 +163,16 @@ func (m *Member) IsDraining(record turn.Record) bool {
 	return m.Drained || slices.ContainsFunc(record.Of(m.Name, turn.Drain), isNotOver)
 }
 
+// NewBinding returns the request that puts the pod on the node.
+func NewBinding(pod, node string) *corev1.Binding {
+	return &corev1.Binding{
+		ObjectMeta: metav1.ObjectMeta{Name: pod}, Target: corev1.ObjectReference{Kind: "Node", Name: node},
+	}
+}
+
 // PlaceholderBinding returns the request that puts this placeholder on the member's node.
 func (m *Member) PlaceholderBinding(placeholder string) *corev1.Binding {
-	binding := &corev1.Binding{
-		ObjectMeta: metav1.ObjectMeta{Name: placeholder}, Target: corev1.ObjectReference{Kind: "Node", Name: m.Name},
-	}
+	binding := NewBinding(placeholder, m.Name)
 	m.NoteDrain(&binding.ObjectMeta) // The API server copies annotations to the pod.
 	return binding
 }
