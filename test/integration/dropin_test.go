@@ -247,3 +247,18 @@ func TestDropInBehavesAsLibraryGosGuardDid(t *testing.T) {
 	c.AwaitGone()
 	require.NotContains(t, c.Run("get", "serviceaccounts", "-n", c.Namespace), "guard-sa")
 }
+
+// The kubelet dies with the node, so the guard pod stays Ready, and library-go's guard would grant the drain.
+func TestDropInWithItsDefaultsRefusesDrainsAfterAPowerCut(t *testing.T) {
+	c := newComponent(t, nil)
+	c.run(ours)
+	c.awaitEach(cluster.Ready)
+	dead, other := c.members[0], c.members[1].Name
+	cluster.Eventually(t, func() error { return c.Evictable(other, true) })
+
+	dead.Stop()
+	cluster.Eventually(t, func() error { return c.Evictable(other, false) })
+	pod, err := c.Pod(dead.Name)
+	require.NoError(t, err)
+	require.True(t, cluster.Ready(pod), "Kubernetes has noticed the power cut, so the refusal shows nothing")
+}

@@ -36,6 +36,7 @@ func TestVotersAreKnownWithNoCertificate(t *testing.T) {
 	in.start(oldImage)
 
 	in.AwaitCondition("Protected", yes)
+	status.await(0, "", "--can-drain", m1)
 	locks := plane.Maintenance(planeguard)
 	in.RequireMaintenance(locks, 0, "begin "+m1)
 	in.RequireMaintenance(locks, 0, "end "+m1)
