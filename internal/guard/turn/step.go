@@ -130,7 +130,7 @@ func stepRequest(record Record, t Turn, m Member, in Input) Record {
 	// A drain that may have been granted ends as one that was. A lock goes on being judged, since its owner may only be
 	// cut off, and would take Granted for a yes.
 	case isAbandoned && t.Kind() == Drain:
-		return record.With(t.In(Granted))
+		return stepGranted(record, t.In(Granted), m, in)
 	case record.Rival(t, in.Silent).Phase != "":
 		return wait(Waiting, AwaitsOtherLock)
 	case !allows(in.View(record), t) && t.Kind() == Rollout: // It is in no hurry, and asks again.

@@ -266,3 +266,13 @@ func TestStep(t *testing.T) {
 		})
 	}
 }
+
+// Were it Granted for one step, the controller would delete the guard of a member that is back in service.
+func TestADrainThatMayHaveBeenGrantedEndsAtOnceIfItsMemberHasReturned(t *testing.T) {
+	w := newWorld()
+	drain := New(Drain, "m1", Preparing, start)
+	drain.GrantedAt = new(metav1.NewTime(start))
+	w.record = Record{drain}
+	w.step()
+	require.Equal(t, "m1 Drain Ended(Health)", w.record.text())
+}
