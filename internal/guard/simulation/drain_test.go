@@ -128,8 +128,12 @@ func (w *world) removePods(m *machine) {
 	d.lastTried = time.Now()
 	for _, pod := range slices.Clone(d.toRemove) {
 		var err error
+		boots := m.boots
 		if pods := d.client.podsIn(pod.Namespace); d.deletes {
 			err = pods.Delete(w.ctx, pod.Name, metav1.DeleteOptions{})
+			if apierrors.IsNotFound(err) && pod.Name == m.guardName {
+				w.noteIfBetweenTwoGuards(m)
+			}
 		} else {
 			meta := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}
 			err = pods.EvictV1(w.ctx, &policyv1.Eviction{ObjectMeta: meta})
@@ -150,6 +154,7 @@ func (w *world) removePods(m *machine) {
 		case d.deletes || !apierrors.IsTooManyRequests(err):
 			d.phase, d.place = stopped, place{}
 			return
+		case w.alwaysCordoned && m.boots != boots: // A reboot ends the drain of such a member, which has to ask anew.
 		case err != errBudget && err != errNotQueued: //nolint:errorlint // Only the webhook can keep a queue.
 			w.keepPlace(&d.place)
 		}

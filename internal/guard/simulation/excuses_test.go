@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/planeguard/planeguard/internal/guard/turn"
+	"github.com/planeguard/planeguard/internal/guard/view"
 	"github.com/planeguard/planeguard/internal/kube"
 )
 
@@ -48,6 +49,9 @@ const (
 const (
 	// noWebhook is for a drain without eviction, under a guard with no agent. Kubernetes asks nobody about a delete.
 	noWebhook excuse = "no webhook"
+	// betweenTwoGuards is for a drain without eviction that has listed a guard before its placeholder was bound, and
+	// deletes it while it is being replaced. Kubernetes asks nobody about the deletion of a pod that does not exist.
+	betweenTwoGuards excuse = "between two guards"
 	// alwaysAllowed is for a member that seems unready, under the policy AlwaysAllow, which an administrator has chosen.
 	alwaysAllowed excuse = "AlwaysAllow"
 	// outOfSight is for a drained member that the operator's probes cannot reach, under a guard with no agent. Nothing
@@ -326,6 +330,20 @@ func (w *world) noteIfOutOfSight(m *machine) {
 	}
 }
 
+// noteIfBetweenTwoGuards is betweenTwoGuards, for a deletion that has found no guard.
+func (w *world) noteIfBetweenTwoGuards(m *machine) {
+	isPlaceholder := func(pod *corev1.Pod) bool { return pod.Name == m.placeholderName }
+	if w.placeholderOn(m) != nil && !slices.ContainsFunc(slices.Concat(m.drain.toRemove, m.drain.toAwait), isPlaceholder) {
+		w.setFree(m, betweenTwoGuards)
+	}
+}
+
+// record returns the turns that the budget and its copy have between them.
+func (w *world) record() turn.Record {
+	record, _ := turn.Read(w.budget(), w.accounts.get(names.AccountName()))
+	return record
+}
+
 // isAskedAbout reports whether Kubernetes would ask anybody before it evicts the guard.
 func (w *world) isAskedAbout(guard *corev1.Pod) bool {
 	return w.hasAgents || guard.Status.Phase == corev1.PodRunning
@@ -372,8 +390,7 @@ func (w *world) operatorTakesGuard(m *machine, guard *corev1.Pod) bool {
 	}
 	m.guardDue = w.tick()
 	// The name of one that has ended is needed for the next. And only a new guard can show that a locked member is back.
-	record, _ := turn.Read(w.budget(), nil)
-	if kube.IsPodFinished(guard) || !w.hasAgents && record.Of(m.name, turn.Lock).In(turn.Ended) {
+	if kube.IsPodFinished(guard) || !w.hasAgents && w.record().Of(m.name, turn.Lock).In(turn.Ended) {
 		w.setFree(m, beforeTheGuardIsBack)
 		return false
 	}
@@ -403,7 +420,10 @@ func (w *world) drainWindow(m *machine) window {
 func (w *world) leavesNoTrace(m *machine) bool {
 	d := &m.drain
 	wasAsked := d.tookGuard || w.hasAgents && d.listedGuard && !m.wasFree(w.drainWindow(m)) && !w.isFree(m)
-	return w.alwaysCordoned && (d.leftNoTrace || !wasAsked && !d.missedGuard)
+	isRecorded := slices.ContainsFunc(w.record().Of(m.name, turn.Drain), func(t turn.Turn) bool {
+		return t.Phase == turn.Granted && t.DrainedIn == view.BootOf(w.nodes.get(m.name))
+	})
+	return w.alwaysCordoned && !isRecorded && (d.leftNoTrace || !wasAsked && !d.missedGuard)
 }
 
 // lacksGuard reports whether the operator has had time to give the member a guard, and has not.

@@ -164,9 +164,9 @@ func TestStep(t *testing.T) {
 			{nothing, "m1 alice/1 Waiting(Rule)"},
 			{func(w *world) { w.m2.Healthy = true; w.step() }, "m1 alice/1 Granted"},
 		},
+		// Were it Granted for one step, the controller would delete the guard of a member that is back in service.
 		"a drain whose grant reached only the copy ends with its cordon": {
-			{func(w *world) { w.record = Record{grant(New(Drain, "m1", Waiting, start), w.m1, start).In(Waiting)} }, "m1 Drain Granted"},
-			{nothing, "m1 Drain Ended(Health)"},
+			{func(w *world) { w.record = Record{grant(New(Drain, "m1", Waiting, start), w.m1, start).In(Waiting)} }, "m1 Drain Ended(Health)"},
 		},
 		"asking again runs the rule again": {
 			{func(w *world) { w.has("alice/1"); w.m2.Healthy = false; w.ask("m1", "alice/2") }, "m1 alice/1 Granted, m1 alice/2 Waiting(Rule)"},
@@ -265,14 +265,4 @@ func TestStep(t *testing.T) {
 			}
 		})
 	}
-}
-
-// Were it Granted for one step, the controller would delete the guard of a member that is back in service.
-func TestADrainThatMayHaveBeenGrantedEndsAtOnceIfItsMemberHasReturned(t *testing.T) {
-	w := newWorld()
-	drain := New(Drain, "m1", Preparing, start)
-	drain.GrantedAt = new(metav1.NewTime(start))
-	w.record = Record{drain}
-	w.step()
-	require.Equal(t, "m1 Drain Ended(Health)", w.record.text())
 }
