@@ -12,6 +12,7 @@ import (
 
 	"github.com/planeguard/planeguard/internal/guard/admission"
 	"github.com/planeguard/planeguard/internal/guard/config"
+	"github.com/planeguard/planeguard/internal/guard/gate"
 	"github.com/planeguard/planeguard/internal/guard/guardtest"
 	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/internal/kube"
@@ -179,4 +180,18 @@ func TestThePlaceholderIsBoundOnlyWhenADrainedMemberMayNotGo(t *testing.T) {
 			require.Equal(t, []string{d.request.Pod, "m1"}, []string{binding.Name, binding.Target.Name}, name)
 		}
 	}
+}
+
+// Without that mark the placeholder would hide the drain, and the member would be taken to be back.
+func TestThePlaceholderOfAnAlwaysCordonedMemberShowsItsDrainThoughTheBudgetIsMissing(t *testing.T) {
+	d := newDrain()
+	d.Guard.AlwaysCordoned = true
+	d.Store(gate.Decide(d.State(), nil, false))
+	d.Delete(d.Guard.PodName("m1"))
+	d.AddPlaceholder("m1", "")
+	d.request.Pod, d.request.DryRun, d.Budget = d.Guard.PlaceholderName("m1"), true, nil
+
+	state := d.Live("m1")
+	binding := admission.PlaceholderBinding(state, "m1", admission.Decide(state, d.request, d.Now))
+	require.NotEmpty(t, binding.Annotations[config.DrainedInAnnotation])
 }

@@ -169,6 +169,9 @@ func (c *Cluster) State() *view.State {
 func (c *Cluster) Live(leaving string) *view.State {
 	snapshot, answers := c.Seen(), map[string]protocol.Report{}
 	snapshot.Pods = kube.Filter(c.Pods, func(pod *corev1.Pod) bool { return c.Guard.Owns(pod) })
+	if !snapshot.NeedsAccount() {
+		snapshot.Account = nil
+	}
 	snapshot.Nodes = kube.Map(c.Nodes, func(node *corev1.Node) *corev1.Node {
 		if node.Name == leaving {
 			return node

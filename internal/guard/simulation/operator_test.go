@@ -178,7 +178,9 @@ func (w *world) runLoop(l *loop) {
 func (w *world) giveOperatorTime() {
 	defer func(hostile bool) { w.hostile = hostile }(w.hostile)
 	w.hostile = false
-	for range 4 {
+	// A guard that has been replaced joins the budget in the next sync.
+	isReplaced := func(m *machine) bool { return m.guardDue > w.operator.began }
+	for round := 0; round < 4 || round == 4 && !w.operator.dead && w.count(isReplaced) > 0; round++ {
 		for _, m := range w.machines {
 			if w.hasAgents && !m.off && w.isAvailable() {
 				w.runAgentPod(m)

@@ -18,7 +18,6 @@ import (
 
 	"github.com/planeguard/planeguard/internal/guard/admission"
 	"github.com/planeguard/planeguard/internal/guard/report"
-	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/internal/guard/view"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/member/protocol"
@@ -185,7 +184,7 @@ func (h webhook) read(ctx context.Context, request *admission.Request, withOther
 	}
 	reads := []func() error{func() (err error) {
 		s.Budget, err = kube.Get(ctx, h.PolicyV1().PodDisruptionBudgets(namespace).Get, budgetName)
-		if _, unreadable := turn.Read(s.Budget, nil); unreadable != nil {
+		if err == nil && s.NeedsAccount() {
 			s.Account, err = kube.Get(ctx, h.CoreV1().ServiceAccounts(namespace).Get, names.AccountName())
 		}
 		return err

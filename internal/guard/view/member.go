@@ -110,7 +110,7 @@ func (s *State) setGuard(m *Member, pod *corev1.Pod) {
 }
 
 // GuardedBoots returns what config.BootsAnnotation has, by node.
-func (s *State) GuardedBoots() (boots map[string]string) {
+func (s Snapshot) GuardedBoots() (boots map[string]string) {
 	var text string
 	if s.Budget != nil {
 		text = s.Budget.Annotations[config.BootsAnnotation]

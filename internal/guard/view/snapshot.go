@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/guard/config"
+	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/kube/probe"
 )
@@ -103,6 +104,13 @@ func listPods(
 		pods = append(pods, kube.Map(list.Items, ptr.To)...)
 	}
 	return pods, nil
+}
+
+// NeedsAccount reports whether the budget is missing or damaged, so that [Live] has to go by its copy.
+// A turn that the budget has merely lost still shows, since its member has no guard that is counted.
+func (s Snapshot) NeedsAccount() bool {
+	_, err := turn.Read(s.Budget, nil)
+	return s.Budget == nil || err != nil
 }
 
 // HasForeignAccount reports whether a service account of our name exists that this guard did not make.

@@ -95,7 +95,7 @@ func Stored(guard config.Guard, snapshot Snapshot) *State {
 // Live goes by what each member's agent has just answered. One that is not in answers has been silent.
 // Only the names of the Snapshot's Nodes need be set.
 func Live(guard config.Guard, snapshot Snapshot, answers map[string]protocol.Report) *State {
-	guard.AlwaysCordoned = snapshot.Budget != nil && snapshot.Budget.Annotations[config.BootsAnnotation] != ""
+	guard.AlwaysCordoned = snapshot.GuardedBoots() != nil
 	s := newState(guard, snapshot)
 	s.trustsHolds = true
 	s.findAgents()

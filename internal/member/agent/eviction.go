@@ -166,8 +166,7 @@ func (h *webhook) read(
 		}
 		reads.Go(func() (err error) {
 			r.Budget, err = kube.Get(ctx, client.budgets.Get, h.guard.BudgetName())
-			// A turn that the budget has merely lost still shows, since its member has no guard that is counted.
-			if _, unreadable := turn.Read(r.Budget, nil); unreadable != nil {
+			if err == nil && r.NeedsAccount() {
 				accounts := client.core.ServiceAccounts(h.guard.Namespace)
 				r.Account, err = kube.Get(ctx, accounts.Get, h.guard.AccountName())
 			}
