@@ -82,9 +82,7 @@ func Decide(s *view.State, r Request, now time.Time) Decision {
 	if d.Verdict.Allowed() {
 		// A drain asks for all its pods at once. So at its first request, the others may not have arrived.
 		d.AwaitedPods = awaitedPods(m, r, drain.Phase == "" && !isGranted, now)
-		// Nothing would show that a drain has passed a placeholder, or a guard whose boot has yet to be recorded.
-		leavesNoTrace := r.Pod != s.Guard.PodName(m.Name) || m.AlwaysCordoned && s.GuardedBoots()[m.Name] != m.Boot()
-		isUnseen := leavesNoTrace && !isGranted && (m.HasGuard() || m.Placeholder != nil)
+		isUnseen := leavesNoTrace(s, m, r.Pod) && !isGranted && (m.HasGuard() || m.Placeholder != nil)
 		switch {
 		case len(d.AwaitedPods) > 0:
 			d.Awaits = AwaitsOtherPods
@@ -112,6 +110,14 @@ func Decide(s *view.State, r Request, now time.Time) Decision {
 	drain.Phase, drain.RenewedAt, drain.DrainedIn = phase, metav1.NewTime(now), m.Boot()
 	d.Record = record.With(drain)
 	return d
+}
+
+// leavesNoTrace reports whether nothing would show afterwards that a drain has taken the pod. That is so of a
+// placeholder. On a member that is always cordoned, it is also so of a guard whose boot has yet to be recorded, and of
+// one that the controller may be replacing at this moment.
+func leavesNoTrace(s *view.State, m *view.Member, pod string) bool {
+	isReplaced := m.HasGuard() && kube.IsPodFinished(m.Guard) || s.Record.Of(m.Name, turn.Lock).In(turn.Ended)
+	return pod != s.Guard.PodName(m.Name) || m.AlwaysCordoned && (s.GuardedBoots()[m.Name] != m.Boot() || isReplaced)
 }
 
 // PlaceholderBinding returns the request that makes a repeated drain of the node meet a pod, and so the rule. It

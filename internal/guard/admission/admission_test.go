@@ -86,6 +86,11 @@ func TestDecide(t *testing.T) {
 		"or a guard whose eviction would leave no trace": {func(d *drain) {
 			d.Budget.Annotations[config.BootsAnnotation] = `{"m1":"an earlier boot"}`
 		}, "Controller", turn.Preparing},
+		"or one that has failed, and whose replacement would hide the drain": {func(d *drain) {
+			d.Guard.AlwaysCordoned = true
+			d.Store(gate.Decide(d.State(), nil, false))
+			d.GuardOn("m1").Status.Phase = corev1.PodFailed
+		}, "Controller", turn.Preparing},
 		"the first request waits for any other pod": {func(d *drain) { d.addPod() }, "OtherPods", turn.Waiting},
 		"but not on a node where no pod can end":    {func(d *drain) { d.addPod(); d.LoseNode("m1") }, "yes", ""},
 	} {

@@ -137,6 +137,14 @@ func (w *world) runDisruptionController(fresh bool) {
 		}
 	}
 	status.DisruptionsAllowed = max(status.CurrentHealthy-status.DesiredHealthy, 0)
+	for name := range b.Status.DisruptedPods {
+		// It drops the entry of a pod that its cache does not have yet, and counts that pod once it does.
+		pod, cached := w.pods.get(name), named(w.controllerView, name)
+		if selects(b, pod) && !selects(b, cached) {
+			w.holdDropped = w.tick()
+			break
+		}
+	}
 	if !reflect.DeepEqual(&status, &b.Status) {
 		w.budgets.edit(b, func(b *budget) { b.Status = status })
 		if w.tracing {

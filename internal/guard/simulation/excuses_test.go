@@ -114,6 +114,8 @@ func (w *world) earlier(than moment, d time.Duration) moment {
 type windows struct {
 	// When the truth, the set of members and voters, and the budget were last changed under the guard.
 	changed, layoutChanged, damaged moment
+	// holdDropped is when kube-controller-manager last took a guard's entry out of the budget's status too early.
+	holdDropped moment
 	// acted is when the operator last had time, and detected when it could also see.
 	acted, detected moment
 }
@@ -378,7 +380,7 @@ func (w *world) drainTakesGuard(m *machine, guard *corev1.Pod, asked moment) {
 		d.guardWentEarly = !d.guardCameFirst
 	case d.deletes:
 		w.setFree(m, noWebhook)
-	case w.damaged > w.detected:
+	case max(w.damaged, w.holdDropped) > w.detected:
 		w.setFree(m, detectionWindow)
 	}
 }
