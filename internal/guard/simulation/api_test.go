@@ -333,6 +333,8 @@ type store[T any, P object[T]] struct {
 	items    []P // By name.
 
 	cached []P
+	// hasDeletion is an event even if the cache never had the object, since a watch shows both.
+	hasDeletion bool
 }
 
 func (s *store[T, P]) init(resource string, w *world) {
@@ -380,6 +382,7 @@ func (s *store[T, P]) edit(item P, change func(P)) {
 
 func (s *store[T, P]) remove(name string) {
 	*s.revision++
+	s.hasDeletion = true
 	s.items = slices.DeleteFunc(slices.Clone(s.items), func(item P) bool { return item.GetName() == name })
 }
 
@@ -399,9 +402,9 @@ var errChanged = errors.New("the object has been modified")
 
 // refresh brings the cache up to date, and reports whether that was a change.
 func (s *store[T, P]) refresh() bool {
-	before := s.cached
-	s.cached = s.items
-	return !slices.Equal(before, s.items)
+	hasEvents := s.hasDeletion || !slices.Equal(s.cached, s.items)
+	s.cached, s.hasDeletion = s.items, false
+	return hasEvents
 }
 
 // now has the API's precision.

@@ -245,7 +245,8 @@ func (w *world) removeBrokenGuards() {
 			continue
 		}
 		container := &guard.Spec.Containers[0]
-		neverStarts := container.Image == brokenImage && guard.Status.Phase == corev1.PodPending
+		needsNewPod := guard.Status.Phase == corev1.PodPending || container.Command[0] != w.settings.command
+		neverStarts := container.Image == brokenImage && needsNewPod
 		if neverStarts || container.ReadinessProbe.HTTPGet.Port.IntVal != operandPort {
 			w.excused(brokenGuardKept)
 			w.pods.remove(guard.Name)
