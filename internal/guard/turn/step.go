@@ -239,6 +239,9 @@ func stepEnded(record Record, t Turn, m Member, in Input) Record {
 		Settled: t.Kind() != Lock || in.Settled(t),
 	}
 	switch {
+	// The node may have lost only its labels, and be about to reboot.
+	case m.Name == "" && t.Held() && t.Kind() == Lock && len(in.View(record).MissingVoters) > 0:
+		t.Awaits = AwaitsHealth
 	// A released member gets no guard that could show its health, and stays out for as long as it is released.
 	case m.Name == "" || !t.Held() || rule.IsBack(back) || m.Released && !back.AwaitsReboot:
 		return record.Without(t)

@@ -46,6 +46,7 @@ type world struct {
 	silent                          []string
 	unchecked, uncertain, unsettled bool
 	floor                           int
+	missingVoters                   []string
 }
 
 func newWorld() *world {
@@ -81,7 +82,7 @@ func (w *world) members() []Member {
 }
 
 func (w *world) view(record Record) rule.View {
-	v := rule.View{Floor: w.floor}
+	v := rule.View{Floor: w.floor, MissingVoters: w.missingVoters}
 	for _, t := range record {
 		if t.Phase == Waiting {
 			v.Queue = append(v.Queue, t.Node)
@@ -167,6 +168,11 @@ func TestStep(t *testing.T) {
 		// Were it Granted for one step, the controller would delete the guard of a member that is back in service.
 		"a drain whose grant reached only the copy ends with its cordon": {
 			{func(w *world) { w.record = Record{grant(New(Drain, "m1", Waiting, start), w.m1, start).In(Waiting)} }, "m1 Drain Ended(Health)"},
+		},
+		"an ended lock outlasts its node's labels for as long as that may have a vote": {
+			{func(w *world) { w.has("alice", rebooting); w.end(0); w.m1.Name, w.missingVoters = "", []string{"1"} }, "m1 alice Ended(Health)"},
+			{func(w *world) { w.m1.Name, w.missingVoters = "m1", nil }, "m1 alice Ended(Reboot)"},
+			{func(w *world) { w.m1.Name = "" }, ""},
 		},
 		"asking again runs the rule again": {
 			{func(w *world) { w.has("alice/1"); w.m2.Healthy = false; w.ask("m1", "alice/2") }, "m1 alice/1 Granted, m1 alice/2 Waiting(Rule)"},
