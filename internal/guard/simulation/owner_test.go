@@ -57,9 +57,17 @@ func (w *world) ask(m *machine) {
 		o.waiting, o.holding, o.mustEnd, o.place = nil, o.waiting, true, place{}
 		o.rebootDue = o.rebootDue || o.holding.Reboot
 	default:
-		o.seen, o.since = w.budget(), max(o.since, asked)
+		if o.seen = w.budget(); !w.isGrantedInCopy(m) {
+			o.since = max(o.since, asked)
+		}
 		w.keepPlace(&o.place)
 	}
+}
+
+// isGrantedInCopy reports whether the request has been decided, and a loss of the budget's entry would make that known.
+func (w *world) isGrantedInCopy(m *machine) bool {
+	copied, _ := turn.Read(nil, w.accounts.get(names.AccountName()))
+	return copied.Find(*m.owner.waiting).Phase == turn.Granted
 }
 
 // decisionBegan returns the earliest moment at which a grant that nobody has seen yet can have been decided.
@@ -75,10 +83,10 @@ func (w *world) pollLocks() {
 	for _, m := range w.machines {
 		switch o := &m.owner; {
 		case o.waiting == nil || o.busy:
-		case o.seen == w.budget():
-			o.since = w.tick()
-		default:
+		case o.seen != w.budget():
 			w.ask(m)
+		case !w.isGrantedInCopy(m):
+			o.since = w.tick()
 		}
 	}
 }

@@ -22,6 +22,9 @@ const (
 	requestTimeout = 5 * time.Second
 	// answerTimeout is how long a caller that will not wait still gives the controller. It outlasts a change of leader.
 	answerTimeout = 20 * time.Second
+	// grantLifetime is how old a grant may be when its owner learns of it. Whatever has kept the owner from the API for
+	// longer may have been the failure of another member.
+	grantLifetime = 5 * time.Second
 )
 
 // Budgets is the part of a typed client that a Client uses.
@@ -75,10 +78,17 @@ func (c Client) Begin(ctx context.Context, request Request, patience time.Durati
 		return err
 	}
 	began := time.Now()
-	limit := patience
+	limit, lastAnswered := patience, began
 	var wasPreparing bool
 	err := Poll(ctx, func() time.Duration { return limit }, c.Progress, func() error {
+		asked := time.Now()
 		t, err := c.Ask(ctx, request)
+		if err == nil && t.Phase == Granted && time.Since(lastAnswered) > grantLifetime {
+			t, err = c.askAgain(ctx, request)
+		}
+		if err == nil {
+			lastAnswered = asked
+		}
 		switch {
 		case err != nil: // The limit stays, since a request can fail because the API's own address is moving.
 			return err
@@ -122,6 +132,18 @@ func (c Client) Ask(ctx context.Context, request Request) (Turn, error) {
 		}
 		t.RenewedAt = metav1.NewTime(c.Now())
 		return record.With(t), nil
+	})
+	return record.Find(request), err
+}
+
+// askAgain has the rule asked once more about a request that has been granted. The member counts as out meanwhile.
+func (c Client) askAgain(ctx context.Context, request Request) (Turn, error) {
+	record, err := c.change(ctx, func(record Record) (Record, error) {
+		if t := record.Find(request); t.Phase == Granted {
+			t.RenewedAt = metav1.NewTime(c.Now())
+			return record.With(t.In(Waiting)), nil
+		}
+		return record, nil
 	})
 	return record.Find(request), err
 }

@@ -12,6 +12,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // server keeps one budget.
@@ -70,7 +72,7 @@ func TestBegin(t *testing.T) {
 		"what cannot be seen is not a no":             {0, answers{{0, unknown}}, "unknown: etcd is not seen", 0},
 		"nor is a controller that does not answer":    {0, nil, "unknown: " + ErrNoAnswer.Error(), answerTimeout},
 		"a patient call waits for its turn":           {time.Hour, answers{{0, refused}, {300 * s, granted}}, "yes", 300 * s},
-		"and outlasts an outage":                      {time.Hour, answers{{0, refused}, {10 * s, outage}, {20 * s, granted}}, "yes", 20 * s},
+		"and outlasts an outage, and asks again":      {time.Hour, answers{{0, refused}, {10 * s, outage}, {20 * s, granted}}, "yes", 21 * s},
 		"but no longer than it was told to":           {21 * s, answers{{0, refused}}, "no: m2 is down", 21 * s},
 		"a turn that comes in the last second counts": {21 * s, answers{{0, refused}, {20*s + s/2, preparing}, {50 * s, granted}}, "yes", 50 * s},
 		"a request may fail while an address moves":   {0, answers{{0, preparing}, {2 * s, outage}, {4 * s, granted}}, "yes", 4 * s},
@@ -105,6 +107,26 @@ func TestBegin(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAGrantFromBeforeAnOutageIsNoYes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api, began, w := &server{}, time.Now(), newWorld()
+		api.beforeGet = func() error {
+			// The lock is granted at once. Then m2 fails, and takes the owner's API server with it for ten seconds.
+			w.record = api.record
+			w.step()
+			w.step()
+			api.record = kube.Map(w.record, func(t Turn) Turn { t.WaitingFor = string(t.Awaits); return t })
+			if w.m2.Healthy = len(w.record) == 0; !w.m2.Healthy && time.Since(began) < 10*time.Second {
+				return errors.New("connection refused")
+			}
+			return nil
+		}
+		err := api.client().Begin(t.Context(), Request{Node: "m1", Owner: "alice"}, 0)
+		require.Equal(t, RefusedError{string(AwaitsRule)}, err)
+		require.False(t, api.record.IsLocked("m1"))
+	})
 }
 
 func TestAnOwnerChangesOnlyWhatIsItsOwn(t *testing.T) {
