@@ -28,7 +28,7 @@ type Agent struct {
 	// Report is the last one, or nil. It is current only if Running is set, and Silent is not.
 	Report  *protocol.Report
 	Running bool
-	// Silent is whether the member seems to be gone, and its agent has not answered the ping that asks.
+	// Silent is whether the member has seemed to be gone, and its agent has not answered the ping that asks.
 	Silent bool
 }
 
@@ -147,8 +147,9 @@ func (s *State) pingAgents() {
 		a := &m.Agent
 		if signs != nil {
 			a.Config.Ping = message.List(signs)
-			a.Silent = !a.Running || a.Report.Ping != a.Config.Ping
 		}
+		// A member that can be reached again may still be unwell, and its last report be from before it was cut off.
+		a.Silent = a.Running && a.Report.Ping != a.Config.Ping || !a.Running && signs != nil
 		if a.Silent && unreachable != "" {
 			m.Failure = unreachable + ", and the member agent has not answered since"
 		}

@@ -210,3 +210,18 @@ func TestReleaseAnnotationAsPeopleTypeIt(t *testing.T) {
 		require.Equal(t, want, view.IsReleased(node, "server"), "%q", value)
 	}
 }
+
+// Its agent could not report while it was cut off, so the last report says that all is well.
+func TestAMemberThatCanBeReachedAgainIsDownUntilItsAgentHasAnswered(t *testing.T) {
+	c := guardtest.New(guardtest.ControlPlane(), 3)
+	address := c.State().ProbeURLs[2]
+	c.Probes[address] = probe.Result{Failure: "does not answer", Since: c.Now}
+	c.OrderAgents(c.State(), "")
+	require.Equal(t, rule.Down, stateOf(c.State(), "m3"))
+
+	c.Probes[address] = probe.Result{}
+	require.Equal(t, rule.Down, stateOf(c.State(), "m3"))
+
+	c.Reports["m3"].Ping = c.State().Member("m3").Agent.Config.Ping
+	require.Equal(t, rule.InService, stateOf(c.State(), "m3"))
+}
