@@ -122,40 +122,36 @@ func (c Client) Begin(ctx context.Context, request Request, patience time.Durati
 
 // Ask records or renews a request, and returns its turn as that is now.
 func (c Client) Ask(ctx context.Context, request Request) (Turn, error) {
-	record, err := c.change(ctx, func(record Record) (Record, error) {
-		t := record.Find(request)
-		switch {
-		case t.Phase == "":
-			t = Turn{Request: request, Phase: Waiting}
-		case !t.Pending() || !t.RenewalIsDue(c.Now()):
-			return record, nil
+	return c.renewAs(ctx, request, func(t Turn) (Turn, bool) {
+		if t.Phase == "" {
+			return Turn{Request: request, Phase: Waiting}, true
 		}
-		t.RenewedAt = metav1.NewTime(c.Now())
-		return record.With(t), nil
+		return t, t.Pending() && t.RenewalIsDue(c.Now())
 	})
-	return record.Find(request), err
 }
 
 // askAgain has the rule asked once more about a request that has been granted. The member counts as out meanwhile.
 func (c Client) askAgain(ctx context.Context, request Request) (Turn, error) {
-	record, err := c.change(ctx, func(record Record) (Record, error) {
-		if t := record.Find(request); t.Phase == Granted {
-			t.RenewedAt = metav1.NewTime(c.Now())
-			return record.With(t.In(Waiting)), nil
-		}
-		return record, nil
-	})
-	return record.Find(request), err
+	return c.renewAs(ctx, request, func(t Turn) (Turn, bool) { return t.In(Waiting), t.Phase == Granted })
 }
 
 // Renew shows that the process which has the lock is alive, and returns its turn. That is zero if it has gone.
 func (c Client) Renew(ctx context.Context, request Request) (Turn, error) {
+	return c.renewAs(ctx, request, func(t Turn) (Turn, bool) {
+		return t, t.Held() && t.Phase != Ended && t.RenewalIsDue(c.Now())
+	})
+}
+
+// renewAs stores what next makes of the request's turn, with a new time of renewal, if next says that this is due. It
+// returns the turn as it is afterwards.
+func (c Client) renewAs(ctx context.Context, request Request, next func(Turn) (_ Turn, isDue bool)) (Turn, error) {
 	record, err := c.change(ctx, func(record Record) (Record, error) {
-		if t := record.Find(request); t.Held() && t.Phase != Ended && t.RenewalIsDue(c.Now()) {
-			t.RenewedAt = metav1.NewTime(c.Now())
-			return record.With(t), nil
+		t, isDue := next(record.Find(request))
+		if !isDue {
+			return record, nil
 		}
-		return record, nil
+		t.RenewedAt = metav1.NewTime(c.Now())
+		return record.With(t), nil
 	})
 	return record.Find(request), err
 }

@@ -32,6 +32,15 @@ type Agent struct {
 	Silent bool
 }
 
+// isSilent goes by the last ping alone if the agent runs. A member that can be reached again may still be unwell, and
+// its last report be from before it was cut off.
+func (a Agent) isSilent(seemsGone bool) bool {
+	if a.Running {
+		return a.Report.Ping != a.Config.Ping
+	}
+	return seemsGone
+}
+
 // Failure returns what the agent finds wrong with an operand now. It is not known while there is no current report.
 func (a Agent) Failure(operand string) (failure string, isKnown bool) {
 	if !a.Running || a.Silent {
@@ -148,8 +157,7 @@ func (s *State) pingAgents() {
 		if signs != nil {
 			a.Config.Ping = message.List(signs)
 		}
-		// A member that can be reached again may still be unwell, and its last report be from before it was cut off.
-		a.Silent = a.Running && a.Report.Ping != a.Config.Ping || !a.Running && signs != nil
+		a.Silent = a.isSilent(signs != nil)
 		if a.Silent && unreachable != "" {
 			m.Failure = unreachable + ", and the member agent has not answered since"
 		}

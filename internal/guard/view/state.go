@@ -82,8 +82,7 @@ func Stored(guard config.Guard, snapshot Snapshot) *State {
 	if guard.Agent != nil {
 		s.findAgents()
 		for _, m := range s.Members {
-			m.Agent.Silent = m.Agent.Running && m.Agent.Report.Ping != m.Agent.Config.Ping ||
-				!m.Agent.Running && m.Agent.Config.Ping != ""
+			m.Agent.Silent = m.Agent.isSilent(m.Agent.Config.Ping != "")
 		}
 		s.joinEtcd()
 		s.readReports()
