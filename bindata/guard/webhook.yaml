@@ -9,7 +9,7 @@ webhooks:
   failurePolicy: Ignore
   # The agent records a refused drain in the queue.
   sideEffects: NoneOnDryRun
-  # The agent answers within 4 s, whatever the other members do.
+  # The agent answers within 4.5 s, whatever the other members do.
   timeoutSeconds: 5
   rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}
@@ -25,6 +25,12 @@ webhooks:
   # This is the kubelet's last step, after a deletion that has been allowed.
   - name: not-terminating
     expression: '!has(oldObject.metadata.deletionTimestamp)'
+  # The controller's own label counts only for its own deletion, which names the pod's resource version.
+  - name: not-released
+    expression: >-
+      !("planeguard.dev/release" in oldObject.metadata.labels) ||
+      oldObject.metadata.labels["planeguard.dev/release"] == "by-controller" &&
+      !(has(request.options.preconditions) && has(request.options.preconditions.resourceVersion))
   - name: not-garbage-collection
     expression: >-
       !(request.userInfo.username in ["system:kube-controller-manager",

@@ -70,9 +70,10 @@ func PodCondition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1
 	return Find(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == conditionType })
 }
 
-// IsPodReady reports whether the pod is Ready, and not being deleted.
+// IsPodReady reports whether the pod is Ready, and not being deleted. It may be nil.
 func IsPodReady(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && PodCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+	return pod != nil && pod.DeletionTimestamp == nil &&
+		PodCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
 // IsPodFinished reports whether the pod has ended, and will not be restarted.

@@ -19,6 +19,12 @@ import (
 func TestDeletingAGuardMeetsTheRule(t *testing.T) {
 	s := startPresetTrio(t, "")
 	s.step("while another member is drained", testDeletionWhileAnotherIsDrained)
+	s.step("an operator has died between labelling a guard and deleting it", func(s *trio) {
+		s.RequireDrain(s.m2)
+		s.operator.Terminate()
+		s.Run("label", "pod", "-n", s.Namespace, s.PodName(s.m3), "planeguard.dev/release=by-controller")
+		require.NoError(s.t, s.drainIsRefused(s.m3, naming(s.m2), "--disable-eviction"))
+	})
 	s.step("a drain with no evictions finishes, and takes the turn", func(s *trio) {
 		s.runWorkload(s.m2, "web", 0)
 		// Such a drain gives up at its first refusal, so it is run again.

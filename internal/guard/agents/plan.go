@@ -53,8 +53,8 @@ func NewOrders(s *view.State, webhook *Webhook, check string) Orders {
 		o.ReportKeys.Insert(m.Name, protocol.PingsKey(m.Name))
 		o.Enforce = o.Enforce || m.Agent.Running && m.Agent.Report.WebhookCalled
 	}
-	for _, node := range kube.Map(s.FormerMembers, s.NodeOf) {
-		o.Configs[node] = s.AgentConfigs[node] // It is the only record of which voter runs there.
+	for _, former := range s.FormerMembers {
+		o.Configs[former.Name] = s.AgentConfigs[former.Name]
 	}
 	for _, pod := range s.AgentPods() {
 		key := protocol.CertificatesKey(pod.UID)

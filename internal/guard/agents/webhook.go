@@ -52,12 +52,7 @@ func renderWebhook(guard config.Guard, caBundle []byte, isEnforced bool) *Webhoo
 	isGuard := fmt.Sprintf("request.namespace == %q && request.name.startsWith(%q)", guard.Namespace, guard.PodPrefix())
 	evictions.MatchConditions = []admissionv1.MatchCondition{{Name: "guards", Expression: isGuard}}
 	others.MatchConditions = []admissionv1.MatchCondition{{Name: "no-guards", Expression: "!(" + isGuard + ")"}}
-	deletions.ObjectSelector = &metav1.LabelSelector{
-		MatchLabels: map[string]string{config.NameLabel: guard.Name},
-		MatchExpressions: []metav1.LabelSelectorRequirement{
-			{Key: config.ReleaseLabel, Operator: metav1.LabelSelectorOpDoesNotExist},
-		},
-	}
+	deletions.ObjectSelector = &metav1.LabelSelector{MatchLabels: map[string]string{config.NameLabel: guard.Name}}
 	return configuration
 }
 

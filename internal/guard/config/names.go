@@ -18,9 +18,12 @@ const (
 	ReturnedAnnotation = "planeguard.dev/returned"
 	ReleaseAnnotation  = "planeguard.dev/release"
 
-	// ReleaseLabel on a guard pod lets it be deleted with no question to the webhook. The controller sets it before it
-	// deletes one, and so can an administrator while nothing of ours runs.
+	// ReleaseLabel on a guard pod lets it be deleted with no question to the webhook. An administrator can set it while
+	// nothing of ours runs.
 	ReleaseLabel = ReleaseAnnotation
+	// ReleasedByController is the value that the controller gives it before it deletes a guard. It exempts only a
+	// deletion that names the pod's resource version, as no drain does, so it is harmless if the controller dies.
+	ReleasedByController = "by-controller"
 	// AgentAnnotation on the budget says that the agent's objects may exist, and so have to be removed in the end.
 	AgentAnnotation = "planeguard.dev/has-member-agent"
 	// BootsAnnotation on the budget and the service account has the boot in which each member last had a guard.

@@ -48,7 +48,11 @@ func WantedHolds(s *view.State, record turn.Record) (h Holds) {
 	if s.Budget != nil && int(s.Budget.Status.CurrentHealthy) != h.Healthy { // Its counts lag behind the pods.
 		h.Pods = append(h.Pods, deletedGuards(s)...)
 	}
-	for _, pod := range slices.Concat(s.Strays, s.FormerMembers) {
+	ofNoMember := slices.Clone(s.Strays)
+	for _, former := range s.FormerMembers {
+		ofNoMember = append(ofNoMember, former.Pods...)
+	}
+	for _, pod := range ofNoMember {
 		if _, isEvicted := view.Disruption(s.Budget, pod.Name); isCounted(s.Guard, pod) && !isEvicted {
 			h.Pods = append(h.Pods, pod.Name)
 		}

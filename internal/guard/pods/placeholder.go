@@ -2,6 +2,7 @@ package pods
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -38,25 +39,34 @@ func (p *Planner) lacksPlaceholder(m *Member, record turn.Record) bool {
 
 func (m *Member) placeholderTimer() string { return "placeholder/" + string(m.Placeholder.UID) }
 
-// createPlaceholder names a scheduler that does not exist, so that none binds the pod or reports it as unschedulable.
-func (w Writer) createPlaceholder(ctx context.Context, s *view.State, m *Member) error {
-	pod := newGuard(s, m)
-	pod.Name, pod.Spec.NodeName, pod.Spec.SchedulerName = w.Guard.PlaceholderName(m.Name), "", w.Guard.AgentName()
+// createPlaceholder makes one out of a guard. It names a scheduler that does not exist, so that none binds the pod or
+// reports it as unschedulable.
+func (w Writer) createPlaceholder(ctx context.Context, guard *corev1.Pod) error {
+	pod := guard.DeepCopy()
+	pod.Name = w.Guard.PlaceholderName(guard.Spec.NodeName)
+	pod.Spec.NodeName, pod.Spec.SchedulerName = "", w.Guard.AgentName()
 	return w.createUnlessExists(ctx, pod, metav1.CreateOptions{})
 }
 
-// placePlaceholder returns nil once the placeholder is on the member's node.
-func (w Writer) placePlaceholder(ctx context.Context, s *view.State, m *Member) error {
-	if err := w.createPlaceholder(ctx, s, m); err != nil {
+// placePlaceholder returns nil once the placeholder is on the node of the guard.
+func (w Writer) placePlaceholder(ctx context.Context, guard *corev1.Pod, binding *corev1.Binding) error {
+	if err := w.createPlaceholder(ctx, guard); err != nil {
 		return err
 	}
-	return asRefusal(w.bind(ctx, m.PlaceholderBinding(w.Guard.PlaceholderName(m.Name))))
-}
-
-func (w Writer) bind(ctx context.Context, binding *corev1.Binding) error {
 	err := w.pods().Bind(ctx, binding, metav1.CreateOptions{})
 	if apierrors.IsConflict(err) { // It is there already.
 		return nil
+	}
+	return asRefusal(err)
+}
+
+// guardFormerMember puts a placeholder on the node. A guard could not become Ready there, since the agent has gone.
+func (w Writer) guardFormerMember(ctx context.Context, s *view.State, node string) error {
+	guard := Render(w.Guard, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}, nil)
+	guard.OwnerReferences = ownersOf(s)
+	err := w.placePlaceholder(ctx, guard, view.NewBinding(w.Guard.PlaceholderName(node), node))
+	if refusal, isRefused := errors.AsType[RefusedError](err); isRefused {
+		return refusal.Unwrap() // The pause after a refusal is kept only for members, so the loop has to back off.
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/planeguard/planeguard/internal/guard/guardtest"
 	"github.com/planeguard/planeguard/internal/guard/pods"
@@ -68,17 +69,31 @@ func TestAPlaceholderThatAnAgentHasBoundStaysUntilTheControllerCouldKnowWhy(t *t
 func TestADrainedVoterThatLosesItsLabelsGetsItsPlaceholderUntilItIsRemoved(t *testing.T) {
 	s := syncs{cluster: guardtest.New(guardtest.ControlPlane(), 3)}
 	s.Drain("m1")
-	s.AddPlaceholder("m1", "")
 	s.Nodes = s.Nodes[1:]
-	require.Equal(t, []pods.Kind{pods.BindPlaceholder}, s.planAfter(0))
+	require.Equal(t, []pods.Kind{pods.GuardFormerMember}, s.planAfter(0), "though it had none ready")
+	s.DeletedOrReleased = []string{"m1"}
+	require.Empty(t, s.planAfter(0))
+	s.DeletedOrReleased = nil
+	s.AddPlaceholder("m1", "")
+	require.Equal(t, []pods.Kind{pods.GuardFormerMember}, s.planAfter(0))
 
-	s.actions[0].Pod.Spec.NodeName = s.State().NodeOf(s.actions[0].Pod)
-	require.Equal(t, "m1", s.actions[0].Pod.Spec.NodeName)
+	s.State().FormerMembers[0].Pods[0].Spec.NodeName = "m1"
 	s.OrderAgents(s.State(), "")
 	require.Empty(t, s.planAfter(time.Hour))
 
 	s.ChangeEtcd(func(etcd *protocol.EtcdCluster) { etcd.Members = etcd.Members[1:] })
 	require.Equal(t, []pods.Kind{pods.Delete}, s.planAfter(0))
+}
+
+func TestAnEvictedPlaceholderMakesRoomForTheNextAtOnce(t *testing.T) {
+	s := syncs{cluster: guardtest.New(guardtest.ControlPlane(), 3)}
+	s.Drain("m1")
+	s.AddPlaceholder("m1", "m1")
+	evicted := s.State().Member("m1").Placeholder
+	evicted.DeletionTimestamp, evicted.DeletionGracePeriodSeconds = &metav1.Time{Time: time.Now()}, new(int64(3))
+	require.Equal(t, []pods.Kind{pods.Delete}, s.planAfter(0))
+	evicted.DeletionGracePeriodSeconds = new(int64(0))
+	require.Empty(t, s.planAfter(0), "only a finalizer keeps it")
 }
 
 func TestARefusedPlaceholderIsTriedAgainLater(t *testing.T) {

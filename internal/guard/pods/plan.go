@@ -19,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/guard/config"
 	"github.com/planeguard/planeguard/internal/guard/gate"
@@ -42,7 +43,7 @@ const (
 	SetOwners  Kind = "setting a guard's owners"
 
 	CreatePlaceholder Kind = "creating a placeholder"
-	BindPlaceholder   Kind = "binding a placeholder"
+	GuardFormerMember Kind = "guarding a voter that is no member"
 )
 
 // Action is one step of a plan. Each kind uses only some of the fields.
@@ -58,6 +59,8 @@ type Action struct {
 	// confirm is whether the guard is to be marked as one that no drain has missed, if its Node is not cordoned.
 	confirm bool
 	owners  []metav1.OwnerReference
+	// formerMember is the name of its node.
+	formerMember string
 }
 
 // Planner decides about one guard's pods in one sync. It is pure.
@@ -102,14 +105,14 @@ func (p *Planner) Settled(lock turn.Turn) bool {
 // member is out, which needs a budget that lets none go.
 func (p *Planner) Plan(record turn.Record) (actions []Action, keepAll bool) {
 	for _, stray := range p.state.Strays {
-		if stray.DeletionTimestamp == nil {
+		// One that is terminating would keep the next of its name away for the rest of its grace period.
+		if !ptr.Equal(stray.DeletionGracePeriodSeconds, new(int64(0))) {
 			actions = append(actions, Action{Kind: Delete, Pod: stray, Why: "it is no member's guard"})
 		}
 	}
-	// A node that has lost its labels gets no guard back, and its agent has gone too. So this cannot be left for later.
-	for _, pod := range p.state.FormerMembers {
-		if pod.Spec.NodeName == "" {
-			actions = append(actions, Action{Kind: BindPlaceholder, Pod: pod})
+	for _, former := range p.state.FormerMembers {
+		if !slices.ContainsFunc(former.Pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }) {
+			actions = append(actions, Action{Kind: GuardFormerMember, formerMember: former.Name})
 		}
 	}
 	seen, change := p.state.View(record), p.planChange(record)
@@ -166,10 +169,10 @@ func (p *Planner) wantedFor(m *Member, record turn.Record, verdict rule.Verdict)
 	switch {
 	case isDrained && !needsGuard && (mayGo || !isUp && !m.HasGuard()):
 		return wanted{absent: "its member is being drained, and may go"}
-	case mayGo || s.WebhookEnforced || isUndecided && !m.InBudget:
+	case mayGo || s.EveryServerAsks() || isUndecided && !m.InBudget:
 		return wanted{}
 	}
-	// With no webhook, only the budget can refuse.
+	// At an API server that calls no webhook, only the budget can refuse.
 	return wanted{counted: m.InBudget || gate.KeepsAll(s), keepAll: true}
 }
 
@@ -210,7 +213,8 @@ func (p *Planner) planGuard(m *Member, want wanted) Action {
 // keepsReleaseLabel reports whether the guard still has the label that exempts its deletion from the rule, although
 // whoever set that has not deleted it.
 func (p *Planner) keepsReleaseLabel(m *Member) bool {
-	return m.Guard.Labels[config.ReleaseLabel] == aboutToDelete || p.Memory.timers.Expired(m.guardTimer("released"))
+	return m.Guard.Labels[config.ReleaseLabel] == config.ReleasedByController ||
+		p.Memory.timers.Expired(m.guardTimer("released"))
 }
 
 // mayJoin reports whether the member's guard may be given the budget's label.

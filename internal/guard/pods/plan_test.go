@@ -124,6 +124,20 @@ func TestAGuardFollowsItsMembersTurn(t *testing.T) {
 	}
 }
 
+func TestAnAPIServerThatSkipsTheWebhookMeetsABudgetThatKeepsAll(t *testing.T) {
+	c := guardtest.New(guardtest.ControlPlane(), 3)
+	c.Lock("m1", turn.Granted)
+	c.Unready("m2")
+	state := c.State()
+	_, keepAll := pods.NewPlanner(state, pods.Memory{}, c.Now).Plan(state.Record)
+	require.False(t, keepAll)
+
+	state.Member("m3").Agent.Report = new(*state.Member("m3").Agent.Report)
+	state.Member("m3").Agent.Report.WebhookFailure = "its API server cannot reach the member agent"
+	_, keepAll = pods.NewPlanner(state, pods.Memory{}, c.Now).Plan(state.Record)
+	require.True(t, keepAll)
+}
+
 func TestWithNoWebhookAGuardThatIsPutBackJoinsOnlyABudgetThatKeepsAll(t *testing.T) {
 	c := guardtest.New(guardtest.Server(), 3)
 	c.Lock("m1", turn.Granted)

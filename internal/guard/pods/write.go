@@ -18,9 +18,6 @@ import (
 	"github.com/planeguard/planeguard/internal/kube"
 )
 
-// aboutToDelete is the controller's own value of config.ReleaseLabel.
-const aboutToDelete = "by-controller"
-
 var dryRun = []string{metav1.DryRunAll}
 
 // RefusedError is an answer to a guard pod that asking again at once would not change.
@@ -50,9 +47,9 @@ func (w Writer) Apply(ctx context.Context, s *view.State, a Action) (err error) 
 	case Create:
 		err = w.create(ctx, s, a)
 	case CreatePlaceholder:
-		err = w.createPlaceholder(ctx, s, a.Member)
-	case BindPlaceholder:
-		err = w.bind(ctx, view.NewBinding(a.Pod.Name, s.NodeOf(a.Pod)))
+		err = w.createPlaceholder(ctx, newGuard(s, a.Member))
+	case GuardFormerMember:
+		err = w.guardFormerMember(ctx, s, a.formerMember)
 	case Relabel:
 		err = w.relabel(ctx, a, a.Pod)
 	case Delete:
@@ -126,9 +123,8 @@ func (w Writer) relabel(ctx context.Context, a Action, pod *corev1.Pod) error {
 	change := metadataPatch{Labels: map[string]*string{}}
 	if _, isConfirmed := pod.Annotations[config.AdmittedAnnotation]; a.confirm && !isConfirmed {
 		if !a.Member.AlwaysCordoned && !a.Member.MadeByLibraryGo {
-			node, err := kube.Get(ctx, w.Client.CoreV1().Nodes().Get, a.Member.Name)
-			if node == nil || view.IsCordoned(node) {
-				return err // If that is nil, the next sync decides about the guard.
+			if mayBeDrained, err := w.mayBeDrained(ctx, a.Member.Name); mayBeDrained {
+				return err
 			}
 		}
 		change.Annotations = map[string]string{config.AdmittedAnnotation: imagesDigest(pod)}
@@ -144,10 +140,16 @@ func (w Writer) relabel(ctx context.Context, a Action, pod *corev1.Pod) error {
 	return err
 }
 
+// mayBeDrained is true unless the API server shows that the Node is not cordoned. A cordon brings another sync.
+func (w Writer) mayBeDrained(ctx context.Context, name string) (bool, error) {
+	node, err := kube.Get(ctx, w.Client.CoreV1().Nodes().Get, name)
+	return node == nil || view.IsCordoned(node), err
+}
+
 // Delete removes the pod at once, since one that is terminating protects nothing, and would keep a new one away.
 // It fails if the pod has changed since it was read.
 func (w Writer) Delete(ctx context.Context, pod *corev1.Pod, why string) error {
-	released := map[string]*string{config.ReleaseLabel: new(aboutToDelete)}
+	released := map[string]*string{config.ReleaseLabel: new(config.ReleasedByController)}
 	pod, err := w.patch(ctx, pod, metadataPatch{ResourceVersion: pod.ResourceVersion, Labels: released})
 	if err != nil {
 		return err
@@ -179,13 +181,20 @@ func (w Writer) createUnlessExists(ctx context.Context, pod *corev1.Pod, options
 
 // replace leaves a placeholder on the node meanwhile, about whose eviction the webhook is asked too.
 func (w Writer) replace(ctx context.Context, s *view.State, a Action) (err error) {
+	pod := newGuard(s, a.Member)
 	if s.WebhookEnforced {
-		err = w.placePlaceholder(ctx, s, a.Member)
+		err = w.placePlaceholder(ctx, pod, a.Member.PlaceholderBinding(w.Guard.PlaceholderName(a.Member.Name)))
 	} else { // It would protect nothing, so a dry run only shows that admission would take the new guard.
-		err = w.createUnlessExists(ctx, newGuard(s, a.Member), metav1.CreateOptions{DryRun: dryRun})
+		err = w.createUnlessExists(ctx, pod, metav1.CreateOptions{DryRun: dryRun})
 	}
 	if err != nil {
 		return err
+	}
+	// A drain that has begun meanwhile may have listed the guard alone, and would take its absence for a yes.
+	if !a.Member.Cordoned {
+		if mayBeDrained, err := w.mayBeDrained(ctx, a.Member.Name); mayBeDrained {
+			return err
+		}
 	}
 	if err := w.Delete(ctx, a.Pod, a.Why); err != nil {
 		return err

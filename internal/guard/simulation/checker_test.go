@@ -162,7 +162,7 @@ func (w *world) guardTaken(m *machine, guard *corev1.Pod, by *client, asked mome
 		}
 		return
 	}
-	if m.runs(etcd) && !m.labelled && m.knownSince < m.unlabelledSince && m.unlabelledSince < w.operator.began {
+	if m.runs(etcd) && !m.labelled && !m.released && m.knownSince < m.unlabelledSince && m.unlabelledSince < w.operator.began {
 		w.violate("a voter loses its guard with its labels")
 	}
 	// Any drain would now succeed. It is not so bad that a rollout can never end where the layout forbids every drain.

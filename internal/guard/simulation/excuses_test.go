@@ -40,9 +40,6 @@ const (
 	// newMember lasts from a join until the operator has had time to see it. It covers only that member's going, and
 	// the others' going despite it.
 	newMember excuse = "new member"
-	// newVoter lasts from the addition of a voter until the agents have reported it, while the one beside etcd's leader
-	// does not answer. Only that one reads etcd at an eviction.
-	newVoter excuse = "new voter"
 )
 
 // These cover one drain or lock, whatever the state of the others.
@@ -50,16 +47,13 @@ const (
 	// noWebhook is for a drain without eviction, under a guard with no agent. Kubernetes asks nobody about a delete.
 	noWebhook excuse = "no webhook"
 	// betweenTwoGuards is for a drain without eviction that has listed a guard before its placeholder was bound, and
-	// deletes it while it is being replaced. Kubernetes asks nobody about the deletion of a pod that does not exist.
+	// deletes it while it is being replaced, outside a rollout. Kubernetes asks nobody about the deletion of a pod that does not exist.
 	betweenTwoGuards excuse = "between two guards"
 	// alwaysAllowed is for a member that seems unready, under the policy AlwaysAllow, which an administrator has chosen.
 	alwaysAllowed excuse = "AlwaysAllow"
 	// outOfSight is for a drained member that the operator's probes cannot reach, under a guard with no agent. Nothing
 	// tells it from one that has died, and must be free to go, so it gets no guard back.
 	outOfSight excuse = "out of sight"
-	// noLabelNoGuard is for a drained voter whose Node has lost its labels before it had a placeholder, or whose drain has
-	// taken that before the agents knew. It keeps the others in, but the operator creates pods only for members.
-	noLabelNoGuard excuse = "no label, no guard"
 	// noTrace is for the drain of a member that is always cordoned, in a window in which it meets no guard or,
 	// with no webhook, before the operator has had time to see the member's return. It is judged like any other, but
 	// since nothing shows it, it keeps no other member in, while it runs or afterwards.
@@ -139,8 +133,6 @@ type memberWindows struct {
 	guardReported moment
 	// placeholderDue is when it last came to need a new placeholder.
 	placeholderDue moment
-	// mustKeepPlaceholder is whether it had an unbound one when it lost its labels, and no drain has taken that.
-	mustKeepPlaceholder bool
 	// returned is when its Node last showed that the maintenance of a member that is always cordoned is over.
 	returned moment
 	// cutShort is when a sync last failed after it had deleted the guard.
@@ -309,8 +301,6 @@ func (w *world) placeholderTaken(m *machine, by *client, asked moment) {
 	if by == w.operator.client {
 		asked = w.removalWindow().opened
 	}
-	// A sync that has begun earlier still takes the node for a member.
-	m.mustKeepPlaceholder = m.mustKeepPlaceholder && by == w.operator.client && m.unlabelledSince < w.operator.began
 	if m.placeholderDue = w.tick(); w.guardOf(m) == nil {
 		m.unguardedSince = min(m.unguardedSince, asked)
 	}
@@ -324,19 +314,18 @@ func (w *world) noteIfUnready(m *machine) {
 	}
 }
 
-// noteIfOutOfSight is outOfSight and noLabelNoGuard, for a member that has no guard.
+// noteIfOutOfSight is outOfSight, for a member that has no guard.
 func (w *world) noteIfOutOfSight(m *machine) {
 	if !w.hasAgents && m.hidden && m.drain.phase != notDraining {
 		w.setFree(m, outOfSight)
-	} else if m.installed && !m.labelled && !m.mustKeepPlaceholder {
-		w.setFree(m, noLabelNoGuard)
 	}
 }
 
 // noteIfBetweenTwoGuards is betweenTwoGuards, for a deletion that has found no guard.
 func (w *world) noteIfBetweenTwoGuards(m *machine) {
 	isPlaceholder := func(pod *corev1.Pod) bool { return pod.Name == m.placeholderName }
-	if w.placeholderOn(m) != nil && !slices.ContainsFunc(slices.Concat(m.drain.toRemove, m.drain.toAwait), isPlaceholder) {
+	mayBeReplacedWhileCordoned := w.alwaysCordoned || !w.record().Of(m.name, turn.Rollout).In(turn.Granted)
+	if mayBeReplacedWhileCordoned && w.placeholderOn(m) != nil && !slices.ContainsFunc(slices.Concat(m.drain.toRemove, m.drain.toAwait), isPlaceholder) {
 		w.setFree(m, betweenTwoGuards)
 	}
 }
@@ -369,9 +358,6 @@ func (w *world) drainTakesGuard(m *machine, guard *corev1.Pod, asked moment) {
 	m.unguardedSince, d.tookGuard = w.decisionWindow(asked).opened, true
 	switch {
 	case w.hasAgents:
-		if w.etcd.hasGhost && w.layoutChanged > w.acted && !w.leader().agentAnswers() {
-			w.setFree(m, newVoter)
-		}
 		workload := w.workloadOf(m)
 		if d.deletes || d.onlyGuard || workload == nil || w.isFree(m) || m.wasFree(w.decisionWindow(asked)) {
 			return

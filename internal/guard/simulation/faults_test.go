@@ -43,7 +43,6 @@ func (w *world) fault(m *machine) {
 		w.event("FAULT: %s loses its labels", m.name)
 		w.changeLayout(func() { w.setLabelled(m, false) })
 		m.unlabelledSince = w.tick()
-		m.mustKeepPlaceholder = w.pods.get(m.placeholderName) != nil && w.placeholderOn(m) == nil
 	default:
 		w.joinOrLeave(pick(w, w.machines))
 	}

@@ -126,7 +126,7 @@ func (p podClient) Delete(ctx context.Context, name string, options metav1.Delet
 		if err != nil {
 			return err
 		}
-		if err := p.admit(ctx, pod, nil); err != nil {
+		if err := p.admit(ctx, pod, nil, &options); err != nil {
 			return err
 		}
 		if p.store.get(name) == pod {
@@ -142,7 +142,7 @@ func (p podClient) EvictV1(ctx context.Context, eviction *policyv1.Eviction) err
 		return err
 	}
 	began, options := p.w.tick(), cmp.Or(eviction.DeleteOptions, &metav1.DeleteOptions{})
-	if err := p.admit(ctx, eviction, eviction); err != nil {
+	if err := p.admit(ctx, eviction, eviction, options); err != nil {
 		return err
 	}
 	pod, err := p.store.find(eviction.Name, "", "")

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/planeguard/planeguard/internal/guard/admission"
+	"github.com/planeguard/planeguard/internal/guard/config"
 	"github.com/planeguard/planeguard/internal/guard/report"
 	"github.com/planeguard/planeguard/internal/guard/view"
 	"github.com/planeguard/planeguard/internal/kube"
@@ -32,14 +34,14 @@ var (
 )
 
 // admit has an API server call the agent beside it, as the stored configuration says. The subject is the eviction or,
-// if that is nil, the pod that is to be deleted.
-func (p podClient) admit(ctx context.Context, subject metav1.Object, eviction *policyv1.Eviction) error {
+// if that is nil, the pod that is to be deleted with these options.
+func (p podClient) admit(ctx context.Context, subject metav1.Object, eviction *policyv1.Eviction, options *metav1.DeleteOptions) error {
 	w := p.w
 	if len(w.webhooks.items) == 0 {
 		return nil
 	}
 	webhooks := w.webhooks.items[0].Webhooks
-	i := slices.IndexFunc(webhooks, func(webhook hook) bool { return matches(&webhook, subject, eviction != nil) })
+	i := slices.IndexFunc(webhooks, func(webhook hook) bool { return matches(&webhook, subject, eviction != nil, options) })
 	if i < 0 {
 		return nil
 	}
@@ -69,7 +71,7 @@ func (m *machine) isCalledBy(webhook *hook) bool {
 	return m.agentAnswers() && bytes.Contains(webhook.ClientConfig.CABundle, m.certificate)
 }
 
-func matches(webhook *hook, subject metav1.Object, isEviction bool) bool {
+func matches(webhook *hook, subject metav1.Object, isEviction bool, options *metav1.DeleteOptions) bool {
 	isGuard := subject.GetNamespace() == namespace && strings.HasPrefix(subject.GetName(), names.PodPrefix())
 	// The model goes by a condition's name, since it has no interpreter for the expression.
 	fails := func(condition registrationv1.MatchCondition) bool {
@@ -80,6 +82,10 @@ func matches(webhook *hook, subject metav1.Object, isEviction bool) bool {
 			return isGuard
 		case "not-terminating":
 			return subject.GetDeletionTimestamp() != nil
+		case "not-released":
+			by, isReleased := subject.GetLabels()[config.ReleaseLabel]
+			namesVersion := options.Preconditions != nil && options.Preconditions.ResourceVersion != nil
+			return isReleased && (by != config.ReleasedByController || namesVersion)
 		case "not-garbage-collection":
 			return false
 		}
@@ -198,7 +204,7 @@ func (h webhook) read(ctx context.Context, request *admission.Request, withOther
 		reads = append(reads, readPod(member.Guard), func() error {
 			if found, answered := h.w.checkNow(member.Node); answered {
 				last := cmp.Or(protocol.Decode[protocol.Report](h.reports[member.Node]), &found)
-				if !found.Etcd.LocalIsLeader() && !last.Etcd.MustBeReadAgain() || found.Failures[protocol.Etcd] != "" {
+				if !last.Etcd.MustBeReadAgain() || found.Failures[protocol.Etcd] != "" {
 					found.Etcd = nil // This agent does not read etcd there and then.
 				}
 				answers[member.Node] = protocol.Report{Failures: found.Failures, Etcd: found.Etcd}
@@ -217,7 +223,19 @@ func (h webhook) read(ctx context.Context, request *admission.Request, withOther
 			return nil, err
 		}
 	}
+	h.addVoters(answers)
 	return view.Live(names, s, answers), nil
+}
+
+func (h webhook) addVoters(answers map[string]protocol.Report) {
+	if slices.ContainsFunc(slices.Collect(maps.Values(answers)), func(r protocol.Report) bool { return r.Etcd != nil }) {
+		return
+	}
+	for node, answer := range answers {
+		if found, _ := h.w.checkNow(node); found.Failures[protocol.Etcd] == "" {
+			answers[node] = protocol.Report{Failures: answer.Failures, Etcd: found.Etcd}
+		}
+	}
 }
 
 func (h webhook) readNode(ctx context.Context, node *corev1.Node, withPods bool) ([]*corev1.Pod, error) {

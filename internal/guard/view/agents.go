@@ -99,6 +99,12 @@ func (s *State) AgentPods() []*corev1.Pod {
 	return kube.Filter(s.Pods, func(pod *corev1.Pod) bool { return s.Guard.OwnsAsAgent(pod) })
 }
 
+// EveryServerAsks reports whether the webhook is enforced, and no API server has been found to skip it.
+func (s *State) EveryServerAsks() bool {
+	isSkipped := func(m *Member) bool { return m.Agent.Running && m.Agent.Report.WebhookFailure != "" }
+	return s.WebhookEnforced && !slices.ContainsFunc(s.Members, isSkipped)
+}
+
 // findAgents pairs each member with its agent.
 func (s *State) findAgents() {
 	pods := s.AgentPods()

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/planeguard/planeguard/internal/guard/config"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/member/protocol"
@@ -82,33 +80,13 @@ func (s *State) expectEtcd() {
 	}
 }
 
-// accountForVoters finds those that run on no member, and our pods for the nodes that they may run on.
+// accountForVoters finds those that run on no member, and the nodes that they may run on.
 func (s *State) accountForVoters() {
 	s.Etcd.presumed = kube.Filter(s.Members, func(m *Member) bool {
 		return m.EtcdID == "" && slices.Contains(m.Agent.Operands(), protocol.Etcd)
 	})
 	s.Etcd.Missing = s.Etcd.votersLeftOver()
-	stillVotes := func(stray *corev1.Pod) bool {
-		node := s.NodeOf(stray)
-		stored := decodeConfig(s.AgentConfigs[node])
-		if stored == nil || s.Member(node) != nil {
-			return false
-		}
-		mayBeIt := func(e *EtcdMember) bool { return e.ID == stored.EtcdID || stored.EtcdID == "" && e.Host == nil }
-		return s.readsEtcd() && !s.Etcd.Complete || slices.ContainsFunc(s.Etcd.Voters(), mayBeIt)
-	}
-	s.FormerMembers = kube.Filter(s.Strays, stillVotes)
-	s.Strays = slices.DeleteFunc(s.Strays, stillVotes)
-}
-
-// NodeOf returns the node that has an agent's config, and whose guard or placeholder this is, or "".
-func (s *State) NodeOf(pod *corev1.Pod) string {
-	for node := range s.AgentConfigs {
-		if pod.Name == s.Guard.PodName(node) || pod.Name == s.Guard.PlaceholderName(node) {
-			return node
-		}
-	}
-	return ""
+	s.findFormerMembers()
 }
 
 // votersLeftOver returns those on no member, less one for each presumed member. A member whose etcd is down cannot be

@@ -36,6 +36,8 @@ type Snapshot struct {
 	WebhookEnforced bool
 	// BlockedEarlier has the members whose drain is refused by a guard that comes before this one.
 	BlockedEarlier []string
+	// DeletedOrReleased has the nodes that have left the guard for good. Only [Snapshot.Refreshed] finds them.
+	DeletedOrReleased []string
 }
 
 // Refreshed replaces the guards, the Nodes, the budget and the service account with what the API server has now.
@@ -67,6 +69,9 @@ func (s Snapshot) Refreshed(ctx context.Context, client kubernetes.Interface, gu
 		nodes = append(nodes, kube.Map(list.Items, ptr.To)...)
 	}
 	s.Nodes = kube.Newest(nodes)
+	if s.DeletedOrReleased, err = s.readDeletedOrReleased(ctx, client, guard); err != nil {
+		return s, fmt.Errorf("reading the Node of a former member: %w", err)
+	}
 	return s, nil
 }
 

@@ -24,10 +24,8 @@ type State struct {
 
 	Members []*Member
 	// Strays are pods of ours that protect no member.
-	Strays []*corev1.Pod
-	// FormerMembers has the guards and placeholders of nodes that match no selector any more, and may still run a
-	// voter of etcd. [State.NodeOf] says whose each is.
-	FormerMembers []*corev1.Pod
+	Strays        []*corev1.Pod
+	FormerMembers []FormerMember
 	// Record is the stored one, unless RecordErr says why that cannot be read.
 	Record    turn.Record
 	RecordErr error

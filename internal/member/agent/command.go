@@ -156,7 +156,7 @@ func (o options) run(ctx context.Context) error {
 	}
 	start(func() { reports.run(ctx) })
 	start(func() { pings.reporter.run(ctx) })
-	start(func() { pings.answer(ctx, checks.CheckNow) })
+	start(func() { pings.answer(ctx, checks.CheckNowWithVoters) })
 	start(func() { hook.keepTesting(ctx) })
 	start(func() { hook.keepJudgingDrain(ctx) })
 	if o.fleetLock != "" {

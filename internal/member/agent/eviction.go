@@ -27,7 +27,7 @@ import (
 )
 
 const (
-	// readTimeout, memberTimeout and recordTimeout together stay below the webhook's timeoutSeconds.
+	// These, memberTimeout and votersTimeout together stay below the webhook's timeoutSeconds.
 	readTimeout, recordTimeout = 1500 * time.Millisecond, time.Second
 	// rereadAfter is how long the members may take to answer before what was read meanwhile counts as outdated.
 	rereadAfter = 100 * time.Millisecond
@@ -105,6 +105,7 @@ func (h *webhook) decide(
 		return state, admission.Decide(state, request, time.Now()), nil
 	}
 	answers := checkFirst()
+	h.addVoters(ctx, answers, reports)
 	if len(waiting) > 0 {
 		answers[request.Node] = *last
 		state, decision, err := decideBy(answers)

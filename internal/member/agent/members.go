@@ -8,8 +8,12 @@ import (
 	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
-// memberTimeout is how long a member has to say that it is well. Silence is a no, which a drain asks again about.
-const memberTimeout = 1500 * time.Millisecond
+const (
+	// memberTimeout is how long a member has to say that it is well. Silence is a no, which a drain asks again about.
+	memberTimeout = 1500 * time.Millisecond
+	// votersTimeout is how long one that has just answered has to read etcd too.
+	votersTimeout = 500 * time.Millisecond
+)
 
 // checkMembers returns what each member's agent finds now, by node. One that does not answer is left out.
 func (h *webhook) checkMembers(ctx context.Context, members []protocol.Member) map[string]protocol.Report {
@@ -21,6 +25,31 @@ func (h *webhook) checkMembers(ctx context.Context, members []protocol.Member) m
 		}
 	}
 	return answers
+}
+
+// addVoters has the members that have answered read etcd, unless one has. As a rule the agent beside etcd's leader has,
+// but that may be silent, or not know yet that its member leads.
+func (h *webhook) addVoters(ctx context.Context, answers map[string]protocol.Report, stored map[string]string) {
+	var readers []string
+	for node, answer := range answers {
+		if answer.Etcd != nil {
+			return
+		} else if last := protocol.Decode[protocol.Report](stored[node]); last != nil && last.Etcd != nil {
+			readers = append(readers, node)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, votersTimeout)
+	defer cancel()
+	read := func(node string) *protocol.EtcdCluster {
+		if node == h.monitor.Node {
+			return h.monitor.CheckNowWithVoters(ctx).Etcd
+		}
+		health, _ := h.pings.ask(ctx, node) // With no answer, the member's last report stands.
+		return health.Etcd
+	}
+	for node, cluster := range kube.InParallel(readers, read) {
+		answers[node] = protocol.Report{Failures: answers[node].Failures, Etcd: cluster}
+	}
 }
 
 // checkMember asks the member's agent through the API server beside it, and if that is slow or fails, also by a ping.

@@ -128,8 +128,18 @@ func (m *Monitor) CurrentConfig() protocol.Config {
 	return *cmp.Or(m.config, &protocol.Config{})
 }
 
-// CheckNow probes every operand once. One that has only just come back counts as failing.
-func (m *Monitor) CheckNow(ctx context.Context) (health protocol.Health) {
+// CheckNow probes every operand once. One that has only just come back counts as failing. It also reads
+// etcd's members, if the last reading has to be read again.
+func (m *Monitor) CheckNow(ctx context.Context) protocol.Health {
+	return m.checkNow(ctx, (*protocol.EtcdCluster).MustBeReadAgain)
+}
+
+// CheckNowWithVoters is [Monitor.CheckNow], and reads etcd's members in any case.
+func (m *Monitor) CheckNowWithVoters(ctx context.Context) protocol.Health {
+	return m.checkNow(ctx, func(*protocol.EtcdCluster) bool { return true })
+}
+
+func (m *Monitor) checkNow(ctx context.Context, readsAgain func(*protocol.EtcdCluster) bool) (health protocol.Health) {
 	ctx, cancel := context.WithTimeout(ctx, checkNowTimeout)
 	defer cancel()
 	m.mu.Lock()
@@ -140,7 +150,7 @@ func (m *Monitor) CheckNow(ctx context.Context) (health protocol.Health) {
 		return protocol.Health{Faults: []string{"the member agent on " + m.Node + " has nothing to check yet"}}
 	}
 	var reading sync.WaitGroup
-	if lastReading.MustBeReadAgain() {
+	if readsAgain(lastReading) {
 		reading.Go(func() { health.Etcd, _ = m.firstReading(ctx, sources) })
 	}
 	names := slices.Sorted(maps.Keys(probes))

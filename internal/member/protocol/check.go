@@ -44,7 +44,7 @@ type Health struct {
 	Failures map[string]string `json:"failures,omitempty"`
 	// Faults says the same in sentences. While an upgrade lasts, an older agent reads only these.
 	Faults []string `json:"faults,omitempty"`
-	// Etcd is set if the agent's last reading had to be read again. See [EtcdCluster.MustBeReadAgain].
+	// Etcd is set if the agent has read it again: for a ping, or because of [EtcdCluster.MustBeReadAgain].
 	Etcd *EtcdCluster `json:"etcd,omitempty"`
 }
 

@@ -44,6 +44,17 @@ func (c Client) try(request func(context.Context) error) {
 	require.NoError(c.t, cluster.Poll(ctx, cluster.Patience, func() error { return request(ctx) }))
 }
 
+// IsLeader reports whether the member leads the cluster.
+func (c Client) IsLeader() (leads bool) {
+	c.t.Helper()
+	c.try(func(ctx context.Context) error {
+		status, err := etcdserverpb.NewMaintenanceClient(c.connection).Status(ctx, &etcdserverpb.StatusRequest{})
+		leads = status.GetLeader() == status.GetHeader().GetMemberId()
+		return err
+	})
+	return leads
+}
+
 // AddMember adds one that never starts, and returns its ID.
 func (c Client) AddMember(peerURL string, learner bool) (id string) {
 	c.t.Helper()
