@@ -2,10 +2,9 @@
 apiVersion: apps/v1
 kind: DaemonSet
 spec:
-  # An agent that crashes soon after it has started then stops a rollout at one node.
-  minReadySeconds: 5
+  # A new agent starts beside the old one, and has that hand over. One that cannot start replaces nothing.
   updateStrategy:
     type: RollingUpdate
     rollingUpdate:
-      maxUnavailable: 1
-      maxSurge: 0
+      maxSurge: 1
+      maxUnavailable: 0

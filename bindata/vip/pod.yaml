@@ -10,6 +10,8 @@ spec:
     # Kubernetes gives added capabilities only to root.
     runAsUser: 0
     runAsGroup: 0
+    # Under SELinux, pods of different levels cannot use each other's sockets. The categories are arbitrary.
+    seLinuxOptions: {level: "s0:c112,c224"}
     seccompProfile:
       type: RuntimeDefault
   containers:

@@ -194,9 +194,11 @@ func TestVIPTwoPools(t *testing.T) {
 func (f poolTest) agentPIDs() sets.Set[int] {
 	all := sets.New[int]()
 	for _, node := range lab.Nodes {
-		// A node is without one for a moment in a rollout. A later process is a child between its fork and exec.
-		if pids, err := node.Processes("planeguard", f.agentFlag()); err == nil {
-			all.Insert(pids[0])
+		// A node has two for a moment in a rollout. One that descends from another is a child between its fork and exec.
+		pids, _ := node.Processes("planeguard", f.agentFlag())
+		all.Insert(pids...)
+		for _, pid := range pids {
+			all.Delete(kubeadm.Descendants(pid)...)
 		}
 	}
 	return all
@@ -214,8 +216,7 @@ func (f poolTest) requireWaitForSlowAgent(old sets.Set[int]) {
 	f.must(syscall.Kill(slow, syscall.SIGSTOP))
 	defer func() { f.must(syscall.Kill(slow, syscall.SIGCONT)) }()
 	cluster.Consistently(f.t, 15*time.Second, func() error {
-		left := f.agentPIDs().Intersection(old).Len()
-		return cluster.Expect(left == old.Len()-1, "the rollout has gone on, and left %d old agents", left)
+		return cluster.Expect(f.agentPIDs().Equal(old.Clone().Insert(slow)), "the rollout has gone on")
 	})
 }
 

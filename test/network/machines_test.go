@@ -64,8 +64,10 @@ type machine struct {
 	number    int
 	// program is the planeguard binary that it runs.
 	program string
-	init    *process.Process
-	agent   *process.Process
+	// runDir is the next agent's, as a new pod has a new one.
+	runDir string
+	init   *process.Process
+	agent  *process.Process
 }
 
 func ipBatch(t testing.TB, script string, enter ...string) {
@@ -89,7 +91,7 @@ func newLAN(t testing.TB) *lan {
 }
 
 func (l *lan) addMachine(number int) *machine {
-	m := &machine{t: l.t, name: fmt.Sprint("m", number), number: number, dir: l.t.TempDir(), program: repo.Path("bin", "planeguard")}
+	m := &machine{t: l.t, name: fmt.Sprint("m", number), number: number, dir: l.t.TempDir(), runDir: "run", program: repo.Path("bin", "planeguard")}
 	command := exec.Command("sleep", "infinity")
 	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
 	var err error
@@ -171,7 +173,7 @@ func (m *machine) write(name, text string) {
 }
 
 func (m *machine) agentCommand(flags ...string) *exec.Cmd {
-	words := slices.Concat(m.enter(), []string{m.program, "vip-agent", "--run-dir", filepath.Join(m.dir, "run")}, flags)
+	words := slices.Concat(m.enter(), []string{m.program, "vip-agent", "--run-dir", filepath.Join(m.dir, m.runDir)}, flags)
 	command := exec.Command(words[0], words[1:]...)
 	command.Env = append(os.Environ(), "GOMAXPROCS=1") // As in its pod.
 	return command
@@ -182,7 +184,7 @@ func (m *machine) startAgent() { m.startAgentWith("--name=test") }
 
 func (m *machine) startAgentWith(flags ...string) {
 	var err error
-	m.agent, err = process.Start(filepath.Join(m.dir, "agent.log"),
+	m.agent, err = process.Start(filepath.Join(m.dir, m.runDir+".log"),
 		m.agentCommand(append(flags, "--config", filepath.Join(m.dir, protocol.ConfigKey), "--node-name", m.name)...))
 	require.NoError(m.t, err)
 }

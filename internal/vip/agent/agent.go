@@ -47,6 +47,7 @@ type agent struct {
 	segments   segments
 	health     healthChecker
 	conflicts  *conflictDetector
+	handover   *handover
 	// staticPod is nil in a pool's agent.
 	staticPod *staticPodServer
 
@@ -71,6 +72,8 @@ type agent struct {
 	// copies says since when something else has had an address on this node.
 	copies map[protocol.Duplicate]time.Time
 
+	// stopReporting is nil unless reports are being sent.
+	stopReporting  func()
 	reported       protocol.Report
 	reportedStates sets.Set[*layer2.State]
 	started        bool
@@ -78,7 +81,7 @@ type agent struct {
 
 func newAgent(o options, addresses *addressManager) *agent {
 	return &agent{
-		options: o, api: newAPI(o), addresses: addresses,
+		options: o, api: newAPI(o), addresses: addresses, handover: newHandover(o),
 		keepalived: keepalived{
 			program: o.program, dir: o.dir, addresses: addresses, removals: &removals{at: map[string]time.Time{}},
 		},
@@ -101,13 +104,16 @@ func (a *agent) run(ctx context.Context) (err error) {
 			return err
 		}
 		go a.followConfig(ctx)
-		finish := a.startReporting()
-		defer func() {
-			finish(protocol.Report{RollCall: a.rollCall, Subnets: a.reported.Subnets, Problem: errorText(err)})
-		}()
 	}
+	a.takeChargeIfFree()
+	defer func() {
+		if a.stopReporting != nil {
+			a.stopReporting()
+			a.sendLast(protocol.Report{RollCall: a.rollCall, Subnets: a.reported.Subnets, Problem: errorText(err)})
+		}
+	}()
 	// An earlier agent may have left addresses behind, which its saved config names.
-	if saved := readFiles(a.dir.file(lastGoodFile)); saved.err == nil {
+	if saved := readFiles(a.dir.file(lastGoodFile)); saved.err == nil && a.handover.isInCharge() {
 		a.offer(saved)
 		a.addresses.manage(a.layout.instances)
 		a.addresses.releaseAll()
@@ -128,22 +134,27 @@ func (a *agent) run(ctx context.Context) (err error) {
 	}
 	defer a.conflicts.stop()
 	defer a.keepalived.stop()
-	defer a.segments.stop()
+	defer func() { a.segments.stop(a.handover.isInCharge()) }()
 	return a.loop(ctx)
 }
 
 func (a *agent) loop(ctx context.Context) error {
 	for {
+		a.takeChargeIfFree()
 		if err := a.apply(ctx); err != nil {
 			return err
 		}
-		a.publish(a.report())
+		if a.handover.isInCharge() {
+			a.publish(a.report())
+		}
 		select {
 		case <-ctx.Done():
 			return nil
 		case next := <-a.updates:
 			a.offer(next)
 		case a.health.health = <-a.health.changes:
+		case <-a.handover.requests:
+			a.handOver()
 		case <-a.keepalived.exited:
 		case <-a.segments.changed:
 		case next := <-a.addresses.networks: // This comes at least twice a second.
@@ -154,6 +165,25 @@ func (a *agent) loop(ctx context.Context) error {
 			}
 		}
 	}
+}
+
+func (a *agent) takeChargeIfFree() {
+	if a.handover.takeChargeIfFree() && a.configMap != "" {
+		a.stopReporting, a.reported, a.reportedStates = a.startReporting(), protocol.Report{}, nil
+	}
+}
+
+// handOver stops everything. The successor already serves the Services, so the other nodes are told nothing of those.
+func (a *agent) handOver() {
+	klog.InfoS("Handing this node over to a new agent. If that one ends, this one carries on")
+	a.segments.stop(false)
+	if a.stopReporting != nil {
+		a.stopReporting()
+	}
+	a.keepalived.stop()
+	a.addresses.manage(nil)
+	a.stopReporting, a.admitted, a.waiting = nil, nil, nil
+	a.handover.release()
 }
 
 func (a *agent) replan() {
@@ -183,8 +213,11 @@ func (a *agent) offer(next update) {
 	}
 }
 
-// apply tries again whatever failed in the last pass. It returns an error only if keepalived has never run.
+// apply tries again whatever failed in the last pass. An error ends the agent.
 func (a *agent) apply(ctx context.Context) error {
+	if a.handover.hasHandedOver() {
+		return nil
+	}
 	// The mounted file may be a minute behind the ConfigMap, so it is used only for want of any other config.
 	if a.digest == "" {
 		a.offer(readFiles(a.configFile))
@@ -200,9 +233,10 @@ func (a *agent) apply(ctx context.Context) error {
 		}
 	}
 	a.health.ensure(ctx, a.config.Healthcheck, a.layout.nodeIP)
-	a.waiting = a.admitUnused()
-	listenErr := errors.Join(a.conflicts.ensure(a.layout.instances, a.waiting),
-		a.segments.ensure(a.segmentConfigs()))
+	if !a.handover.isInCharge() {
+		return a.prepareToTakeCharge()
+	}
+	listenErr := a.listen()
 	admitted := kube.Filter(a.layout.instances, func(i instance) bool { return a.admitted[i.IP] })
 	startable := a.conflicts.startable(admitted, a.keepalived.running, time.Now())
 	penalty := a.health.penalty(a.configMap == "" && len(a.config.Nodes) == 0, a.staticPod.inMaintenance())
@@ -210,8 +244,8 @@ func (a *agent) apply(ctx context.Context) error {
 	if time.Since(a.keepalived.crashedAt) < crashMemory {
 		err = errors.Join(err, errors.New("keepalived has ended unexpectedly; see the agent's log"))
 	}
-	// Ending the agent stops a rollout of a broken image at its first node.
-	if err != nil && !a.addresses.everAnnounced.Load() {
+	// An agent that has handed over then takes the node back. With none, the Services must go on being served.
+	if err != nil && !a.addresses.everAnnounced.Load() && (a.handover.isSuccessor || len(a.layout.services) == 0) {
 		return fmt.Errorf("keepalived cannot start: %w", err)
 	}
 	a.fault = errorText(errors.Join(err, listenErr))
@@ -221,6 +255,27 @@ func (a *agent) apply(ctx context.Context) error {
 		a.applied = a.digest
 	}
 	return nil
+}
+
+// listen serves the Services, and finds out what stands in the way of keepalived's addresses.
+func (a *agent) listen() error {
+	a.waiting = a.admitUnused()
+	return errors.Join(a.conflicts.ensure(a.layout.instances, a.waiting), a.segments.ensure(a.segmentConfigs()))
+}
+
+// prepareToTakeCharge serves the Services beside the old agent, so that none of them moves, and then asks that one to
+// hand over. Any fault ends this agent first.
+func (a *agent) prepareToTakeCharge() error {
+	if a.digest == "" || a.health.health == notCheckedYet {
+		return nil
+	}
+	if err := a.keepalived.check(a.layout.instances); err != nil {
+		return fmt.Errorf("keepalived cannot start: %w", err)
+	}
+	if err := a.listen(); err != nil || !a.hasJoinedElections() {
+		return err
+	}
+	return a.handover.ask()
 }
 
 // publish tells the controller, the kubelet and the log what has changed.
@@ -236,7 +291,7 @@ func (a *agent) publish(report protocol.Report) {
 		a.reports.put(report)
 		a.staticPod.publish(report)
 	}
-	if !a.started && a.couldTakeOver() {
+	if !a.started && a.couldTakeOver() && a.handover.isProven() {
 		a.started = a.dir.replace(startedFile, "") == nil
 	}
 }

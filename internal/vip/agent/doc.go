@@ -16,6 +16,8 @@
 // keepalived elects a node for each of its addresses, and adds the address there. Outside the loop, addresses.go gives
 // it a short lifetime and keeps renewing that, so that the kernel removes it if the agent is killed.
 //
+// In an upgrade a new agent starts beside the old one, and takes the node over from it (handover.go).
+//
 // A static pod has no token. So the agent of a pool with spec.staticPod serves nothing, and instead passes messages
 // between the controller and the static pod on its node (reporter.go, staticpod.go).
 package agent

@@ -39,6 +39,7 @@ const (
 	lastGoodFile  = "last-good.json"
 	startedFile   = "started"
 	configFile    = "keepalived.conf"
+	candidateFile = "candidate.conf"
 	healthFile    = "health"
 	statesFile    = "states"
 	parentPIDFile = "keepalived.pid"
@@ -138,10 +139,13 @@ func render(instances []instance, dir runDir) (string, error) {
 	return text.String(), err
 }
 
-// install checks a config before putting it in place: a bad one would end keepalived and leave its addresses.
-func (k *keepalived) install(wanted []instance) error {
+// check leaves the config in candidateFile, and has keepalived test it.
+func (k *keepalived) check(wanted []instance) error {
+	if len(wanted) == 0 {
+		return nil
+	}
 	text, err := render(wanted, k.dir)
-	candidate := k.dir.file("candidate.conf")
+	candidate := k.dir.file(candidateFile)
 	if err := errors.Join(err, os.WriteFile(candidate, []byte(text), 0o600)); err != nil {
 		return err
 	}
@@ -153,10 +157,15 @@ func (k *keepalived) install(wanted []instance) error {
 		err = fmt.Errorf("keepalived refuses the config: %s", out)
 		k.rejected, k.rejection, k.rejectedAt = wanted, err, time.Now()
 	}
-	if err != nil {
+	return err
+}
+
+// install checks a config before putting it in place: a bad one would end keepalived and leave its addresses.
+func (k *keepalived) install(wanted []instance) error {
+	if err := k.check(wanted); err != nil {
 		return err
 	}
-	if err := os.Rename(candidate, k.dir.file(configFile)); err != nil {
+	if err := os.Rename(k.dir.file(candidateFile), k.dir.file(configFile)); err != nil {
 		return err
 	}
 	k.running = wanted

@@ -81,18 +81,23 @@ func (a *agent) couldTakeOver() bool {
 	if a.digest == "" || a.applied != a.digest || a.fault != "" || a.health.health == notCheckedYet {
 		return false
 	}
-	for on := range a.layout.services {
-		if state := a.segments.state(on); state == nil || !state.Joined {
-			return false
-		}
-	}
 	// Whoever answers for a waiting address may be the pool's own holder, whose advert has yet to come.
 	if len(a.waiting) > 0 && (len(a.admitted) == 0 || len(a.reported.Duplicates) == 0) {
 		return false
 	}
 	hasWork := len(a.config.Addresses)+len(a.services.Ranges)+len(a.services.Addresses) > 0
 	keepalivedRuns := len(a.keepalived.running) == len(a.admitted) && a.addresses.allCouldServe()
-	return (!hasWork || !a.layout.isEmpty()) && a.isConnected() && keepalivedRuns
+	return (!hasWork || !a.layout.isEmpty()) && a.isConnected() && a.hasJoinedElections() && keepalivedRuns
+}
+
+// hasJoinedElections reports whether the agent takes part in that of each network of Services whose link is up.
+func (a *agent) hasJoinedElections() bool {
+	for on := range a.layout.services {
+		if state := a.segments.state(on); !a.network.down[on.link] && (state == nil || !state.Joined) {
+			return false
+		}
+	}
+	return true
 }
 
 // sentences joins those that are not empty.

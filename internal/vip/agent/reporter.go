@@ -30,10 +30,9 @@ func runReporter(ctx context.Context, o options) (err error) {
 		return err
 	}
 	go r.followConfig(ctx)
-	finish := r.startReporting()
-	var reported protocol.Report
 	// The static pod goes on serving, so the last report stays as it is.
-	defer func() { finish(reported) }()
+	defer r.startReporting()()
+	var reported protocol.Report
 	for ticks := time.Tick(filePeriod); ; {
 		select {
 		case <-ctx.Done():

@@ -77,7 +77,9 @@ func requireHearsForeignRouter(t *testing.T, detector *conflictDetector) {
 
 // idleAgent has no address to serve, so it touches nothing but its folder.
 func idleAgent(t *testing.T) *agent {
-	return newAgent(options{dir: runDir(t.TempDir())}, &addressManager{})
+	a := newAgent(options{dir: runDir(t.TempDir())}, &addressManager{})
+	a.takeChargeIfFree()
+	return a
 }
 
 func TestAConfigThatKeepalivedRefusedIsCheckedAgainLater(t *testing.T) {

@@ -21,7 +21,7 @@ type segments struct {
 func (s segments) ensure(configs map[segment]layer2.Config) error {
 	for on, open := range s.open {
 		if _, isWanted := configs[on]; !isWanted {
-			open.Close()
+			open.Close(true)
 			delete(s.open, on)
 		}
 	}
@@ -67,7 +67,13 @@ func (s segments) state(on segment) *layer2.State {
 	return nil
 }
 
-func (s segments) stop() { _ = s.ensure(nil) } // Closing cannot fail.
+// stop closes every segment, as [layer2.Segment.Close] does.
+func (s segments) stop(isLeaving bool) {
+	for _, open := range s.open {
+		open.Close(isLeaving)
+	}
+	clear(s.open)
+}
 
 // segmentConfigs says what to do on each network. keepalived's addresses are checked while they wait to start, and
 // while this node serves them.

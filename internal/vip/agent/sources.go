@@ -118,8 +118,8 @@ func (a *api) followConfig(ctx context.Context) {
 	}, retryPause, 0.5, true)
 }
 
-// startReporting sends each new report until the returned function is called with the last.
-func (a *api) startReporting() (finish func(protocol.Report)) {
+// startReporting sends each new report until the returned function is called.
+func (a *api) startReporting() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -143,11 +143,14 @@ func (a *api) startReporting() (finish func(protocol.Report)) {
 			retry = time.After(wait.Jitter(retryPause, 0.5))
 		}
 	})
-	return func(last protocol.Report) {
+	return func() {
 		cancel()
 		running.Wait()
-		_ = a.send(context.Background(), last, lastReportTimeout) // The controller does not depend on it.
 	}
+}
+
+func (a *api) sendLast(report protocol.Report) {
+	_ = a.send(context.Background(), report, lastReportTimeout) // The controller does not depend on it.
 }
 
 func (a *api) send(ctx context.Context, report protocol.Report, timeout time.Duration) error {

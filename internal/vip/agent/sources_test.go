@@ -48,13 +48,14 @@ func TestTheNewestReportIsSentUntilItArrivesAndTheLastOnExit(t *testing.T) {
 		server := &flakyConfigMaps{refusals: 5}
 		a := newAgent(options{nodeName: "m1"}, nil)
 		a.configMaps = server
-		finish := a.startReporting()
+		stop := a.startReporting()
 		for rollCall := 1; rollCall <= 2; rollCall++ {
 			a.reports.put(protocol.Report{RollCall: rollCall})
 			time.Sleep(time.Second)
 		}
 		time.Sleep(time.Minute)
-		finish(protocol.Report{RollCall: 3})
+		stop()
+		a.sendLast(protocol.Report{RollCall: 3})
 		require.Equal(t, []string{`{"data":{"m1":"{\"rollCall\":2}"}}`, `{"data":{"m1":"{\"rollCall\":3}"}}`}, server.patches)
 	})
 }

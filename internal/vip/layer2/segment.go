@@ -64,9 +64,11 @@ type Segment struct {
 	// needsAllMulticast is true for IPv6 until there are Services.
 	needsAllMulticast bool
 
-	configs       chan Config
-	state         atomic.Pointer[State]
-	closing, done chan struct{}
+	configs chan Config
+	state   atomic.Pointer[State]
+	// closing takes the argument of Close.
+	closing chan bool
+	done    chan struct{}
 }
 
 // Open starts a Segment that has nothing to do yet. It calls changed, which must not block, when its State changes.
@@ -77,7 +79,7 @@ func Open(linkIndex int, is4 bool, changed func()) (*Segment, error) {
 	} else if len(link.HardwareAddr) != len(MAC{}) {
 		return nil, ErrNotEthernet
 	}
-	s := &Segment{configs: make(chan Config), closing: make(chan struct{}), done: make(chan struct{})}
+	s := &Segment{configs: make(chan Config), closing: make(chan bool), done: make(chan struct{})}
 	if s.neighbors, err = listenNeighbors(link, is4); err != nil {
 		return nil, err
 	}
@@ -105,9 +107,10 @@ func (s *Segment) Set(config Config) error {
 // State returns the latest.
 func (s *Segment) State() *State { return s.state.Load() }
 
-// Close tells the peers that this node is leaving, so that they take its addresses at once.
-func (s *Segment) Close() {
-	close(s.closing)
+// Close stops the Segment. If the node is leaving, the peers are told, so that they take its addresses at once. It is
+// not leaving if another agent on it carries on.
+func (s *Segment) Close(isLeaving bool) {
+	s.closing <- isLeaving
 	<-s.done
 	_, _ = s.neighbors.conn.Close(), s.heartbeats.conn.Close() // Nothing is buffered.
 }
@@ -121,8 +124,10 @@ func (s *Segment) run(speaker *speaker, changed func()) {
 	defer timer.Stop()
 	for {
 		select {
-		case <-s.closing:
-			speaker.leave()
+		case isLeaving := <-s.closing:
+			if isLeaving {
+				speaker.leave()
+			}
 			return
 		case config := <-s.configs:
 			speaker.configure(config, time.Now())

@@ -92,7 +92,7 @@ func agentProblem(p *pool, m member, silent bool, digest string) conditions.Find
 	case m.agent == nil:
 		return conditions.Found("AgentNotRunning", "no agent runs; see the events of DaemonSet %s, "+
 			"whose namespace must be at the privileged Pod Security level", p.objectName())
-	case !m.running():
+	case !kube.IsPodReady(m.agent):
 		state := m.report.Problem
 		for _, container := range m.agent.Status.ContainerStatuses {
 			if container.State.Waiting != nil {
@@ -209,7 +209,7 @@ func (next *plan) followRollout(members []member, now time.Time) {
 	for _, m := range members {
 		if m.nodeReady && m.selected {
 			outdated = outdated || m.agent != nil && m.agent.Annotations[templateAnnotation] != wanted
-			starting = starting || !m.running()
+			starting = starting || !kube.IsPodReady(m.agent)
 		}
 	}
 	next.memory.rollingOut = outdated || starting && next.memory.rollingOut

@@ -23,15 +23,19 @@ type member struct {
 	selected, nodeReady, cordoned bool
 	// excluded is whether it has Kubernetes' label that keeps it out of load balancers.
 	excluded bool
-	// agent is nil if there is no pod, and report is zero if none has come.
-	agent    *corev1.Pod
-	report   protocol.Report
-	reported bool
+	// agent is nil if there is no pod, and oldAgent unless that is its successor. report is zero if none has come.
+	agent, oldAgent *corev1.Pod
+	report          protocol.Report
+	reported        bool
 }
 
 func (m member) inService() bool { return m.selected && m.nodeReady && !m.cordoned }
-func (m member) running() bool   { return m.nodeReady && m.agent != nil && kube.IsPodReady(m.agent) }
 func (m member) joined() bool    { return m.role != v1alpha1.RoleJoining }
+
+// running counts an old agent too, which serves until its successor does.
+func (m member) running() bool {
+	return m.nodeReady && (kube.IsPodReady(m.agent) || kube.IsPodReady(m.oldAgent))
+}
 
 // isExcluded reads the label as Kubernetes does: any value but a false one excludes.
 func isExcluded(node *corev1.Node) bool {
@@ -105,7 +109,7 @@ func listMembers(p *pool, spec poolSpec, nodes []*corev1.Node) (members []member
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		m := byName[name]
-		m.name, m.agent, m.role = name, p.agents[name], roles[name]
+		m.name, m.agent, m.oldAgent, m.role = name, p.agents[name], p.oldAgents[name], roles[name]
 		m.report, m.reported = p.reports[name]
 		if m.role == "" && m.selected && places > 0 {
 			m.role = v1alpha1.RoleJoining

@@ -124,12 +124,21 @@ func TestLosingTheReportsUnlistsNoUnicastNode(t *testing.T) {
 	require.Equal(t, "1", p.published(protocol.RollCallKey))
 }
 
+func TestAnAgentThatCannotHandOverIsStoppedFirst(t *testing.T) {
+	w, p := served(t)
+	w.nodes[2].Status.Conditions[0].Status, p.agents["c"].Status.Conditions = corev1.ConditionUnknown, nil
+	p.agents["a"].Annotations = nil
+	w.sync(0)
+	update := p.daemonSet.Spec.UpdateStrategy.RollingUpdate
+	require.Equal(t, []int32{0, 2, 5}, []int32{update.MaxSurge.IntVal, update.MaxUnavailable.IntVal, p.daemonSet.Spec.MinReadySeconds})
+}
+
 func TestARolloutPassesADeadNodeAndEndsWithItsLastAgent(t *testing.T) {
 	w, p := served(t)
 	w.nodes[2].Status.Conditions[0].Status, p.agents["c"].Status.Conditions = corev1.ConditionUnknown, nil
 	delete(p.agents, "b")
 	w.sync(0)
-	require.EqualValues(t, 2, p.daemonSet.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable.IntVal)
+	require.EqualValues(t, 1, p.daemonSet.Spec.UpdateStrategy.RollingUpdate.MaxSurge.IntVal, "a node with one pod takes none of it")
 	require.Empty(t, w.summary.progressing)
 
 	p.agents["a"].Annotations = nil // It is outdated.

@@ -1,6 +1,8 @@
 package vip
 
 import (
+	"slices"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -14,8 +16,12 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
-// templateAnnotation tells an agent's pod from an outdated one.
-const templateAnnotation = "planeguard.dev/template-digest"
+const (
+	// templateAnnotation tells an agent's pod from an outdated one.
+	templateAnnotation = "planeguard.dev/template-digest"
+	// handoverAnnotation is on the pod of an agent that can hand its node over to a successor.
+	handoverAnnotation = "planeguard.dev/hands-over"
+)
 
 const poolKind = "VirtualIPPool"
 
@@ -36,13 +42,8 @@ func render(config Config, p *pool, spec poolSpec, configData map[string]string,
 	daemonSet := renderDaemonSet(config, p, spec, meta(name))
 	for _, m := range members {
 		reporters[m.name] = ""
-		// A dead node's agent counts as unavailable, and would stop a rollout until it came back.
-		// So would that of a node that lacks the network. In case the agent is to blame, two others must be running.
-		isStuck := !m.nodeReady || m.report.Unconnected && len(kube.Filter(members, member.running)) > 1
-		if m.selected && isStuck && m.agent != nil && !kube.IsPodReady(m.agent) {
-			daemonSet.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable.IntVal++
-		}
 	}
+	paceRollout(&daemonSet.Spec, members)
 	return objects{
 		configMap:  &corev1.ConfigMap{ObjectMeta: meta(name), Data: configData},
 		reportsMap: &corev1.ConfigMap{ObjectMeta: meta(p.reportsName()), Data: reporters},
@@ -58,6 +59,24 @@ func render(config Config, p *pool, spec poolSpec, configData map[string]string,
 		},
 		daemonSet: daemonSet,
 	}
+}
+
+// paceRollout has one agent replaced at a time, without counting those whose new pod cannot become Ready.
+func paceRollout(spec *appsv1.DaemonSetSpec, members []member) {
+	// That is so on a dead node, and on one that lacks the network. In case the agent is to blame, two others must run.
+	stuck := kube.Filter(members, func(m member) bool {
+		others := kube.Filter(members, func(other member) bool { return other.name != m.name && other.running() })
+		return m.selected && m.agent != nil && !kube.IsPodReady(m.agent) &&
+			(!m.nodeReady || m.report.Unconnected && len(others) > 1)
+	})
+	cannotHandOver := func(m member) bool { return m.agent != nil && m.agent.Annotations[handoverAnnotation] == "" }
+	update := spec.UpdateStrategy.RollingUpdate
+	if slices.ContainsFunc(members, cannotHandOver) { // It is of an earlier release, and has to stop first.
+		update.MaxSurge.IntVal, update.MaxUnavailable.IntVal, spec.MinReadySeconds = 0, int32(1+len(stuck)), 5
+		return
+	}
+	// Kubernetes counts a node against the surge only while it has both pods.
+	update.MaxSurge.IntVal += int32(len(kube.Filter(stuck, func(m member) bool { return m.oldAgent != nil })))
 }
 
 func renderDaemonSet(config Config, p *pool, spec poolSpec, meta metav1.ObjectMeta) *appsv1.DaemonSet {
@@ -82,6 +101,6 @@ func renderDaemonSet(config Config, p *pool, spec poolSpec, meta metav1.ObjectMe
 	daemonSet.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{Label: p.Name}}
 	daemonSet.Spec.Template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: meta.Labels}, Spec: pod}
 	digest := kube.Digest(kube.JSON(daemonSet.Spec.Template))
-	daemonSet.Spec.Template.Annotations = map[string]string{templateAnnotation: digest}
+	daemonSet.Spec.Template.Annotations = map[string]string{templateAnnotation: digest, handoverAnnotation: "true"}
 	return daemonSet
 }

@@ -192,12 +192,14 @@ func TestANodeThatLacksTheNetworkStopsNoRolloutWhileTwoOthersRun(t *testing.T) {
 	for _, node := range w.nodes {
 		p.answer(node.Name)
 	}
-	maxUnavailableWithout := func(node string, unconnected bool) int32 {
+	p.oldAgents = map[string]*corev1.Pod{}
+	maxSurgeWithout := func(node string, unconnected bool) int32 {
+		p.oldAgents[node] = &corev1.Pod{}
 		p.agents[node].Status.Conditions, p.reports[node] = nil, protocol.Report{Unconnected: unconnected}
 		w.sync(0)
-		return p.daemonSet.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable.IntVal
+		return p.daemonSet.Spec.UpdateStrategy.RollingUpdate.MaxSurge.IntVal
 	}
-	require.EqualValues(t, 1, maxUnavailableWithout("a", false))
-	require.EqualValues(t, 2, maxUnavailableWithout("a", true))
-	require.EqualValues(t, 1, maxUnavailableWithout("b", true))
+	require.EqualValues(t, 1, maxSurgeWithout("a", false))
+	require.EqualValues(t, 2, maxSurgeWithout("a", true))
+	require.EqualValues(t, 1, maxSurgeWithout("b", true))
 }

@@ -43,8 +43,10 @@ type pool struct {
 	agentServices protocol.Services
 	// agents, staticPods and reports are by node. staticPods are the mirror pods of spec.staticPod.
 	agents, staticPods map[string]*corev1.Pod
-	reports            map[string]protocol.Report
-	pause              pause
+	// oldAgents has those beside which a successor has started. That one is in agents.
+	oldAgents map[string]*corev1.Pod
+	reports   map[string]protocol.Report
+	pause     pause
 }
 
 // objects are those that the controller keeps for a pool. One that is missing, or is someone else's, is nil.
@@ -130,7 +132,7 @@ func byAge[T metav1.Object](a, b T) int {
 
 func (c *reconciler) observePool(resource *v1alpha1.VirtualIPPool, pods []*corev1.Pod) *pool {
 	p := &pool{VirtualIPPool: resource, agents: map[string]*corev1.Pod{}, reports: map[string]protocol.Report{}}
-	p.staticPods = map[string]*corev1.Pod{}
+	p.staticPods, p.oldAgents = map[string]*corev1.Pod{}, map[string]*corev1.Pod{}
 	core, rbac, apps := c.deps.Objects.Core().V1(), c.deps.Objects.Rbac().V1(), c.deps.Objects.Apps().V1()
 	p.configMap = getOwned(p, core.ConfigMaps().Lister().ConfigMaps(p.Namespace).Get, p.objectName())
 	p.reportsMap = getOwned(p, core.ConfigMaps().Lister().ConfigMaps(p.Namespace).Get, p.reportsName())
@@ -142,6 +144,9 @@ func (c *reconciler) observePool(resource *v1alpha1.VirtualIPPool, pods []*corev
 	for _, pod := range pods {
 		owner := metav1.GetControllerOfNoCopy(pod)
 		if owner != nil && owner.Name == p.objectName() && pod.Spec.NodeName != "" {
+			if old := p.agents[pod.Spec.NodeName]; old != nil && old.DeletionTimestamp == nil {
+				p.oldAgents[pod.Spec.NodeName] = old
+			}
 			p.agents[pod.Spec.NodeName] = pod
 		}
 	}
@@ -169,7 +174,8 @@ func (p *pool) owns(object metav1.Object) bool {
 // sameAs compares pointers, since a cache replaces an object whenever it changes.
 func (p *pool) sameAs(other *pool) bool {
 	return p.VirtualIPPool == other.VirtualIPPool && p.objects == other.objects && p.pause == other.pause &&
-		maps.Equal(p.agents, other.agents) && maps.Equal(p.staticPods, other.staticPods)
+		maps.Equal(p.agents, other.agents) && maps.Equal(p.oldAgents, other.oldAgents) &&
+		maps.Equal(p.staticPods, other.staticPods)
 }
 
 // parseConfigMaps treats what it cannot read as missing, which gets it written again.

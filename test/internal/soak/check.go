@@ -17,16 +17,12 @@ const (
 // Violations is a pure function of the history.
 func (h History) Violations() []string {
 	brokenPromises, _ := h.judgeGrants()
-	outages, _ := h.judgeOutages()
-	return slices.Concat(brokenPromises, outages, h.stalls(), h.sharedAddresses(), h.wrongNodes())
+	return slices.Concat(brokenPromises, h.outages(), h.stalls(), h.sharedAddresses(), h.wrongNodes())
 }
 
-// Notices are what a reader must know although it is no violation: each use of a window or of the known fault, and
-// each loss of quorum.
+// Notices are what a reader must know although it is no violation: each use of a window, and each loss of quorum.
 func (h History) Notices() []string {
-	_, excused := h.judgeGrants()
-	_, known := h.judgeOutages()
-	notices := slices.Concat(excused, known)
+	_, notices := h.judgeGrants()
 	for _, loss := range h.quorumLosses() {
 		notices = append(notices, loss.String())
 	}

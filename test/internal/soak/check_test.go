@@ -25,10 +25,7 @@ func check(t *testing.T, stories map[string]story) {
 	for name, story := range stories {
 		t.Run(name, func(t *testing.T) {
 			// Every story has a drain of m1 early on, and so makes progress.
-			h := History{
-				Events: append(story.events, at(Drained, "m1", 10, 20)), Length: 4 * time.Minute, Writes: 1,
-				LocalService: "local", LocalEndpoints: []string{"m1", "m2"},
-			}
+			h := History{Events: append(story.events, at(Drained, "m1", 10, 20)), Length: 4 * time.Minute, Writes: 1}
 			requireSays(t, story.violation, h.Violations())
 			if story.violation == "" {
 				requireSays(t, story.notice, h.Notices())
@@ -149,11 +146,7 @@ func TestOutages(t *testing.T) {
 		"an address fails over":                      {events: []Event{at(Unsettled, "ip", 100, 101)}},
 		"an address is down for 9.9 s":               {events: []Event{at(Unsettled, "ip", 100, 109.9)}, violation: "address:"},
 		"an address is down for some seconds":        {events: []Event{at(Unsettled, "ip", 100, 103)}, violation: "address:"},
-		"an upgrade interrupts a Local Service":      {events: and(upgrade, at(Unsettled, "local", 110, 116)), notice: "known fault"},
-		"for longer than is known":                   {events: and(upgrade, at(Unsettled, "local", 110, 119.9)), violation: "address:"},
-		"an upgrade interrupts another address":      {events: and(upgrade, at(Unsettled, "ip", 110, 116)), violation: "address:"},
-		"a Local Service is down with no upgrade":    {events: and(upgrade[1:], at(Unsettled, "local", 110, 116)), violation: "address:"},
-		"or with both of its endpoints up":           {events: append(and(upgrade[:1], at(Down, "m3", 100, 130)), at(Unsettled, "local", 110, 116)), violation: "address:"},
+		"an upgrade interrupts a Local Service":      {events: and(upgrade, at(Unsettled, "local", 110, 116)), violation: "address:"},
 		"writes pause for an election":               {events: []Event{at(WriteGap, "", 100, 107)}},
 		"no write is acknowledged for three minutes": {events: []Event{at(Down, "m2", 100, 130), at(WriteGap, "", 100, 280)}, violation: "writes:"},
 		"writes stop while two members are off":      {events: and(noQuorum, at(WriteGap, "", 102, 135)), notice: "quorum lost m2 and m3"},

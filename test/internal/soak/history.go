@@ -101,9 +101,6 @@ type History struct {
 	Length time.Duration
 	// Writes were acknowledged. Refusals were of drains, evictions and repeated requests for a lock.
 	Writes, Refusals int
-	// LocalService is the address of the Service whose traffic policy is Local, and LocalEndpoints the members that back it.
-	LocalService   string
-	LocalEndpoints []string
 }
 
 func (h History) of(kinds ...Kind) []Event {

@@ -1,9 +1,6 @@
 package soak
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 const (
 	// addressOutage is the longest that no node, or two, may serve an address. The slowest failover that these faults
@@ -15,40 +12,21 @@ const (
 	writeOutage = 2*requestTimeout + 4*time.Second
 	// quorumRecovery is how long after etcd has its quorum again the pods of rebooted nodes may take to start.
 	quorumRecovery = time.Minute
-
-	// A known fault: while its only live endpoint's agent is replaced, a Local Service is not served for about 6 s.
-	// Such a gap is reported by name. agentRollout is how long after a new image the last agent may be replaced.
-	localUpgradeOutage = 7 * time.Second
-	agentRollout       = 3 * time.Minute
 )
 
-// judgeOutages returns the gaps in service that are too long, and those that the known fault explains.
-func (h History) judgeOutages() (tooLong, known []string) {
+// outages returns the gaps in service that are too long.
+func (h History) outages() (tooLong []string) {
 	for _, gap := range h.of(WriteGap) {
 		if h.longestWithQuorum(gap) > writeOutage {
 			tooLong = append(tooLong, "writes: "+gap.String())
 		}
 	}
 	for _, gap := range h.of(Unsettled) {
-		switch {
-		case h.longestWithQuorum(gap) <= addressOutage:
-		case h.isLocalServiceInUpgrade(gap):
-			known = append(known, "known fault, an agent's upgrade interrupts a Local Service: "+gap.String())
-		default:
+		if h.longestWithQuorum(gap) > addressOutage {
 			tooLong = append(tooLong, "address: "+gap.String())
 		}
 	}
-	return tooLong, known
-}
-
-func (h History) isLocalServiceInUpgrade(gap Event) bool {
-	return gap.Subject == h.LocalService && gap.To-gap.From <= localUpgradeOutage &&
-		slices.ContainsFunc(h.of(Down), func(down Event) bool {
-			return slices.Contains(h.LocalEndpoints, down.Subject) && down.From < gap.To && gap.From < down.To
-		}) &&
-		slices.ContainsFunc(h.of(ImageChanged), func(change Event) bool {
-			return change.Subject == "operator" && change.From < gap.From && gap.From-change.To < agentRollout
-		})
+	return tooLong
 }
 
 // quorumLosses returns the times when two members had no vote. Only a reboot that was granted can be the second, so each

@@ -49,7 +49,6 @@ func (s *soak) startServices(t *testing.T) *services {
 	}
 	for _, m := range s.members[:2] {
 		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{m.IP}, NodeName: &m.Name})
-		s.update(func(h *History) { h.LocalEndpoints = append(h.LocalEndpoints, m.Name) })
 	}
 	_, err := all.api.Kube.DiscoveryV1().EndpointSlices(s.namespace()).Create(t.Context(), slice, metav1.CreateOptions{})
 	require.NoError(t, err)
@@ -60,9 +59,6 @@ func (s *soak) startServices(t *testing.T) *services {
 		cluster.Eventually(t, func() (err error) { created, err = all.create(name, policy); return err })
 		cluster.Eventually(t, func() error { return answeredBy(created.address, 1) })
 		all.lasting = append(all.lasting, created)
-		if policy == corev1.ServiceExternalTrafficPolicyLocal {
-			s.update(func(h *History) { h.LocalService = created.address })
-		}
 	}
 	return all
 }

@@ -13,8 +13,11 @@ import (
 )
 
 // Responders returns how many hosts on the second network answer an ARP request for the address.
-func Responders(address string) (int, error) {
-	link, err := net.InterfaceByName(kubeadm.FrontSwitch)
+func Responders(address string) (int, error) { return RespondersOn(kubeadm.FrontSwitch, address) }
+
+// RespondersOn is [Responders] for the network of any interface.
+func RespondersOn(name, address string) (int, error) {
+	link, err := net.InterfaceByName(name)
 	if err != nil {
 		return 0, err
 	}
