@@ -39,6 +39,7 @@ func TestVotersThatTheLabelsAndTheReportsDoNotShow(t *testing.T) {
 		}
 		podsOnNode(1)
 		cluster.Eventually(s.t, func() error { return s.drainIsRefused(s.m2, naming("role label")) })
+		s.RequireEvictable(false, s.m2) // A drain may have listed its guard before that went.
 
 		s.t.Log("Once its Node is gone, nothing is kept for it")
 		s.nodes[s.m2].Stop()

@@ -137,11 +137,7 @@ func (h webhook) admitEviction(ctx context.Context, pod string, waitsForOtherPod
 		Node: h.memberOf(pod), Pod: pod, LastAsked: func(pod *corev1.Pod) time.Time { return h.asked[pod.Name] },
 	}
 	if request.Node == "" {
-		stored, err := kube.Get(ctx, h.podsIn(namespace).Get, pod)
-		if err != nil || stored != nil && stored.DeletionTimestamp == nil {
-			return errNotQueued
-		}
-		return nil
+		return h.admitUnknownPod(ctx, pod)
 	}
 	state, err := h.read(ctx, &request, waitsForOtherPods)
 	if err != nil {
@@ -161,6 +157,23 @@ func (h webhook) admitEviction(ctx context.Context, pod string, waitsForOtherPod
 		return errNotQueued
 	}
 	return apierrors.NewTooManyRequests(report.Refusal(state, request.Node, decision), 0)
+}
+
+func (h webhook) admitUnknownPod(ctx context.Context, name string) error {
+	nodeName := view.NodeOfPod(names, h.configs, name)
+	if nodeName == "" {
+		pod, err := kube.Get(ctx, h.podsIn(namespace).Get, name)
+		if err != nil {
+			return errNotQueued
+		} else if pod == nil || pod.DeletionTimestamp != nil || pod.Spec.NodeName == "" {
+			return nil
+		}
+		nodeName = pod.Spec.NodeName
+	}
+	if node, err := kube.Get(ctx, h.CoreV1().Nodes().Get, nodeName); err != nil || node != nil && !view.IsReleased(node, names.Name) {
+		return errNotQueued
+	}
+	return nil
 }
 
 // judgeDrain is what the agent of a member that is being drained does every second.

@@ -175,7 +175,11 @@ func (s *State) readReports() {
 	s.accountForVoters()
 	for _, m := range s.Members {
 		var failures []string
-		for _, operand := range m.Agent.Operands() {
+		operands := m.Agent.Operands()
+		if m.EtcdID != "" && !slices.Contains(operands, protocol.Etcd) { // It has been found since the config was made.
+			operands = append(operands, protocol.Etcd)
+		}
+		for _, operand := range operands {
 			switch failure, isKnown := m.Agent.Failure(operand); {
 			case failure != "":
 				failures = append(failures, operand+" at "+failure)

@@ -24,14 +24,23 @@ type FormerMember struct {
 func (s *State) findFormerMembers() {
 	for _, node := range s.nodesThatLeft() {
 		isItsPod := func(pod *corev1.Pod) bool {
-			hasItsName := pod.Name == s.Guard.PodName(node) || pod.Name == s.Guard.PlaceholderName(node)
-			return hasItsName && pod.DeletionTimestamp == nil
+			return NodeOfPod(s.Guard, s.AgentConfigs, pod.Name) == node && pod.DeletionTimestamp == nil
 		}
 		if s.mayVote(node) && !slices.Contains(s.DeletedOrReleased, node) {
 			s.FormerMembers = append(s.FormerMembers, FormerMember{Name: node, Pods: kube.Filter(s.Strays, isItsPod)})
 			s.Strays = slices.DeleteFunc(s.Strays, isItsPod)
 		}
 	}
+}
+
+// NodeOfPod returns the member or former member whose guard or placeholder has this name, or "". The pod need not exist.
+func NodeOfPod(guard config.Guard, agentConfigs map[string]string, pod string) string {
+	for node := range agentConfigs {
+		if pod == guard.PodName(node) || pod == guard.PlaceholderName(node) {
+			return node
+		}
+	}
+	return ""
 }
 
 func (s *State) mayVote(node string) bool {

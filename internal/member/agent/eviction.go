@@ -18,6 +18,7 @@ import (
 
 	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/guard/admission"
+	"github.com/planeguard/planeguard/internal/guard/config"
 	"github.com/planeguard/planeguard/internal/guard/report"
 	"github.com/planeguard/planeguard/internal/guard/rule"
 	"github.com/planeguard/planeguard/internal/guard/turn"
@@ -121,16 +122,29 @@ func (h *webhook) decide(
 // admitUnknownPod refuses for a guard whose node the agent does not know as a member. That is one which has only just
 // joined, or one that has lost its label and still votes. Any other pod merely has a name like a guard's.
 func (h *webhook) admitUnknownPod(ctx context.Context, name string) *metav1.Status {
-	pod, err := h.readPod(ctx, name)
-	switch {
-	case err != nil:
+	nodeName := view.NodeOfPod(h.guard, cmp.Or(h.configs.Load(), &corev1.ConfigMap{}).Data, name)
+	if nodeName == "" {
+		pod, err := h.readPod(ctx, name)
+		if err != nil {
+			return h.cannotRead(err)
+		} else if pod == nil || !h.guard.Owns(pod) || pod.DeletionTimestamp != nil || pod.Spec.NodeName == "" {
+			return nil
+		}
+		nodeName = pod.Spec.NodeName
+	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	node, err := onAnyServer(ctx, h.servers, func(ctx context.Context, client apiClient) (*corev1.Node, error) {
+		return kube.Get(ctx, client.core.Nodes().Get, nodeName)
+	})
+	if err != nil {
 		return h.cannotRead(err)
-	case pod == nil || !h.guard.Owns(pod) || pod.DeletionTimestamp != nil:
+	} else if node == nil || view.IsReleased(node, h.guard.Name) {
 		return nil
 	}
 	return refusal(fmt.Sprintf("the member agent on %s does not know %s as a member, though it may run a voter of "+
-		"etcd. If this lasts, give that Node its role label back, or accept the risk with %s",
-		h.monitor.Node, pod.Spec.NodeName, report.ForcedDeletion(h.guard, name)), 0)
+		"etcd. If this lasts, give that Node its role label back, or accept the risk with kubectl annotate node %s %s=true",
+		h.monitor.Node, nodeName, nodeName, config.ReleaseAnnotation), 0)
 }
 
 // readPod returns nil if the guard's namespace has no such pod.
