@@ -74,7 +74,7 @@ spec:
               addressGrants:
                 description: |-
                   addressGrants says which addresses the pools outside the operator's namespace may use. By default they may use
-                  none. If you take a grant away, the pool reports that, and keeps serving the addresses that it has.
+                  none. If you take a grant away, the namespace's pools and guests lose those addresses.
                 items:
                   description: AddressGrant lets the pools of one namespace use some
                     addresses.
@@ -264,6 +264,32 @@ spec:
                       maximum: 65535
                       minimum: 1024
                       type: integer
+                    memberAgentResources:
+                      description: |-
+                        memberAgentResources are those of a preset's member agent. The defaults are requests of 20m and 32Mi, and limits of
+                        one CPU and 256Mi. A lower CPU limit can make healthy members look silent.
+                      properties:
+                        limits:
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                          description: limits are as in a pod. A default request that
+                            is higher is lowered.
+                          type: object
+                        requests:
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                          description: requests are as in a pod. A default limit that
+                            is lower is raised.
+                          type: object
+                      type: object
                     minReadySeconds:
                       description: minReadySeconds is how long every guard must have
                         been Ready before a rollout goes on. The default is 10.
@@ -540,6 +566,32 @@ spec:
                       - RKE2
                       - K3s
                       type: string
+                    resources:
+                      description: resources are those of each guard container. The
+                        defaults are requests of 10m and 5Mi, and limits of 250m and
+                        64Mi.
+                      properties:
+                        limits:
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                          description: limits are as in a pod. A default request that
+                            is higher is lowered.
+                          type: object
+                        requests:
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                          description: requests are as in a pod. A default limit that
+                            is lower is raised.
+                          type: object
+                      type: object
                     unhealthyPodEvictionPolicy:
                       description: |-
                         unhealthyPodEvictionPolicy defaults to IfHealthyBudget: an unhealthy member can be drained only while all
@@ -575,6 +627,16 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              loadBalancerClasses:
+                description: |-
+                  loadBalancerClasses lists more values of loadBalancerClass whose Services the pools serve, such as that of a load
+                  balancer that they replace. If you remove one, the Services that have an address keep it.
+                items:
+                  maxLength: 317
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: set
               logLevel:
                 default: Normal
                 description: |-
@@ -858,6 +920,32 @@ spec:
                             optionalOldSelf: true
                             rule: oldSelf.hasValue() && oldSelf.value() == self ||
                               self.all(k, k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                        resources:
+                          description: |-
+                            resources are those of each agent. The defaults are requests of 100m and 48Mi, and limits of two CPUs and 256Mi.
+                            A lower CPU limit can make healthy nodes look dead.
+                          properties:
+                            limits:
+                              additionalProperties:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                x-kubernetes-int-or-string: true
+                              description: limits are as in a pod. A default request
+                                that is higher is lowered.
+                              type: object
+                            requests:
+                              additionalProperties:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                x-kubernetes-int-or-string: true
+                              description: requests are as in a pod. A default limit
+                                that is lower is raised.
+                              type: object
+                          type: object
                         services:
                           description: services has the addresses that the pool gives
                             to Services of type LoadBalancer.
@@ -990,6 +1078,11 @@ spec:
                                   type: object
                               type: object
                               x-kubernetes-map-type: atomic
+                            onlyOnRequest:
+                              description: |-
+                                onlyOnRequest gives an address only to a Service that names the pool, or asks for one of its addresses. It is
+                                MetalLB's autoAssign set to false.
+                              type: boolean
                           required:
                           - addresses
                           type: object
@@ -1001,8 +1094,8 @@ spec:
                         staticPod:
                           description: |-
                             staticPod is the name of a static pod from planeguard vip-manifest. The pool then serves nothing itself. It
-                            reports on that pod's addresses, and moves them off a node that is cordoned or locked. Only nodeSelector and
-                            tolerations apply, and the pool must be in the operator's namespace.
+                            reports on that pod's addresses, and moves them off a node that is cordoned or locked. Only nodeSelector,
+                            tolerations and resources apply, and the pool must be in the operator's namespace.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string

@@ -279,6 +279,32 @@ spec:
                   optionalOldSelf: true
                   rule: oldSelf.hasValue() && oldSelf.value() == self || self.all(k,
                     k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+              resources:
+                description: |-
+                  resources are those of each agent. The defaults are requests of 100m and 48Mi, and limits of two CPUs and 256Mi.
+                  A lower CPU limit can make healthy nodes look dead.
+                properties:
+                  limits:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: limits are as in a pod. A default request that is
+                      higher is lowered.
+                    type: object
+                  requests:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: requests are as in a pod. A default limit that is
+                      lower is raised.
+                    type: object
+                type: object
               services:
                 description: services has the addresses that the pool gives to Services
                   of type LoadBalancer.
@@ -405,6 +431,11 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-map-type: atomic
+                  onlyOnRequest:
+                    description: |-
+                      onlyOnRequest gives an address only to a Service that names the pool, or asks for one of its addresses. It is
+                      MetalLB's autoAssign set to false.
+                    type: boolean
                 required:
                 - addresses
                 type: object
@@ -416,8 +447,8 @@ spec:
               staticPod:
                 description: |-
                   staticPod is the name of a static pod from planeguard vip-manifest. The pool then serves nothing itself. It
-                  reports on that pod's addresses, and moves them off a node that is cordoned or locked. Only nodeSelector and
-                  tolerations apply, and the pool must be in the operator's namespace.
+                  reports on that pod's addresses, and moves them off a node that is cordoned or locked. Only nodeSelector,
+                  tolerations and resources apply, and the pool must be in the operator's namespace.
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
@@ -914,6 +945,32 @@ spec:
                     maxProperties: 16
                     type: object
                     x-kubernetes-map-type: atomic
+                  resources:
+                    description: |-
+                      resources are those of each agent. The defaults are requests of 100m and 48Mi, and limits of two CPUs and 256Mi.
+                      A lower CPU limit can make healthy nodes look dead.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        description: limits are as in a pod. A default request that
+                          is higher is lowered.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        description: requests are as in a pod. A default limit that
+                          is lower is raised.
+                        type: object
+                    type: object
                   services:
                     description: services has the addresses that the pool gives to
                       Services of type LoadBalancer.
@@ -977,6 +1034,11 @@ spec:
                             type: object
                         type: object
                         x-kubernetes-map-type: atomic
+                      onlyOnRequest:
+                        description: |-
+                          onlyOnRequest gives an address only to a Service that names the pool, or asks for one of its addresses. It is
+                          MetalLB's autoAssign set to false.
+                        type: boolean
                     required:
                     - addresses
                     type: object
@@ -988,8 +1050,8 @@ spec:
                   staticPod:
                     description: |-
                       staticPod is the name of a static pod from planeguard vip-manifest. The pool then serves nothing itself. It
-                      reports on that pod's addresses, and moves them off a node that is cordoned or locked. Only nodeSelector and
-                      tolerations apply, and the pool must be in the operator's namespace.
+                      reports on that pod's addresses, and moves them off a node that is cordoned or locked. Only nodeSelector,
+                      tolerations and resources apply, and the pool must be in the operator's namespace.
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string

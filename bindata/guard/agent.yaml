@@ -59,9 +59,10 @@ spec:
           timeoutSeconds: 5
           failureThreshold: 3
           successThreshold: 1
-        # No CPU limit: throttling would look like a silent operand.
+        # Throttling would look like a silent operand, so the CPU limit is all that one thread can use.
         resources:
           requests: {cpu: 20m, memory: 32Mi}
+          limits: {cpu: "1", memory: 256Mi}
         terminationMessagePolicy: FallbackToLogsOnError
         securityContext:
           allowPrivilegeEscalation: false

@@ -25,6 +25,10 @@ spec:
       requests:
         cpu: 10m
         memory: 5Mi
+      # A ResourceQuota on limits admits no pod without them.
+      limits:
+        cpu: 250m
+        memory: 64Mi
     securityContext:
       allowPrivilegeEscalation: false
       readOnlyRootFilesystem: true

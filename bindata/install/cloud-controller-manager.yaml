@@ -48,6 +48,7 @@ spec:
           failureThreshold: 6
         resources:
           requests: {cpu: 50m, memory: 64Mi}
+          limits: {cpu: "2", memory: 1Gi}
         terminationMessagePolicy: FallbackToLogsOnError
         securityContext:
           allowPrivilegeEscalation: false

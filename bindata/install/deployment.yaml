@@ -77,9 +77,10 @@ spec:
           httpGet: {scheme: HTTPS, port: https, path: /healthz}
           timeoutSeconds: 5
           failureThreshold: 6
-        # No CPU limit: throttling would look like a silent operand.
+        # Throttling would look like a silent operand. Go runs no more threads than the CPU limit allows.
         resources:
           requests: {cpu: 50m, memory: 64Mi}
+          limits: {cpu: "2", memory: 2Gi}
         terminationMessagePolicy: FallbackToLogsOnError
         securityContext:
           allowPrivilegeEscalation: false

@@ -41,9 +41,10 @@ spec:
       timeoutSeconds: 10
       successThreshold: 1
       failureThreshold: 1000000000
-    # No CPU limit: throttling would delay adverts, and look like a dead node.
+    # Throttling would look like a dead node, so the CPU limit is all that the agent's thread and keepalived can use.
     resources:
       requests: {cpu: 100m, memory: 48Mi}
+      limits: {cpu: "2", memory: 256Mi}
     terminationMessagePolicy: FallbackToLogsOnError
     securityContext:
       allowPrivilegeEscalation: false

@@ -2,10 +2,14 @@
 image: ""
 # The Secrets to pull it with, as in [{name: registry}]. Each namespace that runs a guard or a pool needs them too.
 imagePullSecrets: []
-# The operator's requests and limits. A limit on CPU can make healthy members look silent.
+# The operator's requests and limits. A low limit on CPU can make healthy members look silent.
 resources: {}
 # More tolerations for the operator. planeguard check says which are needed.
 tolerations: []
+# Let the operator run on workers, for a cluster whose control plane is on no Node, as with k0s.
+anyNode: false
+# Whether the chart has hooks. By default it has them only where Helm reaches the cluster, and so not in helm template.
+# hooks: true
 
 # These limit the operator's rights, as the flags of planeguard manifests do. The namespaces must exist.
 guardNamespaces: []

@@ -24,6 +24,12 @@ const GuestClusterFinalizer = "planeguard.dev/guest-cluster"
 // MembersAnnotation has the count that a guard remembers.
 const MembersAnnotation = "planeguard.dev/members"
 
+// FaultTolerantAnnotation says that a guard has seen etcd with a voter to spare.
+const FaultTolerantAnnotation = "planeguard.dev/was-fault-tolerant"
+
+// KeepPoolsAnnotation on the PlaneGuard keeps a pool that leaves its spec, as one does in a Helm rollback.
+const KeepPoolsAnnotation = "planeguard.dev/keep-unlisted-pools"
+
 // ListedByAnnotation is the UID of the last PlaneGuard whose spec listed a pool or a guard. Only an edit of that
 // PlaneGuard removes the object. An owner reference would also remove it when the PlaneGuard is deleted by accident.
 const ListedByAnnotation = "planeguard.dev/listed-by"
@@ -39,6 +45,11 @@ func IsControlPlane(node metav1.Object) bool {
 func HasEtcdRole(node metav1.Object) bool {
 	_, found := node.GetLabels()[EtcdLabel]
 	return found
+}
+
+// RunsControlPlaneOrEtcd reports whether the Node has any of the three roles.
+func RunsControlPlaneOrEtcd(node metav1.Object) bool {
+	return IsControlPlane(node) || HasEtcdRole(node)
 }
 
 // RememberedMembers returns the count on a guard's object, or zero if there is none that makes sense.

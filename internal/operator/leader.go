@@ -72,10 +72,11 @@ func (l leader) run(ctx context.Context) error {
 	}
 	managed := kube.NewInformers(l.kube, "", guardset.ManagedLabels.AsSelector())
 	budgets := managed.Policy().V1().PodDisruptionBudgets()
+	grants := kube.NewInformers(l.kube, l.namespace, kube.HasLabel(poolset.GrantsLabel))
 	pools := poolset.New(poolset.Dependencies{
 		Kube: l.kube, ServiceKube: serviceKube, Client: client, Operator: operator, Recorder: l.recorder,
 		PlaneGuards: planeGuards, Pools: resources.VirtualIPPools(), Config: poolConfig, Dynamic: anyKind,
-		Budgets: budgets,
+		Budgets: budgets, Grants: grants.Core().V1().ConfigMaps(),
 	})
 	guards := guardset.New(guardset.Dependencies{
 		Kube: l.kube, Client: client, Operator: operator, Recorder: l.recorder,
@@ -93,6 +94,7 @@ func (l leader) run(ctx context.Context) error {
 	defer l.metrics.Lead(resources)()
 	informers.Start(ctx.Done())
 	managed.Start(ctx.Done())
+	grants.Start(ctx.Done())
 	operatorInformers.Start(ctx.Done())
 	var running sync.WaitGroup
 	for _, controller := range []factory.Controller{guards, pools, guests, newSummaryController(operator, l.recorder)} {

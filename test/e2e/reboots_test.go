@@ -101,7 +101,7 @@ func rebootBesideDrains(t *testing.T, command func(node, reboot string) *exec.Cm
 		reboots.Go(func() {
 			asked := cluster.Poll(ctx, 15*time.Minute, func() error { _, err := os.Stat(script + ".asked"); return err })
 			if assert.NoError(t, asked) {
-				reboot(t, record, node)
+				reboot(t, record, node, func() {})
 			}
 		})
 	}
@@ -111,11 +111,13 @@ func rebootBesideDrains(t *testing.T, command func(node, reboot string) *exec.Cm
 	return record.overlaps
 }
 
-func reboot(t *testing.T, record *absences, node *kubeadm.Node) {
+// reboot calls booted as soon as the node runs, which is well before it is back in service.
+func reboot(t *testing.T, record *absences, node *kubeadm.Node, booted func()) {
 	defer record.begin(node.Name, "it reboots")()
 	time.Sleep(shutdownTime)
 	assert.NoError(t, node.PowerOff(t.Context()))
 	assert.NoError(t, node.PowerOn(t.Context()))
+	booted()
 	assert.NoError(t, cluster.Poll(t.Context(), cluster.Patience, func() error {
 		_, err := node.Kubectl(t.Context(), "get", "--raw=/readyz", "--request-timeout=2s") // On a new connection.
 		return err

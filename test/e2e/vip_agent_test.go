@@ -308,10 +308,12 @@ func TestVIPBadNeighbours(t *testing.T) {
 
 	t.Log("A foreign router that has the ID of a new address")
 	startForeignRouter(t, 108, front4(240))
-	f.SetAddresses(address, front4(108))
+	f.Set([]string{address, front4(108)}, anyTaint, slowAdverts, fmt.Sprintf("virtualRouterIDs: {pinned: [{address: %s, id: 108}]}", front4(108)))
 	f.AwaitCondition("Conflict", yes, "ForeignRouter", front4(1), "108")
+	_, err := lab.NodeServing(front4(108))
+	require.Error(t, err, "an agent has started on the foreign router's ID")
 	f.guard.AwaitCondition("Degraded", yes, f.Name, front4(1))
-	f.Set([]string{address, front4(108)}, anyTaint, slowAdverts, "virtualRouterIDs: {excluded: [108]}")
+	f.Set([]string{address, front4(108)}, anyTaint, slowAdverts) // With no pin, the operator chooses another ID.
 	require.NotEqualValues(t, 108, f.AwaitSettled(3).Addresses[1].VirtualRouterID)
 	f.probe(front4(108))
 	requireUndisturbed(t, client)

@@ -164,7 +164,12 @@ func TestWhatIsSomeoneElsesIsNeitherTakenNorDeleted(t *testing.T) {
 func TestOrphaningAndPausing(t *testing.T) {
 	r := newRack(t)
 	r.install("v1beta2")
-	byPolicy, byFlag, paused := r.adopted("by-policy", "deletionPolicy: Orphan"), r.adopted("by-flag"), r.adopted("paused")
+	byPolicy, byFlag, paused := r.adopted("by-policy"), r.adopted("by-flag"), r.adopted("paused")
+	inForeground := r.adopted("in-foreground", "deletionPolicy: Orphan")
+	inForeground.Delete("--cascade=foreground")
+	inForeground.AwaitGone()
+	byPolicy.Set(r.ref("by-policy"), "deletionPolicy: Orphan")
+	cluster.Eventually(t, func() error { return cluster.Expect(r.describe("by-policy") == "", "it still has an owner") })
 	paused.Set(r.ref("paused"), "paused: true")
 	paused.Delete()
 	byPolicy.Delete()
@@ -173,11 +178,34 @@ func TestOrphaningAndPausing(t *testing.T) {
 	byFlag.AwaitGone()
 	paused.AwaitCondition(v1alpha1.GuestDeleting, yes, "spec.paused")
 	time.Sleep(time.Second)
-	require.Empty(t, r.describe("by-policy")+r.describe("by-flag"))
+	require.Empty(t, r.describe("by-policy")+r.describe("by-flag")+r.describe("in-foreground"))
 	require.Equal(t, "paused", r.describe("paused"))
 	paused.Set(r.ref("paused"))
 	paused.AwaitGone()
 	require.NotContains(t, r.host("get racks."+r.group), "paused")
+}
+
+func TestAGuestDeletesOnlyWhatItsAuthorMay(t *testing.T) {
+	r := newRack(t)
+	r.install("v1beta2")
+	r.set("theirs", "", "")
+	author := r.name + "-author"
+	r.host("create role guests --resource=guestclusters --verb=get,create,patch")
+	r.host("create rolebinding guests --role=guests --user=" + author)
+	g := r.cluster("blue")
+	apply := func(fields ...string) error {
+		_, err := plane.KubectlWithInput(t.Context(), g.Manifest(append(fields, r.ref("theirs"))...), "apply", "--server-side", "--as="+author, "-f", "-")
+		return err
+	}
+	cluster.Eventually(t, func() error { return apply("deletionPolicy: Orphan") })
+	g.AwaitPhase(v1alpha1.PhaseProvisioning)
+	require.ErrorContains(t, apply(), "you need the right to delete racks."+r.group)
+	require.Empty(t, r.describe("theirs"))
+
+	r.host("create role racks --resource=racks." + r.group + " --resource-name=theirs --verb=delete")
+	r.host("create rolebinding racks --role=racks --user=" + author)
+	cluster.Eventually(t, func() error { return apply() })
+	cluster.Eventually(t, func() error { return cluster.Expect(r.describe("theirs") == "blue", "it is not adopted") })
 }
 
 func TestDeletionSticksOnlyOnWhatWasAdopted(t *testing.T) {

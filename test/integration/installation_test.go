@@ -36,7 +36,8 @@ func newEmptyInstallation(t *testing.T) *installation {
 	t.Helper()
 	in := &installation{t: t}
 	t.Cleanup(func() {
-		cleanUp(t, "planeguards --all", "leases --all -n planeguard-system", agentsClusterObjects, "pods,pdb,sa -A -l planeguard.dev/guard --force")
+		cleanUp(t, "planeguards --all", "leases --all -n planeguard-system", agentsClusterObjects, "pods,pdb,sa -A -l planeguard.dev/guard --force",
+			"configmaps -n planeguard-system -l planeguard.dev/address-grants")
 	})
 	in.Guard = plane.Guard(t, newNamespace(t), "server")
 	return in

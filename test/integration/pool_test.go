@@ -212,6 +212,13 @@ func TestPoolsOfThePlaneGuard(t *testing.T) {
 	listed("198.51.100.110 2001:db8::110")
 	require.Equal(t, before, uid(), "losing the PlaneGuard has taken a pool down")
 
+	t.Log("With the chart's annotation, a pool that leaves the spec goes on serving")
+	in.Run("annotate", "planeguard", "cluster", "planeguard.dev/keep-unlisted-pools=true")
+	in.applySpec("virtualIPPools: []")
+	listed("")
+	time.Sleep(time.Second)
+	require.Equal(t, before, uid())
+
 	in.applySpec("managementState: Unmanaged")
 	in.AwaitCondition("VirtualIPAvailable", yes, "Unmanaged")
 	in.Delete("role", "-n", ingress.Namespace, "ingress-vip")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -20,7 +21,11 @@ import (
 	"github.com/planeguard/planeguard/test/internal/guestapi"
 )
 
-const ourClass = "loadBalancerClass: planeguard.dev/vip"
+const (
+	ourClass = "loadBalancerClass: planeguard.dev/vip"
+	// noAgents has a pool give out addresses that no agent has checked, since none runs here.
+	noAgents = "skipDuplicateCheck: true"
+)
 
 // service returns a LoadBalancer. The other arguments are fields in YAML's flow style.
 func service(namespace, name, annotations string, spec ...string) string {
@@ -43,7 +48,7 @@ func TestServicesGetKeepAndLoseAddresses(t *testing.T) {
 	}
 	await := func(name, want string) { t.Helper(); in.AwaitIngress(t, in.Namespace, name, want) }
 	p := in.pool("apps")
-	p.Set(nil, cluster.ServiceRanges("203.0.113.200-203.0.113.202"))
+	p.Set(nil, cluster.ServiceRanges("203.0.113.200-203.0.113.202"), noAgents)
 	apply("first", "", ourClass)
 	await("first", "203.0.113.200")
 	apply("asking", "planeguard.dev/addresses: 203.0.113.202", ourClass)
@@ -64,7 +69,7 @@ func TestServicesGetKeepAndLoseAddresses(t *testing.T) {
 	in.Run("patch", "service", "first", "-n", in.Namespace, "-p", `{"spec": {"type": "ClusterIP"}}`)
 	await("late", "203.0.113.200")
 	in.awaitOutput("<>", "get", "service", "first", "-n", in.Namespace, "-o", "jsonpath=<{.status.conditions}>")
-	p.Set(nil, cluster.ServiceRanges("203.0.113.210/32"))
+	p.Set(nil, cluster.ServiceRanges("203.0.113.210/32"), noAgents)
 	awaitRetained := func(want string) {
 		t.Helper()
 		p.Await(func(status v1alpha1.VirtualIPPoolStatus) error {
@@ -90,9 +95,77 @@ func TestServicesGetKeepAndLoseAddresses(t *testing.T) {
 	time.Sleep(2 * time.Second)
 	require.Equal(t, before, versions())
 
+	t.Log("A pool that is deleted and made again renumbers nothing")
 	in.Run("delete", "vipp", "apps", "-n", p.Namespace)
-	await("late", "NoPool")
+	await("late", "203.0.113.200 AddressOutsidePools")
+	p.Set(nil, cluster.ServiceRanges("203.0.113.190-203.0.113.202"), noAgents)
+	await("late", "203.0.113.200")
+	await("asking", "203.0.113.202")
 	require.NotContains(t, in.operator.Log(10_000), "forbidden")
+}
+
+func TestServicesOfAnotherLoadBalancerMoveHereUnedited(t *testing.T) {
+	in, neighbour := newInstallation(t), newNamespace(t)
+	deleteServicesAtEnd(t, in.Namespace)
+	deleteServicesAtEnd(t, neighbour)
+	const shared, address = "metallb.io/allow-shared-ip: dns", "203.0.113.201"
+	require.NoError(t, in.Apply(t.Context(), service(in.Namespace, "tcp", shared, "loadBalancerIP: "+address)+
+		strings.Replace(service(neighbour, "udp", shared, "loadBalancerIP: "+address), "port: 80", "port: 80, protocol: UDP", 1)+
+		service(in.Namespace, "private", "metallb.io/address-pool: private")+service(in.Namespace, "outside", "")))
+	give := func(namespace, name, ip string) {
+		in.Run("patch", "service", name, "-n", namespace, "--subresource=status", "-p", `{"status": {"loadBalancer": {"ingress": [{"ip": "`+ip+`"}]}}}`)
+	}
+	give(in.Namespace, "tcp", address)
+	give(neighbour, "udp", address)
+	give(in.Namespace, "outside", "192.0.2.7")
+	in.Run("patch", "service", "tcp", "-n", in.Namespace, "-p", `{"metadata": {"finalizers": ["service.kubernetes.io/load-balancer-cleanup"]}}`)
+	in.start(oldImage)
+	public := in.pool("public")
+	public.Set(nil, cluster.ServiceRanges("203.0.113.200-203.0.113.209"), noAgents)
+	public.AwaitCondition("Configured", yes)
+
+	t.Log("planeguard check says beforehand what would differ")
+	advice, _ := exec.CommandContext(t.Context(), planeguard, "check", "--kubeconfig", plane.Kubeconfig).Output() // The masters have no etcd.
+	require.True(t, cluster.HasAll(string(advice), in.Namespace+"/outside", "192.0.2.7", in.Namespace+"/private"), string(advice))
+	require.NotRegexp(t, "/tcp|/udp", string(advice))
+
+	in.applySpec("defaultLoadBalancer: true")
+	in.awaitOutput("from pool public", "get", "service", "udp", "-n", neighbour, "-o", "jsonpath={.status.conditions}")
+	in.AwaitIngress(t, in.Namespace, "tcp", address)
+	in.AwaitIngress(t, neighbour, "udp", address)
+	in.AwaitIngress(t, in.Namespace, "outside", "192.0.2.7 AddressOutsidePools")
+	in.AwaitIngress(t, in.Namespace, "private", "NoPool")
+	in.Run("delete", "service", "tcp", "-n", in.Namespace, "--timeout=30s")
+}
+
+func TestGrantsEndOnlyByAnEdit(t *testing.T) {
+	in := newInstallation(t)
+	in.start(oldImage)
+	tenant := plane.Pool(t, in.Namespace, "tenant")
+	tenant.Set([]string{"198.51.100.130"})
+	grant := func(cidr string) {
+		in.applySpec(fmt.Sprintf("addressGrants: [{namespace: %s, cidrs: [%s]}]", in.Namespace, cidr))
+	}
+	isServed := func(want bool) func() error {
+		return func() error {
+			config := in.Run("get", "configmap", "tenant-vip", "-n", in.Namespace, "--ignore-not-found", "-o", "jsonpath={.data}")
+			return cluster.Expect(strings.Contains(config, "198.51.100.130") == want, "the agents have the config %q", config)
+		}
+	}
+	grant("198.51.100.128/28")
+	cluster.Eventually(t, isServed(true))
+	in.awaitOutput("198.51.100.128/28", "get", "configmap", "planeguard-address-grants", "-n", cluster.OperatorNamespace, "-o", "jsonpath={.data}")
+
+	grant("198.51.100.128/280")
+	in.AwaitCondition("Degraded", yes, "the last valid grants stay in force")
+	cluster.Consistently(t, time.Second, isServed(true))
+	in.Run("delete", "planeguard", "cluster")
+	in.AwaitCondition("Degraded", yes, "a deleted PlaneGuard are still in force")
+	cluster.Consistently(t, time.Second, isServed(true))
+
+	grant("198.51.100.144/28")
+	tenant.AwaitCondition("Configured", no, "AddressNotGranted")
+	cluster.Eventually(t, isServed(false))
 }
 
 func TestNoAddressIsGivenTwiceAcrossAKill(t *testing.T) {
@@ -100,7 +173,7 @@ func TestNoAddressIsGivenTwiceAcrossAKill(t *testing.T) {
 	in.start(oldImage)
 	deleteServicesAtEnd(t, in.Namespace)
 	p := in.pool("many")
-	p.Set(nil, cluster.ServiceRanges("203.0.113.0/24"))
+	p.Set(nil, cluster.ServiceRanges("203.0.113.0/24"), noAgents)
 	p.Status()
 	const count = 120
 	for i := range count {
@@ -139,7 +212,7 @@ func TestAGuestsServiceGetsAnAddressWithinItsGrant(t *testing.T) {
 	deleteServicesAtEnd(t, g.name)
 	g.must(plane.Install(t.Context(), planeguard, "cloud-host", "--namespace", g.name, "--load-balancer"))
 	in.applySpec(fmt.Sprintf("addressGrants: [{namespace: %s, cidrs: [203.0.113.128/30]}]", g.name))
-	in.pool("hosts").Set(nil, cluster.ServiceRanges("203.0.113.0/24"))
+	in.pool("hosts").Set(nil, cluster.ServiceRanges("203.0.113.0/24"), noAgents)
 	for _, short := range []string{"w1", "w2"} {
 		g.addPod(short, "")
 		in.Run("label", "pod", g.full(short), "-n", g.name, "app=machine", "own="+short)

@@ -148,7 +148,7 @@ func TestStatusAndMetricsCoverPoolsGuestsAndCleanup(t *testing.T) {
 		})
 	}
 
-	in.pool("api").Set([]string{"198.51.100.100"}, cluster.ServiceRanges("198.51.100.200/30"))
+	in.pool("api").Set([]string{"198.51.100.100"}, cluster.ServiceRanges("198.51.100.200/30"), noAgents)
 	g := plane.Guest(t, nodes.name, "blue")
 	nodes.addLive("live")
 	nodes.addDead("dead1", "dead2")

@@ -19,10 +19,13 @@ import (
 	"github.com/planeguard/planeguard/test/internal/repo"
 )
 
+// withHooks renders the chart as helm install does.
+const withHooks = "--set hooks=true"
+
 func helmTemplate(t *testing.T, flags string) *exec.Cmd {
 	helm, err := repo.Program("helm")
 	require.NoError(t, err)
-	args := "template planeguard " + repo.Path("deploy", "chart") + " --no-hooks -n planeguard-system --set image=example.com/a:1 "
+	args := "template planeguard " + repo.Path("deploy", "chart") + " -n planeguard-system --set image=example.com/a:1 "
 	return exec.CommandContext(t.Context(), helm, strings.Fields(args+flags)...)
 }
 
@@ -64,12 +67,12 @@ func TestChartHasTheSameObjectsAsManifests(t *testing.T) {
 		"imagePullSecrets[0].name=a,imagePullSecrets[1].name=b":       "--image-pull-secrets a,b",
 		"resources.requests.memory=128Mi,resources.limits.memory=1Gi": "--requests memory=128Mi --limits memory=1Gi",
 		"tolerations[0].key=dedicated,tolerations[0].operator=Exists": "--tolerate dedicated",
+		"anyNode=true": "--any-node",
 	} {
 		t.Run(values, func(t *testing.T) {
 			got, want := renderChart(t, "--set="+values), objectsOf(t, manifests(t, "--image example.com/a:1 "+flags))
-			delete(want, "Namespace /planeguard-system") // A hook applies it.
 			for key, object := range want {
-				if annotations := object.GetAnnotations(); object.GetKind() == "CustomResourceDefinition" {
+				if annotations := object.GetAnnotations(); object.GetKind() == "CustomResourceDefinition" || object.GetKind() == "Namespace" {
 					annotations["helm.sh/resource-policy"] = "keep"
 					object.SetAnnotations(annotations)
 				}
@@ -79,6 +82,16 @@ func TestChartHasTheSameObjectsAsManifests(t *testing.T) {
 			require.Empty(t, got)
 		})
 	}
+}
+
+// kubectl would run every hook at once, and Argo CD compares only what is no hook.
+func TestRenderedChartHasNoHookAndAPlainPlaneGuard(t *testing.T) {
+	got := renderChart(t, "--set planeGuard.spec.logLevel=Debug")
+	for key, object := range got {
+		require.NotContains(t, object.GetAnnotations(), "helm.sh/hook", key)
+	}
+	require.Equal(t, "Debug", got["PlaneGuard /cluster"].Object["spec"].(map[string]any)["logLevel"])
+	require.NotContains(t, renderChart(t, withHooks+" --set planeGuard.spec.logLevel=Debug"), "PlaneGuard /cluster")
 }
 
 func TestChartsMonitoringObjects(t *testing.T) {
@@ -101,15 +114,15 @@ func TestChartTakesAnEmptyKeyAsItsDefault(t *testing.T) {
 		if others == "" {
 			keys += " guardNamespaces monitoring"
 		}
-		want := renderChart(t, "--no-hooks=false"+others)
+		want := renderChart(t, withHooks+others)
 		for key := range strings.FieldsSeq(keys) {
-			require.Equal(t, want, renderChart(t, "--no-hooks=false"+others+" --set "+key+"=null"), key)
+			require.Equal(t, want, renderChart(t, withHooks+others+" --set "+key+"=null"), key)
 		}
 	}
 }
 
 func TestChartsHooksPreferTheOperatorsNodes(t *testing.T) {
-	got := renderChart(t, "--no-hooks=false")
+	got := renderChart(t, withHooks)
 	var operator appsv1.Deployment
 	var hook batchv1.Job
 	require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructured(got["Deployment planeguard-system/planeguard"].Object, &operator))

@@ -1,6 +1,9 @@
 package packaging
 
 import (
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -24,7 +27,7 @@ func TestChartsUninstallHookRemovesWhatHasNoNamespace(t *testing.T) {
 		require.NoError(t, err)
 		return strings.Fields(out)
 	}
-	chart := renderChart(t, "--no-hooks=false")
+	chart := renderChart(t, withHooks)
 	require.NoError(t, plane.Apply(ctx, "{apiVersion: v1, kind: Namespace, metadata: {name: planeguard-system}}"))
 	for _, kind := range []string{"ServiceAccount planeguard-system/", "ClusterRole /", "ClusterRoleBinding /"} {
 		object, err := chart[kind+account].MarshalJSON()
@@ -50,4 +53,13 @@ func TestChartsUninstallHookRemovesWhatHasNoNamespace(t *testing.T) {
 	require.NoError(t, err)
 	out := run(t, t.TempDir(), program, append(args, "--kubeconfig", kubeconfig)...)
 	require.ElementsMatch(t, before, left(), out)
+
+	t.Log("A hook that fails gives up its rights")
+	badSpec := filepath.Join(t.TempDir(), "object")
+	const object = `{"apiVersion": "planeguard.dev/v1alpha1", "kind": "PlaneGuard", "metadata": {"name": "cluster"}, "spec": {"logLevel": "Loud"}}`
+	require.NoError(t, os.WriteFile(badSpec, []byte(object), 0o600))
+	printed, err := exec.CommandContext(ctx, program, "helm-hook", badSpec, "--kubeconfig", kubeconfig).CombinedOutput()
+	require.Error(t, err)
+	require.Contains(t, string(printed), "logLevel")
+	require.NotContains(t, left(), "clusterrolebinding.rbac.authorization.k8s.io/"+account)
 }

@@ -506,7 +506,7 @@ spec:
               addressGrants:
                 description: |-
                   addressGrants says which addresses the pools outside the operator's namespace may use. By default they may use
-                  none. If you take a grant away, the pool reports that, and keeps serving the addresses that it has.
+                  none. If you take a grant away, the namespace's pools and guests lose those addresses.
                 items:
                   description: AddressGrant lets the pools of one namespace use some
                     addresses.
@@ -696,6 +696,32 @@ spec:
                       maximum: 65535
                       minimum: 1024
                       type: integer
+                    memberAgentResources:
+                      description: |-
+                        memberAgentResources are those of a preset's member agent. The defaults are requests of 20m and 32Mi, and limits of
+                        one CPU and 256Mi. A lower CPU limit can make healthy members look silent.
+                      properties:
+                        limits:
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                          description: limits are as in a pod. A default request that
+                            is higher is lowered.
+                          type: object
+                        requests:
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                          description: requests are as in a pod. A default limit that
+                            is lower is raised.
+                          type: object
+                      type: object
                     minReadySeconds:
                       description: minReadySeconds is how long every guard must have
                         been Ready before a rollout goes on. The default is 10.
@@ -972,6 +998,32 @@ spec:
                       - RKE2
                       - K3s
                       type: string
+                    resources:
+                      description: resources are those of each guard container. The
+                        defaults are requests of 10m and 5Mi, and limits of 250m and
+                        64Mi.
+                      properties:
+                        limits:
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                          description: limits are as in a pod. A default request that
+                            is higher is lowered.
+                          type: object
+                        requests:
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                          description: requests are as in a pod. A default limit that
+                            is lower is raised.
+                          type: object
+                      type: object
                     unhealthyPodEvictionPolicy:
                       description: |-
                         unhealthyPodEvictionPolicy defaults to IfHealthyBudget: an unhealthy member can be drained only while all
@@ -1007,6 +1059,16 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              loadBalancerClasses:
+                description: |-
+                  loadBalancerClasses lists more values of loadBalancerClass whose Services the pools serve, such as that of a load
+                  balancer that they replace. If you remove one, the Services that have an address keep it.
+                items:
+                  maxLength: 317
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: set
               logLevel:
                 default: Normal
                 description: |-
@@ -1290,6 +1352,32 @@ spec:
                             optionalOldSelf: true
                             rule: oldSelf.hasValue() && oldSelf.value() == self ||
                               self.all(k, k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                        resources:
+                          description: |-
+                            resources are those of each agent. The defaults are requests of 100m and 48Mi, and limits of two CPUs and 256Mi.
+                            A lower CPU limit can make healthy nodes look dead.
+                          properties:
+                            limits:
+                              additionalProperties:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                x-kubernetes-int-or-string: true
+                              description: limits are as in a pod. A default request
+                                that is higher is lowered.
+                              type: object
+                            requests:
+                              additionalProperties:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                x-kubernetes-int-or-string: true
+                              description: requests are as in a pod. A default limit
+                                that is lower is raised.
+                              type: object
+                          type: object
                         services:
                           description: services has the addresses that the pool gives
                             to Services of type LoadBalancer.
@@ -1422,6 +1510,11 @@ spec:
                                   type: object
                               type: object
                               x-kubernetes-map-type: atomic
+                            onlyOnRequest:
+                              description: |-
+                                onlyOnRequest gives an address only to a Service that names the pool, or asks for one of its addresses. It is
+                                MetalLB's autoAssign set to false.
+                              type: boolean
                           required:
                           - addresses
                           type: object
@@ -1433,8 +1526,8 @@ spec:
                         staticPod:
                           description: |-
                             staticPod is the name of a static pod from planeguard vip-manifest. The pool then serves nothing itself. It
-                            reports on that pod's addresses, and moves them off a node that is cordoned or locked. Only nodeSelector and
-                            tolerations apply, and the pool must be in the operator's namespace.
+                            reports on that pod's addresses, and moves them off a node that is cordoned or locked. Only nodeSelector,
+                            tolerations and resources apply, and the pool must be in the operator's namespace.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
@@ -2188,6 +2281,32 @@ spec:
                   optionalOldSelf: true
                   rule: oldSelf.hasValue() && oldSelf.value() == self || self.all(k,
                     k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+              resources:
+                description: |-
+                  resources are those of each agent. The defaults are requests of 100m and 48Mi, and limits of two CPUs and 256Mi.
+                  A lower CPU limit can make healthy nodes look dead.
+                properties:
+                  limits:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: limits are as in a pod. A default request that is
+                      higher is lowered.
+                    type: object
+                  requests:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: requests are as in a pod. A default limit that is
+                      lower is raised.
+                    type: object
+                type: object
               services:
                 description: services has the addresses that the pool gives to Services
                   of type LoadBalancer.
@@ -2314,6 +2433,11 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-map-type: atomic
+                  onlyOnRequest:
+                    description: |-
+                      onlyOnRequest gives an address only to a Service that names the pool, or asks for one of its addresses. It is
+                      MetalLB's autoAssign set to false.
+                    type: boolean
                 required:
                 - addresses
                 type: object
@@ -2325,8 +2449,8 @@ spec:
               staticPod:
                 description: |-
                   staticPod is the name of a static pod from planeguard vip-manifest. The pool then serves nothing itself. It
-                  reports on that pod's addresses, and moves them off a node that is cordoned or locked. Only nodeSelector and
-                  tolerations apply, and the pool must be in the operator's namespace.
+                  reports on that pod's addresses, and moves them off a node that is cordoned or locked. Only nodeSelector,
+                  tolerations and resources apply, and the pool must be in the operator's namespace.
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
@@ -2823,6 +2947,32 @@ spec:
                     maxProperties: 16
                     type: object
                     x-kubernetes-map-type: atomic
+                  resources:
+                    description: |-
+                      resources are those of each agent. The defaults are requests of 100m and 48Mi, and limits of two CPUs and 256Mi.
+                      A lower CPU limit can make healthy nodes look dead.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        description: limits are as in a pod. A default request that
+                          is higher is lowered.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        description: requests are as in a pod. A default limit that
+                          is lower is raised.
+                        type: object
+                    type: object
                   services:
                     description: services has the addresses that the pool gives to
                       Services of type LoadBalancer.
@@ -2886,6 +3036,11 @@ spec:
                             type: object
                         type: object
                         x-kubernetes-map-type: atomic
+                      onlyOnRequest:
+                        description: |-
+                          onlyOnRequest gives an address only to a Service that names the pool, or asks for one of its addresses. It is
+                          MetalLB's autoAssign set to false.
+                        type: boolean
                     required:
                     - addresses
                     type: object
@@ -2897,8 +3052,8 @@ spec:
                   staticPod:
                     description: |-
                       staticPod is the name of a static pod from planeguard vip-manifest. The pool then serves nothing itself. It
-                      reports on that pod's addresses, and moves them off a node that is cordoned or locked. Only nodeSelector and
-                      tolerations apply, and the pool must be in the operator's namespace.
+                      reports on that pod's addresses, and moves them off a node that is cordoned or locked. Only nodeSelector,
+                      tolerations and resources apply, and the pool must be in the operator's namespace.
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
@@ -3033,6 +3188,61 @@ metadata:
     security.openshift.io/scc.podSecurityLabelSync: "false"
   name: planeguard-system
 spec: {}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-guest-clusters
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: has(object.spec.infrastructureRef) && object.spec.?deletionPolicy.orValue('')
+      != 'Orphan'
+    name: deletes-infrastructure
+  - expression: oldObject == null || oldObject.spec.?deletionPolicy.orValue('') ==
+      'Orphan' || !has(oldObject.spec.infrastructureRef) || oldObject.spec.infrastructureRef
+      != object.spec.infrastructureRef
+    name: did-not-before
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - planeguard.dev
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - guestclusters
+  validations:
+  - expression: authorizer.group(variables.ref.apiGroup).resource(variables.resource).namespace(request.namespace)
+      .name(variables.ref.name).check('delete').allowed()
+    messageExpression: '''deleting this GuestCluster would delete its infrastructure,
+      so you need the right to delete '' + variables.resource + ''.'' + string(variables.ref.apiGroup)
+      + ''; otherwise set deletionPolicy: Orphan'''
+    reason: Forbidden
+  variables:
+  - expression: object.spec.infrastructureRef
+    name: ref
+  - expression: string(variables.ref.kind).lowerAscii()
+    name: kind
+  - expression: 'variables.kind.matches(''(s|x|z|ch|sh)$'') ? variables.kind + ''es''
+      : variables.kind.matches(''[^aeiou]y$'') ? variables.kind.substring(0, size(variables.kind)
+      - 1) + ''ies'' : variables.kind + ''s'''
+    name: resource
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: planeguard
+  name: planeguard-guest-clusters
+spec:
+  policyName: planeguard-guest-clusters
+  validationActions:
+  - Deny
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -3623,6 +3833,18 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - namespaces
+  verbs:
+  - list
+- apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - list
+- apiGroups:
+  - ""
+  resources:
   - events
   verbs:
   - list
@@ -4167,6 +4389,9 @@ spec:
           periodSeconds: 2
           timeoutSeconds: 3
         resources:
+          limits:
+            cpu: "2"
+            memory: 2Gi
           requests:
             cpu: 50m
             memory: 64Mi

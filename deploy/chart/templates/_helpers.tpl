@@ -17,6 +17,22 @@ manifests, so that the chart has no second copy of any object.
 {{- end -}}
 {{- end -}}
 
+{{/*
+planeguard.runsHooks gives "true" if Helm itself installs the chart. helm template, and so Argo CD, can look nothing up.
+Whoever applies its output would run every hook at once, the uninstall too.
+*/}}
+{{- define "planeguard.runsHooks" -}}
+{{- if kindIs "bool" .Values.hooks -}}
+  {{- if .Values.hooks }}true{{ end -}}
+{{- else if lookup "v1" "Namespace" "" "kube-system" -}}true{{- end -}}
+{{- end -}}
+
+{{/* planeguard.planeGuard gives the object. A rollback or a forgotten value must not take a pool's addresses down. */}}
+{{- define "planeguard.planeGuard" -}}
+{{- $metadata := dict "name" "cluster" "annotations" (dict "planeguard.dev/keep-unlisted-pools" "true") -}}
+{{- dict "apiVersion" "planeguard.dev/v1alpha1" "kind" "PlaneGuard" "metadata" $metadata "spec" .Values.planeGuard.spec | toJson -}}
+{{- end -}}
+
 {{/* planeguard.deployment gives the operator's, with the values applied. */}}
 {{- define "planeguard.deployment" -}}
 {{- $deployment := include "planeguard.object" (dict "root" . "kind" "Deployment") | fromJson -}}
@@ -24,6 +40,7 @@ manifests, so that the chart has no second copy of any object.
 {{- $container := first $pod.containers -}}
 {{- $_ := set $container "image" (required "image is required, as in --set image=example.com/planeguard:v1" .Values.image) -}}
 {{- $_ = mergeOverwrite $container.resources (.Values.resources | default dict) -}}
+{{- if .Values.anyNode -}}{{- $_ = unset $pod "affinity" -}}{{- end -}}
 {{- $_ = set $pod "tolerations" (concat $pod.tolerations (.Values.tolerations | default list)) -}}
 {{- range .Values.imagePullSecrets -}}
   {{- $_ = set $pod "imagePullSecrets" $.Values.imagePullSecrets -}}
@@ -58,11 +75,13 @@ spec:
     spec:
       {{- pick $pod "imagePullSecrets" "securityContext" "tolerations" | toYaml | nindent 6 }}
       {{- /* The operator's nodes have the image. They are not required, since OpenShift's default node selector may apply. */}}
+      {{- with $pod.affinity }}
       affinity:
         nodeAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
           - weight: 100
-            preference: {{ first $pod.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms | toJson }}
+            preference: {{ first .nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms | toJson }}
+      {{- end }}
       serviceAccountName: planeguard-helm
       restartPolicy: Never
       containers:

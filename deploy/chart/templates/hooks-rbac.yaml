@@ -5,6 +5,7 @@
     helm.sh/hook-weight: "-1"
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
+{{- if include "planeguard.runsHooks" . }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -28,7 +29,7 @@ rules:
 - {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies, validatingadmissionpolicybindings], verbs: [list]}
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-  resourceNames: [planeguard-kubelet-nodes, planeguard-kubelet-pods, planeguard-maintenance]
+  resourceNames: [planeguard-guest-clusters, planeguard-kubelet-nodes, planeguard-kubelet-pods, planeguard-maintenance]
   verbs: [delete]
 - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, delete]}
 - {apiGroups: [config.openshift.io], resources: [clusteroperators], verbs: [list, delete]}
@@ -43,3 +44,4 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: planeguard-helm}
 subjects:
 - {kind: ServiceAccount, namespace: {{ .Release.Namespace }}, name: planeguard-helm}
+{{- end }}

@@ -24,10 +24,10 @@ internal/cli/manifests/rbac.go, gives the reasons, and a test holds the two to t
 {{- range $object := (include "planeguard.file" (dict "root" . "name" "planeguard.yaml") | fromJson).items }}
   {{- $name := .metadata.name }}
   {{- $results := list $object }}
-  {{- if eq .kind "Namespace" }}
+  {{- if and (eq .kind "Namespace") (include "planeguard.runsHooks" $) }}
     {{- /* Helm makes it, and a hook labels it. */}}
     {{- $results = list }}
-  {{- else if eq .kind "CustomResourceDefinition" }}
+  {{- else if has .kind (list "CustomResourceDefinition" "Namespace") }}
     {{- $_ := set .metadata.annotations "helm.sh/resource-policy" "keep" }}
   {{- else if eq .kind "Deployment" }}
     {{- $results = list (include "planeguard.deployment" $ | fromJson) }}

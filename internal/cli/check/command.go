@@ -2,6 +2,7 @@
 //
 // command.go reads the cluster. layout.go works out from that, in a pure function, what would be guarded and what to
 // set, with etcd.go for where etcd is, reports.go for what an installed guard says, and openshift.go for that platform.
+// services.go says what would change for the Services of another load balancer.
 // print.go writes it out as the PlaneGuard to apply, with the rest as comments.
 package check
 
@@ -17,6 +18,7 @@ import (
 	"github.com/planeguard/planeguard/internal/cli/connection"
 	"github.com/planeguard/planeguard/internal/cli/manifests"
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/vip/loadbalancer"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -31,6 +33,8 @@ type snapshot struct {
 	tolerated []string
 	// planeGuard is nil if there is none.
 	planeGuard *v1alpha1.PlaneGuard
+	// services is what the pools would allocate from if they served every Service.
+	services loadbalancer.Input
 }
 
 // NewCommand returns the command, which stores its exit code in exitCode.
@@ -98,5 +102,9 @@ func observe(ctx context.Context, c *connection.Connection) (s snapshot, _ error
 	if err != nil && !c.IsMissingCRD(ctx, err, "planeguards") {
 		return s, fmt.Errorf("reading the PlaneGuard: %w", err)
 	}
-	return s, nil
+	if s.planeGuard == nil {
+		return s, nil
+	}
+	s.services, err = observeServices(ctx, c, s.planeGuard.Spec)
+	return s, err
 }

@@ -46,6 +46,7 @@ func (a *assessment) problem(format string, args ...any) {
 
 func assess(s snapshot) *assessment {
 	a := &assessment{snapshot: s, operands: map[string][]string{}}
+	a.assessServices()
 	isOpenShift := func(node *corev1.Node) bool { return metav1.HasLabel(node.ObjectMeta, openShiftLabel) }
 	if slices.ContainsFunc(s.nodes, isOpenShift) {
 		a.assessOpenShift()
@@ -58,8 +59,10 @@ func assess(s snapshot) *assessment {
 	a.members = kube.Filter(a.nodes, func(node *corev1.Node) bool { return kube.MatchesAny(selectors, node) })
 	if len(a.members) == 0 {
 		a.layout, a.guard = "no control-plane Nodes", nil
-		a.problem("No Node has a control-plane role, as in a managed cluster, so nothing can be guarded. "+
+		a.problem("No Node has a control-plane role, as with k0s or a managed cluster, so nothing can be guarded. "+
 			"If the control plane does run on Nodes, label them %s.", kube.ControlPlaneLabel)
+		a.note("For virtual IPs and guests alone, install with planeguard manifests --any-node, or Helm's anyNode. " +
+			"The operator otherwise stays Pending.")
 		return a
 	}
 	a.findOperands(config)

@@ -1,5 +1,5 @@
-// Package helmhook is the command with which the chart's hooks apply the two objects that Helm cannot: the namespace,
-// which Helm has made itself, and the PlaneGuard, whose CRD comes in the same release.
+// Package helmhook is the command of the chart's hooks. It applies the two objects that Helm cannot: the namespace,
+// which Helm has made itself, and the PlaneGuard, whose CRD comes in the same release. It also runs the uninstall.
 package helmhook
 
 import (
@@ -18,17 +18,21 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/planeguard/planeguard/internal/cli/connection"
+	"github.com/planeguard/planeguard/internal/cli/uninstall"
 	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 const (
 	timeout     = time.Minute
 	retryPeriod = 500 * time.Millisecond
+	// role names the hooks' ClusterRole, and its binding.
+	role = "planeguard-helm"
 )
 
 // NewCommand returns the command.
 func NewCommand() *cobra.Command {
-	cluster := connection.Connection{Role: "planeguard-helm"}
+	cluster := connection.Connection{Role: role}
 	command := &cobra.Command{
 		Use: "helm-hook FILE", Short: "Apply one cluster-scoped object", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -40,6 +44,24 @@ func NewCommand() *cobra.Command {
 		},
 	}
 	cluster.AddFlags(command, "")
+	uninstallCluster := connection.Connection{Role: role}
+	command.AddCommand(thenGiveUpRights(uninstall.NewCommandOn(&uninstallCluster), &uninstallCluster))
+	return thenGiveUpRights(command, &cluster)
+}
+
+// thenGiveUpRights has the command delete the hooks' binding if it fails, which Helm before 3.19 would leave behind.
+func thenGiveUpRights(command *cobra.Command, cluster *connection.Connection) *cobra.Command {
+	run := command.RunE
+	command.RunE = func(command *cobra.Command, args []string) error {
+		err := run(command, args)
+		if err == nil || cluster.Kube == nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(command.Context(), timeout)
+		defer cancel()
+		deleteErr := cluster.Kube.RbacV1().ClusterRoleBindings().Delete(ctx, role, metav1.DeleteOptions{})
+		return errors.Join(err, kube.IgnoreNotFound(deleteErr, role))
+	}
 	return command
 }
 

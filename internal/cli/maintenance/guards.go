@@ -146,7 +146,7 @@ func (o *options) findMember(ctx context.Context) (m member, err error) {
 			return m, fmt.Errorf("one of etcd's voters may run on %s: %s", name, g.reported.Unverified)
 		}
 	}
-	if len(m.guards) == 0 && (kube.IsControlPlane(m.node) || kube.HasEtcdRole(m.node)) {
+	if len(m.guards) == 0 && kube.RunsControlPlaneOrEtcd(m.node) {
 		return m, fmt.Errorf("no guard covers control-plane node %s; add one to spec.guards of the PlaneGuard", name)
 	}
 	return m, nil

@@ -34,8 +34,8 @@ const name = "planeguard"
 // options are the flags of planeguard manifests and its subcommands.
 type options struct {
 	podOptions
-	hostNamespace          string
-	onlyCRDs, loadBalancer bool
+	hostNamespace                   string
+	onlyCRDs, loadBalancer, anyNode bool
 	// Each of these has the values of one flag, and each value may list several names with commas.
 	guardNamespaces, poolNamespaces, guestNamespaces []string
 }
@@ -62,6 +62,8 @@ func NewCommand() *cobra.Command {
 	flags.StringArrayVar(&o.guestNamespaces, "guest-namespaces", nil,
 		"Grant the right to manage guests, and so to read Secrets by name, only in the namespaces `A,B`, which must "+
 			"exist. The default is all, or none with --guard-namespaces or --pool-namespaces.")
+	flags.BoolVar(&o.anyNode, "any-node", false,
+		"Let the operator run on workers, for a cluster whose control plane is on no Node, as with k0s.")
 	flags.BoolVar(&o.onlyCRDs, "crds", false, "Print only the CRDs, which needs no --image.")
 
 	manager := printCommand("cloud-controller-manager --image REF [-- FLAG...]",
@@ -107,6 +109,9 @@ func (o *options) install(*cobra.Command) ([]byte, error) {
 	pod := &deployment.Spec.Template.Spec
 	if err := errors.Join(o.applyTo(pod), guardsErr, poolsErr, guestsErr); err != nil {
 		return nil, err
+	}
+	if o.anyNode {
+		pod.Affinity = nil
 	}
 	for _, secret := range pod.ImagePullSecrets {
 		pod.Containers[0].Args = append(pod.Containers[0].Args, "--image-pull-secrets="+secret.Name)

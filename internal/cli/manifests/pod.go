@@ -3,7 +3,6 @@ package manifests
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -17,17 +16,16 @@ import (
 // podOptions are the flags that change the pods of a Deployment. Each list has the values of one flag, and each value
 // may have several items with commas.
 type podOptions struct {
-	image                                 string
-	pullSecrets, requests, limits, taints []string
+	resourceOptions
+	image               string
+	pullSecrets, taints []string
 }
 
 func (o *podOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.image, "image", "", "The planeguard image.")
 	flags.StringArrayVar(&o.pullSecrets, "image-pull-secrets", nil,
 		"Pull the image with the Secrets `A,B`, which must be in each namespace that runs it.")
-	flags.StringArrayVar(&o.requests, "requests", nil, "Request these resources, as in `cpu=100m,memory=128Mi`.")
-	flags.StringArrayVar(&o.limits, "limits", nil,
-		"Limit these resources, as in `memory=512Mi`. A limit on CPU can make healthy members look silent.")
+	o.resourceOptions.addFlags(flags)
 	flags.StringArrayVar(&o.taints, "tolerate", nil,
 		"Run on nodes that have taints with the keys `A,B`, besides the usual ones. "+
 			"planeguard check says which the operator needs.")
@@ -36,21 +34,33 @@ func (o *podOptions) addFlags(flags *pflag.FlagSet) {
 // applyTo returns an error that names every bad flag.
 func (o *podOptions) applyTo(pod *corev1.PodSpec) error {
 	secrets, secretsErr := parseSecrets(o.pullSecrets)
+	tolerations, taintsErr := parseTaints(o.taints)
+	pod.ImagePullSecrets, pod.Tolerations = kube.References(secrets), append(pod.Tolerations, tolerations...)
+	pod.Containers[0].Image = o.image
+	return errors.Join(validateImage(o.image), secretsErr, o.resourceOptions.applyTo(&pod.Containers[0]), taintsErr)
+}
+
+// resourceOptions are the flags that change a container's requests and limits.
+type resourceOptions struct{ requests, limits []string }
+
+func (o *resourceOptions) addFlags(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&o.requests, "requests", nil, "Request these resources, as in `cpu=100m,memory=128Mi`.")
+	flags.StringArrayVar(&o.limits, "limits", nil,
+		"Limit these resources, as in `memory=512Mi`. A low limit on CPU can make healthy nodes look dead.")
+}
+
+func (o *resourceOptions) applyTo(container *corev1.Container) error {
 	requests, requestsErr := parseResources("--requests", o.requests)
 	limits, limitsErr := parseResources("--limits", o.limits)
-	tolerations, taintsErr := parseTaints(o.taints)
-	errs := []error{validateImage(o.image), secretsErr, requestsErr, limitsErr, taintsErr}
-
-	pod.ImagePullSecrets, pod.Tolerations = kube.References(secrets), append(pod.Tolerations, tolerations...)
-	container := &pod.Containers[0]
-	container.Image, container.Resources.Limits = o.image, limits
-	maps.Copy(container.Resources.Requests, requests)
+	errs := []error{requestsErr, limitsErr}
+	kube.SetResources(container, requests, nil)
 	for name, limit := range limits {
 		if request := container.Resources.Requests[name]; request.Cmp(limit) > 0 {
 			errs = append(errs, fmt.Errorf("--limits %s=%s is below the request of %s; raise it, or lower --requests",
 				name, &limit, &request))
 		}
 	}
+	kube.SetResources(container, nil, limits)
 	return errors.Join(errs...)
 }
 

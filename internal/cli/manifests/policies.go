@@ -14,8 +14,10 @@ import (
 )
 
 // operatorPolicies take from kubelets, and from the role for locks, the writes that would get past a guard.
+// They also keep a GuestCluster from deleting what its author may not.
 func operatorPolicies() []runtime.Object {
 	return slices.Concat(
+		enforced(newPolicy("guest-clusters", "install/guest-cluster-policy.yaml")),
 		enforced(newPolicy("kubelet-nodes", "install/kubelet-node-policy.yaml")),
 		enforced(newPolicy("kubelet-pods", "install/kubelet-pod-policy.yaml")),
 		enforced(newPolicy("maintenance", "install/maintenance-policy.yaml")))

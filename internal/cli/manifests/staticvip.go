@@ -19,6 +19,7 @@ import (
 
 // staticVIP has the flags of vip-manifest.
 type staticVIP struct {
+	resourceOptions
 	Name, Image, Interface, Healthcheck string
 	// Each value of these may be a list with commas.
 	Addresses, Peers, RouterIDs []string
@@ -37,6 +38,7 @@ func NewStaticVIPCommand() *cobra.Command {
     >/etc/kubernetes/manifests/planeguard-vip.yaml`
 	command.Args = cobra.ArbitraryArgs // pod refuses them with a better message than cobra's.
 	flags := command.Flags()
+	o.addFlags(flags)
 	flags.StringVar(&o.Image, "image", "", "The planeguard image. Required.")
 	flags.StringVar(&o.Name, "name", "planeguard-vip", "The pod's name.")
 	flags.StringVar(&o.Interface, "interface", "", "The interface. The default is the one on the address's subnet.")
@@ -67,7 +69,11 @@ func (o *staticVIP) pod(command *cobra.Command) ([]byte, error) {
 	if o.NodeIP.IsValid() {
 		args = []string{"--node-ip=" + o.NodeIP.WithZone("").String()}
 	}
-	return toYAML(protocol.StaticPod(o.Name, o.Image, config, args...))
+	pod := protocol.StaticPod(o.Name, o.Image, config, args...)
+	if err := o.applyTo(&pod.Spec.Containers[0]); err != nil {
+		return nil, err
+	}
+	return toYAML(pod)
 }
 
 func (o *staticVIP) config() (protocol.Config, error) {

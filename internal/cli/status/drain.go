@@ -65,7 +65,7 @@ func (s snapshot) canDrain(node *corev1.Node) Drain {
 			return Drain{Node: node.Name, CanDrain: answer, Reason: strings.Join(reasons[answer], "; ")}
 		}
 	}
-	if kube.IsControlPlane(node) || kube.HasEtcdRole(node) {
+	if kube.RunsControlPlaneOrEtcd(node) {
 		const reason = "no guard covers this control-plane node; add one to spec.guards of the PlaneGuard"
 		return Drain{Node: node.Name, CanDrain: Unknown, Reason: reason}
 	}

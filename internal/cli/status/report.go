@@ -49,7 +49,7 @@ func (c *reader) readReport(ctx context.Context) (Report, error) {
 	nodes := map[string]*corev1.Node{}
 	for _, node := range nodeList.Items {
 		nodes[node.Name] = &node
-		if kube.IsControlPlane(&node) || kube.HasEtcdRole(&node) || s.isMember(node.Name) {
+		if kube.RunsControlPlaneOrEtcd(&node) || s.isMember(node.Name) {
 			report.Nodes = append(report.Nodes, s.canDrain(&node))
 		}
 	}

@@ -40,6 +40,8 @@ func ClusterRules() []rbacv1.PolicyRule {
 		kube.Rule("", "nodes", "get", "list"),
 		kube.Rule("", "pods", "list"),
 		kube.NamedRule("", "namespaces", metav1.NamespaceSystem, "get"),
+		kube.Rule("", "namespaces", "list"),
+		kube.Rule("", "services", "list"),
 		kube.Rule("", "events", "list"),
 		kube.Rule("policy", "poddisruptionbudgets", "get"),
 		kube.Rule("", "serviceaccounts", "get"),

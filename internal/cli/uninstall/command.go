@@ -21,8 +21,10 @@ import (
 )
 
 // NewCommand returns the command.
-func NewCommand() *cobra.Command {
-	cluster := connection.Connection{Role: "cluster-admin"}
+func NewCommand() *cobra.Command { return NewCommandOn(&connection.Connection{Role: "cluster-admin"}) }
+
+// NewCommandOn returns the command, which adds its flags to the connection and then opens that.
+func NewCommandOn(cluster *connection.Connection) *cobra.Command {
 	var withdrawAddresses bool
 	var keep kept
 	var timeout time.Duration
@@ -47,16 +49,16 @@ func NewCommand() *cobra.Command {
 			ctx, cancel := context.WithTimeout(command.Context(), timeout)
 			defer cancel()
 			if !withdrawAddresses {
-				if err := requireNoAddresses(ctx, &cluster); err != nil {
+				if err := requireNoAddresses(ctx, cluster); err != nil {
 					return err
 				}
 			}
 			// They are looked for first, so that nothing can fail once the last step is done.
-			staticPods, err := describeStaticPods(ctx, &cluster)
+			staticPods, err := describeStaticPods(ctx, cluster)
 			if err != nil {
 				return errors.New("nothing was changed: " + cluster.Explain(err))
 			}
-			d := deleter{cluster: &cluster, out: command.OutOrStdout()}
+			d := deleter{cluster: cluster, out: command.OutOrStdout()}
 			for _, s := range steps(keep) {
 				if err := d.run(ctx, s); err != nil {
 					return fmt.Errorf("%s\nThe uninstall is not finished; run it again", cluster.Explain(err))

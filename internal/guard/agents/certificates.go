@@ -25,6 +25,8 @@ func mountCertificates(pod *corev1.PodSpec, ca, cert, key string) {
 	// The key may belong to root or to etcd's own user, and only its owner may read it.
 	pod.SecurityContext.RunAsNonRoot, pod.SecurityContext.RunAsUser = new(false), new(int64(0))
 	agent.SecurityContext.Capabilities.Add = []corev1.Capability{"DAC_OVERRIDE"}
+	// SELinux lets no confined container read /etc/kubernetes, and Kubernetes never relabels a file of the host.
+	pod.SecurityContext.SELinuxOptions = &corev1.SELinuxOptions{Type: "spc_t"}
 
 	for i, file := range slices.Compact(slices.Sorted(slices.Values([]string{ca, cert, key}))) {
 		name := fmt.Sprint("etcd-", i)

@@ -134,6 +134,7 @@ func renderDaemonSet(guard config.Guard) *appsv1.DaemonSet {
 
 	container := &pod.Containers[0]
 	container.Image = guard.Agent.Image
+	kube.SetResources(container, guard.Agent.Resources.Requests, guard.Agent.Resources.Limits)
 	container.LivenessProbe.HTTPGet.Port = intstr.FromInt32(guard.Agent.Port)
 	container.StartupProbe.HTTPGet.Port = container.LivenessProbe.HTTPGet.Port
 	container.Args = append(container.Args, fmt.Sprintf("--listen=%s:%d", config.AgentHost, guard.Agent.Port),

@@ -19,6 +19,7 @@ type Guard struct {
 	Name, Namespace, Image    string
 	Command, ImagePullSecrets []string
 	Labels                    map[string]string
+	Resources                 corev1.ResourceRequirements
 
 	Operands      []Operand
 	NodeSelectors []labels.Selector
@@ -66,6 +67,7 @@ type Probe struct {
 type Agent struct {
 	Image               string
 	Port, FleetLockPort int32
+	Resources           corev1.ResourceRequirements
 
 	ExternalEtcd bool
 	EtcdEndpoint string

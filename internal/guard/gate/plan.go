@@ -97,6 +97,9 @@ func memories(s *view.State) map[string]string {
 	if s.RememberedMembers > 0 {
 		annotations[kube.MembersAnnotation] = strconv.Itoa(s.RememberedMembers)
 	}
+	if s.WasFaultTolerant() {
+		annotations[kube.FaultTolerantAnnotation] = "true"
+	}
 	if s.Guard.AlwaysCordoned {
 		stored, boots := s.GuardedBoots(), map[string]string{}
 		for _, m := range s.Members {

@@ -88,6 +88,10 @@ func renderPod(guard config.Guard, node *corev1.Node, targets map[string]view.Ta
 func renderContainer(guard config.Guard, operand config.Operand, target view.Target) corev1.Container {
 	container := *podTemplate.Spec.Containers[0].DeepCopy()
 	container.Name, container.Command = operand.Name, slices.Clone(guard.Command)
+	if guard.DropIn { // library-go's has none.
+		container.Resources.Limits = nil
+	}
+	kube.SetResources(&container, guard.Resources.Requests, guard.Resources.Limits)
 	get := &corev1.HTTPGetAction{Scheme: target.Scheme, Port: intstr.FromInt32(target.Port), Path: target.Path}
 	container.ReadinessProbe = &corev1.Probe{
 		ProbeHandler:     corev1.ProbeHandler{HTTPGet: get},

@@ -122,9 +122,14 @@ func (s Snapshot) GuardedBoots() (boots map[string]string) {
 	return boots
 }
 
+// cordonTaints are that of a cordon, and those that the cluster autoscaler and Karpenter set in place of one.
+var cordonTaints = []string{
+	corev1.TaintNodeUnschedulable, "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption",
+}
+
 // IsCordoned checks both signs: the controller manager adds the taint some time after the field is set.
 func IsCordoned(node *corev1.Node) bool {
-	isCordon := func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeUnschedulable }
+	isCordon := func(taint corev1.Taint) bool { return slices.Contains(cordonTaints, taint.Key) }
 	return node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, isCordon)
 }
 

@@ -1,6 +1,8 @@
 package view
 
 import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/planeguard/planeguard/internal/guard/config"
 	"github.com/planeguard/planeguard/internal/kube"
 )
@@ -14,6 +16,10 @@ func (s *State) choosePolicy() {
 	isExternal := s.Guard.Agent != nil && s.Guard.Agent.ExternalEtcd
 	s.Policy.Floor = max(expected-1, 0)
 	s.Policy.MayLoseQuorum = expected > 0 && expected < minFaultTolerantVoters
+	// A KubeadmControlPlane of one replica adds a machine, and drains the old one before it removes that voter.
+	if expected == 0 && len(s.Names(isOfKubeadmControlPlane)) == len(s.Members) {
+		s.Policy.MayLoseQuorum = s.Budget != nil && !s.WasFaultTolerant()
+	}
 	if isExternal {
 		pods := operandPods(kube.Find(s.Guard.Operands, config.Operand.IsEtcd), s.Pods)
 		s.Policy.EtcdNotExternal = s.Names(func(m *Member) bool { return pods[m.Name] != nil })
@@ -38,6 +44,17 @@ func (s *State) choosePolicy() {
 			s.Policy.Floor = s.RememberedMembers/2 + 1
 		}
 	}
+}
+
+func isOfKubeadmControlPlane(m *Member) bool {
+	return m.Node.Annotations[kube.ClusterAPIGroup+"/owner-kind"] == "KubeadmControlPlane"
+}
+
+// WasFaultTolerant reports whether etcd has had a voter to spare at any time since the guard was made.
+func (s *State) WasFaultTolerant() bool {
+	return len(s.Etcd.Voters()) >= minFaultTolerantVoters ||
+		s.Budget != nil && metav1.HasAnnotation(s.Budget.ObjectMeta, kube.FaultTolerantAnnotation) ||
+		s.Account != nil && metav1.HasAnnotation(s.Account.ObjectMeta, kube.FaultTolerantAnnotation)
 }
 
 func largestOdd(count int) int { return max(count-1+count%2, 0) }

@@ -225,3 +225,35 @@ func TestAMemberThatCanBeReachedAgainIsDownUntilItsAgentHasAnswered(t *testing.T
 	c.Reports["m3"].Ping = c.State().Member("m3").Agent.Config.Ping
 	require.Equal(t, rule.InService, stateOf(c.State(), "m3"))
 }
+
+func TestAKubeadmControlPlaneOfOneReplicaCanRollOut(t *testing.T) {
+	verdictAmongTwo := func(owner string, change func(*cluster)) string {
+		c := guardtest.New(guardtest.ControlPlane(), 2)
+		for _, node := range c.Nodes {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, "cluster.x-k8s.io/owner-kind", owner)
+		}
+		change(c)
+		state := c.State()
+		return verdictOf(state.View(state.Record))
+	}
+	require.Equal(t, "yes: OthersInService", verdictAmongTwo("KubeadmControlPlane", func(*cluster) {}))
+	require.Contains(t, verdictAmongTwo("MachineSet", func(*cluster) {}), "no: ")
+	three := guardtest.New(guardtest.ControlPlane(), 3)
+	require.Contains(t, verdictAmongTwo("KubeadmControlPlane", func(c *cluster) {
+		c.Budget.Annotations[kube.FaultTolerantAnnotation] = three.Budget.Annotations[kube.FaultTolerantAnnotation]
+		require.Contains(t, three.Budget.Annotations, kube.FaultTolerantAnnotation)
+	}), "no: ", "two that are left of three keep their quorum")
+}
+
+func TestEtcdCountsOnAMemberWhoseConfigHasYetToRequireIt(t *testing.T) {
+	c := guardtest.New(guardtest.ControlPlane(), 3)
+	configs := c.State()
+	for _, m := range configs.Members {
+		for i, operand := range m.Agent.Config.Operands {
+			m.Agent.Config.Operands[i].Optional = operand.Name == protocol.Etcd
+		}
+	}
+	c.OrderAgents(configs, "")
+	c.Fail("m3", protocol.Etcd)
+	require.Equal(t, rule.Down, stateOf(c.Live("m1"), "m3"))
+}

@@ -5,12 +5,14 @@ import (
 	"time"
 
 	"github.com/distribution/reference"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
@@ -53,11 +55,16 @@ func ConfigOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guar
 		if errs = etcd.Validate(path.Child("etcd")); len(errs) == 0 {
 			config.Agent.Etcd = etcd
 		}
+		resources := resourcesOf(entry.MemberAgentResources)
+		faults := kube.ValidateResources(path.Child("memberAgentResources"), resources.Requests, resources.Limits)
+		if errs = append(errs, faults...); len(faults) == 0 {
+			config.Agent.Resources = resources
+		}
 	}
 	config.AlwaysCordoned = entry.AlwaysCordoned
 	config.Namespace = cmp.Or(entry.Namespace, config.Namespace)
 	config.Labels = ManagedLabels
-	config.Command = entry.Command
+	config.Command, config.Resources = entry.Command, resourcesOf(entry.Resources)
 	config.ExpectedMembers = entry.ExpectedMembers
 	config.ActiveProbe = ptr.Deref(entry.ActiveProbe, true)
 	config.HostNetwork = ptr.Deref(entry.HostNetwork, config.HostNetwork && !entry.UserNamespace)
@@ -93,6 +100,11 @@ func ConfigOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guar
 		errs = append(errs, field.Invalid(path.Child("image"), config.Image, err.Error()))
 	}
 	return config, append(errs, config.Validate(path)...)
+}
+
+func resourcesOf(entry *v1alpha1.Resources) corev1.ResourceRequirements {
+	resources := ptr.Deref(entry, v1alpha1.Resources{})
+	return corev1.ResourceRequirements{Requests: resources.Requests, Limits: resources.Limits}
 }
 
 func etcdOf(entry v1alpha1.Etcd) guard.Etcd {

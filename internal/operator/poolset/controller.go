@@ -2,6 +2,7 @@ package poolset
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/openshift/library-go/pkg/operator/v1helpers"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/dynamic"
+	coreinformers "k8s.io/client-go/informers/core/v1"
 	policyinformers "k8s.io/client-go/informers/policy/v1"
 	"k8s.io/client-go/kubernetes"
 
@@ -34,7 +36,9 @@ type Dependencies struct {
 	PlaneGuards ourinformers.PlaneGuardInformer
 	Pools       ourinformers.VirtualIPPoolInformer
 	// Budgets has those of the guards, on which the maintenance locks are recorded.
-	Budgets  policyinformers.PodDisruptionBudgetInformer
+	Budgets policyinformers.PodDisruptionBudgetInformer
+	// Grants has the ConfigMaps with [GrantsLabel] in the namespace of Config.
+	Grants   coreinformers.ConfigMapInformer
 	Operator v1helpers.OperatorClient
 	Recorder events.Recorder
 	// Config is that of the virtual IP controller. The PlaneGuard's pools are created in its namespace.
@@ -57,7 +61,8 @@ func New(deps Dependencies) *Controller {
 	c := &Controller{deps: deps}
 	c.Loop = controller.NewLoop(controller.Options{
 		Name: controllerName, Recorder: deps.Recorder, Sync: c.sync, Timeout: 30 * time.Second,
-		Triggers: controller.On(deps.PlaneGuards.Informer(), deps.Pools.Informer(), deps.Operator.Informer()),
+		Triggers: controller.On(deps.PlaneGuards.Informer(), deps.Pools.Informer(), deps.Grants.Informer(),
+			deps.Operator.Informer()),
 	})
 	c.report = c.NewReporter()
 	return c
@@ -85,7 +90,9 @@ func (c *Controller) sync(ctx context.Context, _ string) (time.Duration, error) 
 		return 0, err
 	}
 	p := decide(c.deps.Config, planeGuard, pools)
-	err = c.apply(ctx, planeGuard, p)
+	findings, err := c.saveGrants(ctx, planeGuard)
+	p.degraded = append(findings, p.degraded...)
+	err = errors.Join(err, c.apply(ctx, planeGuard, p))
 	c.report(func(ctx context.Context) error { return c.writeStatus(ctx, planeGuard, p, err) })
 	return 0, err
 }

@@ -26,7 +26,6 @@ type plan struct {
 
 func decide(config vip.Config, planeGuard *v1alpha1.PlaneGuard, pools []*v1alpha1.VirtualIPPool) plan {
 	var p plan
-	_, p.degraded = policyOf(planeGuard.Spec)
 	uid := string(planeGuard.UID)
 	wanted := planeGuard.Spec.VirtualIPPools
 	removeAll := planeGuard.Spec.ManagementState == operatorv1.Removed
@@ -51,8 +50,9 @@ func decide(config vip.Config, planeGuard *v1alpha1.PlaneGuard, pools []*v1alpha
 		served := kube.Map(pool.Status.Addresses, func(a v1alpha1.AddressStatus) string { return a.Address })
 		p.status = append(p.status, v1alpha1.ManagedPoolStatus{Name: entry.Name, Addresses: served})
 	}
+	keepsUnlisted := metav1.HasAnnotation(planeGuard.ObjectMeta, kube.KeepPoolsAnnotation)
 	for _, pool := range pools {
-		ours := pool.Annotations[kube.ListedByAnnotation] == uid || removeAll && Listed(pool)
+		ours := pool.Annotations[kube.ListedByAnnotation] == uid && !keepsUnlisted || removeAll && Listed(pool)
 		inSpec := slices.ContainsFunc(wanted, func(entry v1alpha1.ManagedPool) bool { return entry.Name == pool.Name })
 		if ours && !inSpec && pool.DeletionTimestamp == nil {
 			p.remove = append(p.remove, pool)

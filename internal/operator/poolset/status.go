@@ -37,7 +37,8 @@ func degradedOf(
 ) ([]operatorv1.OperatorCondition, controller.Timers) {
 	var faults []controller.Fault
 	if writeErr != nil {
-		failing := conditions.Found("WriteFailing", "spec.virtualIPPools cannot be put in force: %v", writeErr)
+		failing := conditions.Found("WriteFailing",
+			"spec.virtualIPPools or spec.addressGrants cannot be put in force: %v", writeErr)
 		faults = append(faults, controller.Fault{Finding: failing, After: failureGrace})
 	}
 	reported := conditions.ReasonIf(planeGuard.Status.Conditions, degradedType, operatorv1.ConditionTrue)

@@ -2,14 +2,11 @@ package poolset
 
 import (
 	"context"
-	"net/netip"
-	"strings"
 
 	"github.com/openshift/library-go/pkg/controller/factory"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/klog/v2"
 
-	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/vip"
@@ -24,7 +21,9 @@ func (c *Controller) runVIP(ctx context.Context) {
 	poolController, err := vip.New(c.deps.Config, vip.Dependencies{
 		Client: c.deps.Kube, PoolClient: c.deps.Client, Operator: c.deps.Operator, Recorder: c.deps.Recorder,
 		Pools: c.deps.Pools, Nodes: nodes.Core().V1().Nodes(), Objects: objects, ServiceClient: c.deps.ServiceKube,
-		Policy: c.policy, PolicyInformers: []factory.Informer{c.deps.PlaneGuards.Informer(), c.deps.Budgets.Informer()},
+		Policy: c.policy, PolicyInformers: []factory.Informer{
+			c.deps.PlaneGuards.Informer(), c.deps.Budgets.Informer(), c.deps.Grants.Informer(),
+		},
 		ClusterClient: c.deps.Dynamic,
 		OnStatus:      func(status vip.Status) { c.upToDate.Store(status.UpToDate) },
 	})
@@ -42,29 +41,11 @@ func (c *Controller) policy() (vip.Policy, error) {
 	if err != nil {
 		return vip.Policy{}, err
 	}
-	policy, _ := policyOf(planeGuard.Spec) // A bad range grants nothing, and sync reports it.
-	policy.InMaintenance = lockedNodes(kube.List(c.deps.Budgets.Lister(), labels.Everything()))
-	return policy, nil
-}
-
-func policyOf(spec v1alpha1.PlaneGuardSpec) (vip.Policy, conditions.Findings) {
-	policy := vip.Policy{Grants: map[string][]netip.Prefix{}, ExcludedRouterIDs: spec.ExcludedVirtualRouterIDs}
-	policy.DefaultLoadBalancer = spec.DefaultLoadBalancer
-	var invalid conditions.Findings
-	const format = "spec.addressGrants[%d].cidrs[%d]: %q grants nothing, because %s"
-	for i, grant := range spec.AddressGrants {
-		for j, text := range grant.CIDRs {
-			cidr, err := netip.ParsePrefix(strings.TrimSpace(text))
-			switch {
-			case err != nil:
-				invalid.Add("InvalidGrant", format, i, j, text, "it is not a range; write it like 198.51.100.128/28")
-			case cidr != cidr.Masked():
-				why := "it could mean one address or the whole range; the range is " + cidr.Masked().String()
-				invalid.Add("InvalidGrant", format, i, j, text, why)
-			default:
-				policy.Grants[grant.Namespace] = append(policy.Grants[grant.Namespace], cidr)
-			}
-		}
-	}
-	return policy, invalid
+	spec := planeGuard.Spec
+	inForce, _ := grantsInForce(planeGuard, c.storedGrants()) // sync reports why they are not the spec's.
+	return vip.Policy{
+		Grants: inForce, ExcludedRouterIDs: spec.ExcludedVirtualRouterIDs,
+		DefaultLoadBalancer: spec.DefaultLoadBalancer, LoadBalancerClasses: spec.LoadBalancerClasses,
+		InMaintenance: lockedNodes(kube.List(c.deps.Budgets.Lister(), labels.Everything())),
+	}, nil
 }

@@ -46,6 +46,8 @@ type agent struct {
 	keepalived keepalived
 	segments   segments
 	health     healthChecker
+	listeners  listenerCheck
+	kubeProxy  kubeProxyChecker
 	conflicts  *conflictDetector
 	handover   *handover
 	// staticPod is nil in a pool's agent.
@@ -153,6 +155,7 @@ func (a *agent) loop(ctx context.Context) error {
 		case next := <-a.updates:
 			a.offer(next)
 		case a.health.health = <-a.health.changes:
+		case a.kubeProxy.state = <-a.kubeProxy.changes:
 		case <-a.handover.requests:
 			a.handOver()
 		case <-a.keepalived.exited:
@@ -233,13 +236,15 @@ func (a *agent) apply(ctx context.Context) error {
 		}
 	}
 	a.health.ensure(ctx, a.config.Healthcheck, a.layout.nodeIP)
+	a.listeners.update(a.config.Healthcheck, a.health.health, a.layout.instances, a.network.served)
+	a.kubeProxy.ensure(ctx, len(a.layout.services) > 0, a.layout.nodeIP)
 	if !a.handover.isInCharge() {
 		return a.prepareToTakeCharge()
 	}
 	listenErr := a.listen()
 	admitted := kube.Filter(a.layout.instances, func(i instance) bool { return a.admitted[i.IP] })
 	startable := a.conflicts.startable(admitted, a.keepalived.running, time.Now())
-	penalty := a.health.penalty(a.configMap == "" && len(a.config.Nodes) == 0, a.staticPod.inMaintenance())
+	penalty := a.overallHealth().penalty(a.configMap == "" && len(a.config.Nodes) == 0, a.staticPod.inMaintenance())
 	upToDate, err := a.keepalived.ensure(startable, penalty)
 	if time.Since(a.keepalived.crashedAt) < crashMemory {
 		err = errors.Join(err, errors.New("keepalived has ended unexpectedly; see the agent's log"))
@@ -260,7 +265,13 @@ func (a *agent) apply(ctx context.Context) error {
 // listen serves the Services, and finds out what stands in the way of keepalived's addresses.
 func (a *agent) listen() error {
 	a.waiting = a.admitUnused()
-	return errors.Join(a.conflicts.ensure(a.layout.instances, a.waiting), a.segments.ensure(a.segmentConfigs()))
+	var notRunning []netip.Addr
+	for _, i := range a.layout.instances {
+		if !i.isAmong(a.keepalived.running) {
+			notRunning = append(notRunning, i.IP)
+		}
+	}
+	return errors.Join(a.conflicts.ensure(a.layout.instances, notRunning), a.segments.ensure(a.segmentConfigs()))
 }
 
 // prepareToTakeCharge serves the Services beside the old agent, so that none of them moves, and then asks that one to

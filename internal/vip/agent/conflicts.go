@@ -105,8 +105,9 @@ func (d *conflictDetector) watch(instances []instance, now time.Time) {
 	defer d.mu.Unlock()
 	for _, old := range d.watching {
 		id := old.RouterID
-		if !slices.ContainsFunc(instances, func(i instance) bool { return i.RouterID == id && i.IP == old.IP }) {
+		if !old.isAmong(instances) {
 			maps.DeleteFunc(d.seen, func(router protocol.Foreign, _ span) bool { return router.RouterID == id })
+			delete(d.advertised, old.IP)
 			d.changed[id] = now
 		}
 	}
@@ -119,12 +120,29 @@ func (d *conflictDetector) watch(instances []instance, now time.Time) {
 	}
 }
 
-// startable returns the wanted instances whose IDs have been listened for long enough. For any other, the address
-// goes on as it is running, unless its old ID is now wanted for another address.
+// keepsBack reports whether the instance must not start, because a foreign router has been heard with its ID. Its adverts
+// would silence that router. Where the pool uses the ID already, one more node does no more harm.
+func (d *conflictDetector) keepsBack(i instance, running []instance, now time.Time) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if i.isAmong(running) || d.advertised[i.IP] {
+		return false
+	}
+	// Nothing of ours has silenced it, so its silence means that it is gone.
+	maps.DeleteFunc(d.seen, func(router protocol.Foreign, seen span) bool {
+		return router.RouterID == i.RouterID && now.Sub(seen.last) > steadyAfter
+	})
+	return slices.ContainsFunc(slices.Collect(maps.Keys(d.seen)), func(router protocol.Foreign) bool {
+		return router.RouterID == i.RouterID
+	})
+}
+
+// startable returns the wanted instances whose IDs have been found free. For any other, the address goes on as it is
+// running, unless its old ID is now wanted for another address.
 func (d *conflictDetector) startable(wanted, running []instance, now time.Time) []instance {
 	var instances []instance
 	for _, i := range wanted {
-		if now.Sub(d.since[i.RouterID]) >= listenFirst {
+		if now.Sub(d.since[i.RouterID]) >= listenFirst && !d.keepsBack(i, running, now) {
 			instances = append(instances, i)
 			continue
 		}

@@ -53,7 +53,7 @@ func (a *agent) duplicates(now time.Time) (lasting []protocol.Duplicate) {
 	wait := reportDuplicateAfter + milliseconds(a.config.AdvertIntervalMilliseconds)
 	for _, open := range a.segments.open {
 		for ip, found := range open.State().Duplicates {
-			if now.Sub(found.Since) >= wait {
+			if found.KeepsServiceDown || now.Sub(found.Since) >= wait {
 				lasting = append(lasting, protocol.Duplicate{IP: ip, MAC: found.MAC.String()})
 			}
 		}

@@ -47,7 +47,7 @@ type network struct {
 	routes []route
 	// down has the interfaces with no carrier, and macs has the MAC address of each.
 	down map[string]bool
-	macs map[layer2.MAC]bool
+	macs map[string]layer2.MAC
 }
 
 // sameLayout compares all that a plan depends on.
@@ -63,7 +63,7 @@ type kernel struct {
 	links    map[string]int
 	names    map[int]string
 	down     map[string]bool
-	macs     map[layer2.MAC]bool
+	macs     map[string]layer2.MAC
 	listedAt time.Time
 	// It may have thousands of routes, and few nodes need them.
 	wantsRoutes atomic.Bool
@@ -86,7 +86,7 @@ func (k *kernel) listLinks() {
 		return
 	}
 	k.links, k.names = map[string]int{}, map[int]string{}
-	k.down, k.macs = map[string]bool{}, map[layer2.MAC]bool{}
+	k.down, k.macs = map[string]bool{}, map[string]layer2.MAC{}
 	for _, link := range links {
 		if link.Flags&net.FlagLoopback == 0 {
 			k.links[link.Name] = link.Index
@@ -94,7 +94,7 @@ func (k *kernel) listLinks() {
 			k.down[link.Name] = link.Flags&net.FlagRunning == 0
 		}
 		if len(link.HardwareAddr) == len(layer2.MAC{}) {
-			k.macs[layer2.MAC(link.HardwareAddr)] = true
+			k.macs[link.Name] = layer2.MAC(link.HardwareAddr)
 		}
 	}
 	if k.wantsRoutes.Load() {

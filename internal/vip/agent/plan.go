@@ -32,13 +32,20 @@ type instance struct {
 
 func (i instance) equal(other instance) bool { return reflect.DeepEqual(i, other) }
 
+// isAmong reports whether one of them has the same address and router ID.
+func (i instance) isAmong(others []instance) bool {
+	return slices.ContainsFunc(others, func(other instance) bool { return other.IP == i.IP && other.RouterID == i.RouterID })
+}
+
 // layout is a config as it applies to this node.
 type layout struct {
 	instances []instance
 	services  map[segment]*layer2.Services
 	// problems are the addresses that the node cannot serve. The others are served all the same.
 	problems []string
-	// lacksService is whether one of those is a Service's.
+	// outOfReach are those of them that are Services'. lacksService is whether the other nodes would leave one to this
+	// node, as they do until the controller has heard of it.
+	outOfReach   []string
 	lacksService bool
 	// needsRoutes is whether some address is in the subnet of none of the node's own.
 	needsRoutes bool

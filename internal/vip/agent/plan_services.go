@@ -3,6 +3,9 @@ package agent
 import (
 	"fmt"
 	"net/netip"
+	"slices"
+
+	"go4.org/netipx"
 
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/layer2"
@@ -18,9 +21,13 @@ const maxServiceProblems = 3
 func (p *planner) planServices(services protocol.Services) {
 	p.services = map[segment]*layer2.Services{}
 	var problems []string
+	var outOfReach netipx.IPSetBuilder
 	for _, r := range protocol.ParseSet(services.Ranges).Ranges() {
 		if source, err := p.findNetwork(r.From()); err != nil {
 			problems = append(problems, fmt.Sprintf("%s %v", r, err))
+			if _, err := p.findNetwork(r.To()); err != nil { // A new Service then moves no other's address.
+				outOfReach.AddRange(r)
+			}
 		} else {
 			p.servicesOn(r.From(), source, services)
 		}
@@ -32,7 +39,9 @@ func (p *planner) planServices(services protocol.Services) {
 	for _, address := range services.Addresses {
 		source, err := p.locate(address.IP)
 		if err != nil {
-			problems, p.lacksService = append(problems, fmt.Sprintf("%s %v", address.IP, err)), true
+			problems = append(problems, fmt.Sprintf("%s %v", address.IP, err))
+			outOfReach.Add(address.IP)
+			p.lacksService = p.lacksService || slices.Contains(services.NodesOf(address), p.nodeName)
 		} else if on := p.servicesOn(address.IP, source, services); on != nil {
 			names := services.NodesOf(address)
 			if !address.Local {
@@ -42,6 +51,7 @@ func (p *planner) planServices(services protocol.Services) {
 			on.Addresses = append(on.Addresses, layer2.Address{IP: address.IP, Ranking: ranking})
 		}
 	}
+	p.outOfReach = protocol.FormatSet(protocol.Build(&outOfReach))
 	p.problems = append(p.problems, problems[:min(len(problems), maxServiceProblems)]...)
 }
 

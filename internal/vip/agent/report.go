@@ -19,6 +19,12 @@ func (a *agent) report() protocol.Report {
 	if a.refusal != "" {
 		problems = append(problems, "the new config is refused: "+a.refusal)
 	}
+	for _, i := range a.layout.instances {
+		if a.conflicts.keepsBack(i, a.keepalived.running, time.Now()) {
+			const format = "%s is not served, because another router uses its ID, %d: give it another"
+			problems = append(problems, fmt.Sprintf(format, i.IP, i.RouterID))
+		}
+	}
 	for _, link := range a.linksDown() {
 		problems = append(problems, "interface "+link+" is down, or has no address to send from: check its link")
 	}
@@ -26,15 +32,24 @@ func (a *agent) report() protocol.Report {
 		RollCall: a.rollCall, Digest: a.applied, Held: a.network.served, Services: a.heldServices(),
 		Subnets: a.layout.subnets, Problem: sentences(problems...), Unconnected: !a.isConnected(),
 		Foreign: a.conflicts.foreignRouters(time.Now()), Duplicates: a.duplicates(time.Now()),
+		OutOfReach: a.layout.outOfReach, KubeProxyFails: a.kubeProxy.state == kubeProxyFails,
 	}
 	var unchecked string
-	if a.health.refused {
-		unchecked = fmt.Sprintf("%s, so the health check notices only a server that is gone", a.health.failure)
+	if health := a.overallHealth(); health.refused {
+		unchecked = fmt.Sprintf("%s, so the health check notices only a server that is gone", health.failure)
 	} else {
-		report.Unhealthy = a.health.failure
+		report.Unhealthy = health.failure
 	}
 	report.Warning = sentences(a.keepalived.removals.warning(), unchecked)
 	return report
+}
+
+// overallHealth counts a server that would refuse the clients as one that is down.
+func (a *agent) overallHealth() health {
+	if a.listeners.failure != "" {
+		return health{failure: a.listeners.failure}
+	}
+	return a.health.health
 }
 
 // linksDown returns the interfaces on which the node cannot reach the others.

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/layer2"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
@@ -20,7 +21,8 @@ type segments struct {
 // ensure opens and closes segments to match the configs. One that failed to open is tried again on every pass.
 func (s segments) ensure(configs map[segment]layer2.Config) error {
 	for on, open := range s.open {
-		if _, isWanted := configs[on]; !isWanted {
+		// A segment sends from the MAC address that the interface had when it was opened.
+		if config, isWanted := configs[on]; !isWanted || open.MAC != config.OwnMACs[on.link] {
 			open.Close(true)
 			delete(s.open, on)
 		}
@@ -101,13 +103,14 @@ func (a *agent) segmentConfigs() map[segment]layer2.Config {
 }
 
 func (a *agent) servicePenalty() (penalty layer2.Penalty) {
-	isExcluded := func(node protocol.ServiceNode) bool { return node.Name == a.nodeName && node.Excluded }
+	node := kube.Find(a.services.Nodes, func(node protocol.ServiceNode) bool { return node.Name == a.nodeName })
 	for cause, applies := range map[layer2.Penalty]bool{
-		layer2.Excluded:   slices.ContainsFunc(a.services.Nodes, isExcluded),
-		layer2.LastResort: a.config.Node(a.nodeName).Role == v1alpha1.RoleLastResort,
-		layer2.Unchecked:  a.health.refused,
-		layer2.Unhealthy:  a.health.isDown(),
-		layer2.Incomplete: a.layout.lacksService,
+		layer2.Excluded:    node.Excluded,
+		layer2.NoKubeProxy: a.kubeProxy.state != kubeProxyWorks,
+		layer2.LastResort:  a.config.Node(a.nodeName).Role == v1alpha1.RoleLastResort,
+		layer2.Unchecked:   a.health.refused,
+		layer2.Unhealthy:   a.health.isDown() || a.kubeProxy.state == kubeProxyFails || node.NotForwarding,
+		layer2.Incomplete:  a.layout.lacksService,
 	} {
 		if applies {
 			penalty |= cause

@@ -17,6 +17,8 @@ type Duplicate struct {
 	MAC MAC
 	// Since is when it was first heard. It is zero if there is no such machine.
 	Since time.Time
+	// KeepsServiceDown is whether the address is a Service's that has never been found unused, and so is not taken.
+	KeepsServiceDown bool
 }
 
 // duplicateCheck looks for another machine that has one address. It makes no system call, and reads no clock.

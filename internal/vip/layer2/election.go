@@ -46,6 +46,7 @@ func (e *election) hear(h heartbeat, now time.Time) (changed, mayHaveStoodIn boo
 	}
 	changed = p.Penalty != h.Penalty
 	mayHaveStoodIn = p.Releases != h.Releases || changed && p.Penalty == absent
+	changed = changed || p.Generation != h.Generation && (h.Penalty&stale != 0 || !e.behindSince.IsZero())
 	*p = peer{heartbeat: h}
 	if h.Penalty != absent {
 		p.expires = now.Add(missedHeartbeats * time.Duration(h.IntervalMilliseconds) * time.Millisecond)
@@ -90,32 +91,36 @@ func (e *election) isStale(generation uint64, now time.Time) bool {
 	return false
 }
 
-// wins reports whether this node, with its own penalty, is to serve an address that has this ranking.
-func (e *election) wins(ranking []NodeID, self NodeID, own Penalty) bool {
+// wins reports whether this node, with its own heartbeat, is to serve an address that has this ranking. Nodes whose
+// rankings may differ for long hold separate elections, and the speaker settles those: see [speaker.givesWay].
+func (e *election) wins(ranking []NodeID, own heartbeat) bool {
 	var winner NodeID
 	lowest := absent
 	for _, node := range ranking {
 		penalty := absent
-		if node == self {
-			penalty = own
-		} else if p := e.peers[node]; p != nil {
+		if node == own.Node {
+			penalty = own.Penalty
+		} else if p := e.peers[node]; p != nil && (p.Generation == own.Generation || (p.Penalty|own.Penalty)&stale == 0) {
 			penalty = p.Penalty
 		}
 		if penalty < lowest {
 			winner, lowest = node, penalty
 		}
 	}
-	return winner == self
+	return winner == own.Node
 }
 
-func (e *election) isPeer(mac MAC) bool {
+// peerAt returns nil for a machine outside the pool.
+func (e *election) peerAt(mac MAC) *peer {
 	for _, p := range e.peers {
 		if p.MAC == mac {
-			return true
+			return p
 		}
 	}
-	return false
+	return nil
 }
+
+func (e *election) isPeer(mac MAC) bool { return e.peerAt(mac) != nil }
 
 // earliest ignores a time that is zero.
 func earliest(a, b time.Time) time.Time {

@@ -30,14 +30,16 @@ const (
 	Excluded Penalty = 1 << iota
 	// LastResort nodes are cordoned, locked or not Ready.
 	LastResort
-	// stale nodes have missed a change to the addresses.
+	// stale nodes have long missed a change to the addresses. This one is no matter of degree: see [election.wins].
 	stale
 	// Unchecked nodes have a server that refuses the health check.
 	Unchecked
-	// Unhealthy nodes fail it.
+	// Unhealthy nodes fail it, or are known not to pass traffic on.
 	Unhealthy
-	// Incomplete nodes lack the network of some address.
+	// Incomplete nodes lack the network of an address that the others would leave to them.
 	Incomplete
+	// NoKubeProxy nodes have none that works, as just after a boot. In a cluster with none, all nodes are alike in this.
+	NoKubeProxy
 
 	// absent nodes serve nothing at all.
 	absent Penalty = math.MaxUint8

@@ -13,13 +13,22 @@ import (
 type Config struct {
 	// LinkUp is whether the interface has a carrier. Without one nothing is checked or served.
 	LinkUp bool
-	// OwnMACs are those of all the node's interfaces, any of which may answer for an address that the node has.
-	OwnMACs map[MAC]bool
+	// OwnMACs are those of all the node's interfaces, by name. Any of them may answer for an address that the node has.
+	OwnMACs map[string]MAC
 	// Checked are addresses of keepalived's. They are only checked for duplicates.
 	Checked []netip.Addr
 	// Services is nil if the node serves none on this network.
 	Services *Services
 	Penalty  Penalty
+}
+
+func (c Config) isOwn(mac MAC) bool {
+	for _, own := range c.OwnMACs {
+		if own == mac {
+			return true
+		}
+	}
+	return false
 }
 
 // Services are the addresses of Services on one network. They are read-only.
@@ -59,6 +68,9 @@ var ErrNotEthernet = errors.New("it is not an Ethernet interface")
 
 // Segment is one interface and one IP family. Its methods are for one goroutine.
 type Segment struct {
+	// MAC is the one that it sends from.
+	MAC MAC
+
 	neighbors  *neighborSocket
 	heartbeats *heartbeatSocket
 	// needsAllMulticast is true for IPv6 until there are Services.
@@ -79,7 +91,8 @@ func Open(linkIndex int, is4 bool, changed func()) (*Segment, error) {
 	} else if len(link.HardwareAddr) != len(MAC{}) {
 		return nil, ErrNotEthernet
 	}
-	s := &Segment{configs: make(chan Config), closing: make(chan bool), done: make(chan struct{})}
+	s := &Segment{MAC: MAC(link.HardwareAddr), configs: make(chan Config)}
+	s.closing, s.done = make(chan bool), make(chan struct{})
 	if s.neighbors, err = listenNeighbors(link, is4); err != nil {
 		return nil, err
 	}
@@ -89,7 +102,7 @@ func Open(linkIndex int, is4 bool, changed func()) (*Segment, error) {
 	s.needsAllMulticast = !is4
 	s.state.Store(&State{})
 	releases := uint8(time.Now().UnixMicro())
-	go s.run(newSpeaker(MAC(link.HardwareAddr), releases, sockets{s.neighbors, s.heartbeats}), changed)
+	go s.run(newSpeaker(s.MAC, releases, sockets{s.neighbors, s.heartbeats}), changed)
 	return s, nil
 }
 

@@ -61,6 +61,10 @@ type entry struct {
 	ranking   []NodeID
 	check     duplicateCheck
 	held      bool
+	// isContested is whether this node is stale and wins the address, which a node with a later config may win too.
+	// It then keeps asking for the address, and leaves that alone until answeredUntil.
+	isContested   bool
+	answeredUntil time.Time
 	// announced counts the announcements so far, and nextAnnouncement is zero after the last.
 	announced        int
 	nextAnnouncement time.Time
@@ -117,7 +121,7 @@ func (s *speaker) configure(next Config, now time.Time) {
 			}
 			e := keep(address.IP, true, firstProbe)
 			e.ranking = address.Ranking
-			if services.SkipDuplicateCheck {
+			if services.SkipDuplicateCheck && !e.isContested {
 				e.check = duplicateCheck{passed: true}
 			}
 		}
@@ -160,11 +164,17 @@ func (s *speaker) hearHeartbeat(h heartbeat, now time.Time) {
 func (s *speaker) hearNeighbor(message neighborMessage, now time.Time) {
 	e := s.entries[message.ip]
 	switch {
-	case e == nil || s.config.OwnMACs[message.from]:
+	case e == nil || s.config.isOwn(message.from):
 	case !message.isAnswer:
 		if e.held {
 			s.showAlive(now)
 			s.sender.answer(message)
+		}
+	case e.isService && s.config.Services.SkipDuplicateCheck && !s.isPeer(message.from):
+	case e.isContested && s.givesWay(message.from):
+		e.answeredUntil, e.check.passed = now.Add(missedProbes*s.askPeriod()), true
+		if e.held {
+			s.mustElect, s.peersChanged = true, true
 		}
 	case e.isService && !e.held && (e.check.passed || s.isPeer(message.from)):
 		s.mustElect, e.check.passed = s.mustElect || !e.check.passed, true
@@ -177,6 +187,18 @@ func (s *speaker) hearNeighbor(message neighborMessage, now time.Time) {
 		e.check.hear(message.from, now)
 		s.nextWork = earliest(s.nextWork, e.check.next)
 	}
+}
+
+// givesWay reports whether a stale node leaves an address to the machine that answers for it. It cannot know what a
+// later config says of the address, which may even have left the pool. It serves only what nobody else does.
+func (s *speaker) givesWay(to MAC) bool {
+	p := s.peerAt(to)
+	return p == nil || p.Generation > s.own.Generation
+}
+
+// askPeriod is how often a stale node asks for each address that it wins.
+func (s *speaker) askPeriod() time.Duration {
+	return max(minRetry, time.Duration(len(s.entries))*retryPerAddress)
 }
 
 // act sends whatever is due, and returns when to call it again.
@@ -239,7 +261,9 @@ func (s *speaker) elect(now time.Time) {
 	}
 	var released bool
 	for _, e := range s.entries {
-		held := e.isService && e.check.allowsServing() && s.wins(e.ranking, s.own.Node, s.own.Penalty)
+		wins := e.isService && e.check.allowsServing() && s.wins(e.ranking, s.own)
+		s.setContested(e, wins && s.own.Penalty&stale != 0, now)
+		held := wins && e.answeredUntil.IsZero()
 		if held == e.held {
 			continue
 		}
@@ -255,6 +279,20 @@ func (s *speaker) elect(now time.Time) {
 		s.nextHeartbeat = now
 	}
 	s.mustElect, s.peersChanged = false, false
+}
+
+// setContested asks first for an address that the node has just won, since as a rule another serves that.
+func (s *speaker) setContested(e *entry, isContested bool, now time.Time) {
+	if isContested == e.isContested {
+		return
+	}
+	e.isContested, e.answeredUntil = isContested, time.Time{}
+	if isContested {
+		e.check.next, s.nextWork = now, now
+		if !e.held {
+			e.answeredUntil = now.Add(missedProbes * s.askPeriod())
+		}
+	}
 }
 
 func (s *speaker) startAnnouncing(e *entry, now time.Time) {
@@ -335,6 +373,9 @@ func (s *speaker) sendProbes(now time.Time) {
 			if isRechecked(e) {
 				recheck = max(minRecheck, allRechecks)
 			}
+			if e.isContested {
+				recheck = s.askPeriod()
+			}
 			before := e.check
 			if e.check.step(now, max(minRetry, allRetries), recheck) {
 				s.sender.probe(ip)
@@ -353,6 +394,9 @@ func (s *speaker) sendProbes(now time.Time) {
 func (s *speaker) afterStep(e *entry, before duplicateCheck, now time.Time) {
 	if e.check.allowsServing() != before.allowsServing() || e.check.hasVerdict() != before.hasVerdict() {
 		s.mustElect = true
+	}
+	if isDue(e.answeredUntil, now) {
+		e.answeredUntil, s.mustElect = time.Time{}, true
 	}
 	hasLetGo := e.check.found != before.found
 	s.stateChanged = s.stateChanged || hasLetGo || !e.isService && e.check.passed != before.passed
@@ -375,8 +419,9 @@ func (s *speaker) changedState() *State {
 		if e.held {
 			state.Held = append(state.Held, ip)
 		}
-		if !e.check.found.Since.IsZero() {
-			state.Duplicates[ip] = e.check.found
+		if found := e.check.found; !found.Since.IsZero() {
+			found.KeepsServiceDown = e.isService && !e.check.passed
+			state.Duplicates[ip] = found
 		} else if !e.isService && e.check.passed {
 			state.Unused[ip] = true
 		}

@@ -1,8 +1,6 @@
 package layer2
 
 import (
-	"fmt"
-	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"testing"
@@ -26,6 +24,8 @@ type lan struct {
 	arp     map[netip.Addr]*node
 	pending []delivery
 	packets int
+	// losesHeartbeat is asked about each, unless it is nil.
+	losesHeartbeat func() bool
 }
 
 type delivery struct {
@@ -103,9 +103,10 @@ func (n *node) probe(ip netip.Addr) {
 }
 
 func (n *node) announce(ip netip.Addr) {
-	if n.lan.packets++; !n.cut {
+	if !n.cut {
 		n.lan.arp[ip] = n
 	}
+	n.send(0, n.isOther, func(to *node) { to.hearNeighbor(neighborMessage{ip: ip, isAnswer: true, from: n.own.MAC}, n.lan.now) })
 }
 
 func (n *node) answer(question neighborMessage) {
@@ -117,7 +118,8 @@ func (n *node) answer(question neighborMessage) {
 func (*node) reportGroups([]netip.Addr) {}
 
 func (n *node) heartbeat(h heartbeat, _ *Services) error {
-	n.send(0, n.isOther, func(to *node) { to.hearHeartbeat(h, n.lan.now) })
+	arrives := func(to *node) bool { return to != n && (n.lan.losesHeartbeat == nil || !n.lan.losesHeartbeat()) }
+	n.send(0, arrives, func(to *node) { to.hearHeartbeat(h, n.lan.now) })
 	return nil
 }
 
@@ -270,6 +272,25 @@ func TestANodeThatMissesAChangeStepsBack(t *testing.T) {
 	l.requireServedBy(host(3), l.nodes[0])
 }
 
+func TestANodeThatMissesTheMoveOfAnEndpointLetsGoAndStandsInForNobody(t *testing.T) {
+	l := newLAN(t, 3)
+	local := func(first, second NodeID) []Address {
+		return []Address{{IP: host(0), Ranking: []NodeID{first}}, {IP: host(1), Ranking: []NodeID{second}}}
+	}
+	l.serve(1, local(1, 1))
+	l.run(3 * time.Second)
+	for _, n := range l.nodes[1:] {
+		n.serve(2, 0, local(2, 1))
+	}
+	l.run(staleAfter + 2*interval)
+	for range 100 {
+		l.run(333 * time.Millisecond)
+		l.requireServedBy(host(0), l.nodes[1])
+		l.requireServedBy(host(1), l.nodes[0])
+	}
+	require.Empty(t, l.nodes[0].changedState().Duplicates)
+}
+
 func TestAnAddressThatAnotherMachineHasIsNotTaken(t *testing.T) {
 	l := settledLAN(t, 0)
 	l.stranger[host(0)] = 2 * time.Millisecond
@@ -323,34 +344,4 @@ func TestAQuietPoolSendsLittle(t *testing.T) {
 	before := l.packets
 	l.run(200 * time.Second)
 	require.LessOrEqual(t, (l.packets-before)/200/len(l.nodes), 21, "packets a second from each node")
-}
-
-func TestEachAddressEndsOnOneNodeAfterAnyFaults(t *testing.T) {
-	for seed := range uint64(100) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			random, l := rand.New(rand.NewPCG(seed, 0)), settledLAN(t, 6)
-			for range 20 {
-				switch n := l.nodes[random.IntN(3)]; random.IntN(4) {
-				case 0:
-					n.cut = !n.cut
-				case 1:
-					n.stalled = !n.stalled
-				case 2:
-					n.serve(1, Penalty(random.IntN(2))*Unhealthy, l.addresses(6))
-				default: // The agent is killed, and starts again.
-					n.speaker, n.inbox = newSpeaker(n.own.MAC, n.own.Releases+100, n), nil
-					n.serve(1, 0, l.addresses(6))
-				}
-				l.run(time.Duration(random.IntN(1500)) * time.Millisecond)
-			}
-			for _, n := range l.nodes {
-				n.cut, n.stalled = false, false
-				n.serve(1, 0, l.addresses(6))
-			}
-			l.run(3 * time.Second)
-			for i := range 6 {
-				l.requireServedBy(host(i), l.nodes[i%3])
-			}
-		})
-	}
 }

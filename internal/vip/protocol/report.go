@@ -23,6 +23,10 @@ type Report struct {
 	Held []netip.Addr `json:"held,omitempty"`
 	// Services are those that it serves for Services, as FormatSet writes them. DecodeReport adds them to Held.
 	Services []string `json:"services,omitempty"`
+	// OutOfReach are the ranges and addresses of Services whose network the node lacks, in the same form.
+	OutOfReach []string `json:"outOfReach,omitempty"`
+	// KubeProxyFails is whether the node's kube-proxy says that it is not healthy.
+	KubeProxyFails bool `json:"kubeProxyFails,omitempty"`
 	// Subnets are the node's own addresses.
 	Subnets []netip.Prefix `json:"subnets,omitempty"`
 	// Unhealthy is why the health check fails, if it does.

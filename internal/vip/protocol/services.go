@@ -36,12 +36,15 @@ type ServiceNode struct {
 	Name string `json:"name"`
 	// Excluded is whether it has Kubernetes' label that keeps it out of load balancers. It is then used last.
 	Excluded bool `json:"excluded,omitempty"`
+	// NotForwarding is whether Kubernetes says that it is not Ready, or that its network is unavailable.
+	NotForwarding bool `json:"notForwarding,omitempty"`
 }
 
 // ServiceAddress is the address of one Service, or of several that share it.
 type ServiceAddress struct {
 	IP netip.Addr `json:"ip"`
-	// Local means that only Nodes may serve it, in that order. They are indexes of Services.Nodes.
+	// Local means that only Nodes may serve it, in that order: those with an endpoint, or with its network. They are
+	// indexes of Services.Nodes.
 	Local bool  `json:"local,omitempty"`
 	Nodes []int `json:"nodes,omitempty"`
 }

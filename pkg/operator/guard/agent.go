@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -36,6 +37,8 @@ type Agent struct {
 	// FleetLockPort, if set, is where each agent serves the FleetLock protocol, on 127.0.0.1 and without TLS. Any
 	// process on a member can then take that member's maintenance lock.
 	FleetLockPort int32
+	// Resources are laid over its default requests and limits.
+	Resources corev1.ResourceRequirements
 	// Etcd is for an etcd that cannot be read at its metrics port.
 	Etcd Etcd
 }
@@ -98,6 +101,7 @@ const (
 func (a Agent) withDefaults(c Config) *Agent {
 	// Two guards run side by side while one replaces the other, and need different ports.
 	a.Port = cmp.Or(a.Port, firstAgentPort+int32(crc32.ChecksumIEEE([]byte(c.Namespace+"/"+c.Name))%agentPorts))
+	a.Resources = *a.Resources.DeepCopy()
 	if a.Etcd.hasCertificates() {
 		a.Etcd.Endpoint = cmp.Or(a.Etcd.Endpoint, defaultEtcdEndpoint)
 	}
@@ -121,6 +125,7 @@ func (c Config) validateAgent(path *field.Path) field.ErrorList {
 	errs := slices.Concat(
 		validateWord(agentPath.Child("image"), c.Agent.Image),
 		kube.Invalid(agentPath.Child("port"), c.Agent.Port, validation.IsValidPortNum(int(c.Agent.Port))),
+		kube.ValidateResources(agentPath.Child("resources"), c.Agent.Resources.Requests, c.Agent.Resources.Limits),
 		c.Agent.Etcd.Validate(agentPath.Child("etcd")))
 	if port := c.Agent.FleetLockPort; port != 0 {
 		problems := validation.IsValidPortNum(int(port))

@@ -28,6 +28,8 @@ type Config struct {
 	Command []string
 	// ImagePullSecrets names Secrets in Namespace.
 	ImagePullSecrets []string
+	// Resources are laid over the default requests and limits of each guard container.
+	Resources corev1.ResourceRequirements
 	// Labels are added to every object the guard makes.
 	Labels map[string]string
 
@@ -150,7 +152,7 @@ func (c Config) PodSelectors() []labels.Selector { return c.settings().PodSelect
 func (c Config) withDefaults() Config {
 	c.Command = slices.Clone(c.Command)
 	c.ImagePullSecrets = slices.Clone(c.ImagePullSecrets)
-	c.Labels = maps.Clone(c.Labels)
+	c.Labels, c.Resources = maps.Clone(c.Labels), *c.Resources.DeepCopy()
 	c.NodeSelectors = c.MemberSelectors()
 	if c.Agent != nil {
 		c.Agent = c.Agent.withDefaults(c)

@@ -36,7 +36,7 @@ func (c Config) settings() config.Guard {
 		UnhealthyPodEvictionPolicy: c.UnhealthyPodEvictionPolicy, MinReady: c.MinReady, DegradedAfter: c.DegradedAfter,
 		AlwaysCordoned: c.AlwaysCordoned, RememberMembers: c.RememberMembers, ActiveProbe: c.ActiveProbe,
 		DropIn: c.DropIn, HostNetwork: c.HostNetwork, UserNamespace: c.UserNamespace,
-		OwnedByNode: c.OwnedByNode, OwnedByBudget: c.OwnedByBudget,
+		OwnedByNode: c.OwnedByNode, OwnedByBudget: c.OwnedByBudget, Resources: c.Resources,
 	}
 	for _, operand := range c.Operands {
 		probe := operand.Probe
@@ -55,6 +55,7 @@ func (c Config) settings() config.Guard {
 		g.Agent = &config.Agent{
 			Image: a.Image, Port: a.Port, FleetLockPort: a.FleetLockPort, ExternalEtcd: a.Etcd.External,
 			EtcdEndpoint: a.Etcd.Endpoint, EtcdCA: files.CA, EtcdCert: files.Cert, EtcdKey: files.Key,
+			Resources: a.Resources,
 		}
 	}
 	return g

@@ -33,6 +33,7 @@ func (c Config) Validate(path *field.Path) field.ErrorList {
 		c.validateMembership(path),
 		validateWord(path.Child("image"), c.Image),
 		metav1validation.ValidateLabels(c.Labels, path.Child("labels")),
+		kube.ValidateResources(path.Child("resources"), c.Resources.Requests, c.Resources.Limits),
 		kube.RequireOneOf(path.Child("unhealthyPodEvictionPolicy"), c.UnhealthyPodEvictionPolicy,
 			policyv1.IfHealthyBudget, policyv1.AlwaysAllow),
 		c.validateOperands(path.Child("operands")),

@@ -68,9 +68,12 @@ func decide(config Config, s snapshot, last memory, now time.Time) plan {
 		return p
 	case s.releasing():
 		p.action, p.blocked = decideRelease(s)
+	case s.keepsInfrastructure() && s.owned():
+		p.action = actionOrphan
 	case s.guest.Spec.Paused:
 	case !s.hasFinalizer():
 		p.action = actionAddFinalizer
+	case s.keepsInfrastructure():
 	case s.owned() || s.object != nil && s.otherOwner() == "" && s.object.GetDeletionTimestamp() == nil:
 		record := &v1alpha1.InfrastructureRecord{CRD: s.object.CRD(), UID: s.object.GetUID()}
 		if !s.owned() && p.record != nil && *p.record == *record {
@@ -100,8 +103,7 @@ func (p *plan) adopt(s snapshot, interval time.Duration, now time.Time) {
 // decideRelease stops node cleanup, then deletes or orphans the infrastructure, and then removes the finalizer.
 func decideRelease(s snapshot) (next action, blocked conditions.Finding) {
 	// kubectl delete --cascade=orphan counts as the policy.
-	orphan := s.removed() || s.guest.Spec.DeletionPolicy == v1alpha1.DeletionPolicyOrphan ||
-		slices.Contains(s.guest.Finalizers, metav1.FinalizerOrphanDependents)
+	orphan := s.removed() || s.keepsInfrastructure() || slices.Contains(s.guest.Finalizers, metav1.FinalizerOrphanDependents)
 	switch {
 	case s.guest.Spec.Paused && !s.removed():
 		blocked = conditions.Found("Paused", "Deletion waits until spec.paused is unset")

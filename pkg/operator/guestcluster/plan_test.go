@@ -77,6 +77,7 @@ func TestDecide(t *testing.T) {
 		leaving  = func(s *snapshot) { s.object.SetDeletionTimestamp(new(metav1.Now())) }
 		paused   = func(s *snapshot) { s.guest.Spec.Paused = true }
 		removed  = func(s *snapshot) { s.management.State = operatorv1.Removed }
+		keeps    = func(s *snapshot) { s.guest.Spec.DeletionPolicy = v1alpha1.DeletionPolicyOrphan }
 		reserved = func(s *snapshot) { s.reserved = true }
 		finalize = func(names ...string) func(*snapshot) { return func(s *snapshot) { s.guest.Finalizers = names } }
 	)
@@ -89,6 +90,8 @@ func TestDecide(t *testing.T) {
 		"so does the record":                         {changes{free, func(s *snapshot) { s.guest.Status.Infrastructure = nil }}, actionNone},
 		"a replacement needs a record of its own":    {changes{free, func(s *snapshot) { s.object.SetUID("new") }}, actionNone},
 		"a free object on record is adopted":         {changes{free}, actionAdopt},
+		"not one that is to be kept":                 {changes{free, keeps}, actionNone},
+		"which is let go as soon as that is known":   {changes{keeps, paused}, actionOrphan},
 		"not while paused":                           {changes{free, paused}, actionNone},
 		"nor one that is being deleted":              {changes{free, leaving}, actionNone},
 		"nor one that is reserved":                   {changes{free, reserved}, actionNone},

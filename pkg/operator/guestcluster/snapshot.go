@@ -91,6 +91,12 @@ func (s snapshot) owned() bool {
 	return s.object != nil && slices.ContainsFunc(s.object.GetOwnerReferences(), s.isGuest)
 }
 
+// keepsInfrastructure reports whether the object is used without being owned. The garbage collector would take an owned
+// one in a foreground deletion, whatever the policy.
+func (s snapshot) keepsInfrastructure() bool {
+	return s.guest.Spec.DeletionPolicy == v1alpha1.DeletionPolicyOrphan
+}
+
 // otherOwner describes whoever else has a claim on the object, or returns "".
 func (s snapshot) otherOwner() string {
 	for _, owner := range s.object.GetOwnerReferences() {

@@ -103,7 +103,7 @@ func (b *statusBuilder) describeInfrastructure(blocked conditions.Finding) {
 		f = b.unreadable()
 	case b.object == nil:
 		f = conditions.Found("NotFound", "%s does not exist; create it in this namespace", b.objectName())
-	case b.owned():
+	case b.owned() || b.keepsInfrastructure() && b.otherOwner() == "":
 		f = b.mirror(infrastructure.Read(b.object.Unstructured))
 	case b.otherOwner() != "":
 		b.Phase = v1alpha1.PhaseFailed

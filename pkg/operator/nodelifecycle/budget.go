@@ -70,7 +70,9 @@ func (b *budget) reserve(ctx context.Context, node *corev1.Node) finding {
 		return refusal
 	}
 	deletions := maps.Clone(b.state.deletions)
-	deletions[node.UID] = deletion{Node: node.Name, Time: time.Now().UTC(), ControlPlane: kube.IsControlPlane(node)}
+	deletions[node.UID] = deletion{
+		Node: node.Name, Time: time.Now().UTC(), ControlPlane: kube.RunsControlPlaneOrEtcd(node),
+	}
 	b.write(ctx, deletions)
 	return b.state.failure
 }

@@ -42,7 +42,7 @@ const maxConcurrency = 1000
 type Config struct {
 	// Selector picks the Nodes to look after. The default is all.
 	Selector labels.Selector
-	// ControlPlane allows deleting control-plane Nodes, one in each BudgetPeriod.
+	// ControlPlane allows deleting Nodes with a control-plane or the etcd role, one in each BudgetPeriod.
 	ControlPlane bool
 	// DryRun reports what would be done, and changes no Node.
 	DryRun bool

@@ -136,7 +136,7 @@ func checkNode(config Config, node *corev1.Node, m nodeMemory, now time.Time) fi
 			"The provider says that its machine is gone, but its kubelet renews its Lease; check its provider ID")
 	case annotated && !hasOverride(node):
 		return keep(ReasonOptedOut, "Its machine is gone; remove its annotation %s to have it deleted", Annotation)
-	case kube.IsControlPlane(node) && !config.ControlPlane:
+	case kube.RunsControlPlaneOrEtcd(node) && !config.ControlPlane:
 		return keep(ReasonControlPlane,
 			"Its machine is gone, but control-plane Nodes are deleted only by opt-in; opt in, or delete it yourself")
 	case now.Before(oldEnough):
@@ -194,7 +194,7 @@ func checkBudget(config Config, budget budgetState, node *corev1.Node, now time.
 		if uid == node.UID || !now.Before(expiry) {
 			continue
 		}
-		if entry.ControlPlane && kube.IsControlPlane(node) {
+		if entry.ControlPlane && kube.RunsControlPlaneOrEtcd(node) {
 			return keepUntil(expiry, ReasonControlPlane,
 				"Its machine is gone, but it must wait %s after another control-plane Node", config.BudgetPeriod)
 		}

@@ -94,6 +94,7 @@ func TestTheChecksOfOneNode(t *testing.T) {
 		{name: "opted out", reason: ReasonOptedOut, change: func(w *inputs, _ int) { w.node.Annotations = map[string]string{Annotation: "keep"} }},
 		{name: "a mistyped override", reason: ReasonOptedOut, change: func(w *inputs, _ int) { w.node.Annotations = map[string]string{Annotation: "overide"} }},
 		{name: "an override shortens nothing", deletableAt: 30, change: func(w *inputs, _ int) { w.node.Annotations = map[string]string{Annotation: " OVERRIDE"} }},
+		{name: "etcd alone", reason: ReasonControlPlane, change: func(w *inputs, _ int) { w.node.Labels = map[string]string{"node-role.kubernetes.io/etcd": "true"} }},
 		{name: "control plane", reason: ReasonControlPlane, change: func(w *inputs, _ int) { w.node.Labels = map[string]string{"node-role.kubernetes.io/master": ""} }},
 		{name: "control plane by opt-in", deletableAt: 30, change: func(w *inputs, _ int) {
 			w.node.Labels, w.config.ControlPlane = map[string]string{"node-role.kubernetes.io/control-plane": ""}, true

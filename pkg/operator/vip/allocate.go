@@ -97,7 +97,10 @@ func (a allocator) reserve(owner string, ip netip.Addr, id v1alpha1.RouterID) {
 }
 
 func (a allocator) reserveAll(p *pool, allocated allocation) {
-	a.rangeOwners[p] = serviceRangesOf(allocated.spec)
+	var ranges netipx.IPSetBuilder
+	ranges.AddSet(serviceRangesOf(allocated.spec))
+	ranges.Intersect(a.grantedTo(p))
+	a.rangeOwners[p] = protocol.Build(&ranges)
 	for _, ip := range allocated.addresses {
 		a.reserve(p.owner(), ip, allocated.ids[ip])
 	}
@@ -106,15 +109,26 @@ func (a allocator) reserveAll(p *pool, allocated allocation) {
 // isTaken reports whether an address or ID with this owner belongs to someone other than the pool.
 func (p *pool) isTaken(owner string) bool { return owner != "" && owner != p.owner() }
 
-// recorded returns what the pool's status has, less what has turned out to be another's.
+// grantedTo returns every address for a pool in the operator's namespace.
+func (a allocator) grantedTo(p *pool) *netipx.IPSet {
+	if p.Namespace != a.config.Namespace {
+		return protocol.SetOfPrefixes(a.policy.Grants[p.Namespace])
+	}
+	var everything netipx.IPSetBuilder
+	everything.Complement()
+	return protocol.Build(&everything)
+}
+
+// recorded returns what the pool's status has, less what has turned out to be another's, or is no longer granted.
 func (a allocator) recorded(p *pool) allocation {
 	last := allocation{spec: p.Status.Serving, ids: routerIDs{}}
 	if last.spec != nil && last.spec.StaticPod != "" {
 		return a.ofStaticPod(last.spec)
 	}
+	granted := a.grantedTo(p)
 	for _, entry := range p.Status.Addresses {
 		ip, err := protocol.ParseAddress(entry.Address)
-		if err == nil && a.addressOwners[ip] == "" {
+		if err == nil && a.addressOwners[ip] == "" && granted.Contains(ip) {
 			last.addresses = append(last.addresses, ip)
 			if a.idOwners[entry.VirtualRouterID] == "" {
 				last.ids[ip] = entry.VirtualRouterID
@@ -151,6 +165,7 @@ func (a allocator) acceptOrKeep(p *pool, last allocation) allocation {
 		r.excluded = slices.Concat(r.excluded, a.policy.ExcludedRouterIDs)
 		last.refusals = slices.Concat(a.checkAddresses(p, r, last), a.checkServiceRanges(p, r),
 			checkNodes(p, a.nodes), a.checkPins(p, r))
+		r.excluded = append(r.excluded, p.foreignIDs(r, last.ids)...)
 		ids, without := a.assignIDs(p, r, last.ids)
 		if len(without) > 0 {
 			last.refusals.Add("RouterIDsExhausted", "No router ID is left for %s: all %d are in use or excluded; "+
@@ -173,8 +188,7 @@ func (a allocator) acceptOrKeep(p *pool, last allocation) allocation {
 }
 
 func (a allocator) checkAddresses(p *pool, r request, last allocation) (refusals conditions.Findings) {
-	reported := p.reportedNodeAddresses()
-	granted := protocol.SetOfPrefixes(a.policy.Grants[p.Namespace])
+	reported, granted := p.reportedNodeAddresses(), a.grantedTo(p)
 	for _, ip := range r.addresses {
 		refuse := func(reason conditions.Reason, format, name string) {
 			refusals.Add(reason, "spec.addresses[%d]: %s "+format, r.entries[ip], ip, name)
@@ -187,7 +201,7 @@ func (a allocator) checkAddresses(p *pool, r request, last allocation) (refusals
 		}
 		switch {
 		// This is first, so that a tenant learns nothing of the others.
-		case !granted.Contains(ip) && p.Namespace != a.config.Namespace:
+		case !granted.Contains(ip):
 			refuse("AddressNotGranted", "is outside the addressGrants of namespace %s; "+
 				"use a granted address, or ask the cluster's administrator for a grant", p.Namespace)
 		case p.isTaken(a.addressOwners[ip]):
@@ -205,11 +219,11 @@ func (a allocator) checkServiceRanges(p *pool, r request) (refusals conditions.F
 	if p.Spec.Services != nil && !a.servesServices {
 		refusals.Add("ServicesNotSupported", "spec.services: this operator serves no Services; remove the field")
 	}
-	granted := protocol.SetOfPrefixes(a.policy.Grants[p.Namespace])
+	granted := a.grantedTo(p)
 	for i, entry := range r.serviceRanges {
 		const field = "spec.services.addresses[%d]: %s "
 		overlaps := func(other *pool) bool { return other != p && a.rangeOwners[other].OverlapsRange(entry) }
-		if !granted.ContainsRange(entry) && p.Namespace != a.config.Namespace {
+		if !granted.ContainsRange(entry) {
 			refusals.Add("AddressNotGranted", field+"is not within the addressGrants of namespace %s; use granted "+
 				"addresses, or ask the cluster's administrator for a grant", i, entry, p.Namespace)
 		} else if other := kube.Find(a.pools, overlaps); other != nil {
@@ -231,6 +245,25 @@ func (a allocator) checkPins(p *pool, r request) (refusals conditions.Findings) 
 		}
 	}
 	return refusals
+}
+
+// foreignIDs returns those to avoid because a foreign router has kept an address from being served. With the ID that it
+// uses go the free ones that were tried before, so that the address never returns to one of those.
+func (p *pool) foreignIDs(r request, current routerIDs) (avoided []v1alpha1.RouterID) {
+	inUse := slices.Collect(maps.Values(current))
+	for ip, id := range current {
+		if r.pinned[ip] != 0 || p.serves(ip) || !p.hearsForeignRouter(id) {
+			continue
+		}
+		natural := protocol.NaturalRouterID(ip)
+		for tried := range v1alpha1.RouterID(protocol.MaxAddresses + 1) {
+			isFree := !slices.Contains(inUse, tried) && !slices.Contains(slices.Collect(maps.Values(r.pinned)), tried)
+			if tried == id || isFree && (tried == natural || tried > id && id != natural) {
+				avoided = append(avoided, tried)
+			}
+		}
+	}
+	return avoided
 }
 
 // assignIDs gives each address an ID that is free: its pinned one, else the one it has, else its natural one,

@@ -118,10 +118,10 @@ func TestGrants(t *testing.T) {
 	w.sync(0)
 	require.Contains(t, p.says("Configured"), "True")
 
-	w.policy = Policy{} // As when the PlaneGuard is deleted.
+	w.policy = Policy{}
 	w.sync(0)
 	require.Contains(t, p.says("Configured"), "AddressNotGranted")
-	require.Len(t, p.Status.Addresses, 1)
+	require.Empty(t, p.Status.Addresses)
 }
 
 func TestAServedAddressThatShowsUpElsewhere(t *testing.T) {

@@ -145,7 +145,7 @@ func repairDaemonSet(live, want *appsv1.DaemonSet) {
 	got, wanted := live.Spec.Template.Spec, want.Spec.Template.Spec
 	if !equality.Semantic.DeepDerivative(want.Spec, live.Spec) || got.Affinity != nil ||
 		len(got.NodeSelector) != len(wanted.NodeSelector) || len(got.Tolerations) != len(wanted.Tolerations) ||
-		len(got.Containers) != len(wanted.Containers) || len(got.Containers[0].Resources.Limits) > 0 {
+		len(got.Containers) != len(wanted.Containers) {
 		live.Spec = want.Spec
 	}
 }

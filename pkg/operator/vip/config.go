@@ -47,7 +47,7 @@ type Config struct {
 
 // Policy is what an administrator allows the pools.
 type Policy struct {
-	// Grants are the addresses that each namespace may use.
+	// Grants are the addresses that each namespace may use. One that is taken away is no longer served.
 	Grants map[string][]netip.Prefix
 	// ExcludedRouterIDs are given to no pool.
 	ExcludedRouterIDs []v1alpha1.RouterID
@@ -55,6 +55,8 @@ type Policy struct {
 	InMaintenance []string
 	// DefaultLoadBalancer serves the Services of type LoadBalancer that have no class, too.
 	DefaultLoadBalancer bool
+	// LoadBalancerClasses are served besides planeguard.dev/vip.
+	LoadBalancerClasses []string
 }
 
 // Status is the outcome of a sync.

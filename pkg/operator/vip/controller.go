@@ -18,8 +18,8 @@ import (
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/vip/loadbalancer"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
-	"github.com/planeguard/planeguard/pkg/operator/vip/internal/loadbalancer"
 )
 
 // ControllerName is the prefix of the conditions Available, Degraded and Progressing on the operator's resource.
@@ -98,7 +98,7 @@ func (c *reconciler) sync(ctx context.Context, _ string) (time.Duration, error) 
 	var group errgroup.Group
 	group.SetLimit(parallelPools)
 	allocations := allocate(c.config, s)
-	c.assign(s, allocateServices(c.config, s, allocations))
+	c.assign(s, allocateServices(c.config, s, allocations, time.Now()))
 	for i, allocated := range allocations {
 		p := s.pools[i]
 		state := cmp.Or(c.pools[p.UID], &poolState{})
@@ -118,6 +118,8 @@ func (c *reconciler) sync(ctx context.Context, _ string) (time.Duration, error) 
 	recheck := controller.Soonest(s.management.Recheck, c.summary.outages.NextExpiry(), c.summary.faults.NextExpiry())
 	if s.services == nil {
 		recheck = controller.Soonest(recheck, c.services.recheck())
+	} else if slices.ContainsFunc(c.services.last, func(a *loadbalancer.Assignment) bool { return len(a.Candidates) > 0 }) {
+		recheck = controller.Soonest(recheck, loadbalancer.CheckPatience)
 	}
 	for _, state := range states {
 		recheck = controller.Soonest(recheck, max(time.Until(state.recheckAt), time.Millisecond))
@@ -182,7 +184,8 @@ func (c *reconciler) triggers() controller.Triggers {
 func sameNode(a, b *corev1.Node) bool {
 	sameTaint := func(x, y corev1.Taint) bool { return x.MatchTaint(&y) && x.Value == y.Value }
 	return a == b || a.Name == b.Name && a.Spec.Unschedulable == b.Spec.Unschedulable &&
-		kube.IsNodeReady(a) == kube.IsNodeReady(b) && maps.Equal(a.Labels, b.Labels) &&
+		kube.IsNodeReady(a) == kube.IsNodeReady(b) && lacksNetwork(a) == lacksNetwork(b) &&
+		maps.Equal(a.Labels, b.Labels) &&
 		slices.Equal(a.Status.Addresses, b.Status.Addresses) &&
 		slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, sameTaint)
 }

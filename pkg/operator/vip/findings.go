@@ -78,6 +78,8 @@ func agentWarning(p *pool, m member) string {
 	switch {
 	case m.report.Unhealthy != "":
 		return message.Clip("its health check fails: " + m.report.Unhealthy)
+	case p.usesServices() && m.whyNotForwarding() != "":
+		return m.whyNotForwarding()
 	case p.Spec.StaticPod != "" && !m.report.StaticPodAnswers:
 		return staticPodSilent
 	}
@@ -180,6 +182,10 @@ func (next *plan) addHolderFindings(
 		if m.report.Unhealthy != "" && slices.ContainsFunc(addresses, serves) {
 			next.unready.Add("Unhealthy", "Node %s serves an address but fails the health check: %s; "+
 				"repair the service, or correct spec.healthcheck", m.name, m.report.Unhealthy)
+		}
+		if why := m.whyNotForwarding(); why != "" && slices.ContainsFunc(ofServices, serves) {
+			next.unready.Add("NotForwarding", "Node %s serves the address of a Service, for want of a better node, "+
+				"but %s; repair that", m.name, why)
 		}
 	}
 	for _, conflict := range next.conflicts {

@@ -67,7 +67,7 @@ func (w *simulation) sync(after time.Duration) {
 	w.now = w.now.Add(after)
 	var states []*poolState
 	allocations := allocate(testConfig, w.snapshot)
-	if assignments := allocateServices(testConfig, w.snapshot, allocations); w.services != nil {
+	if assignments := allocateServices(testConfig, w.snapshot, allocations, w.now); w.services != nil {
 		w.services.last = assignments
 	}
 	for i, allocated := range allocations {

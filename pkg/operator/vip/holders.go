@@ -8,6 +8,7 @@ import (
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
 // A node that loses power leaves a report that still claims its addresses. Heartbeats would cost writes for ever.
@@ -74,6 +75,25 @@ func findHolders(
 		}
 	}
 	return h
+}
+
+// serves reports whether any agent says that it serves the address.
+func (p *pool) serves(ip netip.Addr) bool {
+	for _, report := range p.reports {
+		if _, isHeld := slices.BinarySearchFunc(report.Held, ip, netip.Addr.Compare); isHeld {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *pool) hearsForeignRouter(id v1alpha1.RouterID) bool {
+	for _, report := range p.reports {
+		if slices.ContainsFunc(report.Foreign, func(router protocol.Foreign) bool { return router.RouterID == id }) {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *pool) publishedPing() int {

@@ -23,6 +23,8 @@ type member struct {
 	selected, nodeReady, cordoned bool
 	// excluded is whether it has Kubernetes' label that keeps it out of load balancers.
 	excluded bool
+	// lacksNetwork is whether its pod network is reported to be unavailable.
+	lacksNetwork bool
 	// agent is nil if there is no pod, and oldAgent unless that is its successor. report is zero if none has come.
 	agent, oldAgent *corev1.Pod
 	report          protocol.Report
@@ -42,6 +44,23 @@ func isExcluded(node *corev1.Node) bool {
 	value, labelled := node.Labels[corev1.LabelNodeExcludeBalancers]
 	excluded, err := strconv.ParseBool(value)
 	return labelled && (excluded || err != nil)
+}
+
+func lacksNetwork(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeNetworkUnavailable && c.Status == corev1.ConditionTrue
+	})
+}
+
+// whyNotForwarding says why the node would not pass on the traffic of a Service, or is "".
+func (m member) whyNotForwarding() string {
+	switch {
+	case m.lacksNetwork:
+		return "its condition NetworkUnavailable is True"
+	case m.report.KubeProxyFails:
+		return "its kube-proxy says that it is not healthy"
+	}
+	return ""
 }
 
 func matches(spec poolSpec, node *corev1.Node) bool {
@@ -96,6 +115,7 @@ func listMembers(p *pool, spec poolSpec, nodes []*corev1.Node) (members []member
 			byName[node.Name] = member{
 				zone: node.Labels[corev1.LabelTopologyZone], selected: selected,
 				nodeReady: kube.IsNodeReady(node), cordoned: node.Spec.Unschedulable, excluded: isExcluded(node),
+				lacksNetwork: lacksNetwork(node),
 			}
 		}
 	}

@@ -111,7 +111,7 @@ func decide(config Config, s snapshot, p *pool, a allocation, last memory, now t
 	data := map[string]string{protocol.ConfigKey: text, protocol.RollCallKey: strconv.Itoa(next.memory.ping.number)}
 	var services protocol.Services
 	if a.services != nil {
-		services = agentServices(p, a, members)
+		services = agentServices(p, a, members, now)
 		data[protocol.ServicesKey] = kube.JSON(services)
 		next.status.Services = new(a.services.status)
 		next.status.Services.Holders = serviceHolders(services, members, h)

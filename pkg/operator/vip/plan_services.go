@@ -8,7 +8,9 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"time"
 
+	"go4.org/netipx"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/planeguard/planeguard/internal/kube"
@@ -20,7 +22,7 @@ import (
 const maxLocalNodes = 4
 
 // agentServices returns what the agents are to be told of Services.
-func agentServices(p *pool, a allocation, members []member) protocol.Services {
+func agentServices(p *pool, a allocation, members []member, now time.Time) protocol.Services {
 	before := p.agentServices
 	if !a.services.isKnown {
 		return before
@@ -31,10 +33,15 @@ func agentServices(p *pool, a allocation, members []member) protocol.Services {
 		PoolID: cmp.Or(before.PoolID, binary.BigEndian.Uint64(sum[:])), Generation: before.Generation,
 		Ranges: protocol.FormatSet(serviceRangesOf(a.spec)),
 	}
-	indexes := map[string]int{}
+	indexes, outOfReach := map[string]int{}, map[string]*netipx.IPSet{}
 	for i, m := range members {
-		services.Nodes = append(services.Nodes, protocol.ServiceNode{Name: m.name, Excluded: m.excluded})
+		services.Nodes = append(services.Nodes, protocol.ServiceNode{
+			Name: m.name, Excluded: m.excluded, NotForwarding: m.lacksNetwork || !m.nodeReady,
+		})
 		indexes[m.name] = i
+		if len(m.report.OutOfReach) > 0 {
+			outOfReach[m.name] = protocol.ParseSet(m.report.OutOfReach)
+		}
 	}
 	rankedBefore := map[netip.Addr][]string{}
 	for _, address := range before.Addresses {
@@ -43,6 +50,7 @@ func agentServices(p *pool, a allocation, members []member) protocol.Services {
 		}
 	}
 	for _, address := range a.services.addresses {
+		address.endpointNodes = nodesInReach(address, indexes, outOfReach)
 		entry := protocol.ServiceAddress{IP: address.ip, Local: address.endpointNodes != nil}
 		if entry.Local {
 			ranked := rankLocalNodes(address, rankedBefore[address.ip], members)
@@ -51,9 +59,32 @@ func agentServices(p *pool, a allocation, members []member) protocol.Services {
 		services.Addresses = append(services.Addresses, entry)
 	}
 	if !reflect.DeepEqual(services, before) {
-		services.Generation++
+		// The clock keeps it rising even if the ConfigMap is lost, while some agent still has the last one.
+		services.Generation = max(services.Generation+1, uint64(now.UnixMilli()))
 	}
 	return services
+}
+
+// nodesInReach returns the address's endpointNodes, less those that lack its network. The others would leave the address
+// to such a node. If every node lacks it, none is left out, so that the address is reported as unserved.
+func nodesInReach(address serviceAddress, members map[string]int, outOfReach map[string]*netipx.IPSet) sets.Set[string] {
+	var lacking []string
+	for node, addresses := range outOfReach {
+		if addresses.Contains(address.ip) {
+			lacking = append(lacking, node)
+		}
+	}
+	if len(lacking) == 0 {
+		return address.endpointNodes
+	}
+	nodes := sets.KeySet(members).Delete(lacking...)
+	if address.endpointNodes != nil {
+		nodes = nodes.Intersection(address.endpointNodes)
+	}
+	if len(nodes) == 0 {
+		return address.endpointNodes
+	}
+	return nodes
 }
 
 // rankLocalNodes puts a node with a new endpoint last. So the address stays where it is while that node has one, and

@@ -93,6 +93,9 @@ func renderDaemonSet(config Config, p *pool, spec poolSpec, meta metav1.ObjectMe
 		container.Env = append(container.Env, corev1.EnvVar{Name: "NODE_IP", ValueFrom: hostIP})
 		container.Args = append(container.Args, "--node-ip=$(NODE_IP)")
 	}
+	if resources := spec.Resources; resources != nil {
+		kube.SetResources(container, resources.Requests, resources.Limits)
+	}
 	pod.ServiceAccountName, pod.ImagePullSecrets = meta.Name, kube.References(config.ImagePullSecrets)
 	pod.NodeSelector, pod.Tolerations = spec.NodeSelector, spec.Tolerations
 

@@ -1,25 +1,29 @@
 package vip
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
+	"time"
 
 	"go4.org/netipx"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/vip/loadbalancer"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
-	"github.com/planeguard/planeguard/pkg/operator/vip/internal/loadbalancer"
 )
 
-const maxPending = 20
+const (
+	maxPending = 20
+	// avoidFor is how long an address is given to no Service after another machine has answered for it.
+	avoidFor = 10 * time.Minute
+)
 
 // serviceAllocation is what one pool has given to Services.
 type serviceAllocation struct {
@@ -58,9 +62,10 @@ func serviceOwners(s snapshot) map[netip.Addr]string {
 }
 
 // allocateServices follows allocate, and fills in the services of each allocation. It changes no other input.
-func allocateServices(config Config, s snapshot, all []allocation) []*loadbalancer.Assignment {
+func allocateServices(config Config, s snapshot, all []allocation, now time.Time) []*loadbalancer.Assignment {
 	in := loadbalancer.Input{
-		Grants: s.policy.Grants, IsDefault: s.policy.DefaultLoadBalancer, Reserved: map[netip.Addr]string{},
+		Grants: s.policy.Grants, IsDefault: s.policy.DefaultLoadBalancer, Classes: s.policy.LoadBalancerClasses,
+		Reserved: map[netip.Addr]string{}, Now: now,
 	}
 	var awaited netipx.IPSetBuilder
 	pools := make([]*loadbalancer.Pool, len(all))
@@ -84,6 +89,7 @@ func allocateServices(config Config, s snapshot, all []allocation) []*loadbalanc
 				in.Reserved[address.IP] = staticOwner(name)
 			}
 		}
+		s.services.duplicates.update(in.Pools, now)
 		// A namespace's own pools come first.
 		slices.SortStableFunc(in.Pools, func(a, b *loadbalancer.Pool) int {
 			return kube.TrueFirst(a.Selector == nil, b.Selector == nil)
@@ -101,30 +107,49 @@ func allocateServices(config Config, s snapshot, all []allocation) []*loadbalanc
 }
 
 func servicePool(config Config, p *pool, accepted *poolSpec) *loadbalancer.Pool {
-	ranges := serviceRangesOf(accepted)
+	accepted = cmp.Or(accepted, &poolSpec{})
+	name := types.NamespacedName{Namespace: p.Namespace, Name: p.Name}
+	result := loadbalancer.NewPool(name, accepted.Services, p.Namespace == config.Namespace)
 	var kept netipx.IPSetBuilder
-	kept.AddSet(ranges)
+	kept.AddSet(result.Ranges)
 	kept.AddSet(serviceRangesOf(p.Status.Serving))
 	if p.Status.Services != nil {
 		kept.AddSet(protocol.ParseSet(p.Status.Services.Retained))
 	}
-	result := &loadbalancer.Pool{
-		NamespacedName: types.NamespacedName{Namespace: p.Namespace, Name: p.Name},
-		Ranges:         ranges, Kept: protocol.Build(&kept),
+	result.Kept, result.Duplicates = protocol.Build(&kept), map[netip.Addr]string{}
+	if !accepted.SkipDuplicateCheck {
+		result.Serves = p.serves
 	}
 	if p.DeletionTimestamp != nil || p.pause.stops() {
 		result.Ranges = &netipx.IPSet{}
 	}
-	if p.Namespace == config.Namespace {
-		result.Selector = labels.Everything()
-		if accepted != nil && accepted.Services != nil && accepted.Services.NamespaceSelector != nil {
-			result.Selector, _ = metav1.LabelSelectorAsSelector(accepted.Services.NamespaceSelector) // It was accepted.
-		}
-	}
 	for _, report := range p.reports {
 		result.Subnets = append(result.Subnets, report.Subnets...)
+		for _, duplicate := range report.Duplicates {
+			result.Duplicates[duplicate.IP] = max(result.Duplicates[duplicate.IP], duplicate.MAC)
+		}
 	}
 	return result
+}
+
+// lateDuplicates has the time at which each pool's agents last heard another machine answer for an address.
+type lateDuplicates map[types.NamespacedName]map[netip.Addr]time.Time
+
+// update takes in the pools' Duplicates, and sets their Avoided.
+func (d lateDuplicates) update(pools []*loadbalancer.Pool, now time.Time) {
+	before := maps.Clone(d)
+	clear(d)
+	for _, p := range pools {
+		heard := map[netip.Addr]time.Time{}
+		maps.Copy(heard, before[p.NamespacedName])
+		for ip := range p.Duplicates {
+			if p.Serves != nil && !p.Serves(ip) {
+				heard[ip] = now
+			}
+		}
+		maps.DeleteFunc(heard, func(_ netip.Addr, at time.Time) bool { return now.Sub(at) > avoidFor })
+		d[p.NamespacedName], p.Avoided = heard, sets.KeySet(heard)
+	}
 }
 
 // summarizeServices returns nil once the pool has no ranges, and no Service has an address of it.
@@ -142,8 +167,13 @@ func summarizeServices(
 		result.status.Retained = protocol.FormatSet(protocol.Build(&retained))
 		return result
 	}
-	byIP := map[netip.Addr]serviceAddress{}
+	byIP, namespaces := map[netip.Addr]serviceAddress{}, map[netip.Addr]string{}
 	for _, assignment := range assignments {
+		for _, candidate := range assignment.Candidates { // Any node can check one, with an endpoint or not.
+			if candidate.Pool == of && !byIP[candidate.IP].ip.IsValid() {
+				byIP[candidate.IP] = serviceAddress{ip: candidate.IP}
+			}
+		}
 		for _, address := range assignment.Addresses {
 			if address.Pool != of {
 				continue
@@ -151,6 +181,11 @@ func summarizeServices(
 			entry := byIP[address.IP]
 			if entry.ip = address.IP; entry.endpointNodes == nil && loadbalancer.IsLocal(assignment.Service) {
 				entry.endpointNodes = loadbalancer.EndpointNodes(s.endpointsOf(assignment.Service), address.IP.Is4())
+			}
+			// No Service decides where that of another namespace is served.
+			first := cmp.Or(namespaces[address.IP], assignment.Service.Namespace)
+			if namespaces[address.IP] = first; first != assignment.Service.Namespace {
+				entry.endpointNodes, namespaces[address.IP] = nil, "several namespaces"
 			}
 			byIP[address.IP] = entry
 			if !of.Ranges.Contains(address.IP) {
@@ -174,7 +209,8 @@ func summarizeServices(
 	result.addresses = slices.SortedFunc(maps.Values(byIP), byAddress)
 	result.status.Assigned, result.status.Retained = int32(len(byIP)), protocol.FormatSet(protocol.Build(&retained))
 	for ip := range protocol.AddressesIn(2*protocol.MaxServiceAddresses, of.Ranges.Ranges()...) {
-		if !byIP[ip].ip.IsValid() && in.Reserved[ip]+in.NodeAddresses[ip] == "" && !loadbalancer.LooksSpecial(ip) {
+		isTaken := byIP[ip].ip.IsValid() || in.Reserved[ip]+in.NodeAddresses[ip] != "" || of.Avoided.Has(ip)
+		if !isTaken && !loadbalancer.LooksSpecial(ip) {
 			result.status.Free++
 		}
 	}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
-	"github.com/planeguard/planeguard/pkg/operator/vip/internal/loadbalancer"
+	"github.com/planeguard/planeguard/internal/vip/loadbalancer"
 )
 
 const byService = "service"
@@ -28,6 +28,8 @@ type serviceSnapshot struct {
 	endpointsOf     func(*corev1.Service) []*discoveryv1.EndpointSlice
 	// last is the outcome of the last allocation.
 	last []*loadbalancer.Assignment
+	// duplicates lasts from one snapshot to the next, and each allocation updates it.
+	duplicates lateDuplicates
 }
 
 // serviceCaches are started when some pool first needs them, since a large cluster's are costly.
@@ -35,9 +37,10 @@ type serviceCaches struct {
 	factory                         informers.SharedInformerFactory
 	services, endpoints, namespaces cache.SharedIndexInformer
 	// stop returns the channel that closes when the controller ends.
-	stop      func() <-chan struct{}
-	startedAt time.Time
-	last      []*loadbalancer.Assignment
+	stop       func() <-chan struct{}
+	startedAt  time.Time
+	last       []*loadbalancer.Assignment
+	duplicates lateDuplicates
 }
 
 func newServiceCaches(client kubernetes.Interface, stop func() <-chan struct{}) *serviceCaches {
@@ -49,7 +52,8 @@ func newServiceCaches(client kubernetes.Interface, stop func() <-chan struct{}) 
 			}
 		}))
 	c := &serviceCaches{
-		factory: factory, stop: stop, services: factory.Core().V1().Services().Informer(),
+		factory: factory, stop: stop, duplicates: lateDuplicates{},
+		services:   factory.Core().V1().Services().Informer(),
 		endpoints:  factory.Discovery().V1().EndpointSlices().Informer(),
 		namespaces: factory.Core().V1().Namespaces().Informer(),
 	}
@@ -101,7 +105,7 @@ func (c *serviceCaches) observe(pools []*pool) *serviceSnapshot {
 	services = kube.Filter(services, loadbalancer.Concerns)
 	slices.SortFunc(services, byAge)
 	return &serviceSnapshot{
-		services: services, last: c.last,
+		services: services, last: c.last, duplicates: c.duplicates,
 		namespaceLabels: func(name string) labels.Set {
 			if namespace, err := c.factory.Core().V1().Namespaces().Lister().Get(name); err == nil {
 				return namespace.Labels

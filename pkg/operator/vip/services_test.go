@@ -19,7 +19,7 @@ import (
 
 func (w *simulation) addServicePool(name string, ranges ...string) *pool {
 	if w.servesServices = true; w.services == nil {
-		w.services = &serviceSnapshot{}
+		w.services = &serviceSnapshot{duplicates: lateDuplicates{}}
 	}
 	p := w.addPool(name)
 	p.Spec.Services = &v1alpha1.PoolServices{Addresses: ranges}
@@ -69,7 +69,7 @@ func TestANewServiceChangesNoConditionUnlessItStaysUnserved(t *testing.T) {
 	w.sync(0)
 	w.sync(time.Second)
 	require.Contains(t, p.says("Ready"), "True")
-	require.Equal(t, generation+1, p.agentServices.Generation)
+	require.Greater(t, p.agentServices.Generation, generation)
 	w.sync(handoverTime)
 	require.Contains(t, p.says("Available"), "False NoHolder No agent reports serving 198.51.100.1")
 	p.answer("a", "198.51.100.1")
@@ -104,6 +104,112 @@ func TestAPoolThatShrinksKeepsServingThroughAChangeOfLeader(t *testing.T) {
 	require.Contains(t, plain.says("Configured"), "True")
 }
 
+func TestAServiceGetsNoAddressThatAnotherMachineHas(t *testing.T) {
+	w := newSimulation("a")
+	p := w.addServicePool("p", "198.51.100.0/24")
+	w.addService()
+	w.sync(0)
+	p.answer("a")
+	report := p.reports["a"]
+	report.Duplicates = []protocol.Duplicate{{IP: netip.MustParseAddr("198.51.100.1"), MAC: "02:00:00:00:00:99"}}
+	p.reports["a"] = report
+	w.sync(0)
+	require.Empty(t, w.services.last[0].Addresses)
+	require.Equal(t, []string{"198.51.100.2"}, p.serviceAddresses())
+	require.Contains(t, p.says("Conflict"), "False")
+
+	p.answer("a", "198.51.100.2")
+	w.addService()
+	w.sync(0)
+	require.Equal(t, []netip.Addr{netip.MustParseAddr("198.51.100.2")}, w.services.last[0].IPs())
+	require.Equal(t, []string{"198.51.100.2", "198.51.100.3"}, p.serviceAddresses(), "the router's is not tried again")
+}
+
+func TestTheGenerationRisesEvenIfTheConfigMapIsLost(t *testing.T) {
+	w := newSimulation("a")
+	p := w.addServicePool("p", "198.51.100.0/24")
+	for range 3 {
+		w.addService()
+		w.sync(time.Second)
+	}
+	before := p.agentServices.Generation
+	p.configMap, p.agentServices = nil, protocol.Services{}
+	w.changeLeader()
+	w.sync(time.Second)
+	require.Greater(t, p.agentServices.Generation, before)
+}
+
+func TestAnAddressIsLeftToNoNodeThatLacksItsNetwork(t *testing.T) {
+	w := newSimulation("a", "b", "c")
+	p := w.addServicePool("p", "198.51.100.1", "203.0.113.1")
+	w.addService()
+	w.addService()
+	w.sync(0)
+	lack := func(node string) {
+		p.answer(node)
+		p.reports[node] = protocol.Report{OutOfReach: []string{"203.0.113.1"}}
+		w.sync(0)
+	}
+	lack("b")
+	lack("c")
+	require.False(t, p.agentServices.Addresses[0].Local)
+	require.Equal(t, []string{"a"}, p.agentServices.NodesOf(p.agentServices.Addresses[1]))
+	lack("a")
+	require.Contains(t, servableAddresses(p.agentServices), netip.MustParseAddr("203.0.113.1"), "so that its loss is reported")
+}
+
+func TestANodeThatPassesNoTrafficOnIsUsedLastAndReported(t *testing.T) {
+	w := newSimulation("a", "b", "c")
+	p := w.addServicePool("p", "198.51.100.1")
+	w.addService()
+	w.sync(0)
+	p.answer("a", "198.51.100.1")
+	p.answer("b")
+	p.answer("c")
+	status := &w.nodes[0].Status
+	status.Conditions = append(status.Conditions, corev1.NodeCondition{Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionTrue})
+	w.nodes[1].Status.Conditions[0].Status = corev1.ConditionFalse
+	w.sync(0)
+	require.Equal(t, []bool{true, true, false}, kube.Map(p.agentServices.Nodes, func(n protocol.ServiceNode) bool { return n.NotForwarding }))
+	require.Contains(t, p.says("Ready"), "Node a serves the address of a Service, for want of a better node")
+}
+
+func TestAGrantThatIsTakenAwayIsNoLongerServed(t *testing.T) {
+	w := newSimulation("a")
+	tenant := w.addServicePool("tenant", "198.51.100.130")
+	tenant.Namespace, tenant.Spec.Addresses, tenant.Spec.SkipDuplicateCheck = "apps", []string{"198.51.100.128", "198.51.100.129"}, true
+	w.addService()
+	w.policy.Grants = map[string][]netip.Prefix{"apps": {netip.MustParsePrefix("198.51.100.128/30")}}
+	w.sync(0)
+	require.Len(t, tenant.serviceAddresses(), 1)
+
+	w.policy.Grants["apps"] = []netip.Prefix{netip.MustParsePrefix("198.51.100.128/32")}
+	successor := w.addServicePool("successor", "198.51.100.130")
+	w.sync(0)
+	require.Contains(t, tenant.says("Configured"), "AddressNotGranted")
+	require.Equal(t, map[string]v1alpha1.RouterID{"198.51.100.128": 128}, tenant.ids())
+	require.Empty(t, tenant.serviceAddresses())
+	require.Contains(t, successor.says("Configured"), "True")
+}
+
+func TestAnAddressThatAForeignRouterKeepsDownGetsAnotherID(t *testing.T) {
+	w := newSimulation("a")
+	p := w.addPool("p", "198.51.100.7", "198.51.100.8")
+	w.sync(0)
+	hear := func(id v1alpha1.RouterID) map[string]v1alpha1.RouterID {
+		p.answer("a", "198.51.100.8")
+		report := p.reports["a"]
+		report.Foreign = []protocol.Foreign{{RouterID: id}}
+		p.reports["a"] = report
+		w.sync(0)
+		return p.ids()
+	}
+	require.Equal(t, map[string]v1alpha1.RouterID{"198.51.100.7": 7, "198.51.100.8": 8}, hear(8), "one that is served stays")
+	for _, ids := range [][2]v1alpha1.RouterID{{7, 255}, {255, 254}, {254, 253}} {
+		require.Equal(t, map[string]v1alpha1.RouterID{"198.51.100.7": ids[1], "198.51.100.8": 8}, hear(ids[0]))
+	}
+}
+
 func TestRangesForServicesAreRefused(t *testing.T) {
 	w := newSimulation("a")
 	w.addServicePool("first", "198.51.100.0/28")
@@ -118,6 +224,7 @@ func TestRangesForServicesAreRefused(t *testing.T) {
 func TestALocalServiceStaysOnItsNodeWhileThatHasAnEndpoint(t *testing.T) {
 	w := newSimulation("a", "b", "c")
 	p := w.addServicePool("p", "198.51.100.1")
+	p.Spec.SkipDuplicateCheck = true
 	w.addService().Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
 	rank := func(ready []string, terminating ...string) []string {
 		slice := &discoveryv1.EndpointSlice{AddressType: discoveryv1.AddressTypeIPv4}

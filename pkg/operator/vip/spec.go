@@ -66,6 +66,9 @@ func parseSpec(spec poolSpec) (request, field.ErrorList) {
 	for i, toleration := range spec.Tolerations {
 		errs = append(errs, validateToleration(toleration, specPath.Child("tolerations").Index(i))...)
 	}
+	if resources := spec.Resources; resources != nil {
+		errs = append(errs, kube.ValidateResources(specPath.Child("resources"), resources.Requests, resources.Limits)...)
+	}
 	if spec.VirtualRouterIDs != nil {
 		r.excluded = spec.VirtualRouterIDs.Excluded
 		errs = append(errs, r.parsePins(spec.VirtualRouterIDs.Pinned)...)

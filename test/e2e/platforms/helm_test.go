@@ -53,6 +53,11 @@ func TestHelm(t *testing.T) {
 	r.shell("helm upgrade planeguard deploy/chart -n planeguard-system --wait --set image=" + image)
 	require.Equal(t, "control-plane front", r.Run("get", "planeguard", "cluster", "-o", "jsonpath={.spec.guards[*].name} {.spec.virtualIPPools[*].name}"))
 
+	t.Log("A release that lacks the pool leaves it serving")
+	r.shell(upgrade)
+	r.await("kubectl get planeguard cluster -o jsonpath='<{.spec.virtualIPPools}{.status.virtualIPPools}>'", "<>")
+	pool.AwaitCondition(v1alpha1.PoolAvailable, yes)
+
 	t.Log("The uninstall refuses while an address is served")
 	out, err = r.try(r.recipe("helm: Uninstall"))
 	require.Error(t, err)
@@ -77,7 +82,6 @@ func TestHelm(t *testing.T) {
 	r.shell("planeguard manifests --image " + image + " | kubectl apply --server-side -f -")
 	r.AwaitCalm(3)
 	pool.AwaitCondition(v1alpha1.PoolAvailable, yes)
-	r.shell(`echo '    virtualIPPools: ` + pools + `' >>values.yaml`) // Helm would otherwise delete the pool, which it applied.
 	before := r.UIDs()
 	r.follow("helm: Move an install to Helm")
 	r.AwaitCalm(3)

@@ -156,7 +156,10 @@ func (p Pool) Agents() map[string]*corev1.Pod {
 			return err
 		}
 		for _, pod := range pods.Items {
-			agents[pod.Spec.NodeName] = &pod
+			// During an upgrade a node has two.
+			if other := agents[pod.Spec.NodeName]; other == nil || other.CreationTimestamp.Before(&pod.CreationTimestamp) {
+				agents[pod.Spec.NodeName] = &pod
+			}
 		}
 		return nil
 	})

@@ -61,7 +61,7 @@ func (n *Node) rearrange(ctx context.Context, place func(*Node, *corev1.Pod) Pla
 			text = string(edited)
 		}
 		if placement == InStaticPod {
-			_, err = shell(ctx, text, n.enter([]string{"sh", "-c", `cat >/etc/kubernetes/new && mv /etc/kubernetes/new "$0"`, manifests + file})...)
+			_, err = shell(ctx, text, n.Enter([]string{"sh", "-c", `cat >/etc/kubernetes/new && mv /etc/kubernetes/new "$0"`, manifests + file})...)
 		} else {
 			_, err = n.Run(ctx, "rm", "-f", manifests+file)
 		}
@@ -104,7 +104,7 @@ func SetFlag(pod *corev1.Pod, name, value string) {
 
 // Filter adds nftables rules to the node's own network, until it next boots.
 func (n *Node) Filter(ctx context.Context, rules string) error {
-	_, err := shell(ctx, rules, n.enter([]string{"nft", "--file", "-"})...)
+	_, err := shell(ctx, rules, n.Enter([]string{"nft", "--file", "-"})...)
 	return err
 }
 

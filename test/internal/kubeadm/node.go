@@ -144,10 +144,11 @@ func (n *Node) PowerOff(ctx context.Context) error {
 
 // Run runs a program inside the node.
 func (n *Node) Run(ctx context.Context, words ...string) (string, error) {
-	return shell(ctx, "", n.enter(words)...)
+	return shell(ctx, "", n.Enter(words)...)
 }
 
-func (n *Node) enter(words []string) []string {
+// Enter returns the command that runs a program inside the node, until its next power cut.
+func (n *Node) Enter(words []string) []string {
 	return append([]string{"nsenter", "--target", strconv.Itoa(n.init.PID()), "--all", "--"}, words...)
 }
 

@@ -17,7 +17,7 @@ import (
 
 // Start starts a program inside the node.
 func (n *Node) Start(words ...string) (*process.Process, error) {
-	entered := n.enter(words)
+	entered := n.Enter(words)
 	return process.Start(n.log(filepath.Base(words[0])), exec.Command(entered[0], entered[1:]...))
 }
 

@@ -10,6 +10,9 @@ import (
 	"github.com/planeguard/planeguard/test/internal/repo"
 )
 
+// Ansible is the section that has the playbook.
+const Ansible = "maintenance: Ansible"
+
 // Recipe is a block of shell commands, YAML or TOML.
 type Recipe struct {
 	// Section is the page's file name without .md, then a colon, a space and the nearest heading.

@@ -61,8 +61,15 @@ type PlaneGuardSpec struct {
 	// that have an address keep it.
 	DefaultLoadBalancer bool `json:"defaultLoadBalancer,omitempty"`
 
+	// loadBalancerClasses lists more values of loadBalancerClass whose Services the pools serve, such as that of a load
+	// balancer that they replace. If you remove one, the Services that have an address keep it.
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=317
+	LoadBalancerClasses []string `json:"loadBalancerClasses,omitempty"`
+
 	// addressGrants says which addresses the pools outside the operator's namespace may use. By default they may use
-	// none. If you take a grant away, the pool reports that, and keeps serving the addresses that it has.
+	// none. If you take a grant away, the namespace's pools and guests lose those addresses.
 	// +listType=map
 	// +listMapKey=namespace
 	// +kubebuilder:validation:MaxItems=255

@@ -65,8 +65,8 @@ type VirtualIPPoolSpec struct {
 	Services *PoolServices `json:"services,omitempty"`
 
 	// staticPod is the name of a static pod from planeguard vip-manifest. The pool then serves nothing itself. It
-	// reports on that pod's addresses, and moves them off a node that is cordoned or locked. Only nodeSelector and
-	// tolerations apply, and the pool must be in the operator's namespace.
+	// reports on that pod's addresses, and moves them off a node that is cordoned or locked. Only nodeSelector,
+	// tolerations and resources apply, and the pool must be in the operator's namespace.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	StaticPod string `json:"staticPod,omitempty"`
@@ -81,6 +81,10 @@ type VirtualIPPoolSpec struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=32
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+
+	// resources are those of each agent. The defaults are requests of 100m and 48Mi, and limits of two CPUs and 256Mi.
+	// A lower CPU limit can make healthy nodes look dead.
+	Resources *Resources `json:"resources,omitempty"`
 
 	// interface is the name of the network interface that gets the addresses, and is the same on every node.
 	// By default each address goes to the interface whose subnet contains it.
@@ -129,6 +133,10 @@ type PoolServices struct {
 	// namespaceSelector picks the namespaces whose Services may get an address. The default is all. A pool outside the
 	// operator's namespace serves only its own.
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+
+	// onlyOnRequest gives an address only to a Service that names the pool, or asks for one of its addresses. It is
+	// MetalLB's autoAssign set to false.
+	OnlyOnRequest bool `json:"onlyOnRequest,omitempty"`
 }
 
 // RouterID is a VRRP virtual router ID. No two users of one network may share one.

@@ -4,7 +4,7 @@ metadata:
   annotations:
     planeguard.dev/image: example.com/planeguard:1
     planeguard.dev/probes: '{"member":{"scheme":"HTTPS","host":"127.0.0.1","port":19936,"path":"/healthz"}}'
-    planeguard.dev/spec: a92f07d5e5aaa2a8
+    planeguard.dev/spec: 27a04fc82d8ebb36
     target.workload.openshift.io/management: '{"effect": "PreferredDuringScheduling"}'
   labels:
     planeguard.dev/guard: control-plane
@@ -27,6 +27,9 @@ spec:
       successThreshold: 1
       timeoutSeconds: 3
     resources:
+      limits:
+        cpu: 250m
+        memory: 64Mi
       requests:
         cpu: 10m
         memory: 5Mi

@@ -4,7 +4,7 @@ metadata:
   annotations:
     planeguard.dev/image: example.com/pause:1
     planeguard.dev/probes: '{"server":{"scheme":"HTTPS","host":"2001:db8::1","port":8443,"path":"/healthz"}}'
-    planeguard.dev/spec: 6d515e2ce53cfc86
+    planeguard.dev/spec: 261e52a098b7b53a
     target.workload.openshift.io/management: '{"effect": "PreferredDuringScheduling"}'
   labels:
     planeguard.dev/guard: server
@@ -27,6 +27,9 @@ spec:
       successThreshold: 1
       timeoutSeconds: 3
     resources:
+      limits:
+        cpu: 250m
+        memory: 64Mi
       requests:
         cpu: 10m
         memory: 5Mi

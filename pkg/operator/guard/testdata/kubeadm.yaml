@@ -4,7 +4,7 @@ metadata:
   annotations:
     planeguard.dev/image: example.com/pause:1
     planeguard.dev/probes: '{"kube-apiserver":{"scheme":"HTTPS","host":"2001:db8::1","port":6443,"path":"/readyz"},"kube-controller-manager":{"scheme":"HTTPS","host":"::1","port":10257,"path":"/healthz"},"kube-scheduler":{"scheme":"HTTPS","host":"::1","port":10259,"path":"/healthz"}}'
-    planeguard.dev/spec: e4b0904ca780c090
+    planeguard.dev/spec: 911e75157df50018
     target.workload.openshift.io/management: '{"effect": "PreferredDuringScheduling"}'
   labels:
     planeguard.dev/guard: control-plane
@@ -27,6 +27,9 @@ spec:
       successThreshold: 1
       timeoutSeconds: 3
     resources:
+      limits:
+        cpu: 250m
+        memory: 64Mi
       requests:
         cpu: 10m
         memory: 5Mi
@@ -51,6 +54,9 @@ spec:
       successThreshold: 1
       timeoutSeconds: 3
     resources:
+      limits:
+        cpu: 250m
+        memory: 64Mi
       requests:
         cpu: 10m
         memory: 5Mi
@@ -75,6 +81,9 @@ spec:
       successThreshold: 1
       timeoutSeconds: 3
     resources:
+      limits:
+        cpu: 250m
+        memory: 64Mi
       requests:
         cpu: 10m
         memory: 5Mi

@@ -4,7 +4,7 @@ metadata:
   annotations:
     planeguard.dev/image: example.com/pause:1
     planeguard.dev/probes: '{"server":{"scheme":"HTTP","host":"::1","port":80,"path":"/readyz"}}'
-    planeguard.dev/spec: 88ab79c76cbe5b80
+    planeguard.dev/spec: 1b52015a89386254
     target.workload.openshift.io/management: '{"effect": "PreferredDuringScheduling"}'
   labels:
     planeguard.dev/guard: server
@@ -36,6 +36,9 @@ spec:
       successThreshold: 1
       timeoutSeconds: 3
     resources:
+      limits:
+        cpu: 250m
+        memory: 64Mi
       requests:
         cpu: 10m
         memory: 5Mi

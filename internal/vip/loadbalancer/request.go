@@ -1,21 +1,25 @@
 package loadbalancer
 
 import (
-	"cmp"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 )
 
-const kubeVIPAddresses = "kube-vip.io/loadbalancerIPs"
+const (
+	kubeVIPAddresses = "kube-vip.io/loadbalancerIPs"
+	// cleanupFinalizer is that of Kubernetes' cloud controllers, and so of kube-vip's. We have nothing to clean up.
+	cleanupFinalizer = "service.kubernetes.io/load-balancer-cleanup"
+)
 
 // The first annotation that a Service has counts. The others' are read so that their Services can move here unedited.
 var (
@@ -23,9 +27,7 @@ var (
 		kube.AddressesAnnotation, "metallb.io/loadBalancerIPs", "metallb.universe.tf/loadBalancerIPs",
 		kubeVIPAddresses,
 	}
-	sharingAnnotations = []string{
-		kube.SharingKeyAnnotation, "metallb.io/allow-shared-ip", "metallb.universe.tf/allow-shared-ip",
-	}
+	poolAnnotations = []string{kube.PoolAnnotation, "metallb.io/address-pool", "metallb.universe.tf/address-pool"}
 )
 
 // Concerns reports whether a Service matters to the allocation at all.
@@ -34,16 +36,26 @@ func Concerns(service *corev1.Service) bool {
 		meta.FindStatusCondition(service.Status.Conditions, kube.ServiceAddressAssigned) != nil
 }
 
-// isOurs includes a Service with no class that got its address while we were the default.
-func isOurs(service *corev1.Service, isDefault bool) bool {
-	if service.Spec.Type != corev1.ServiceTypeLoadBalancer {
+// IsOurs includes a Service of another class, or of none, that got its address while we served that class.
+func (in Input) IsOurs(service *corev1.Service) bool {
+	class := service.Spec.LoadBalancerClass
+	switch {
+	case service.Spec.Type != corev1.ServiceTypeLoadBalancer:
 		return false
-	} else if class := service.Spec.LoadBalancerClass; class != nil {
-		return *class == kube.LoadBalancerClass
+	case hasOurClass(service), class == nil && in.IsDefault, class != nil && slices.Contains(in.Classes, *class):
+		return true
 	}
 	condition := meta.FindStatusCondition(service.Status.Conditions, kube.ServiceAddressAssigned)
 	hasAddress := len(service.Status.LoadBalancer.Ingress) > 0
-	return isDefault || hasAddress && condition != nil && condition.Reason != reasonOutsidePools
+	return hasAddress && condition != nil && condition.Reason != reasonOutsidePools
+}
+
+func hasOurClass(service *corev1.Service) bool {
+	return ptr.Deref(service.Spec.LoadBalancerClass, "") == kube.LoadBalancerClass
+}
+
+func isOfGuest(service *corev1.Service) bool {
+	return metav1.HasLabel(service.ObjectMeta, kube.GuestServiceLabel)
 }
 
 // IsLocal reports whether only a node that has an endpoint can serve the Service.
@@ -53,12 +65,15 @@ func IsLocal(service *corev1.Service) bool {
 }
 
 // ingressOf returns the addresses in the Service's status. An entry that has only a host name is the zero address.
-func ingressOf(service *corev1.Service) (addresses []netip.Addr) {
-	for _, ingress := range service.Status.LoadBalancer.Ingress {
-		ip, _ := netip.ParseAddr(ingress.IP)
-		addresses = append(addresses, ip)
-	}
-	return addresses
+func ingressOf(service *corev1.Service) []netip.Addr {
+	addressOf := func(entry corev1.LoadBalancerIngress) netip.Addr { return parseIP(entry.IP) }
+	return kube.Map(service.Status.LoadBalancer.Ingress, addressOf)
+}
+
+// parseIP returns the zero address for any other text.
+func parseIP(text string) netip.Addr {
+	ip, _ := netip.ParseAddr(text)
+	return ip
 }
 
 func familyOf(ip netip.Addr) corev1.IPFamily {
@@ -77,8 +92,8 @@ func firstAnnotation(service *corev1.Service, keys []string) (key, value string)
 	return "", ""
 }
 
-// requestedAddresses returns at most one of each family.
-func requestedAddresses(service *corev1.Service) (map[corev1.IPFamily]netip.Addr, conditions.Finding) {
+// requestedAddresses returns at most one of each family, unless they are in kube-vip's annotation.
+func requestedAddresses(service *corev1.Service) (requested []netip.Addr, _ conditions.Finding) {
 	key, text := firstAnnotation(service, addressAnnotations)
 	field := "annotation " + key
 	if key == "" {
@@ -87,52 +102,35 @@ func requestedAddresses(service *corev1.Service) (map[corev1.IPFamily]netip.Addr
 	invalid := func(item, why string) conditions.Finding {
 		return conditions.Found("InvalidRequest", "%s: %q %s", field, item, why)
 	}
-	requested := map[corev1.IPFamily]netip.Addr{}
 	isSeparator := func(r rune) bool { return strings.ContainsRune(", \t\r\n", r) }
 	for item := range strings.FieldsFuncSeq(text, isSeparator) {
 		r, err := protocol.ParseRange(item)
 		ip := r.From()
-		switch family := familyOf(ip); {
+		hasItsFamily := func(other netip.Addr) bool { return other.Is4() == ip.Is4() }
+		switch {
 		case err != nil:
 			return nil, invalid(item, err.Error())
 		case ip != r.To():
 			return nil, invalid(item, "is a range; ask for one address")
-		case !slices.Contains(service.Spec.IPFamilies, family):
+		case !slices.Contains(service.Spec.IPFamilies, familyOf(ip)):
 			return nil, invalid(item, "is not of the Service's ipFamilies; set ipFamilyPolicy to PreferDualStack")
-		case requested[family].IsValid() && requested[family] != ip:
+		case slices.Contains(requested, ip):
+		case key != kubeVIPAddresses && slices.ContainsFunc(requested, hasItsFamily):
 			return nil, invalid(item, "is the second address of its IP family; ask for one of each at most")
 		default:
-			requested[family] = ip
+			requested = append(requested, ip)
 		}
 	}
 	return requested, conditions.Finding{}
 }
 
-func requestedPool(service *corev1.Service) string {
-	return strings.ToLower(strings.TrimSpace(service.Annotations[kube.PoolAnnotation]))
+func asksFor(service *corev1.Service, ip netip.Addr) bool {
+	requested, _ := requestedAddresses(service)
+	return slices.Contains(requested, ip)
 }
 
-// sharingKey is "" for a Service that shares no address. kube-vip has no key, and shares whatever address is asked for.
-func sharingKey(service *corev1.Service) string {
-	_, key := firstAnnotation(service, sharingAnnotations)
-	if addresses := strings.TrimSpace(service.Annotations[kubeVIPAddresses]); addresses != "" {
-		return cmp.Or(key, kubeVIPAddresses+"="+addresses)
-	}
-	return key
-}
-
-// sharingObstacle says why two Services with one key cannot have one address, or returns "".
-func sharingObstacle(a, b *corev1.Service) string {
-	for _, port := range a.Spec.Ports {
-		if slices.ContainsFunc(b.Spec.Ports, func(other corev1.ServicePort) bool {
-			return other.Port == port.Port && other.Protocol == port.Protocol
-		}) {
-			return "they use the same port"
-		}
-	}
-	samePods := a.Namespace == b.Namespace && len(a.Spec.Selector) > 0 && maps.Equal(a.Spec.Selector, b.Spec.Selector)
-	if (IsLocal(a) || IsLocal(b)) && !samePods {
-		return "with externalTrafficPolicy Local they need the same selector"
-	}
-	return ""
+// requestedPool returns "" twice if the Service names none.
+func requestedPool(service *corev1.Service) (annotation, name string) {
+	annotation, name = firstAnnotation(service, poolAnnotations)
+	return annotation, strings.ToLower(name)
 }

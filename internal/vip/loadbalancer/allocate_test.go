@@ -64,6 +64,16 @@ func (c *cluster) sync() {
 	}
 }
 
+// had adds a Service with no class, to which another load balancer has given the addresses.
+func (c *cluster) had(namespace, addresses string, annotations ...string) *corev1.Service {
+	service := c.add(namespace, annotations...)
+	service.Spec.LoadBalancerClass = nil
+	for address := range strings.FieldsSeq(addresses) {
+		service.Status.LoadBalancer.Ingress = append(service.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: address})
+	}
+	return service
+}
+
 // shown returns a Service's addresses, and the reason of its condition unless all is well.
 func shown(service *corev1.Service) string {
 	words := kube.Map(ingressOf(service), netip.Addr.String)
@@ -154,9 +164,7 @@ func TestSharing(t *testing.T) {
 func TestServicesOfAnotherLoadBalancerKeepTheirAddresses(t *testing.T) {
 	c := newCluster("192.0.2.1-192.0.2.9")
 	had := func(address string, annotations ...string) *corev1.Service {
-		service := c.add("a", annotations...)
-		service.Spec.LoadBalancerClass, service.Status.LoadBalancer.Ingress = nil, []corev1.LoadBalancerIngress{{IP: address}}
-		return service
+		return c.had("a", address, annotations...)
 	}
 	had("192.0.2.1")
 	had("192.0.2.5", kubeVIPAddresses+"=192.0.2.5")
@@ -188,7 +196,7 @@ func TestAnAddressThatAPendingServiceGetsElsewhereIsLeftAlone(t *testing.T) {
 	c.requireShown(t, "203.0.113.1 "+reasonOutsidePools)
 }
 
-func TestOnlyAPoolThatIsGoneTakesAnAddressAway(t *testing.T) {
+func TestNoChangeOfThePoolsTakesAnAddressAway(t *testing.T) {
 	c := newCluster("192.0.2.1-192.0.2.9")
 	c.add("a")
 	c.sync()
@@ -197,7 +205,11 @@ func TestOnlyAPoolThatIsGoneTakesAnAddressAway(t *testing.T) {
 	c.add("b")
 	c.requireShown(t, "192.0.2.1", "NoPool", "192.0.2.9")
 	c.Awaited, c.Pools = c.Pools[0].Ranges, nil
-	c.requireShown(t, "NoPool", "NoPool", "192.0.2.9 PoolNotConfigured")
+	c.requireShown(t, "192.0.2.1 "+reasonOutsidePools, "NoPool", "192.0.2.9 PoolNotConfigured")
+	c.addPool("system", "other", "203.0.113.1").Selector = labels.Everything()
+	c.requireShown(t, "192.0.2.1 "+reasonOutsidePools, "203.0.113.1", "192.0.2.9 PoolNotConfigured")
+	c.addPool("system", "apps", "192.0.2.1-192.0.2.9").Selector = labels.Everything()
+	c.requireShown(t, "192.0.2.1", "203.0.113.1", "192.0.2.9")
 }
 
 func TestATenantGetsOnlyItsGrant(t *testing.T) {
@@ -216,6 +228,9 @@ func TestATenantGetsOnlyItsGrant(t *testing.T) {
 	guest("blue")
 	guest("blue")
 	c.requireShown(t, "192.0.2.2", "AddressNotAllowed", "AddressNotAllowed", "NoPool", "AddressNotAllowed", "AddressNotAllowed", "192.0.2.1", "203.0.113.1")
+
+	c.Services, c.Grants = c.Services[6:], nil
+	c.requireShown(t, "NoPool", "NoPool")
 }
 
 func TestAHugeRangeIsUsedUpToTheLimit(t *testing.T) {
@@ -225,12 +240,14 @@ func TestAHugeRangeIsUsedUpToTheLimit(t *testing.T) {
 	}
 	c.sync()
 	require.Equal(t, []string{"2001:db8::1000", "PoolExhausted"}, kube.Map(c.Services[protocol.MaxServiceAddresses-1:], shown))
+	require.Contains(t, c.Services[protocol.MaxServiceAddresses].Status.Conditions[0].Message, "add another pool")
 }
 
 // Writes are lost and leaders change at random.
 func TestNoAddressIsGivenTwiceOrTakenFromAnUntouchedService(t *testing.T) {
 	for seed := range uint64(200) {
 		random, c := rand.New(rand.NewPCG(seed, 0)), newCluster("192.0.2.1-192.0.2.6")
+		c.Pools[0].Serves = func(netip.Addr) bool { return seed%2 == 0 || random.IntN(2) == 0 }
 		for range 60 {
 			switch roll := random.IntN(10); {
 			case roll < 4 || len(c.Services) == 0:

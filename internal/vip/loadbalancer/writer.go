@@ -90,7 +90,7 @@ func (w *Writer) sync(ctx context.Context, key string) (time.Duration, error) {
 	service := entry.Service
 	// This fails if the Service has changed since the allocation, and its event then brings another.
 	_, err := kube.UpdateStatus(ctx, w.client.CoreV1().Services(service.Namespace), service, entry.applyTo)
-	if condition := entry.condition(); err == nil && !entry.isReleased {
+	if condition := entry.condition(); err == nil && !entry.isReleased && service.DeletionTimestamp == nil {
 		kind := corev1.EventTypeNormal
 		if condition.Status != metav1.ConditionTrue {
 			kind = corev1.EventTypeWarning
@@ -119,32 +119,66 @@ func (a *Assignment) condition() metav1.Condition {
 	return condition
 }
 
-func (a *Assignment) saysTheSame(other *Assignment) bool {
-	return a.isReleased == other.isReleased && a.condition() == other.condition() && slices.Equal(a.IPs(), other.IPs())
+// ingress returns what the Service's status is to list.
+func (a *Assignment) ingress() []corev1.LoadBalancerIngress {
+	return append(kube.Map(a.IPs(), func(ip netip.Addr) corev1.LoadBalancerIngress {
+		entry := corev1.LoadBalancerIngress{IP: ip.String(), IPMode: new(corev1.LoadBalancerIPModeVIP)}
+		if a.recordsPorts {
+			entry.Ports = portsOf(a.Service)
+		}
+		return entry
+	}), a.stranded...)
 }
 
-// isShown reports whether the Service's status needs no write.
+// sameIngress leaves out the ipMode, which an API server may not store.
+func sameIngress(a, b []corev1.LoadBalancerIngress) bool {
+	return slices.EqualFunc(a, b, func(x, y corev1.LoadBalancerIngress) bool {
+		return parseIP(x.IP) == parseIP(y.IP) && slices.Equal(x.Ports, y.Ports)
+	})
+}
+
+// dropsFinalizer reports whether the Service has one that its last load balancer has left, and that has no more use.
+func (a *Assignment) dropsFinalizer() bool {
+	service := a.Service
+	hasEnded := service.DeletionTimestamp != nil && !a.isReleased && len(a.stranded) == 0 ||
+		service.Spec.Type != corev1.ServiceTypeLoadBalancer && a.shownCondition() != nil
+	return hasEnded && slices.Contains(service.Finalizers, cleanupFinalizer)
+}
+
+func (a *Assignment) shownCondition() *metav1.Condition {
+	return meta.FindStatusCondition(a.Service.Status.Conditions, kube.ServiceAddressAssigned)
+}
+
+func (a *Assignment) saysTheSame(other *Assignment) bool {
+	return a.isReleased == other.isReleased && a.condition() == other.condition() &&
+		sameIngress(a.ingress(), other.ingress())
+}
+
+// isShown reports whether the Service needs no write.
 func (a *Assignment) isShown() bool {
-	shown := meta.FindStatusCondition(a.Service.Status.Conditions, kube.ServiceAddressAssigned)
-	if a.isReleased || shown == nil {
-		// A Service that is being deleted and never had an address has nothing to be told.
-		return shown == nil && (a.isReleased || len(a.Addresses) == 0 && a.Problem.Reason == "")
+	shown, wanted := a.shownCondition(), a.condition()
+	switch {
+	case a.dropsFinalizer():
+		return false
+	case a.isReleased:
+		return shown == nil
+	// There is nothing to tell one whose address is being checked, or that is being deleted and never had one.
+	case a.Problem.Reason == "" && (len(a.Candidates) > 0 || len(a.Addresses) == 0):
+		return true
 	}
-	wanted := a.condition()
-	return shown.Reason == wanted.Reason && shown.Message == wanted.Message &&
-		(a.keepsIngress || slices.Equal(ingressOf(a.Service), a.IPs()))
+	return shown != nil && shown.Reason == wanted.Reason && shown.Message == wanted.Message &&
+		sameIngress(a.Service.Status.LoadBalancer.Ingress, a.ingress())
 }
 
 func (a *Assignment) applyTo(service *corev1.Service) {
+	if a.dropsFinalizer() { // A write of the status can do that too.
+		service.Finalizers = kube.Filter(service.Finalizers, func(name string) bool { return name != cleanupFinalizer })
+	}
 	// The API server itself clears the addresses when the type changes.
 	if a.isReleased {
 		meta.RemoveStatusCondition(&service.Status.Conditions, kube.ServiceAddressAssigned)
 		return
 	}
+	service.Status.LoadBalancer.Ingress = a.ingress()
 	meta.SetStatusCondition(&service.Status.Conditions, a.condition())
-	if !a.keepsIngress {
-		service.Status.LoadBalancer.Ingress = kube.Map(a.IPs(), func(ip netip.Addr) corev1.LoadBalancerIngress {
-			return corev1.LoadBalancerIngress{IP: ip.String(), IPMode: new(corev1.LoadBalancerIPModeVIP)}
-		})
-	}
 }
