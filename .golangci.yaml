@@ -42,6 +42,7 @@ linters:
           - github.com/planeguard/planeguard/internal/kube
           - github.com/planeguard/planeguard/internal/member/protocol
           - github.com/planeguard/planeguard/internal/metrics
+          - github.com/planeguard/planeguard/internal/vip/loadbalancer
           - github.com/planeguard/planeguard/internal/vip/protocol
           deny:
           - {pkg: github.com/openshift/library-go/pkg/controller/controllercmd, desc: the caller owns the process}

@@ -124,7 +124,8 @@ spec:
               infrastructureRef:
                 description: |-
                   infrastructureRef names an object in this namespace, such as a VirtualIPPool, whose CRD has Cluster API's
-                  contract label. The GuestCluster becomes its owner. This field cannot be changed, added or removed later.
+                  contract label. The GuestCluster becomes its owner, unless deletionPolicy is Orphan. This field cannot be
+                  changed, added or removed later.
                 properties:
                   apiGroup:
                     description: apiGroup is the object's API group without a version,

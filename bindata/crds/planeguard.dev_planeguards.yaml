@@ -266,8 +266,8 @@ spec:
                       type: integer
                     memberAgentResources:
                       description: |-
-                        memberAgentResources are those of a preset's member agent. The defaults are requests of 20m and 32Mi, and limits of
-                        one CPU and 256Mi. A lower CPU limit can make healthy members look silent.
+                        memberAgentResources are those of a preset's member agent. The defaults are requests of 20m and 32Mi, and limits
+                        of one CPU and 256Mi. A lower CPU limit can make healthy members look silent.
                       properties:
                         limits:
                           additionalProperties:
@@ -567,8 +567,8 @@ spec:
                       - K3s
                       type: string
                     resources:
-                      description: resources are those of each guard container. The
-                        defaults are requests of 10m and 5Mi, and limits of 250m and
+                      description: |-
+                        resources are those of each guard container. The defaults are requests of 10m and 5Mi, and limits of 250m and
                         64Mi.
                       properties:
                         limits:

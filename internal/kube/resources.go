@@ -40,7 +40,7 @@ func ValidateResources(path *field.Path, requests, limits corev1.ResourceList) (
 			case amount.Sign() < 0:
 				errs = append(errs, field.Invalid(at, amount.String(), "must not be negative"))
 			case name != corev1.ResourceCPU && amount.CmpInt64(1<<20) < 0:
-				errs = append(errs, field.Invalid(at, amount.String(), "is less than a mebibyte: give the unit as Mi or Gi"))
+				errs = append(errs, field.Invalid(at, amount.String(), "is below 1Mi: give the unit as Mi or Gi"))
 			case amount.Cmp(request) < 0:
 				errs = append(errs, field.Invalid(at, amount.String(), "is below the request of "+request.String()))
 			}

@@ -131,10 +131,11 @@ func TestWhatIsSomeoneElsesIsNeitherTakenNorDeleted(t *testing.T) {
 	r := newRack(t)
 	r.install("v1beta2")
 	r.adopted("first")
+	r.adopted("kept", "deletionPolicy: Orphan")
 	owner := "ownerReferences: [{apiVersion: v1, kind: ServiceAccount, name: default, uid: " + r.host("get serviceaccount default -o jsonpath={.metadata.uid}") + "}]"
 	r.set("owned", owner, "")
 	r.set("labelled", "labels: {cluster.x-k8s.io/cluster-name: red}", "")
-	for name, owners := range map[string]string{"first": "first", "owned": "default", "labelled": ""} {
+	for name, owners := range map[string]string{"first": "first", "kept": "", "owned": "default", "labelled": ""} {
 		g := r.cluster("wants-" + name)
 		g.Set(r.ref(name))
 		g.AwaitPhase(v1alpha1.PhaseFailed, "OwnedByAnother")

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"errors"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -46,6 +47,27 @@ func TestAServerThatListensOnlyOnItsNodesAddressDoesNotGetTheVirtualIP(t *testin
 	bound.Close()
 	first.serveHTTP(":6443", answerOK)
 	client.await("m1")
+}
+
+func TestAnAddressLeavesADeadServerThoughEveryServerMissesAnother(t *testing.T) {
+	l := newLAN(t)
+	var listeners []net.Listener
+	for _, m := range l.nodes {
+		require.NoError(t, m.inNetwork(func() error {
+			listener, err := net.Listen("tcp4", ":6443")
+			listeners = append(listeners, listener)
+			return err
+		}))
+	}
+	config := l.pool(slowAdverts, plain4, plain6)
+	config.Healthcheck = &v1alpha1.Healthcheck{TCPSocket: &v1alpha1.TCPSocketCheck{Host: v1alpha1.CheckHostNodeIP, Port: 6443}}
+	l.configure(config)
+	l.nodes[1].awaitReport("does not listen on")
+	client := l.probe(plain4)
+	client.await("m1")
+	require.NoError(t, listeners[0].Close())
+	client.await("m2")
+	require.NoError(t, errors.Join(listeners[1].Close(), listeners[2].Close()))
 }
 
 func TestAServiceLeavesANodeWhoseKubeProxyFailsOrHasNotStarted(t *testing.T) {

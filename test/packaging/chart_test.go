@@ -67,7 +67,9 @@ func TestChartHasTheSameObjectsAsManifests(t *testing.T) {
 		"imagePullSecrets[0].name=a,imagePullSecrets[1].name=b":       "--image-pull-secrets a,b",
 		"resources.requests.memory=128Mi,resources.limits.memory=1Gi": "--requests memory=128Mi --limits memory=1Gi",
 		"tolerations[0].key=dedicated,tolerations[0].operator=Exists": "--tolerate dedicated",
-		"anyNode=true": "--any-node",
+		"resources.requests.memory=3Gi,resources.requests.cpu=500m":   "--requests memory=3Gi,cpu=500m",
+		"resources.requests.cpu=2500m":                                "--requests cpu=2500m",
+		"anyNode=true":                                                "--any-node",
 	} {
 		t.Run(values, func(t *testing.T) {
 			got, want := renderChart(t, "--set="+values), objectsOf(t, manifests(t, "--image example.com/a:1 "+flags))

@@ -124,7 +124,8 @@ spec:
               infrastructureRef:
                 description: |-
                   infrastructureRef names an object in this namespace, such as a VirtualIPPool, whose CRD has Cluster API's
-                  contract label. The GuestCluster becomes its owner. This field cannot be changed, added or removed later.
+                  contract label. The GuestCluster becomes its owner, unless deletionPolicy is Orphan. This field cannot be
+                  changed, added or removed later.
                 properties:
                   apiGroup:
                     description: apiGroup is the object's API group without a version,
@@ -698,8 +699,8 @@ spec:
                       type: integer
                     memberAgentResources:
                       description: |-
-                        memberAgentResources are those of a preset's member agent. The defaults are requests of 20m and 32Mi, and limits of
-                        one CPU and 256Mi. A lower CPU limit can make healthy members look silent.
+                        memberAgentResources are those of a preset's member agent. The defaults are requests of 20m and 32Mi, and limits
+                        of one CPU and 256Mi. A lower CPU limit can make healthy members look silent.
                       properties:
                         limits:
                           additionalProperties:
@@ -999,8 +1000,8 @@ spec:
                       - K3s
                       type: string
                     resources:
-                      description: resources are those of each guard container. The
-                        defaults are requests of 10m and 5Mi, and limits of 250m and
+                      description: |-
+                        resources are those of each guard container. The defaults are requests of 10m and 5Mi, and limits of 250m and
                         64Mi.
                       properties:
                         limits:

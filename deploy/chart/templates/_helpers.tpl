@@ -33,12 +33,26 @@ Whoever applies its output would run every hook at once, the uninstall too.
 {{- dict "apiVersion" "planeguard.dev/v1alpha1" "kind" "PlaneGuard" "metadata" $metadata "spec" .Values.planeGuard.spec | toJson -}}
 {{- end -}}
 
+{{/* planeguard.amount gives a quantity, such as 500m or 3Gi, as a plain number. */}}
+{{- define "planeguard.amount" -}}
+{{- $units := dict "m" 1e-3 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
+{{- $unit := regexFind "[A-Za-z]*$" (toString .) -}}
+{{- mulf (trimSuffix $unit (toString .)) (get $units $unit | default 1) -}}
+{{- end -}}
+
 {{/* planeguard.deployment gives the operator's, with the values applied. */}}
 {{- define "planeguard.deployment" -}}
 {{- $deployment := include "planeguard.object" (dict "root" . "kind" "Deployment") | fromJson -}}
 {{- $pod := $deployment.spec.template.spec -}}
 {{- $container := first $pod.containers -}}
 {{- $_ := set $container "image" (required "image is required, as in --set image=example.com/planeguard:v1" .Values.image) -}}
+{{- /* A default limit that is below the request is raised to it. */ -}}
+{{- range $name, $request := (.Values.resources).requests -}}
+  {{- $limit := get $container.resources.limits $name -}}
+  {{- if and $limit (gt (include "planeguard.amount" $request | float64) (include "planeguard.amount" $limit | float64)) -}}
+    {{- $_ = set $container.resources.limits $name $request -}}
+  {{- end -}}
+{{- end -}}
 {{- $_ = mergeOverwrite $container.resources (.Values.resources | default dict) -}}
 {{- if .Values.anyNode -}}{{- $_ = unset $pod "affinity" -}}{{- end -}}
 {{- $_ = set $pod "tolerations" (concat $pod.tolerations (.Values.tolerations | default list)) -}}

@@ -75,6 +75,10 @@ func (s Subject) diagnoseEtcd() (findings []finding) {
 	if s.Etcd.Complete && s.Policy.MayLoseQuorum && voters-1 < (rule.View{Voters: voters}).Quorum() {
 		found := newFinding("QuorumNotKept", "A drain would cost etcd its quorum, and is allowed because "+
 			"expectedMembers is %d; add a voter, or remove that field", s.Guard.ExpectedMembers)
+		if s.Guard.ExpectedMembers == 0 {
+			found = newFinding("QuorumNotKept", "A drain would cost etcd its quorum, and is allowed so that a "+
+				"KubeadmControlPlane of one replica can roll out; if it is to have more, set expectedMembers")
+		}
 		found.unprotected = true
 		findings = append(findings, found)
 	}

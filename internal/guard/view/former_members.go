@@ -33,7 +33,8 @@ func (s *State) findFormerMembers() {
 	}
 }
 
-// NodeOfPod returns the member or former member whose guard or placeholder has this name, or "". The pod need not exist.
+// NodeOfPod returns the member or former member whose guard or placeholder has this name, or "". The pod need not
+// exist.
 func NodeOfPod(guard config.Guard, agentConfigs map[string]string, pod string) string {
 	for node := range agentConfigs {
 		if pod == guard.PodName(node) || pod == guard.PlaceholderName(node) {

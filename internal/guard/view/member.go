@@ -124,7 +124,8 @@ func (s Snapshot) GuardedBoots() (boots map[string]string) {
 
 // cordonTaints are that of a cordon, and those that the cluster autoscaler and Karpenter set in place of one.
 var cordonTaints = []string{
-	corev1.TaintNodeUnschedulable, "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption",
+	corev1.TaintNodeUnschedulable, "ToBeDeletedByClusterAutoscaler",
+	"karpenter.sh/disrupted", "karpenter.sh/disruption",
 }
 
 // IsCordoned checks both signs: the controller manager adds the taint some time after the field is set.

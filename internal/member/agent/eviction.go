@@ -143,8 +143,8 @@ func (h *webhook) admitUnknownPod(ctx context.Context, name string) *metav1.Stat
 		return nil
 	}
 	return refusal(fmt.Sprintf("the member agent on %s does not know %s as a member, though it may run a voter of "+
-		"etcd. If this lasts, give that Node its role label back, or accept the risk with kubectl annotate node %s %s=true",
-		h.monitor.Node, nodeName, nodeName, config.ReleaseAnnotation), 0)
+		"etcd. If this lasts, give that Node its role label back, or accept the risk with "+
+		"kubectl annotate node %s %s=true", h.monitor.Node, nodeName, nodeName, config.ReleaseAnnotation), 0)
 }
 
 // readPod returns nil if the guard's namespace has no such pod.

@@ -16,8 +16,8 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
-// Taking a grant away takes a tenant's addresses down, and opens them to others. So that neither a typo nor the deletion
-// of the PlaneGuard does that, the grants in force are kept in a ConfigMap.
+// Taking a grant away takes a tenant's addresses down, and opens them to others. So that neither a typo nor the
+// deletion of the PlaneGuard does that, the grants in force are kept in a ConfigMap.
 const (
 	// GrantsLabel is on that ConfigMap.
 	GrantsLabel = "planeguard.dev/address-grants"
@@ -41,7 +41,8 @@ func grantsInForce(planeGuard *v1alpha1.PlaneGuard, stored *corev1.ConfigMap) (g
 	}
 	if len(wanted) == 0 && len(last) > 0 && stored.Data[grantorKey] != string(planeGuard.UID) {
 		findings.Add("GrantsOfDeletedPlaneGuard", "The addressGrants of a deleted PlaneGuard are still in force; "+
-			"set spec.addressGrants again or, to take them all away, delete ConfigMap %s/%s", stored.Namespace, stored.Name)
+			"set spec.addressGrants again or, to take them all away, delete ConfigMap %s/%s",
+			stored.Namespace, stored.Name)
 		return last, findings
 	}
 	return wanted, nil
@@ -85,10 +86,12 @@ func (c *Controller) saveGrants(ctx context.Context, planeGuard *v1alpha1.PlaneG
 	configMaps := c.deps.Kube.CoreV1().ConfigMaps(c.deps.Config.Namespace)
 	var err error
 	if stored == nil {
-		meta := metav1.ObjectMeta{Name: grantsName, Labels: labels.Merge(c.deps.Config.Labels, labels.Set{GrantsLabel: ""})}
+		meta := metav1.ObjectMeta{Name: grantsName}
+		meta.Labels = labels.Merge(c.deps.Config.Labels, labels.Set{GrantsLabel: ""})
 		_, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: meta, Data: data}, metav1.CreateOptions{})
 	} else {
-		_, err = configMaps.Update(ctx, &corev1.ConfigMap{ObjectMeta: stored.ObjectMeta, Data: data}, metav1.UpdateOptions{})
+		updated := &corev1.ConfigMap{ObjectMeta: stored.ObjectMeta, Data: data}
+		_, err = configMaps.Update(ctx, updated, metav1.UpdateOptions{})
 	}
 	return nil, kube.IgnoreStale(err)
 }

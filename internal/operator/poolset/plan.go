@@ -27,6 +27,11 @@ type plan struct {
 func decide(config vip.Config, planeGuard *v1alpha1.PlaneGuard, pools []*v1alpha1.VirtualIPPool) plan {
 	var p plan
 	uid := string(planeGuard.UID)
+	// A pool that is to be kept names no PlaneGuard, so that an older operator keeps it too after a rollback.
+	listedBy, keepsUnlisted := uid, metav1.HasAnnotation(planeGuard.ObjectMeta, kube.KeepPoolsAnnotation)
+	if keepsUnlisted {
+		listedBy = "any"
+	}
 	wanted := planeGuard.Spec.VirtualIPPools
 	removeAll := planeGuard.Spec.ManagementState == operatorv1.Removed
 	if removeAll {
@@ -41,16 +46,15 @@ func decide(config vip.Config, planeGuard *v1alpha1.PlaneGuard, pools []*v1alpha
 				"to hand it over, annotate it with %s=any", i, entry.Name, kube.ListedByAnnotation)
 			continue
 		}
-		if pool.Annotations[kube.ListedByAnnotation] != uid || !equality.Semantic.DeepEqual(pool.Spec, entry.Spec) {
+		if pool.Annotations[kube.ListedByAnnotation] != listedBy || !equality.Semantic.DeepEqual(pool.Spec, entry.Spec) {
 			updated := pool.DeepCopy()
 			updated.Spec = *entry.Spec.DeepCopy()
-			metav1.SetMetaDataAnnotation(&updated.ObjectMeta, kube.ListedByAnnotation, uid)
+			metav1.SetMetaDataAnnotation(&updated.ObjectMeta, kube.ListedByAnnotation, listedBy)
 			p.save = append(p.save, updated)
 		}
 		served := kube.Map(pool.Status.Addresses, func(a v1alpha1.AddressStatus) string { return a.Address })
 		p.status = append(p.status, v1alpha1.ManagedPoolStatus{Name: entry.Name, Addresses: served})
 	}
-	keepsUnlisted := metav1.HasAnnotation(planeGuard.ObjectMeta, kube.KeepPoolsAnnotation)
 	for _, pool := range pools {
 		ours := pool.Annotations[kube.ListedByAnnotation] == uid && !keepsUnlisted || removeAll && Listed(pool)
 		inSpec := slices.ContainsFunc(wanted, func(entry v1alpha1.ManagedPool) bool { return entry.Name == pool.Name })

@@ -244,13 +244,17 @@ func (a *agent) apply(ctx context.Context) error {
 	listenErr := a.listen()
 	admitted := kube.Filter(a.layout.instances, func(i instance) bool { return a.admitted[i.IP] })
 	startable := a.conflicts.startable(admitted, a.keepalived.running, time.Now())
-	penalty := a.overallHealth().penalty(a.configMap == "" && len(a.config.Nodes) == 0, a.staticPod.inMaintenance())
+	// Every node may have a server that misses one address. One that is dead must still rank below those.
+	rank := a.health.health
+	rank.refused = rank.refused || a.listeners.failure != ""
+	penalty := rank.penalty(a.configMap == "" && len(a.config.Nodes) == 0, a.staticPod.inMaintenance())
 	upToDate, err := a.keepalived.ensure(startable, penalty)
 	if time.Since(a.keepalived.crashedAt) < crashMemory {
 		err = errors.Join(err, errors.New("keepalived has ended unexpectedly; see the agent's log"))
 	}
 	// An agent that has handed over then takes the node back. With none, the Services must go on being served.
-	if err != nil && !a.addresses.everAnnounced.Load() && (a.handover.isSuccessor || len(a.layout.services) == 0) {
+	hasFallback := a.handover.isSuccessor && !a.started
+	if err != nil && !a.addresses.everAnnounced.Load() && (hasFallback || len(a.layout.services) == 0) {
 		return fmt.Errorf("keepalived cannot start: %w", err)
 	}
 	a.fault = errorText(errors.Join(err, listenErr))

@@ -120,8 +120,8 @@ func (d *conflictDetector) watch(instances []instance, now time.Time) {
 	}
 }
 
-// keepsBack reports whether the instance must not start, because a foreign router has been heard with its ID. Its adverts
-// would silence that router. Where the pool uses the ID already, one more node does no more harm.
+// keepsBack reports whether the instance must not start, because a foreign router has been heard with its ID. Its
+// adverts would silence that router. Where the pool uses the ID already, one more node does no more harm.
 func (d *conflictDetector) keepsBack(i instance, running []instance, now time.Time) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -15,7 +15,8 @@ const (
 	// successorHeadStart is how long an agent that has handed its node over leaves the socket to the one that asked.
 	successorHeadStart = 2 * time.Second
 	// provenAfter is how long a successor runs before it is Ready, and so before the agent that it can fall back on is
-	// deleted. It does the work of minReadySeconds, with which the DaemonSet controller can forget to go on with a surge.
+	// deleted. It does the work of minReadySeconds, with which the DaemonSet controller can forget to go on with a
+	// surge.
 	provenAfter = 5 * time.Second
 )
 

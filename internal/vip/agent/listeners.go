@@ -21,8 +21,8 @@ const (
 	localDialTimeout = 100 * time.Millisecond
 )
 
-// listenerCheck finds a server that passes the health check at the node's own address, and would refuse the clients of a
-// virtual IP, as an API server with --bind-address does.
+// listenerCheck finds a server that passes the health check at the node's own address, and would refuse the clients of
+// a virtual IP, as an API server with --bind-address does.
 type listenerCheck struct {
 	// failure is "" unless there is such a server.
 	failure string
@@ -51,8 +51,8 @@ func (c *listenerCheck) update(check *v1alpha1.Healthcheck, result health, insta
 	for _, ip := range addresses {
 		address := netip.AddrPortFrom(ip, uint16(target.Port))
 		if wouldRefuse(listeners, address) && (!slices.Contains(served, ip) || !accepts(address)) {
-			c.failure = fmt.Sprintf("its server does not listen on %s; have it listen on every address, as an API server "+
-				"does with no --bind-address, or check the port that clients use", address)
+			c.failure = fmt.Sprintf("its server does not listen on %s; have it listen on every address, as an API "+
+				"server does with no --bind-address, or check the port that clients use", address)
 			return
 		}
 	}
@@ -69,7 +69,8 @@ func targetOf(check *v1alpha1.Healthcheck) v1alpha1.TCPSocketCheck {
 	return *check.TCPSocket
 }
 
-// wouldRefuse is false if nothing listens on the port, since it is then forwarded, and if a proxy listens on the address.
+// wouldRefuse is false if nothing listens on the port, since it is then forwarded, and if a proxy listens on the
+// address.
 func wouldRefuse(listeners []netip.AddrPort, address netip.AddrPort) bool {
 	hasPort := func(l netip.AddrPort) bool { return l.Port() == address.Port() }
 	serves := func(l netip.AddrPort) bool {

@@ -34,7 +34,8 @@ func (i instance) equal(other instance) bool { return reflect.DeepEqual(i, other
 
 // isAmong reports whether one of them has the same address and router ID.
 func (i instance) isAmong(others []instance) bool {
-	return slices.ContainsFunc(others, func(other instance) bool { return other.IP == i.IP && other.RouterID == i.RouterID })
+	isSame := func(other instance) bool { return other.IP == i.IP && other.RouterID == i.RouterID }
+	return slices.ContainsFunc(others, isSame)
 }
 
 // layout is a config as it applies to this node.

@@ -97,10 +97,10 @@ func (e *election) wins(ranking []NodeID, own heartbeat) bool {
 	var winner NodeID
 	lowest := absent
 	for _, node := range ranking {
-		penalty := absent
+		penalty, p := absent, e.peers[node]
 		if node == own.Node {
 			penalty = own.Penalty
-		} else if p := e.peers[node]; p != nil && (p.Generation == own.Generation || (p.Penalty|own.Penalty)&stale == 0) {
+		} else if p != nil && (p.Generation == own.Generation || (p.Penalty|own.Penalty)&stale == 0) {
 			penalty = p.Penalty
 		}
 		if penalty < lowest {

@@ -38,7 +38,8 @@ const (
 	Unhealthy
 	// Incomplete nodes lack the network of an address that the others would leave to them.
 	Incomplete
-	// NoKubeProxy nodes have none that works, as just after a boot. In a cluster with none, all nodes are alike in this.
+	// NoKubeProxy nodes have none that works, as just after a boot. In a cluster with none, all nodes are alike in
+	// this.
 	NoKubeProxy
 
 	// absent nodes serve nothing at all.

@@ -86,10 +86,11 @@ type Assignment struct {
 	// Pools are those that could serve it.
 	Pools []*Pool
 
-	// stranded are the entries of its status that no pool has. They stay, so that it loses nothing by a gap in the pools.
+	// stranded are the entries of its status that no pool has. They stay, so that it loses nothing by a gap in the
+	// pools.
 	stranded []corev1.LoadBalancerIngress
-	// candidatesSince is when it came to have Candidates.
-	candidatesSince time.Time
+	// candidatesSince is when it came to have any Candidates, and chosenAt when it got these.
+	candidatesSince, chosenAt time.Time
 	// recordsPorts is whether it shares an address with another namespace. See [changedPorts].
 	recordsPorts bool
 	// isReleased is whether it is no longer ours, and only has our condition to lose.
@@ -106,6 +107,9 @@ type Address struct {
 func (a *Assignment) IPs() []netip.Addr {
 	return kube.Map(a.Addresses, func(address Address) netip.Addr { return address.IP })
 }
+
+// AwaitsCheck reports whether the Service has Candidates.
+func (a *Assignment) AwaitsCheck() bool { return len(a.Candidates) > 0 }
 
 func firstOf(addresses []Address, family corev1.IPFamily) Address {
 	return kube.Find(addresses, func(address Address) bool { return familyOf(address.IP) == family })
@@ -164,10 +168,11 @@ func Allocate(in Input) []*Assignment {
 		return &Assignment{Service: service, isReleased: !in.IsOurs(service)}
 	})
 	ours := kube.Filter(all, func(next *Assignment) bool { return !next.isReleased })
-	// Of two that have come to clash on a shared address, the one that has changed gives way.
-	for _, hasChanged := range []bool{false, true} {
+	// Of two that have come to clash on a shared address, the one that has changed or is new there gives way.
+	for _, givesWay := range []bool{false, true} {
 		for _, next := range ours {
-			if changedPorts(next.Service) == hasChanged {
+			isShown := sets.New(ingressOf(next.Service)...).HasAll(a.lastOf(next.Service).IPs()...)
+			if givesWay == (changedPorts(next.Service) || !isShown) {
 				a.keep(next)
 			}
 		}
@@ -199,7 +204,7 @@ func (a allocator) give(next *Assignment, address Address) {
 		a.byKey[key] = append(a.byKey[key], next)
 	}
 	next.Addresses = append(kube.Filter(next.Addresses, func(other Address) bool {
-		return other.IP.Is4() != address.IP.Is4() || asksFor(next.Service, other.IP)
+		return other.IP.Is4() != address.IP.Is4() || keepsBesideAnother(next.Service, other.IP)
 	}), address)
 	slices.SortStableFunc(next.Addresses, func(x, y Address) int {
 		families := next.Service.Spec.IPFamilies
@@ -210,11 +215,20 @@ func (a allocator) give(next *Assignment, address Address) {
 // awaitCheck leaves the Service as it was kept until the agents serve all its new addresses. One that another machine
 // has would otherwise be in its status, from where DNS and kube-proxy take it.
 func (a allocator) awaitCheck(next *Assignment, kept Assignment, inUse sets.Set[netip.Addr]) {
-	added := kube.Filter(next.Addresses, func(address Address) bool { return !slices.Contains(kept.Addresses, address) })
+	isNew := func(address Address) bool { return !slices.Contains(kept.Addresses, address) }
+	added := kube.Filter(next.Addresses, isNew)
 	isUnchecked := func(address Address) bool { return !inUse.Has(address.IP) && !address.Pool.isChecked(address.IP) }
 	if slices.ContainsFunc(added, isUnchecked) {
+		last, wanted := a.lastOf(next.Service), next.Addresses
 		next.Addresses, next.Candidates = kept.Addresses, added
-		next.candidatesSince = cmp.Or(a.lastOf(next.Service).candidatesSince, a.Now)
+		next.candidatesSince, next.chosenAt = cmp.Or(last.candidatesSince, a.Now), a.Now
+		if slices.EqualFunc(added, last.Candidates, func(x, y Address) bool { return x.IP == y.IP }) {
+			next.chosenAt = last.chosenAt
+		}
+		hasNone := len(kept.Addresses)+len(next.stranded) == 0
+		if hasNone && needsOneFamily(next.Service) && a.Now.Sub(next.candidatesSince) >= CheckPatience {
+			next.Addresses, next.Candidates = slices.DeleteFunc(wanted, isUnchecked), kube.Filter(added, isUnchecked)
+		}
 		return
 	}
 	next.stranded = kube.Filter(next.stranded, func(entry corev1.LoadBalancerIngress) bool {

@@ -8,12 +8,15 @@ import (
 
 	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 )
+
+// manyAvoided is how many addresses that others answer for make a pool try further ones only slowly. With proxy ARP
+// that is all of them.
+const manyAvoided = 32
 
 // claimant is all that decides which addresses a Service may get.
 type claimant struct {
@@ -137,7 +140,7 @@ func (a allocator) complete(next *Assignment) {
 		}
 		if address, found := a.choose(next, family); found {
 			a.give(next, address)
-		} else if current != nil || ptr.Deref(service.Spec.IPFamilyPolicy, "") != corev1.IPFamilyPolicyPreferDualStack {
+		} else if current != nil || !needsOneFamily(service) {
 			next.fail(a.explainLack(next, family))
 		} else {
 			lacking = append(lacking, family)
@@ -159,9 +162,11 @@ func (a allocator) choose(next *Assignment, family corev1.IPFamily) (Address, bo
 			return shared, true
 		}
 	}
-	candidate := firstOf(a.lastOf(service).Candidates, family).IP
+	last := a.lastOf(service)
+	candidate := firstOf(last.Candidates, family).IP
 	for _, p := range next.Pools {
-		if !p.Avoided.Has(candidate) && mayHave(candidate, p) {
+		mustWait := len(p.Avoided) >= manyAvoided && a.Now.Sub(last.chosenAt) < CheckPatience
+		if (mustWait || !p.Avoided.Has(candidate)) && mayHave(candidate, p) {
 			return Address{candidate, p}, true
 		}
 	}
@@ -208,6 +213,6 @@ func (a allocator) explainLack(next *Assignment, family corev1.IPFamily) conditi
 			"check spec.services of the pools, and the addressGrants", which, service.Namespace, family)
 	}
 	p := kube.Find(next.Pools, isAllowed)
-	return cmp.Or(a.limitProblem(p),
-		conditions.Found("PoolExhausted", "No %s address is free; add some to spec.services of pool %s", family, p.Name))
+	const exhausted = "No %s address is free; add some to spec.services of pool %s"
+	return cmp.Or(a.limitProblem(p), conditions.Found("PoolExhausted", exhausted, family, p.Name))
 }

@@ -24,18 +24,21 @@ func (a allocator) keep(next *Assignment) {
 			next.stranded = append(next.stranded, entry)
 		}
 	}
+	isReplaced := func(ip netip.Addr, by []netip.Addr) bool {
+		hasItsFamily := func(other netip.Addr) bool { return other.Is4() == ip.Is4() }
+		return slices.ContainsFunc(by, hasItsFamily) && !keepsBesideAnother(service, ip)
+	}
 	current := a.lastOf(service).IPs()
 	// What the status shows counts too, since a pool may have come to have it since the last allocation.
 	for _, ip := range ingressOf(service) {
-		isReplaced := func(other netip.Addr) bool { return other.Is4() == ip.Is4() && !asksFor(service, ip) }
-		if !slices.Contains(current, ip) && !slices.ContainsFunc(current, isReplaced) {
+		if !slices.Contains(current, ip) && !isReplaced(ip, current) {
 			current = append(current, ip)
 		}
 	}
 	for _, ip := range current {
 		p := a.poolOf(service, ip)
 		if p != nil && slices.Contains(service.Spec.IPFamilies, familyOf(ip)) && !a.isTakenAway(service, ip) &&
-			a.mayGoOnSharing(service, ip) {
+			!isReplaced(ip, next.IPs()) && a.mayGoOnSharing(service, ip) {
 			next.fail(a.sharingProblem(service, ip))
 			a.give(next, Address{ip, p})
 		}
@@ -88,8 +91,9 @@ func (a allocator) explainStranded(next *Assignment) conditions.Finding {
 		return conditions.Found("PoolNotConfigured", "The pool that has %s is not accepted; "+
 			"its Configured condition says why", entry.IP)
 	}
-	finding := conditions.Found(reasonOutsidePools, "Its address %s is in no pool, and is not served by one; add it to "+
-		"a pool, or annotate the Service with %s for a new address", cmp.Or(entry.IP, entry.Hostname), kube.PoolAnnotation)
+	finding := conditions.Found(reasonOutsidePools, "Its address %s is in no pool, and is not served by one; "+
+		"add it to a pool, or annotate the Service with %s for a new address",
+		cmp.Or(entry.IP, entry.Hostname), kube.PoolAnnotation)
 	if next.Service.DeletionTimestamp != nil && slices.Contains(next.Service.Finalizers, cleanupFinalizer) {
 		finding.Message = "Its address is from another load balancer, whose finalizer " + cleanupFinalizer +
 			" keeps it from being deleted; if that one is gone, remove the finalizer"

@@ -1,6 +1,7 @@
 package loadbalancer
 
 import (
+	"maps"
 	"net/netip"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/planeguard/planeguard/internal/kube"
 )
@@ -92,13 +94,7 @@ func TestAnAddressIsShownOnlyOnceItIsServed(t *testing.T) {
 	served := map[netip.Addr]bool{}
 	c.Now, c.Pools[0].Serves = time.Unix(1e9, 0), func(ip netip.Addr) bool { return served[ip] }
 	service := c.add("a")
-	step := func(after time.Duration) string {
-		c.Now = c.Now.Add(after)
-		if c.Last = Allocate(c.Input); !c.Last[0].isShown() {
-			c.Last[0].applyTo(service)
-		}
-		return shown(service)
-	}
+	step := c.stepAfter
 	require.Empty(t, step(0))
 	require.Equal(t, "AddressNotServed", step(CheckPatience))
 	served[netip.MustParseAddr("192.0.2.1")] = true
@@ -112,4 +108,62 @@ func TestAnAddressIsShownOnlyOnceItIsServed(t *testing.T) {
 	require.Equal(t, "192.0.2.1 DuplicateAddress", step(0))
 	served[router] = true
 	require.Equal(t, "192.0.2.9", step(0))
+}
+
+func TestANewcomerCannotTakeASharedAddressBeforeItsStatusIsWritten(t *testing.T) {
+	c := newCluster("192.0.2.1")
+	older, owner := c.add("a", asks+"192.0.2.9"), c.add("b", metalLBKey, asks+"192.0.2.1")
+	c.requireShown(t, "AddressNotAllowed", "192.0.2.1")
+	older.Annotations = maps.Clone(owner.Annotations)
+	c.Last = Allocate(c.Input)
+	older.Spec.Ports = owner.Spec.Ports
+	delete(older.Annotations, "metallb.io/allow-shared-ip")
+	c.sync()
+	require.Equal(t, []string{"AddressInUse", "192.0.2.1"}, kube.Map(c.Services, shown))
+}
+
+func TestAServiceOfKubeVIPWithTwoAddressesLosesOneOnlyByAValidEdit(t *testing.T) {
+	c := newCluster("192.0.2.1-192.0.2.9")
+	c.IsDefault = true
+	service := c.had("a", "192.0.2.1 192.0.2.2", kubeVIPAddresses+"=192.0.2.1,192.0.2.2,192.0.2")
+	c.requireShown(t, "192.0.2.1 192.0.2.2 InvalidRequest")
+	c.Last = Allocate(c.Input)
+	service.Annotations[kubeVIPAddresses] = "192.0.2.1"
+	c.requireShown(t, "192.0.2.1")
+}
+
+// stepAfter runs an allocation that remembers the last, and returns what the first Service then shows.
+func (c *cluster) stepAfter(wait time.Duration) string {
+	c.Now = c.Now.Add(wait)
+	if c.Last = Allocate(c.Input); !c.Last[0].isShown() {
+		c.Last[0].applyTo(c.Services[0])
+	}
+	return shown(c.Services[0])
+}
+
+func TestPreferDualStackDoesWithoutAFamilyThatIsNotServed(t *testing.T) {
+	c := newCluster("192.0.2.1", "2001:db8::1")
+	c.Now, c.Pools[0].Serves = time.Unix(1e9, 0), netip.Addr.Is4
+	dualStack(c.add("a"), corev1.IPFamilyPolicyPreferDualStack)
+	require.Empty(t, c.stepAfter(0))
+	require.Equal(t, "192.0.2.1 AddressNotServed", c.stepAfter(CheckPatience))
+	c.Pools[0].Serves = netip.Addr.IsValid
+	require.Equal(t, "2001:db8::1 192.0.2.1", c.stepAfter(0))
+}
+
+func TestANetworkThatAnswersForEveryAddressIsAskedSlowly(t *testing.T) {
+	c := newCluster("192.0.2.0/24")
+	pool := c.Pools[0]
+	c.Now, pool.Serves, pool.Avoided = time.Unix(1e9, 0), netip.Addr.IsLoopback, sets.New[netip.Addr]()
+	c.add("a")
+	try := func(after time.Duration) {
+		c.stepAfter(after)
+		pool.Avoided.Insert(c.Last[0].Candidates[0].IP)
+	}
+	for range 100 {
+		try(time.Millisecond)
+	}
+	require.Len(t, pool.Avoided, manyAvoided)
+	try(CheckPatience)
+	require.Len(t, pool.Avoided, manyAvoided+1)
 }

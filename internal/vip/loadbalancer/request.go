@@ -129,6 +129,18 @@ func asksFor(service *corev1.Service, ip netip.Addr) bool {
 	return slices.Contains(requested, ip)
 }
 
+// keepsBesideAnother reports whether the Service keeps the address though it has another of that family. While its list
+// of several cannot be read, it keeps them all.
+func keepsBesideAnother(service *corev1.Service, ip netip.Addr) bool {
+	key, _ := firstAnnotation(service, addressAnnotations)
+	requested, invalid := requestedAddresses(service)
+	return slices.Contains(requested, ip) || key == kubeVIPAddresses && invalid.Reason != ""
+}
+
+func needsOneFamily(service *corev1.Service) bool {
+	return ptr.Deref(service.Spec.IPFamilyPolicy, "") == corev1.IPFamilyPolicyPreferDualStack
+}
+
 // requestedPool returns "" twice if the Service names none.
 func requestedPool(service *corev1.Service) (annotation, name string) {
 	annotation, name = firstAnnotation(service, poolAnnotations)

@@ -54,7 +54,8 @@ func (a allocator) mayGoOnSharing(service *corev1.Service, ip netip.Addr) bool {
 
 func (a allocator) sharesAcrossNamespaces(next *Assignment) bool {
 	isElsewhere := func(other *corev1.Service) bool { return other.Namespace != next.Service.Namespace }
-	return slices.ContainsFunc(next.IPs(), func(ip netip.Addr) bool { return slices.ContainsFunc(a.users[ip], isElsewhere) })
+	isShared := func(ip netip.Addr) bool { return slices.ContainsFunc(a.users[ip], isElsewhere) }
+	return slices.ContainsFunc(next.IPs(), isShared)
 }
 
 // changedPorts reports whether the Service's ports differ from those with which it was last allowed to share an address
@@ -72,7 +73,8 @@ func portsOf(service *corev1.Service) []corev1.PortStatus {
 }
 
 func usePortTwice(a, b *corev1.Service) bool {
-	return slices.ContainsFunc(portsOf(a), func(port corev1.PortStatus) bool { return slices.Contains(portsOf(b), port) })
+	others := portsOf(b)
+	return slices.ContainsFunc(portsOf(a), func(port corev1.PortStatus) bool { return slices.Contains(others, port) })
 }
 
 // sharingObstacle says why two Services cannot have one address even if both agree, or returns "".

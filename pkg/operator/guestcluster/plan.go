@@ -82,7 +82,7 @@ func decide(config Config, s snapshot, last memory, now time.Time) plan {
 		p.record = record
 	}
 	switch {
-	case p.blocked.Reason != "":
+	case p.blocked.Reason != "" || s.usedBy != "":
 		p.requeueAfter = config.PollPeriod
 	case p.action == actionAdopt || p.action == actionOrphan || p.action == actionDelete:
 		p.requeueAfter = cacheDelay // The object may no longer be watched, if its CRD has lost the contract label.
@@ -103,7 +103,8 @@ func (p *plan) adopt(s snapshot, interval time.Duration, now time.Time) {
 // decideRelease stops node cleanup, then deletes or orphans the infrastructure, and then removes the finalizer.
 func decideRelease(s snapshot) (next action, blocked conditions.Finding) {
 	// kubectl delete --cascade=orphan counts as the policy.
-	orphan := s.removed() || s.keepsInfrastructure() || slices.Contains(s.guest.Finalizers, metav1.FinalizerOrphanDependents)
+	orphan := s.removed() || s.keepsInfrastructure() ||
+		slices.Contains(s.guest.Finalizers, metav1.FinalizerOrphanDependents)
 	switch {
 	case s.guest.Spec.Paused && !s.removed():
 		blocked = conditions.Found("Paused", "Deletion waits until spec.paused is unset")

@@ -9,7 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/kube"
@@ -29,6 +31,8 @@ type snapshot struct {
 	object    *infrastructure.Object
 	objectErr error
 	reserved  bool
+	// usedBy is an older guest that uses the object without owning it, or "".
+	usedBy string
 	// namespaceDeleting is looked up only when the object is forbidden, since a namespace loses its roles as it goes.
 	namespaceDeleting bool
 }
@@ -55,7 +59,23 @@ func (c *reconciler) observe(ctx context.Context, key string, m controller.Manag
 		s.object, s.objectErr = c.tracker.Get(namespace, *ref)
 	}
 	s.reserved = s.object != nil && c.deps.Reserved != nil && c.deps.Reserved(s.object)
+	if s.object != nil {
+		s.usedBy = olderUser(guest, kube.List(c.deps.Guests.Lister().GuestClusters(namespace), labels.Everything()))
+	}
 	return s
+}
+
+// olderUser finds the claim of a guest that keeps its infrastructure, which leaves no mark on the object.
+func olderUser(guest *v1alpha1.GuestCluster, others []*v1alpha1.GuestCluster) string {
+	for _, other := range others {
+		byAge := other.CreationTimestamp.Compare(guest.CreationTimestamp.Time)
+		isOlder := byAge < 0 || byAge == 0 && other.Name < guest.Name
+		if isOlder && other.Spec.DeletionPolicy == v1alpha1.DeletionPolicyOrphan &&
+			ptr.Equal(other.Spec.InfrastructureRef, guest.Spec.InfrastructureRef) {
+			return other.Name
+		}
+	}
+	return ""
 }
 
 func (s snapshot) unmanaged() bool    { return s.management.State == operatorv1.Unmanaged }
@@ -108,6 +128,8 @@ func (s snapshot) otherOwner() string {
 		return "cluster " + name + ", according to its label " + kube.ClusterNameLabel
 	} else if s.reserved {
 		return "the operator"
+	} else if s.usedBy != "" {
+		return "GuestCluster " + s.usedBy
 	}
 	return ""
 }

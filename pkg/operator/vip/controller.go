@@ -118,7 +118,7 @@ func (c *reconciler) sync(ctx context.Context, _ string) (time.Duration, error) 
 	recheck := controller.Soonest(s.management.Recheck, c.summary.outages.NextExpiry(), c.summary.faults.NextExpiry())
 	if s.services == nil {
 		recheck = controller.Soonest(recheck, c.services.recheck())
-	} else if slices.ContainsFunc(c.services.last, func(a *loadbalancer.Assignment) bool { return len(a.Candidates) > 0 }) {
+	} else if slices.ContainsFunc(c.services.last, (*loadbalancer.Assignment).AwaitsCheck) {
 		recheck = controller.Soonest(recheck, loadbalancer.CheckPatience)
 	}
 	for _, state := range states {

@@ -65,9 +65,11 @@ func agentServices(p *pool, a allocation, members []member, now time.Time) proto
 	return services
 }
 
-// nodesInReach returns the address's endpointNodes, less those that lack its network. The others would leave the address
-// to such a node. If every node lacks it, none is left out, so that the address is reported as unserved.
-func nodesInReach(address serviceAddress, members map[string]int, outOfReach map[string]*netipx.IPSet) sets.Set[string] {
+// nodesInReach returns the address's endpointNodes, less those that lack its network. The others would leave the
+// address to such a node. If every node lacks it, none is left out, so that the address is reported as unserved.
+func nodesInReach(
+	address serviceAddress, members map[string]int, outOfReach map[string]*netipx.IPSet,
+) sets.Set[string] {
 	var lacking []string
 	for node, addresses := range outOfReach {
 		if addresses.Contains(address.ip) {

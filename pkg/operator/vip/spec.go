@@ -67,7 +67,8 @@ func parseSpec(spec poolSpec) (request, field.ErrorList) {
 		errs = append(errs, validateToleration(toleration, specPath.Child("tolerations").Index(i))...)
 	}
 	if resources := spec.Resources; resources != nil {
-		errs = append(errs, kube.ValidateResources(specPath.Child("resources"), resources.Requests, resources.Limits)...)
+		path := specPath.Child("resources")
+		errs = append(errs, kube.ValidateResources(path, resources.Requests, resources.Limits)...)
 	}
 	if spec.VirtualRouterIDs != nil {
 		r.excluded = spec.VirtualRouterIDs.Excluded

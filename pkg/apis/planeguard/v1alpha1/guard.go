@@ -105,11 +105,12 @@ type Guard struct {
 	// +kubebuilder:validation:items:MaxLength=4096
 	Command []string `json:"command,omitempty"`
 
-	// resources are those of each guard container. The defaults are requests of 10m and 5Mi, and limits of 250m and 64Mi.
+	// resources are those of each guard container. The defaults are requests of 10m and 5Mi, and limits of 250m and
+	// 64Mi.
 	Resources *Resources `json:"resources,omitempty"`
 
-	// memberAgentResources are those of a preset's member agent. The defaults are requests of 20m and 32Mi, and limits of
-	// one CPU and 256Mi. A lower CPU limit can make healthy members look silent.
+	// memberAgentResources are those of a preset's member agent. The defaults are requests of 20m and 32Mi, and limits
+	// of one CPU and 256Mi. A lower CPU limit can make healthy members look silent.
 	MemberAgentResources *Resources `json:"memberAgentResources,omitempty"`
 
 	// imagePullSecrets names Secrets in the guard's namespace.

@@ -35,7 +35,8 @@ type GuestCluster struct {
 // +kubebuilder:validation:XValidation:rule="has(self.infrastructureRef) == has(oldSelf.infrastructureRef)",message="infrastructureRef is immutable, so it cannot be added or removed"
 type GuestClusterSpec struct {
 	// infrastructureRef names an object in this namespace, such as a VirtualIPPool, whose CRD has Cluster API's
-	// contract label. The GuestCluster becomes its owner. This field cannot be changed, added or removed later.
+	// contract label. The GuestCluster becomes its owner, unless deletionPolicy is Orphan. This field cannot be
+	// changed, added or removed later.
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="infrastructureRef is immutable"
 	InfrastructureRef *InfrastructureReference `json:"infrastructureRef,omitempty"`
 
