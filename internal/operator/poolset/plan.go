@@ -46,7 +46,8 @@ func decide(config vip.Config, planeGuard *v1alpha1.PlaneGuard, pools []*v1alpha
 				"to hand it over, annotate it with %s=any", i, entry.Name, kube.ListedByAnnotation)
 			continue
 		}
-		if pool.Annotations[kube.ListedByAnnotation] != listedBy || !equality.Semantic.DeepEqual(pool.Spec, entry.Spec) {
+		hasItsSpec := equality.Semantic.DeepEqual(pool.Spec, entry.Spec)
+		if !hasItsSpec || pool.Annotations[kube.ListedByAnnotation] != listedBy {
 			updated := pool.DeepCopy()
 			updated.Spec = *entry.Spec.DeepCopy()
 			metav1.SetMetaDataAnnotation(&updated.ObjectMeta, kube.ListedByAnnotation, listedBy)
