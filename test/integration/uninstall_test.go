@@ -196,7 +196,7 @@ func TestUninstallThatKeepsCRDsLosesNoInfrastructure(t *testing.T) {
  spec: {addresses: [192.0.2.1], controlPlaneEndpoint: {host: 192.0.2.1, port: 6443}}}
 ---
 {apiVersion: planeguard.dev/v1alpha1, kind: GuestCluster, metadata: {namespace: default, name: blue},
- spec: {deletionPolicy: Orphan, infrastructureRef: {apiGroup: planeguard.dev, kind: VirtualIPPool, name: api}}}
+ spec: {infrastructureRef: {apiGroup: planeguard.dev, kind: VirtualIPPool, name: api}}}
 `))
 	await("blue", "vipp", "metadata.ownerReferences[*].name")
 	await("true", "vipp", "status.initialization.provisioned")
@@ -206,6 +206,7 @@ func TestUninstallThatKeepsCRDsLosesNoInfrastructure(t *testing.T) {
 	require.NoError(t, err, out)
 	require.JSONEq(t, `{"initialization": {"provisioned": true}}`, show("vipp", "status"))
 	require.Empty(t, show("guests", "status.conditions"))
+	g.Run("patch", "guests", "-n", "default", "blue", "--type=merge", "-p", `{"spec": {"deletionPolicy": "Orphan"}}`)
 	g.Run("delete", "guests", "-n", "default", "blue", "--wait=false")
 	require.Equal(t, "blue", show("guests", "metadata.name"), "the garbage collector would now delete the pool")
 
