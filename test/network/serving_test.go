@@ -54,7 +54,7 @@ func TestAnAddressLeavesADeadServerThoughEveryServerMissesAnother(t *testing.T) 
 	var listeners []net.Listener
 	for _, m := range l.nodes {
 		require.NoError(t, m.inNetwork(func() error {
-			listener, err := net.Listen("tcp4", ":6443")
+			listener, err := net.Listen("tcp4", ":6443") //nolint:gosec // The machine is a namespace with no uplink.
 			listeners = append(listeners, listener)
 			return err
 		}))
