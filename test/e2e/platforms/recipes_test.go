@@ -21,6 +21,7 @@ func TestRecipesOfTheInstall(t *testing.T) {
 	inCheckout := r
 	inCheckout.dir = repo.Path()
 	inCheckout.follow("README: Install on kubeadm")
+	r.AwaitCalm(3) // Until the agents have reported, planeguard check rightly says that the guard cannot see.
 	r.follow("layouts: Control-plane layouts")
 	r.follow("layouts: Control-plane layouts", 1)
 	r.follow("install: Install the operator", 1)
