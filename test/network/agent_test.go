@@ -210,7 +210,7 @@ func TestAStaticPodBesideServersThatRefuseAnonymousRequests(t *testing.T) {
 	for _, m := range l.nodes {
 		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }))
 		require.NoError(t, m.inNetwork(func() (err error) {
-			server.Listener, err = net.Listen("tcp", fmt.Sprintf("198.18.0.1%d:6443", m.number))
+			server.Listener, err = net.Listen("tcp", ":6443") //nolint:gosec // The machine is a namespace with no uplink.
 			return err
 		}))
 		server.StartTLS()
