@@ -45,6 +45,7 @@ func TestAServerThatListensOnlyOnItsNodesAddressDoesNotGetTheVirtualIP(t *testin
 	client.await("m2")
 
 	bound.Close()
+	first.awaitReport("!does not listen") // The health check sees the restart, as it does that of a real server.
 	first.serveHTTP(":6443", answerOK)
 	client.await("m1")
 }
