@@ -33,6 +33,8 @@ const (
 type Request struct {
 	Node, Pod string
 	DryRun    bool
+	// Repeated is whether this agent has been asked for the same eviction within [AskedFor].
+	Repeated bool
 	// OtherPods are those on the node that the drain may be waiting for. They matter only if [WaitsForOtherPods].
 	OtherPods []*corev1.Pod
 	// LastAsked returns when the pod's eviction was last asked for, or the zero value.
@@ -80,8 +82,9 @@ func Decide(s *view.State, r Request, now time.Time) Decision {
 	drain := kube.Find(d.Seen.Of(m.Name, turn.Drain), turn.Turn.Pending)
 	isGranted := d.Seen.Of(m.Name, turn.Drain).In(turn.Granted)
 	if d.Verdict.Allowed() {
-		// A drain asks for all its pods at once. So at its first request, the others may not have arrived.
-		d.AwaitedPods = awaitedPods(m, r, drain.Phase == "" && !isGranted, now)
+		// A drain asks for all its pods at once. So at its first request to this agent, the others may not have arrived.
+		isNewDrain := drain.Phase == "" && !isGranted
+		d.AwaitedPods = awaitedPods(m, r, isNewDrain || !r.Repeated, now)
 		isUnseen := leavesNoTrace(s, m, r.Pod) && !isGranted && (m.HasGuard() || m.Placeholder != nil)
 		switch {
 		case len(d.AwaitedPods) > 0:

@@ -36,7 +36,7 @@ func newDrain() *drain {
 // evict asks once, and stores the record.
 func (d *drain) evict() admission.Decision {
 	decision := admission.Decide(d.Live("m1"), d.request, d.Now)
-	if decision.Record != nil {
+	if d.request.Repeated = true; decision.Record != nil {
 		d.Record(decision.Record...)
 	}
 	return decision
@@ -92,7 +92,15 @@ func TestDecide(t *testing.T) {
 			d.GuardOn("m1").Status.Phase = corev1.PodFailed
 		}, "Controller", turn.Preparing},
 		"the first request waits for any other pod": {func(d *drain) { d.addPod() }, "OtherPods", turn.Waiting},
-		"but not on a node where no pod can end":    {func(d *drain) { d.addPod(); d.LoseNode("m1") }, "yes", ""},
+		"also if the drain has its turn already": {func(d *drain) {
+			d.addPod()
+			d.Record(d.Turn(turn.Drain, "m1", turn.Granted))
+		}, "OtherPods", ""},
+		"or has asked another API server before": {func(d *drain) {
+			d.addPod()
+			d.Record(d.Turn(turn.Drain, "m1", turn.Waiting))
+		}, "OtherPods", ""},
+		"but not on a node where no pod can end": {func(d *drain) { d.addPod(); d.LoseNode("m1") }, "yes", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := newDrain()

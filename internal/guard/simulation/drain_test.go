@@ -139,10 +139,10 @@ func (w *world) removePods(m *machine) {
 			err = pods.EvictV1(w.ctx, &policyv1.Eviction{ObjectMeta: meta})
 		}
 		w.note("the drain of %s removes %s: %v", m.name, pod.Name, err)
-		if w.wantsTurn(m); pod.Namespace == namespace {
-			m.guardAsked = time.Now()
-		} else {
+		if w.wantsTurn(m); pod.Namespace != namespace {
 			d.workloadAskedOf = d.client.server
+		} else if server := slices.Index(w.machines, d.client.server); server >= 0 {
+			m.guardAsked[server] = time.Now()
 		}
 		switch {
 		case err == nil || apierrors.IsNotFound(err):

@@ -26,9 +26,8 @@ const (
 	// afterTheDeletion is the same for a drain without eviction, and does cover its wait for other pods. It deletes them
 	// one by one, and gives up at the first refusal, so its guard cannot be kept until the end.
 	afterTheDeletion excuse = "after the deletion"
-	// guardCameFirst is the same for a drain that has been told to wait, and whose next request for the guard reaches an
-	// agent before any for its other pods has. That takes a new run or another API server, and looks like a drain with a
-	// pod selector.
+	// guardCameFirst is the same for a drain whose request for the guard is the second that reaches an agent before any
+	// for its other pods has. That takes a new run, and looks like a drain with a pod selector.
 	guardCameFirst excuse = "guard came first"
 	// beforeTheGuardIsBack lasts until the operator has had time to put a guard on a member that has none, since a
 	// drain that finds no pod sends no request. With no webhook it lasts until that guard runs, since Kubernetes lets
@@ -137,8 +136,8 @@ type memberWindows struct {
 	returned moment
 	// cutShort is when a sync last failed after it had deleted the guard.
 	cutShort moment
-	// guardAsked is when a drain last asked for its guard's removal.
-	guardAsked time.Time
+	// guardAsked is when a drain last asked each API server for its guard's removal.
+	guardAsked [machineCount]time.Time
 }
 
 // window is the time in which a grant was beyond the guard's reach.
@@ -362,7 +361,7 @@ func (w *world) drainTakesGuard(m *machine, guard *corev1.Pod, asked moment) {
 		if d.deletes || d.onlyGuard || workload == nil || w.isFree(m) || m.wasFree(w.decisionWindow(asked)) {
 			return
 		}
-		isRetry := d.succeeded || time.Since(m.guardAsked) < memoryOfRequests
+		isRetry := time.Since(m.guardAsked[slices.Index(w.machines, d.client.server)]) < memoryOfRequests
 		d.guardCameFirst = isRetry && workload.DeletionTimestamp == nil && d.workloadAskedOf != d.client.server
 		d.guardWentEarly = !d.guardCameFirst
 	case d.deletes:

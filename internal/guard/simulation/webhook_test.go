@@ -139,6 +139,7 @@ func (h webhook) admitEviction(ctx context.Context, pod string, waitsForOtherPod
 	if request.Node == "" {
 		return h.admitUnknownPod(ctx, pod)
 	}
+	request.Repeated, h.asked[pod] = time.Since(h.asked[pod]) < admission.AskedFor, time.Now()
 	state, err := h.read(ctx, &request, waitsForOtherPods)
 	if err != nil {
 		return errNotQueued

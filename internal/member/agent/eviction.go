@@ -55,6 +55,9 @@ func (h *webhook) admitEviction(ctx context.Context, pod string, isDryRun, waits
 	if request.Node == "" || h.configs.Load() == nil {
 		return h.admitUnknownPod(ctx, pod)
 	}
+	if !isDryRun {
+		request.Repeated = h.noteAsked(h.guard.Namespace, pod)
+	}
 	state, decision, err := h.decide(ctx, request, waitsForOtherPods && !isDryRun)
 	if err != nil {
 		return h.cannotRead(err)

@@ -33,7 +33,7 @@ type webhook struct {
 	pings   *pinger
 	// configs and reports are the latest versions of the two ConfigMaps, or nil.
 	configs, reports atomic.Pointer[corev1.ConfigMap]
-	// asked has the time at which the eviction of each other pod was last asked for, by NAMESPACE/NAME.
+	// asked has the time at which the eviction of each pod was last asked for, by NAMESPACE/NAME.
 	asked *cache.Expiring
 
 	// tested is what the last test was started for.
@@ -85,9 +85,16 @@ func (h *webhook) admit(ctx context.Context, request *admissionv1.AdmissionReque
 	case isOurs && strings.HasPrefix(request.Name, h.guard.PodPrefix()):
 		return h.admitEviction(ctx, request.Name, isDryRun, scope != protocol.Deletion)
 	case !isDryRun:
-		h.asked.Set(request.Namespace+"/"+request.Name, time.Now(), admission.AskedFor)
+		h.noteAsked(request.Namespace, request.Name)
 	}
 	return nil
+}
+
+// noteAsked remembers a request for the pod's eviction, and reports whether an earlier one is still remembered.
+func (h *webhook) noteAsked(namespace, pod string) (isRepeated bool) {
+	_, isRepeated = h.asked.Get(namespace + "/" + pod)
+	h.asked.Set(namespace+"/"+pod, time.Now(), admission.AskedFor)
+	return isRepeated
 }
 
 func (h *webhook) lastAsked(pod *corev1.Pod) time.Time {
