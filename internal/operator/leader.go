@@ -23,6 +23,7 @@ import (
 	"github.com/planeguard/planeguard/internal/operator/metrics"
 	"github.com/planeguard/planeguard/internal/operator/poolset"
 	"github.com/planeguard/planeguard/internal/operator/version"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/cloudprovider/hostpod"
 	"github.com/planeguard/planeguard/pkg/generated/clientset/versioned"
@@ -73,10 +74,11 @@ func (l leader) run(ctx context.Context) error {
 	managed := kube.NewInformers(l.kube, "", guardset.ManagedLabels.AsSelector())
 	budgets := managed.Policy().V1().PodDisruptionBudgets()
 	grants := kube.NewInformers(l.kube, l.namespace, kube.HasLabel(poolset.GrantsLabel))
+	staticPods := kube.NewInformers(l.kube, protocol.StaticNamespace, kube.HasLabel(vip.Label))
 	pools := poolset.New(poolset.Dependencies{
 		Kube: l.kube, ServiceKube: serviceKube, Client: client, Operator: operator, Recorder: l.recorder,
 		PlaneGuards: planeGuards, Pools: resources.VirtualIPPools(), Config: poolConfig, Dynamic: anyKind,
-		Budgets: budgets, Grants: grants.Core().V1().ConfigMaps(),
+		Budgets: budgets, Grants: grants.Core().V1().ConfigMaps(), StaticPods: staticPods.Core().V1().Pods(),
 	})
 	guards := guardset.New(guardset.Dependencies{
 		Kube: l.kube, Client: client, Operator: operator, Recorder: l.recorder,
@@ -95,6 +97,7 @@ func (l leader) run(ctx context.Context) error {
 	informers.Start(ctx.Done())
 	managed.Start(ctx.Done())
 	grants.Start(ctx.Done())
+	staticPods.Start(ctx.Done())
 	operatorInformers.Start(ctx.Done())
 	var running sync.WaitGroup
 	for _, controller := range []factory.Controller{guards, pools, guests, newSummaryController(operator, l.recorder)} {

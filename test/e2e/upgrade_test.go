@@ -107,6 +107,7 @@ func upgradeFrom(t *testing.T, commit string) {
 	guest.requireNodeCleanup("stale-after")
 
 	after := storedResources(t)
+	delete(after, "VirtualIPPool "+cluster.OperatorNamespace+"/planeguard-vip") // The static pod gets it.
 	require.Len(t, after, len(before))
 	for name, old := range before {
 		require.Contains(t, after, name)

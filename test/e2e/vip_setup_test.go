@@ -66,7 +66,7 @@ func newPoolTest(t *testing.T, g cluster.Guard) poolTest {
 func awaitNoAgents(t *testing.T) {
 	require.NoError(t, cluster.Poll(context.Background(), cluster.Patience, func() error {
 		for _, node := range lab.Nodes {
-			if _, err := node.Processes("planeguard", "--namespace="+cluster.OperatorNamespace); err == nil {
+			if _, err := node.Processes("planeguard", "--namespace="+cluster.OperatorNamespace, "--node-ip="); err == nil {
 				return fmt.Errorf("an agent still runs on %s", node.Name)
 			}
 			addresses, err := node.Addresses()

@@ -66,15 +66,20 @@ func TestAGuestFromBeginningToEnd(t *testing.T) {
 	cluster.Eventually(t, func() error { return cluster.Expect(len(nodes.nodes()) == 2, "the Nodes are %v", nodes.nodes()) })
 
 	host(`patch vipp api --type=merge -p {"metadata":{"finalizers":["example.com/wait"]}}`)
+	host("create service clusterip guest-1 --tcp=80")
+	host("label service guest-1 planeguard.dev/guest-service=1")
+	host("create service clusterip own --tcp=80")
 	g.Delete()
 	g.AwaitCondition(v1alpha1.GuestDeleting, yes, "VirtualIPPool api", "example.com/wait")
 	// Cleanup has stopped by now, or it would take this Node.
 	left := strings.Join(nodes.nodes(), " ")
 	nodes.kubectl("annotate node " + nodes.full(nodes.nodes()[0]) + " planeguard.dev/node-cleanup=Override")
 	nodes.requireKept(left)
+	require.Contains(t, host("get services -o name"), "guest-1")
 	host(`patch vipp api --type=merge -p {"metadata":{"finalizers":null}}`)
 	g.AwaitGone()
 	require.Empty(t, host("get vipp -o name"))
+	require.Equal(t, "service/own", strings.TrimSpace(host("get services -o name")), "the guest's address has leaked")
 	cluster.Eventually(t, func() error {
 		return cluster.Expect(!strings.Contains(in.Run("get", "planeguard", "cluster", "-o", "jsonpath={.status}"), "GuestCluster"), "a condition is stranded")
 	})

@@ -29,7 +29,7 @@ func (in *installation) applySpec(spec string) {
 func (in *installation) awaitObjects(p cluster.Pool, count int) {
 	in.t.Helper()
 	cluster.Eventually(in.t, func() error {
-		names := strings.Fields(in.Run("get", poolObjects, "-n", p.Namespace, "-l", "planeguard.dev/vip="+p.Name, "-o", "name"))
+		names := strings.Fields(in.Run("get", poolObjects, "-n", cluster.OperatorNamespace, "-l", "planeguard.dev/vip="+p.AgentName(), "-o", "name"))
 		return cluster.Expect(len(names) == count, "pool %s has %v", p.Name, names)
 	})
 }
@@ -145,7 +145,7 @@ func TestOneBrokenPoolHarmsNoOther(t *testing.T) {
 	tenant.Set([]string{"198.51.100.130"})
 	good.Set([]string{"198.51.100.2"})
 
-	squatted.AwaitCondition("Configured", no, "ConfigMap squatted-vip", "is not this pool's")
+	squatted.AwaitCondition("Configured", no, "ConfigMap squatted-vip", "is someone else's")
 	require.JSONEq(t, `{"theirs":"1"}`, in.Run("get", "configmap", "-n", squatted.Namespace, "squatted-vip", "-o", "jsonpath={.data}"))
 	tenant.AwaitCondition("Configured", no, "AddressNotGranted")
 	in.awaitObjects(tenant, 0)

@@ -148,7 +148,7 @@ func TestGrantsEndOnlyByAnEdit(t *testing.T) {
 	}
 	isServed := func(want bool) func() error {
 		return func() error {
-			config := in.Run("get", "configmap", "tenant-vip", "-n", in.Namespace, "--ignore-not-found", "-o", "jsonpath={.data}")
+			config := in.Run("get", "configmap", tenant.AgentName()+"-vip", "-n", cluster.OperatorNamespace, "--ignore-not-found", "-o", "jsonpath={.data}")
 			return cluster.Expect(strings.Contains(config, "198.51.100.130") == want, "the agents have the config %q", config)
 		}
 	}

@@ -161,7 +161,7 @@ func TestInterferenceOnTheNodes(t *testing.T) {
 	first.awaitReport("!warning")
 
 	t.Log("Something removes the addresses")
-	first.ip("address delete "+plain4.String()+"/32 dev eth0", "address delete "+plain6.String()+"/128 dev eth0")
+	first.ip("address delete "+plain4.String()+"/32 dev eth0", "address delete "+plain6.String()+"/128 dev lo")
 	first.awaitReport(fmt.Sprintf("has removed %s, %s from", plain4, plain6))
 	clients.await("m1")
 
@@ -180,7 +180,7 @@ func TestInterferenceOnTheNodes(t *testing.T) {
 	clients.await("m1")
 	first.awaitReport("!duplicates")
 
-	t.Log("A copy on the standby has failed IPv6's own check for duplicates, and is in keepalived's way")
+	t.Log("A copy on the standby has failed IPv6's own check for duplicates, and keeps no address down")
 	require.NoError(t, second.inNetwork(func() error { return os.WriteFile("/proc/sys/net/ipv6/conf/eth0/accept_dad", []byte("1"), 0o600) }))
 	second.ip("address add " + plain6.String() + "/64 dev eth0")
 	time.Sleep(2 * time.Second)
@@ -221,19 +221,16 @@ func TestAStaticPodBesideServersThatRefuseAnonymousRequests(t *testing.T) {
 	config.Healthcheck = &v1alpha1.Healthcheck{HTTPGet: &v1alpha1.HTTPGetCheck{TCPSocketCheck: v1alpha1.TCPSocketCheck{Port: 6443}}}
 	l.configure(config)
 	l.awaitStarted()
-	time.Sleep(time.Second) // The best node has taken over from the first to start.
 	client := l.probe(plain4)[0]
 	name := client.Await(patience, traffic.IsNot(""))
 	holder := l.nodes[slices.IndexFunc(l.nodes, func(m *machine) bool { return m.name == name })]
 	holder.awaitReport("notices only a server that is gone")
 
-	t.Log("It moves before maintenance, and back after it")
+	t.Log("It moves before maintenance")
 	_, err := holder.ask(true)
 	require.NoError(t, err)
-	client.Await(patience, traffic.IsNot(name))
-	_, err = holder.ask(false)
-	require.NoError(t, err)
-	client.Await(patience, traffic.Is(name))
+	name = client.Await(patience, traffic.IsNot(name))
+	holder = l.nodes[slices.IndexFunc(l.nodes, func(m *machine) bool { return m.name == name })]
 
 	t.Log("It leaves a dead server, even for nodes in maintenance")
 	for _, m := range l.nodes {

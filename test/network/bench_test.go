@@ -11,10 +11,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/test/internal/figures"
 	"github.com/planeguard/planeguard/test/internal/kubeadm"
 	"github.com/planeguard/planeguard/test/internal/process"
@@ -68,7 +70,10 @@ func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 
 
 // percentOfCore lets the processes settle, and then returns what each uses with its descendants.
 func percentOfCore(b *testing.B, processes ...*process.Process) []float64 {
-	const window = 15 * time.Second
+	return percentOfCoreIn(b, 15*time.Second, processes...)
+}
+
+func percentOfCoreIn(b *testing.B, window time.Duration, processes ...*process.Process) []float64 {
 	read := func(p *process.Process) (seconds float64) {
 		for _, pid := range append(kubeadm.Descendants(p.PID()), p.PID()) {
 			used, err := process.CPUTime(pid)
@@ -108,6 +113,49 @@ func BenchmarkAgentCPU(b *testing.B) {
 	}
 	l.configure(config)
 	figures.Print("", append(rows, measure("200 plain addresses at 100 ms"))...)
+}
+
+// BenchmarkIdleConnections measures what it costs to track 5,000 connections, and how soon they are woken. Half are of
+// each IP family, and half of those are to a Service.
+func BenchmarkIdleConnections(b *testing.B) {
+	const count = 5000
+	l, config, probes := newServedLAN(b, 100, v1alpha1.TransportMulticast)
+	agents := kube.Map(l.nodes, func(m *machine) *process.Process { return m.agent })
+	cost := func(name string) []figures.Row {
+		// The window has two lists of all connections.
+		cpu := figures.Row{Measure: name + ": % of a core", Ours: percentOfCoreIn(b, time.Minute, agents...)}
+		return []figures.Row{cpu, {Measure: name + ": resident memory of the agent, MiB", Ours: kube.Map(agents, func(p *process.Process) float64 {
+			proc, err := procfs.NewProc(p.PID())
+			require.NoError(b, err)
+			stat, err := proc.Stat()
+			require.NoError(b, err)
+			return float64(stat.ResidentMemory()) / (1 << 20)
+		})}}
+	}
+	open := func() *idleClients { return connect(b, nil, slices.Repeat(everyKind, count/len(everyKind))...) }
+	rows := cost("No connections")
+	idle := open()
+	rows = append(rows, cost("5,000 connections")...)
+	cut, planned := figures.Row{Measure: "Power cut: ms until the last is woken"}, figures.Row{Measure: "The address moves back: ms from the first to the last"}
+	for range *runs {
+		time.Sleep(time.Second + rand.N(time.Second)) // The cut should fall anywhere between two adverts.
+		cutAt := l.nodes[0].cut()
+		_, last := idle.awaitEnded()
+		cut.Ours = append(cut.Ours, milliseconds(last.Sub(cutAt)))
+		l.configure(withFirstNodeCordoned(config))
+		time.Sleep(3 * time.Second)
+		l.nodes[0].plug(true)
+		time.Sleep(3 * time.Second)
+		probes.await("m2")
+		idle = open()
+		l.configure(config)
+		first, last := idle.awaitEnded()
+		planned.Ours = append(planned.Ours, milliseconds(last.Sub(first)))
+		time.Sleep(3 * time.Second)
+		probes.await("m1")
+		idle = open()
+	}
+	figures.Print("", append(rows, cut, planned)...)
 }
 
 // BenchmarkFalseTakeovers counts how often an address of a Service moves with no fault, beside a busy loop on each core.

@@ -131,18 +131,14 @@ func (k *kubernetes) awaitIdle() {
 	})
 }
 
-func (k *kubernetes) startOperator() {
-	var err error
-	k.operator, err = k.StartOperator(k.b.Context(), repo.Path("bin", "planeguard"), "example.com/planeguard:1")
-	require.NoError(k.b, err)
-}
-
 // startPlaneguard runs the operator, and the agents of a pool with these fields in its spec.
 func (k *kubernetes) startPlaneguard(spec string) (pool cluster.Pool, agents []*process.Process) {
 	ctx := k.b.Context()
 	require.NoError(k.b, k.Install(ctx, repo.Path("bin", "planeguard"), "--image", "example.com/planeguard:1"))
 	require.NoError(k.b, k.Apply(ctx, cluster.PlaneGuardWith()))
-	k.startOperator()
+	var err error
+	k.operator, err = k.StartOperator(ctx, repo.Path("bin", "planeguard"), "example.com/planeguard:1")
+	require.NoError(k.b, err)
 	pool = k.Pool(k.b, cluster.OperatorNamespace, "bench")
 	pool.Set(nil, spec)
 	pod := k.addPods(pool.Namespace, "bench-vip").Spec

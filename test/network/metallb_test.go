@@ -236,10 +236,7 @@ func (c *comparison) awaitAssigned(addresses int) {
 
 func (c *comparison) measureFailovers(size string) {
 	c.measureCuts(size+", link cut", c.sides(), false)
-	// The operator would end for want of its Lease, and no kubelet is there to restart it.
-	c.operator.Terminate()
 	c.measureCuts(size+", link cut with the API server stopped", c.sides(), true)
-	c.startOperator()
 	c.setPool("advertIntervalMilliseconds: 20")
 	c.measureCuts(size+", link cut at 20 ms", []*side{c.ours}, false)
 	c.setPool()

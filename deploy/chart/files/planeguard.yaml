@@ -3597,7 +3597,7 @@ rules:
   - list
   - watch
   - create
-  - patch
+  - update
   - delete
 - apiGroups:
   - rbac.authorization.k8s.io
@@ -3608,7 +3608,7 @@ rules:
   - list
   - watch
   - create
-  - patch
+  - update
   - delete
 - apiGroups:
   - rbac.authorization.k8s.io
@@ -3619,7 +3619,7 @@ rules:
   - list
   - watch
   - create
-  - patch
+  - update
   - delete
 - apiGroups:
   - ""
@@ -4027,8 +4027,9 @@ rules:
   - list
   - watch
   - create
-  - patch
+  - update
   - delete
+  - patch
 - apiGroups:
   - ""
   resources:
@@ -4038,7 +4039,7 @@ rules:
   - list
   - watch
   - create
-  - patch
+  - update
   - delete
 - apiGroups:
   - apps
@@ -4049,7 +4050,7 @@ rules:
   - list
   - watch
   - create
-  - patch
+  - update
   - delete
 - apiGroups:
   - rbac.authorization.k8s.io
@@ -4060,7 +4061,7 @@ rules:
   - list
   - watch
   - create
-  - patch
+  - update
   - delete
 - apiGroups:
   - rbac.authorization.k8s.io
@@ -4071,7 +4072,7 @@ rules:
   - list
   - watch
   - create
-  - patch
+  - update
   - delete
 - apiGroups:
   - ""
@@ -4253,6 +4254,12 @@ rules:
   - secrets
   verbs:
   - get
+- apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - deletecollection
 - apiGroups:
   - ""
   resources:

@@ -2,7 +2,8 @@
 //
 // command.go reads the cluster. layout.go works out from that, in a pure function, what would be guarded and what to
 // set, with etcd.go for where etcd is, reports.go for what an installed guard says, and openshift.go for that platform.
-// services.go says what would change for the Services of another load balancer.
+// services.go says what would change for the Services of another load balancer, and endpoint.go what keeps clients from
+// the API's virtual IP.
 // print.go writes it out as the PlaneGuard to apply, with the rest as comments.
 package check
 
@@ -19,6 +20,7 @@ import (
 	"github.com/planeguard/planeguard/internal/cli/manifests"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/loadbalancer"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -35,6 +37,7 @@ type snapshot struct {
 	planeGuard *v1alpha1.PlaneGuard
 	// services is what the pools would allocate from if they served every Service.
 	services loadbalancer.Input
+	endpoint endpoint
 }
 
 // NewCommand returns the command, which stores its exit code in exitCode.
@@ -85,6 +88,10 @@ func observe(ctx context.Context, c *connection.Connection) (s snapshot, _ error
 		return s, fmt.Errorf("listing the control plane's pods: %w", err)
 	}
 	s.mirrorPods = kube.Map(pods.Items, func(pod corev1.Pod) *corev1.Pod { return &pod })
+	staticPods, err := observeStaticPods(ctx, c)
+	if err != nil {
+		return s, err
+	}
 	namespace, err := c.Kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 	if err != nil {
 		return s, fmt.Errorf("reading namespace %s: %w", metav1.NamespaceSystem, err)
@@ -102,9 +109,29 @@ func observe(ctx context.Context, c *connection.Connection) (s snapshot, _ error
 	if err != nil && !c.IsMissingCRD(ctx, err, "planeguards") {
 		return s, fmt.Errorf("reading the PlaneGuard: %w", err)
 	}
-	if s.planeGuard == nil {
-		return s, nil
+	pools := &v1alpha1.VirtualIPPoolList{}
+	if s.planeGuard != nil {
+		if pools, err = c.PlaneGuard.VirtualIPPools("").List(ctx, metav1.ListOptions{}); err != nil {
+			return s, fmt.Errorf("listing VirtualIPPools: %w", err)
+		} else if s.services, err = observeServices(ctx, c, s, staticPods, pools.Items); err != nil {
+			return s, err
+		}
 	}
-	s.services, err = observeServices(ctx, c, s.planeGuard.Spec)
-	return s, err
+	s.endpoint = observeEndpoint(ctx, c, apiAddresses(staticPods, pools.Items), s.nodes)
+	return s, nil
+}
+
+// observeStaticPods returns the config of each static pod of planeguard vip-manifest, by its mirror pod's name.
+func observeStaticPods(ctx context.Context, c *connection.Connection) (map[string]protocol.Config, error) {
+	pods, err := c.Kube.CoreV1().Pods(protocol.StaticNamespace).List(ctx, metav1.ListOptions{LabelSelector: protocol.Label})
+	if err != nil {
+		return nil, fmt.Errorf("listing the static pods of virtual IPs: %w", err)
+	}
+	configs := map[string]protocol.Config{}
+	for _, pod := range pods.Items {
+		if config, err := protocol.Decode(pod.Annotations[protocol.StaticAnnotation]); err == nil && kube.IsMirrorPod(&pod) {
+			configs[pod.Name] = config
+		}
+	}
+	return configs, nil
 }

@@ -47,6 +47,7 @@ func (a *assessment) problem(format string, args ...any) {
 func assess(s snapshot) *assessment {
 	a := &assessment{snapshot: s, operands: map[string][]string{}}
 	a.assessServices()
+	a.assessEndpoint()
 	isOpenShift := func(node *corev1.Node) bool { return metav1.HasLabel(node.ObjectMeta, openShiftLabel) }
 	if slices.ContainsFunc(s.nodes, isOpenShift) {
 		a.assessOpenShift()

@@ -23,14 +23,16 @@ import (
 // observeServices returns what the pools would allocate from if they served every LoadBalancer Service. It is empty
 // unless some pool has addresses for Services.
 func observeServices(
-	ctx context.Context, c *connection.Connection, spec v1alpha1.PlaneGuardSpec,
+	ctx context.Context, c *connection.Connection, s snapshot, staticPods map[string]protocol.Config,
+	pools []v1alpha1.VirtualIPPool,
 ) (in loadbalancer.Input, _ error) {
-	pools, err := c.PlaneGuard.VirtualIPPools("").List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return in, fmt.Errorf("listing VirtualIPPools: %w", err)
+	in.Reserved, in.NodeAddresses = map[netip.Addr]string{}, protocol.NodeAddresses(s.nodes)
+	for name, config := range staticPods {
+		for _, address := range config.Addresses {
+			in.Reserved[address.IP] = "static pod " + name
+		}
 	}
-	in.Reserved = map[netip.Addr]string{}
-	for _, pool := range pools.Items {
+	for _, pool := range pools {
 		name, accepted := types.NamespacedName{Namespace: pool.Namespace, Name: pool.Name}, pool.Status.Serving
 		for _, entry := range pool.Status.Addresses {
 			ip, _ := protocol.ParseAddress(entry.Address) // What is no address is never looked up.
@@ -63,7 +65,7 @@ func observeServices(
 		}
 	}
 	in.IsDefault, in.Awaited = true, protocol.SetOf()
-	in.Grants, _ = poolset.ParseGrants(spec.AddressGrants) // The operator reports a bad one.
+	in.Grants, _ = poolset.ParseGrants(s.planeGuard.Spec.AddressGrants) // The operator reports a bad one.
 	return in, nil
 }
 

@@ -57,8 +57,8 @@ func NewCommand() *cobra.Command {
 	flags.StringArrayVar(&o.guardNamespaces, "guard-namespaces", nil,
 		"Grant the right to run guards only in the namespaces `A,B`, which must exist. The default is all.")
 	flags.StringArrayVar(&o.poolNamespaces, "pool-namespaces", nil,
-		"Grant the right to run virtual IP pools only in the operator's namespace and in `A,B`, which must exist. "+
-			"The default is all, or only the operator's with --guard-namespaces.")
+		"Grant the right to run the agents of pools only in the operator's namespace, where new ones run, and in "+
+			"`A,B`, which must exist. The default is all, or only the operator's with --guard-namespaces.")
 	flags.StringArrayVar(&o.guestNamespaces, "guest-namespaces", nil,
 		"Grant the right to manage guests, and so to read Secrets by name, only in the namespaces `A,B`, which must "+
 			"exist. The default is all, or none with --guard-namespaces or --pool-namespaces.")

@@ -177,7 +177,7 @@ func (r *Report) addStaticPods(pods []corev1.Pod) {
 		for _, address := range config.Addresses {
 			row := Address{Address: address.IP.String(), StaticPod: name}
 			row.Problem = fmt.Sprintf("It is not monitored, and does not move before maintenance; "+
-				"add a pool with staticPod: %s", name)
+				"if this lasts, add a pool with staticPod: %s", name)
 			if !slices.ContainsFunc(r.Addresses, func(listed Address) bool { return listed.Address == row.Address }) {
 				r.Addresses = append(r.Addresses, row)
 			}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/planeguard/planeguard/internal/guard/config"
+	"github.com/planeguard/planeguard/internal/kube"
 )
 
 // Reconciler makes the agent's objects match the latest Orders.
@@ -76,7 +77,7 @@ func (r *Reconciler) apply(ctx context.Context, orders Orders, existing Objects)
 	if changed.DaemonSet == nil {
 		r.upToDate = existing.DaemonSet
 	}
-	if err := r.writer.save(ctx, changed); err != nil {
+	if err := kube.InOrder(ctx, r.writer.each(existing, changed), kube.Writer.Ensure); err != nil {
 		return err
 	}
 	unused := sets.List(sets.KeySet(dataOf(existing.Reports)).Difference(orders.ReportKeys))

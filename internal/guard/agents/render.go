@@ -103,18 +103,12 @@ func (o Objects) differingFrom(existing Objects) Objects {
 	}
 }
 
-// unlessSame returns nil if the object exists as desired. Otherwise it returns the desired one, which can then replace
-// only the version that was compared. With no function, any object that exists is the same.
-func unlessSame[T object](desired, existing T, same func(desired, existing T) bool) (none T) {
-	if existing == none || desired == none {
-		return desired
+// unlessSame returns nil if the object exists as desired. With no function, any object that exists is the same.
+func unlessSame[T any](desired, existing *T, same func(desired, existing *T) bool) *T {
+	if desired != nil && existing != nil && (same == nil || same(desired, existing)) {
+		return nil
 	}
-	if same == nil || same(desired, existing) {
-		return none
-	}
-	replacement, _ := desired.DeepCopyObject().(T)
-	replacement.SetResourceVersion(existing.GetResourceVersion())
-	return replacement
+	return desired
 }
 
 func renderDaemonSet(guard config.Guard) *appsv1.DaemonSet {

@@ -105,7 +105,11 @@ func (r resource[T, P]) Update(ctx context.Context, item *T, _ metav1.UpdateOpti
 	if _, err := r.replaced(ctx, item); err != nil {
 		return nil, err
 	}
-	return r.save("updates", P(item).DeepCopy()), nil
+	next := P(P(item).DeepCopy())
+	if webhook, is := any(next).(*webhookConfiguration); is {
+		webhook.Generation++
+	}
+	return r.save("updates", next), nil
 }
 
 // replaced begins an update, and returns the stored object.
@@ -124,30 +128,26 @@ func (r resource[T, P]) save(verb string, item P) *T {
 	return item.DeepCopy()
 }
 
-// Patch takes an apply for the whole object, and a merge patch only as far as it sets fields or deletes data.
+// Patch takes a merge patch only as far as it sets fields or deletes data.
 func (r resource[T, P]) Patch(
-	ctx context.Context, name string, kind types.PatchType, patch []byte, _ metav1.PatchOptions, _ ...string,
+	ctx context.Context, name string, _ types.PatchType, patch []byte, _ metav1.PatchOptions, _ ...string,
 ) (*T, error) {
 	if err := r.begin(ctx); err != nil {
 		return nil, err
 	}
-	old, next := r.store.get(name), P(new(T))
-	if kind != types.ApplyPatchType {
-		if next = old.DeepCopy(); old == nil {
-			return nil, apierrors.NewNotFound(r.store.resource, name)
-		}
+	old := r.store.get(name)
+	if old == nil {
+		return nil, apierrors.NewNotFound(r.store.resource, name)
 	}
+	next := P(old.DeepCopy())
 	must(json.Unmarshal(patch, next))
 	if configMap, is := any(next).(*corev1.ConfigMap); is {
 		dropEmpty(configMap.Data)
 	}
-	if old != nil {
-		if _, err := r.store.find(name, next.GetUID(), next.GetResourceVersion()); err != nil {
-			return nil, err
-		}
-		next.SetUID(old.GetUID())
-		next.SetGeneration(old.GetGeneration() + 1)
+	if _, err := r.store.find(name, next.GetUID(), next.GetResourceVersion()); err != nil {
+		return nil, err
 	}
+	next.SetGeneration(old.GetGeneration() + 1)
 	return r.save("patches", next), nil
 }
 

@@ -3,7 +3,6 @@ package agent
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net"
 	"net/http"
 	"net/url"
@@ -11,25 +10,18 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/watch"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
 
-	"github.com/planeguard/planeguard/internal/controller"
-	"github.com/planeguard/planeguard/internal/member/monitor"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
 const (
 	dialTimeout = time.Second
-	// retryPause stays short however long the API is away. An informer would back off for half a minute.
+	// retryPause stays short however long the API is away.
 	retryPause = time.Second
 	// headStart is how long one way of asking has before the next is tried too.
 	headStart = 150 * time.Millisecond
@@ -152,84 +144,13 @@ func (s *apiServers) list() (clients []apiClient, reordered <-chan struct{}) {
 // onAnyServer returns as soon as the request has succeeded on one API server, and otherwise the error of each.
 func onAnyServer[T any](
 	ctx context.Context, servers *apiServers, request func(context.Context, apiClient) (T, error),
-) (none T, _ error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	type outcome struct {
-		value T
-		err   error
-	}
+) (T, error) {
 	clients, _ := servers.list()
-	outcomes := make(chan outcome, len(clients))
-	var errs []error
-	for started := 0; len(errs) < len(clients); {
-		var next <-chan time.Time
-		if started < len(clients) {
-			client := clients[started]
-			go func() {
-				value, err := request(ctx, client)
-				outcomes <- outcome{value, err}
-			}()
-			started, next = started+1, time.After(headStart)
-		}
-		select {
-		case <-next:
-		case o := <-outcomes:
-			if o.err == nil {
-				return o.value, nil
-			}
-			errs = append(errs, o.err)
-		}
-	}
-	return none, errors.Join(errs...)
+	return kube.OnAnyServer(ctx, clients, headStart, request)
 }
 
-// follow calls seen with each version of the ConfigMap, until the context ends. A deletion is ignored.
-func (s *apiServers) follow(ctx context.Context, name string, seen func(*corev1.ConfigMap)) {
-	for ctx.Err() == nil {
-		began := time.Now()
-		clients, reordered := s.list()
-		round, cancel := context.WithCancel(ctx)
-		go func() {
-			select {
-			case <-reordered:
-				cancel()
-			case <-round.Done():
-			}
-		}()
-		for _, client := range clients {
-			if watchOnce(round, client.configMaps, name, seen) {
-				break
-			}
-		}
-		controller.Sleep(round, wait.Jitter(retryPause, 0.5)-time.Since(began))
-		cancel()
-	}
-}
-
-// watchOnce returns when the watch has ended, and reports whether it ever showed the ConfigMap.
-func watchOnce(
-	ctx context.Context, client coreclient.ConfigMapInterface, name string, seen func(*corev1.ConfigMap),
-) (shown bool) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	// With no resource version, a watch opens with the current state. A server that has lost its etcd shows nothing.
-	giveUp := time.AfterFunc(monitor.CheckTimeout, cancel)
-	defer giveUp.Stop()
-	byName := fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
-	changes, err := client.Watch(ctx, metav1.ListOptions{FieldSelector: byName})
-	if err != nil {
-		klog.V(1).InfoS("Cannot watch, and will keep trying", "configMap", name, "error", err)
-		return false
-	}
-	defer changes.Stop()
-	for change := range changes.ResultChan() {
-		object, isConfigMap := change.Object.(*corev1.ConfigMap)
-		if isConfigMap && change.Type != watch.Deleted {
-			giveUp.Stop()
-			shown = true
-			seen(object)
-		}
-	}
-	return shown
+// configMaps is kube.ConfigMapServers.
+func (s *apiServers) configMaps() ([]coreclient.ConfigMapInterface, <-chan struct{}) {
+	clients, reordered := s.list()
+	return kube.Map(clients, func(c apiClient) coreclient.ConfigMapInterface { return c.configMaps }), reordered
 }

@@ -132,13 +132,13 @@ func (o options) run(ctx context.Context) error {
 	running, ctx := errgroup.WithContext(ctx)
 	start := func(task func()) { running.Go(func() error { task(); return nil }) }
 	start(func() {
-		servers.follow(ctx, o.configMap, func(c *corev1.ConfigMap) {
+		kube.FollowConfigMap(ctx, servers.configMaps, o.configMap, func(c *corev1.ConfigMap) {
 			hook.configs.Store(c)
 			configure(c.Data[o.node])
 		})
 	})
 	start(func() {
-		servers.follow(ctx, o.reportsMap, func(c *corev1.ConfigMap) {
+		kube.FollowConfigMap(ctx, servers.configMaps, o.reportsMap, func(c *corev1.ConfigMap) {
 			for _, r := range []*reporter{trusted, reports, pings.reporter} {
 				r.resendUnless(c.Data[r.key])
 			}

@@ -46,7 +46,7 @@ func (c *Controller) savePool(ctx context.Context, pool *v1alpha1.VirtualIPPool)
 func (c *Controller) deletePool(ctx context.Context, pool *v1alpha1.VirtualIPPool) error {
 	err := c.deps.Client.PlaneguardV1alpha1().VirtualIPPools(pool.Namespace).Delete(ctx, pool.Name, kube.SameUID(pool))
 	if err == nil {
-		c.deps.Recorder.Eventf("PoolDeleted", "Deleted pool %s, which has left the PlaneGuard", pool.Name)
+		c.deps.Recorder.Eventf("PoolDeleted", "Deleted pool %s, which the PlaneGuard no longer has", pool.Name)
 	}
 	return err
 }

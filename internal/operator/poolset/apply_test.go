@@ -41,7 +41,7 @@ func TestProxysNotFoundIsNoDeletion(t *testing.T) {
 		Namespace: "x", Name: "old", Annotations: map[string]string{kube.ListedByAnnotation: "this"},
 	}}}
 
-	err := c.apply(t.Context(), planeGuard, decide(c.deps.Config, planeGuard, pools))
+	err := c.apply(t.Context(), planeGuard, decide(c.deps.Config, planeGuard, nil, pools))
 	require.Empty(t, recorder.Events())
 	require.ErrorContains(t, err, "pool old")
 }

@@ -38,9 +38,11 @@ type Dependencies struct {
 	// Budgets has those of the guards, on which the maintenance locks are recorded.
 	Budgets policyinformers.PodDisruptionBudgetInformer
 	// Grants has the ConfigMaps with [GrantsLabel] in the namespace of Config.
-	Grants   coreinformers.ConfigMapInformer
-	Operator v1helpers.OperatorClient
-	Recorder events.Recorder
+	Grants coreinformers.ConfigMapInformer
+	// StaticPods has the pods with vip.Label in kube-system.
+	StaticPods coreinformers.PodInformer
+	Operator   v1helpers.OperatorClient
+	Recorder   events.Recorder
 	// Config is that of the virtual IP controller. The PlaneGuard's pools are created in its namespace.
 	Config vip.Config
 }
@@ -62,7 +64,7 @@ func New(deps Dependencies) *Controller {
 	c.Loop = controller.NewLoop(controller.Options{
 		Name: controllerName, Recorder: deps.Recorder, Sync: c.sync, Timeout: 30 * time.Second,
 		Triggers: controller.On(deps.PlaneGuards.Informer(), deps.Pools.Informer(), deps.Grants.Informer(),
-			deps.Operator.Informer()),
+			deps.StaticPods.Informer(), deps.Operator.Informer()),
 	})
 	c.report = c.NewReporter()
 	return c
@@ -89,7 +91,11 @@ func (c *Controller) sync(ctx context.Context, _ string) (time.Duration, error) 
 	if err != nil || planeGuard.Spec.ManagementState == operatorv1.Unmanaged {
 		return 0, err
 	}
-	p := decide(c.deps.Config, planeGuard, pools)
+	forStaticPods, err := c.staticPodPools(ctx, planeGuard, pools)
+	if err != nil {
+		return 0, err
+	}
+	p := decide(c.deps.Config, planeGuard, forStaticPods, pools)
 	findings, err := c.saveGrants(ctx, planeGuard)
 	p.degraded = append(findings, p.degraded...)
 	err = errors.Join(err, c.apply(ctx, planeGuard, p))

@@ -21,8 +21,9 @@ func TestMissingPoolCRDDoesNotEndTheProcess(t *testing.T) {
 		neverFilled := externalversions.NewSharedInformerFactory(nil, 0).Planeguard().V1alpha1()
 		c := New(Dependencies{
 			PlaneGuards: neverFilled.PlaneGuards(), Pools: neverFilled.VirtualIPPools(), Recorder: controller.NewLoggingRecorder("test"),
-			Grants:   informers.NewSharedInformerFactory(nil, 0).Core().V1().ConfigMaps(),
-			Operator: v1helpers.NewFakeOperatorClient(&operatorv1.OperatorSpec{}, &operatorv1.OperatorStatus{}, nil),
+			Grants:     informers.NewSharedInformerFactory(nil, 0).Core().V1().ConfigMaps(),
+			StaticPods: informers.NewSharedInformerFactory(nil, 0).Core().V1().Pods(),
+			Operator:   v1helpers.NewFakeOperatorClient(&operatorv1.OperatorSpec{}, &operatorv1.OperatorStatus{}, nil),
 		})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()

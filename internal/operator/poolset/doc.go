@@ -1,5 +1,5 @@
-// Package poolset keeps a VirtualIPPool for each entry of the PlaneGuard's spec.virtualIPPools. One sync
-// (controller.go) has four steps:
+// Package poolset keeps a VirtualIPPool for each entry of the PlaneGuard's spec.virtualIPPools, and one for each
+// static pod that has none (staticpods.go). One sync (controller.go) has four steps:
 //
 //  1. Observe reads the PlaneGuard and the pools of the operator's namespace.
 //  2. Decide (plan.go) works out which pools to save and which to delete.

@@ -7,23 +7,31 @@ import (
 
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
-// lockedNodes returns the members whose maintenance lock is granted, or is about to be.
-func lockedNodes(budgets []*policyv1.PodDisruptionBudget) (nodes []string) {
+// nodesWithTurns returns the members that may go down, or whose lock is about to be granted. It also returns those whose
+// drain still waits for some guard.
+func nodesWithTurns(budgets []*policyv1.PodDisruptionBudget) (inMaintenance, draining []string) {
+	locked, drained, asking := sets.New[string](), sets.New[string](), sets.New[string]()
 	for _, budget := range budgets {
 		record, _ := turn.Read(budget, nil) // The guard mends one that cannot be read.
 		for _, t := range record {
-			if t.Kind() == turn.Lock && (t.Held() || t.Phase == turn.Preparing) {
-				nodes = append(nodes, t.Node)
+			switch {
+			case t.Kind() == turn.Lock && (t.Held() || t.Phase == turn.Preparing):
+				locked.Insert(t.Node)
+			case t.Kind() == turn.Drain && t.Pending():
+				asking.Insert(t.Node)
+			case t.Kind() == turn.Drain && t.Phase == turn.Granted:
+				drained.Insert(t.Node)
 			}
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(nodes)))
+	return sets.List(drained.Difference(asking).Union(locked)), sets.List(asking)
 }
 
 // AwaitedMove names a virtual IP that has yet to leave the node, or returns "".

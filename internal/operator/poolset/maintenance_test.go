@@ -2,6 +2,7 @@ package poolset
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	policyv1 "k8s.io/api/policy/v1"
@@ -31,5 +32,16 @@ func TestAddressesLeaveOnlyForALockWhoseTurnHasCome(t *testing.T) {
 		lock("waiting", turn.Waiting, nil), lock("preparing", turn.Preparing, nil), lock("granted", turn.Granted, &now),
 		lock("ended", turn.Ended, &now), lock("freed", turn.Freed, &now), turn.New(turn.Rollout, "rollout", turn.Preparing, now.Time),
 	}.Write(&budget.ObjectMeta)
-	require.Equal(t, []string{"ended", "granted", "preparing"}, lockedNodes([]*policyv1.PodDisruptionBudget{budget, budget}))
+	inMaintenance, _ := nodesWithTurns([]*policyv1.PodDisruptionBudget{budget, budget})
+	require.Equal(t, []string{"ended", "granted", "preparing"}, inMaintenance)
+}
+
+func TestADrainIsOverOnlyWhenItHasEveryGuard(t *testing.T) {
+	budgetWith := func(ofSecond turn.Phase) *policyv1.PodDisruptionBudget {
+		budget := &policyv1.PodDisruptionBudget{}
+		turn.Record{turn.New(turn.Drain, "m1", turn.Granted, time.Now()), turn.New(turn.Drain, "m2", ofSecond, time.Now())}.Write(&budget.ObjectMeta)
+		return budget
+	}
+	inMaintenance, draining := nodesWithTurns([]*policyv1.PodDisruptionBudget{budgetWith(turn.Granted), budgetWith(turn.Waiting)})
+	require.Equal(t, [][]string{{"m1"}, {"m2"}}, [][]string{inMaintenance, draining})
 }

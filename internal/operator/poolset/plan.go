@@ -24,7 +24,10 @@ type plan struct {
 	degraded     conditions.Findings
 }
 
-func decide(config vip.Config, planeGuard *v1alpha1.PlaneGuard, pools []*v1alpha1.VirtualIPPool) plan {
+func decide(
+	config vip.Config, planeGuard *v1alpha1.PlaneGuard, forStaticPods []v1alpha1.ManagedPool,
+	pools []*v1alpha1.VirtualIPPool,
+) plan {
 	var p plan
 	uid := string(planeGuard.UID)
 	// A pool that is to be kept names no PlaneGuard, so that an older operator keeps it too after a rollback.
@@ -32,12 +35,15 @@ func decide(config vip.Config, planeGuard *v1alpha1.PlaneGuard, pools []*v1alpha
 	if keepsUnlisted {
 		listedBy = "any"
 	}
-	wanted := planeGuard.Spec.VirtualIPPools
+	wanted := slices.Concat(planeGuard.Spec.VirtualIPPools, forStaticPods)
 	removeAll := planeGuard.Spec.ManagementState == operatorv1.Removed
 	if removeAll {
 		wanted = nil
 	}
 	for i, entry := range wanted {
+		if i == len(planeGuard.Spec.VirtualIPPools) {
+			listedBy = forStaticPod
+		}
 		pool := kube.Find(pools, func(other *v1alpha1.VirtualIPPool) bool { return other.Name == entry.Name })
 		if pool == nil {
 			pool = &v1alpha1.VirtualIPPool{ObjectMeta: metav1.ObjectMeta{Name: entry.Name, Labels: config.Labels}}
@@ -57,7 +63,8 @@ func decide(config vip.Config, planeGuard *v1alpha1.PlaneGuard, pools []*v1alpha
 		p.status = append(p.status, v1alpha1.ManagedPoolStatus{Name: entry.Name, Addresses: served})
 	}
 	for _, pool := range pools {
-		ours := pool.Annotations[kube.ListedByAnnotation] == uid && !keepsUnlisted || removeAll && Listed(pool)
+		ours := pool.Annotations[kube.ListedByAnnotation] == uid && !keepsUnlisted || removeAll && Listed(pool) ||
+			isForStaticPod(pool)
 		inSpec := slices.ContainsFunc(wanted, func(entry v1alpha1.ManagedPool) bool { return entry.Name == pool.Name })
 		if ours && !inSpec && pool.DeletionTimestamp == nil {
 			p.remove = append(p.remove, pool)

@@ -43,9 +43,10 @@ func (c *Controller) policy() (vip.Policy, error) {
 	}
 	spec := planeGuard.Spec
 	inForce, _ := grantsInForce(planeGuard, c.storedGrants()) // sync reports why they are not the spec's.
+	inMaintenance, draining := nodesWithTurns(kube.List(c.deps.Budgets.Lister(), labels.Everything()))
 	return vip.Policy{
 		Grants: inForce, ExcludedRouterIDs: spec.ExcludedVirtualRouterIDs,
 		DefaultLoadBalancer: spec.DefaultLoadBalancer, LoadBalancerClasses: spec.LoadBalancerClasses,
-		InMaintenance: lockedNodes(kube.List(c.deps.Budgets.Lister(), labels.Everything())),
+		InMaintenance: inMaintenance, Draining: draining,
 	}, nil
 }

@@ -39,9 +39,11 @@ type addressManager struct {
 	mu      sync.Mutex
 	kernel  kernel
 	managed map[netip.Addr]managedAddress
+	// rivals is for network.rivals.
+	rivals int
 }
 
-// managedAddress is the interface that an address belongs on, and the VRRP state that keepalived last announced.
+// managedAddress is the interface of an address's network, and the VRRP state that keepalived last announced.
 type managedAddress struct{ link, state string }
 
 // startAddressManager starts one that runs until the process ends.
@@ -75,7 +77,10 @@ func (m *addressManager) readStates(fifo *os.File) {
 		}
 		ip, _ := netip.ParseAddr(strings.Trim(words[1], `"`)) // A name that does not parse is not in managed.
 		m.mu.Lock()
-		if known, ok := m.managed[ip]; ok && words[2] != "MASTER_RX_LOWER_PRI" {
+		if known, ok := m.managed[ip]; words[2] == "MASTER_RX_LOWER_PRI" {
+			m.rivals++
+		} else if ok {
+			m.kernel.listedAt = time.Time{} // The cause may be a link that has come back.
 			m.managed[ip] = managedAddress{link: known.link, state: words[2]}
 			if words[2] != "STOP" {
 				m.announced.Store(true)
@@ -123,8 +128,7 @@ func (m *addressManager) renewAddresses() {
 func (m *addressManager) restoreMissing(n network, before sets.Set[netip.Addr]) sets.Set[netip.Addr] {
 	missing := sets.New[netip.Addr]()
 	for ip, known := range m.managed {
-		_, isServed := slices.BinarySearchFunc(n.served, ip, netip.Addr.Compare)
-		if isServed || known.state != stateMaster {
+		if n.serves(ip) || known.state != stateMaster {
 			continue
 		}
 		missing.Insert(ip)
@@ -145,11 +149,13 @@ func (m *addressManager) scan(visit func(kernelAddress) (keep bool, err error)) 
 		return n, false
 	}
 	n = network{links: m.kernel.links, routes: m.kernel.routes, down: m.kernel.down, macs: m.kernel.macs}
+	n.rivals = m.rivals
 	for _, a := range all {
 		// A copy on another interface is not ours: kube-proxy's IPVS mode makes one of a Service's external IP.
-		known := m.managed[a.prefix.Addr()]
-		isServed := known.link == a.link && known.state == stateMaster
-		if known.link == a.link && a.prefix.IsSingleIP() {
+		known, isManaged := m.managed[a.prefix.Addr()]
+		isInPlace := isManaged && deviceOf(a.prefix.Addr(), known.link) == a.link
+		isServed := isInPlace && known.state == stateMaster
+		if isInPlace && a.prefix.IsSingleIP() {
 			keep, err := visit(a)
 			if err != nil {
 				klog.ErrorS(err, "Cannot renew or remove an address", "address", a.prefix.Addr(), "interface", a.link)
@@ -160,7 +166,7 @@ func (m *addressManager) scan(visit func(kernelAddress) (keep bool, err error)) 
 		if isServed {
 			n.served = append(n.served, a.prefix.Addr())
 		}
-		if !isServed || !a.prefix.IsSingleIP() {
+		if a.link != loopback && (!isServed || !a.prefix.IsSingleIP()) {
 			a.expires = false // A lifetime that runs down is no reason to plan again.
 			n.addresses = append(n.addresses, a)
 		}

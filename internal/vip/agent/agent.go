@@ -45,6 +45,7 @@ type agent struct {
 	addresses  *addressManager
 	keepalived keepalived
 	segments   segments
+	trackers   trackers
 	health     healthChecker
 	listeners  listenerCheck
 	kubeProxy  kubeProxyChecker
@@ -88,7 +89,7 @@ func newAgent(o options, addresses *addressManager) *agent {
 			program: o.program, dir: o.dir, addresses: addresses, removals: &removals{at: map[string]time.Time{}},
 		},
 		segments: segments{open: map[segment]*layer2.Segment{}, changed: make(mailbox[struct{}], 1)},
-		health:   healthChecker{health: notCheckedYet},
+		trackers: trackers{}, health: healthChecker{health: notCheckedYet},
 		conflicts: &conflictDetector{
 			sockets: map[segment]net.PacketConn{}, seen: map[protocol.Foreign]span{}, advertised: map[netip.Addr]bool{},
 		},
@@ -135,8 +136,7 @@ func (a *agent) run(ctx context.Context) (err error) {
 		a.staticPod = startStaticPodServer(ctx, a.name)
 	}
 	defer a.conflicts.stop()
-	defer a.keepalived.stop()
-	defer func() { a.segments.stop(a.handover.isInCharge()) }()
+	defer func() { a.stopServing(a.handover.isInCharge()) }()
 	return a.loop(ctx)
 }
 
@@ -160,6 +160,7 @@ func (a *agent) loop(ctx context.Context) error {
 			a.handOver()
 		case <-a.keepalived.exited:
 		case <-a.segments.changed:
+		case <-a.staticPod.changes():
 		case next := <-a.addresses.networks: // This comes at least twice a second.
 			isSame := next.sameLayout(a.network)
 			a.network = next
@@ -179,14 +180,22 @@ func (a *agent) takeChargeIfFree() {
 // handOver stops everything. The successor already serves the Services, so the other nodes are told nothing of those.
 func (a *agent) handOver() {
 	klog.InfoS("Handing this node over to a new agent. If that one ends, this one carries on")
-	a.segments.stop(false)
 	if a.stopReporting != nil {
 		a.stopReporting()
 	}
-	a.keepalived.stop()
+	a.stopServing(false)
 	a.addresses.manage(nil)
 	a.stopReporting, a.admitted, a.waiting = nil, nil, nil
 	a.handover.release()
+}
+
+// stopServing takes the argument of [layer2.Segment.Close]. The trackers stop last, since they have yet to hear that
+// another node has the addresses.
+func (a *agent) stopServing(isLeaving bool) {
+	a.trackers.releaseAll()
+	a.segments.stop(isLeaving)
+	a.keepalived.stop()
+	a.trackers.stop()
 }
 
 func (a *agent) replan() {
@@ -244,11 +253,8 @@ func (a *agent) apply(ctx context.Context) error {
 	listenErr := a.listen()
 	admitted := kube.Filter(a.layout.instances, func(i instance) bool { return a.admitted[i.IP] })
 	startable := a.conflicts.startable(admitted, a.keepalived.running, time.Now())
-	// Every node may have a server that misses one address. One that is dead must still rank below those.
-	rank := a.health.health
-	rank.refused = rank.refused || a.listeners.failure != ""
-	penalty := rank.penalty(a.configMap == "" && len(a.config.Nodes) == 0, a.staticPod.inMaintenance())
-	upToDate, err := a.keepalived.ensure(startable, penalty)
+	penalty := a.overallHealth().penalty(a.configMap == "" && len(a.config.Nodes) == 0, a.staticPod.inMaintenance())
+	upToDate, err := a.keepalived.ensure(startable, priorityFiles(startable, penalty, a.network))
 	if time.Since(a.keepalived.crashedAt) < crashMemory {
 		err = errors.Join(err, errors.New("keepalived has ended unexpectedly; see the agent's log"))
 	}
@@ -275,7 +281,8 @@ func (a *agent) listen() error {
 			notRunning = append(notRunning, i.IP)
 		}
 	}
-	return errors.Join(a.conflicts.ensure(a.layout.instances, notRunning), a.segments.ensure(a.segmentConfigs()))
+	return errors.Join(a.conflicts.ensure(a.layout.instances, notRunning), a.segments.ensure(a.segmentConfigs()),
+		a.trackers.ensure(a.trackerConfigs()))
 }
 
 // prepareToTakeCharge serves the Services beside the old agent, so that none of them moves, and then asks that one to

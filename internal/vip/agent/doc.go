@@ -10,7 +10,8 @@
 //     Services of each network (plan_services.go). A new instance waits until the agent has listened for other routers
 //     that use its ID (conflicts.go), and has found that nothing else has its address (duplicates.go).
 //  3. Apply. keepalived is told the node's health, and is started, reloaded or stopped (keepalived.go). Package layer2
-//     is given the Services, and the addresses to check (segments.go).
+//     is given the Services, and the addresses to check (segments.go). Package connections is told which addresses the
+//     node serves (connections.go).
 //  4. Report. If the node's state has changed (report.go), it is written to the pool's reports ConfigMap (sources.go).
 //
 // keepalived elects a node for each of its addresses, and adds the address there. Outside the loop, addresses.go gives

@@ -22,6 +22,9 @@ type health struct {
 	failure string
 	// refused means that the failure is only a want of credentials. The server is alive, and may or may not be well.
 	refused bool
+	// missesAddress means that the server is well, and does not listen on some address. That may be so on every node,
+	// so one whose server is dead must still rank lower.
+	missesAddress bool
 }
 
 var notCheckedYet = health{failure: "the health check has not run yet"}
@@ -109,7 +112,7 @@ func watchHealth(
 	}, changed)
 }
 
-func (h health) isDown() bool { return h.failure != "" && !h.refused }
+func (h health) isDown() bool { return h.failure != "" && !h.refused && !h.missesAddress }
 
 // penalty returns what to take off keepalived's priorities. A pool's already allow for maintenance.
 func (h health) penalty(isStaticPod, inMaintenance bool) int {
@@ -119,7 +122,7 @@ func (h health) penalty(isStaticPod, inMaintenance bool) int {
 		return 3 * protocol.PenaltyStep
 	case h.isDown():
 		return protocol.HealthPenalty
-	case h.refused:
+	case h.failure != "":
 		penalty = protocol.PenaltyStep
 	}
 	if isStaticPod && inMaintenance {

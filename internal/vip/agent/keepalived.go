@@ -18,6 +18,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/planeguard/planeguard/bindata"
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 )
 
 const (
@@ -41,9 +43,11 @@ const (
 	configFile    = "keepalived.conf"
 	candidateFile = "candidate.conf"
 	healthFile    = "health"
-	statesFile    = "states"
-	parentPIDFile = "keepalived.pid"
-	vrrpPIDFile   = "vrrp.pid"
+	// holderFilePrefix is followed by a router ID.
+	holderFilePrefix = "holder-"
+	statesFile       = "states"
+	parentPIDFile    = "keepalived.pid"
+	vrrpPIDFile      = "vrrp.pid"
 )
 
 var configTemplate = template.Must(template.ParseFS(bindata.FS, "vip/keepalived.conf.tmpl"))
@@ -71,9 +75,9 @@ type keepalived struct {
 	// process and exited are nil while keepalived is not running.
 	process *os.Process
 	exited  chan struct{}
-	// running is what configFile contains, and health is what healthFile contains.
-	running []instance
-	health  string
+	// running is what configFile contains, and priorities what the files do from which keepalived adjusts those.
+	running    []instance
+	priorities map[string]int
 	// rejected failed keepalived's own check, for the reason in rejection.
 	rejected                         []instance
 	rejection                        error
@@ -86,7 +90,7 @@ type keepalived struct {
 }
 
 // ensure takes keepalived one step towards running these instances. It is called again at least twice a second.
-func (k *keepalived) ensure(wanted []instance, penalty int) (upToDate bool, err error) {
+func (k *keepalived) ensure(wanted []instance, priorities map[string]int) (upToDate bool, err error) {
 	select {
 	case <-k.exited: // It has ended by itself.
 		k.crashedAt = time.Now()
@@ -94,7 +98,7 @@ func (k *keepalived) ensure(wanted []instance, penalty int) (upToDate bool, err 
 		k.notBefore = time.Now().Add(restartPause)
 	default:
 	}
-	if err := k.setPenalty(penalty); err != nil {
+	if err := k.setPriorities(priorities); err != nil {
 		return false, err
 	}
 	k.killIfFrozen()
@@ -133,9 +137,9 @@ func (k *keepalived) ensure(wanted []instance, penalty int) (upToDate bool, err 
 func render(instances []instance, dir runDir) (string, error) {
 	var text strings.Builder
 	err := configTemplate.Execute(&text, struct {
-		States, Health string
-		Instances      []instance
-	}{dir.file(statesFile), dir.file(healthFile), instances})
+		States, Health, Holder string
+		Instances              []instance
+	}{dir.file(statesFile), dir.file(healthFile), dir.file(holderFilePrefix), instances})
 	return text.String(), err
 }
 
@@ -227,17 +231,30 @@ func (k *keepalived) kill() {
 	_ = syscall.Kill(-k.process.Pid, syscall.SIGKILL) // It fails only if the whole group has ended.
 }
 
-// setPenalty writes what keepalived is to take off its priorities.
-func (k *keepalived) setPenalty(penalty int) error {
-	text := fmt.Sprintln(penalty)
-	if text == k.health {
-		return nil
+// priorityFiles returns the number for each of the files from which keepalived adjusts its priorities. The penalty is
+// taken off them all. That of an address which stays is raised to the top on the node that serves it.
+func priorityFiles(instances []instance, penalty int, n network) map[string]int {
+	files := map[string]int{healthFile: penalty}
+	for _, i := range kube.Filter(instances, func(i instance) bool { return i.Stays }) {
+		name := fmt.Sprint(holderFilePrefix, i.RouterID)
+		if files[name] = 0; n.serves(i.IP) {
+			files[name] = protocol.TopPriority - i.Priority
+		}
 	}
-	err := k.dir.replace(healthFile, text)
-	if err == nil {
-		k.health = text
+	return files
+}
+
+func (k *keepalived) setPriorities(files map[string]int) error {
+	for name, value := range files {
+		if written, exists := k.priorities[name]; exists && written == value {
+			continue
+		} else if err := k.dir.replace(name, fmt.Sprintln(value)); err != nil {
+			k.priorities = nil
+			return err
+		}
 	}
-	return err
+	k.priorities = files
+	return nil
 }
 
 // killIfFrozen ends a master that has stopped running. Its standby has taken over, and nothing else would remove

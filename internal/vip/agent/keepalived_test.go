@@ -11,7 +11,7 @@ import (
 func TestAnIdleAgentLeavesItsOldAddressesAlone(t *testing.T) {
 	k := idleAgent(t).keepalived
 	k.addresses.manage([]instance{{IP: ip("198.51.100.1"), Interface: "eth0"}})
-	upToDate, err := k.ensure(nil, 0)
+	upToDate, err := k.ensure(nil, nil)
 	require.NoError(t, err)
 	require.True(t, upToDate)
 	require.Empty(t, k.addresses.managed)

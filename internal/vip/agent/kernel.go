@@ -19,6 +19,8 @@ import (
 	"github.com/planeguard/planeguard/internal/vip/layer2"
 )
 
+const loopback = "lo"
+
 // kernelAddress is an address of one of the node's interfaces.
 type kernelAddress struct {
 	prefix netip.Prefix
@@ -26,7 +28,7 @@ type kernelAddress struct {
 	index  int
 	// expires is whether it has the short lifetime that only an agent gives.
 	expires bool
-	// deprecated is whether the kernel avoids it as a source, as it does every IPv6 address of keepalived's.
+	// deprecated is whether the kernel avoids it as a source, as it does every address of keepalived's.
 	deprecated bool
 }
 
@@ -48,6 +50,13 @@ type network struct {
 	// down has the interfaces with no carrier, and macs has the MAC address of each.
 	down map[string]bool
 	macs map[string]layer2.MAC
+	// rivals counts how often another node has been heard to serve one of this node's addresses too.
+	rivals int
+}
+
+func (n network) serves(ip netip.Addr) bool {
+	_, isServed := slices.BinarySearchFunc(n.served, ip, netip.Addr.Compare)
+	return isServed
 }
 
 // sameLayout compares all that a plan depends on.
@@ -88,11 +97,8 @@ func (k *kernel) listLinks() {
 	k.links, k.names = map[string]int{}, map[int]string{}
 	k.down, k.macs = map[string]bool{}, map[string]layer2.MAC{}
 	for _, link := range links {
-		if link.Flags&net.FlagLoopback == 0 {
-			k.links[link.Name] = link.Index
-			k.names[link.Index] = link.Name
-			k.down[link.Name] = link.Flags&net.FlagRunning == 0
-		}
+		k.links[link.Name], k.names[link.Index] = link.Index, link.Name
+		k.down[link.Name] = link.Flags&net.FlagRunning == 0
 		if len(link.HardwareAddr) == len(layer2.MAC{}) {
 			k.macs[link.Name] = layer2.MAC(link.HardwareAddr)
 		}
@@ -114,7 +120,8 @@ func (k *kernel) listRoutes() {
 			continue
 		}
 		subnet, _ := netipx.FromStdIPNet(r.Dst)
-		if link, known := k.names[r.LinkIndex]; known && subnet.Addr().IsGlobalUnicast() && !subnet.IsSingleIP() {
+		link, known := k.names[r.LinkIndex]
+		if known && link != loopback && subnet.Addr().IsGlobalUnicast() && !subnet.IsSingleIP() {
 			k.routes = append(k.routes, route{subnet, link})
 		}
 	}
@@ -174,18 +181,9 @@ func (k *kernel) remove(a kernelAddress) error {
 	return nil
 }
 
-// restore adds an address that keepalived believes it has. An IPv6 copy that is unusable has to go first, since an
-// interface can have an address only once.
+// restore adds an address that keepalived believes it has.
 func (k *kernel) restore(ip netip.Addr, link string) error {
-	a := kernelAddress{prefix: netip.PrefixFrom(ip, ip.BitLen()), index: k.links[link]}
-	device, _ := a.forNetlink()
-	listed, _ := k.handle.AddrList(device, netlink.FAMILY_V6) // If the copy stays, this is tried again.
-	for _, other := range listed {
-		if other.IP.Equal(ip.AsSlice()) && other.Flags&unix.IFA_F_DADFAILED != 0 {
-			_ = k.handle.AddrDel(device, &other)
-		}
-	}
-	return k.renew(a)
+	return k.renew(kernelAddress{prefix: netip.PrefixFrom(ip, ip.BitLen()), index: k.links[deviceOf(ip, link)]})
 }
 
 // requireCapabilities prevents a worse failure: without NET_ADMIN, keepalived wins elections and serves nothing.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -33,7 +34,7 @@ type listenerCheck struct {
 
 // update takes the addresses that the node may serve, and those that it does.
 func (c *listenerCheck) update(check *v1alpha1.Healthcheck, result health, instances []instance, served []netip.Addr) {
-	target := targetOf(check)
+	target := protocol.TargetOf(check)
 	if target.Host != v1alpha1.CheckHostNodeIP || result.isDown() || len(instances) == 0 {
 		*c = listenerCheck{}
 		return
@@ -56,17 +57,6 @@ func (c *listenerCheck) update(check *v1alpha1.Healthcheck, result health, insta
 			return
 		}
 	}
-}
-
-// targetOf returns the zero value for no check.
-func targetOf(check *v1alpha1.Healthcheck) v1alpha1.TCPSocketCheck {
-	switch {
-	case check == nil:
-		return v1alpha1.TCPSocketCheck{}
-	case check.HTTPGet != nil:
-		return check.HTTPGet.TCPSocketCheck
-	}
-	return *check.TCPSocket
 }
 
 // wouldRefuse is false if nothing listens on the port, since it is then forwarded, and if a proxy listens on the

@@ -24,10 +24,24 @@ type instance struct {
 	linkIndex int
 	RouterID  v1alpha1.RouterID
 	Priority  int
-	Interval  time.Duration
+	// Stays is whether the node keeps the address while no other is healthier, whatever their priorities.
+	Stays    bool
+	Interval time.Duration
 	// Source and Peers are for Unicast.
 	Source netip.Addr
 	Peers  []netip.Addr
+}
+
+// Device returns the interface that has the address while the node serves it.
+func (i instance) Device() string { return deviceOf(i.IP, i.Interface) }
+
+// deviceOf keeps an IPv6 address off its network's interface. The kernel would list it before the node's own, and a
+// kubelet with no --node-ip would take it for that. So the agent, and not the kernel, answers NDP for it.
+func deviceOf(ip netip.Addr, link string) string {
+	if ip.Is6() {
+		return loopback
+	}
+	return link
 }
 
 func (i instance) equal(other instance) bool { return reflect.DeepEqual(i, other) }
@@ -118,6 +132,8 @@ func (p *planner) planInstance(address protocol.Address, source kernelAddress) {
 		IP: address.IP, Interface: source.link, linkIndex: p.network.links[source.link], RouterID: address.RouterID,
 		Priority: p.config.Priority(address, p.nodeName, cmp.Or(source.prefix.Addr(), p.nodeIP)),
 		Interval: milliseconds(p.config.AdvertIntervalMilliseconds),
+		// A static pod has the API's address. Moving that back would only end every connection once more.
+		Stays: len(p.config.Nodes) == 0,
 	}
 	if p.config.Transport == v1alpha1.TransportUnicast {
 		i.Source, i.Peers = source.prefix.Addr(), p.peersOf(address.IP, source.prefix)

@@ -40,14 +40,14 @@ func (a *agent) report() protocol.Report {
 	} else {
 		report.Unhealthy = health.failure
 	}
-	report.Warning = sentences(a.keepalived.removals.warning(), unchecked)
+	report.Warning = sentences(a.keepalived.removals.warning(), unchecked, a.trackers.warning())
 	return report
 }
 
-// overallHealth counts a server that would refuse the clients as one that is down.
+// overallHealth adds to the health check what is known of where the server listens.
 func (a *agent) overallHealth() health {
 	if a.listeners.failure != "" {
-		return health{failure: a.listeners.failure}
+		return health{failure: a.listeners.failure, missesAddress: true}
 	}
 	return a.health.health
 }

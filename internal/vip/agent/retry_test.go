@@ -91,7 +91,7 @@ func TestAConfigThatKeepalivedRefusedIsCheckedAgainLater(t *testing.T) {
 			require.NoError(t, os.WriteFile(k.program, []byte("#!/bin/sh\necho "+output+"; exit 5\n"), 0o700)) //nolint:gosec // It must run.
 		}
 		ensure := func() error {
-			_, err := k.ensure([]instance{{IP: ip("198.51.100.7"), Interface: "eth0"}}, 0)
+			_, err := k.ensure([]instance{{IP: ip("198.51.100.7"), Interface: "eth0"}}, nil)
 			return err
 		}
 		refuseWith("first")

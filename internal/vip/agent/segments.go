@@ -3,7 +3,6 @@ package agent
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	"github.com/planeguard/planeguard/internal/kube"
@@ -85,7 +84,8 @@ func (a *agent) segmentConfigs() map[segment]layer2.Config {
 	configOf := func(on segment) layer2.Config {
 		return layer2.Config{
 			LinkUp: !a.network.down[on.link], OwnMACs: a.network.macs, Penalty: penalty,
-			Services: a.layout.services[on], Checked: configs[on].Checked,
+			Services: a.layout.services[on], Checked: configs[on].Checked, Served: configs[on].Served,
+			Rivals: a.network.rivals,
 		}
 	}
 	for on := range a.layout.services {
@@ -93,7 +93,10 @@ func (a *agent) segmentConfigs() map[segment]layer2.Config {
 	}
 	for _, i := range a.layout.instances {
 		config := configOf(i.segment())
-		_, isServed := slices.BinarySearchFunc(a.network.served, i.IP, netip.Addr.Compare)
+		isServed := a.network.serves(i.IP)
+		if isServed && i.Device() != i.Interface {
+			config.Served = append(config.Served, i.IP)
+		}
 		if isServed && !a.config.SkipDuplicateCheck || slices.Contains(a.waiting, i.IP) {
 			config.Checked = append(config.Checked, i.IP)
 		}

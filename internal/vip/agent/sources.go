@@ -18,10 +18,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/watch"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
@@ -32,7 +30,7 @@ import (
 
 const (
 	filePeriod = 500 * time.Millisecond
-	// retryPause stays short however long the API is away. An informer would back off for half a minute.
+	// retryPause stays short however long the API is away.
 	retryPause        = time.Second
 	dialTimeout       = time.Second
 	requestTimeout    = 5 * time.Second
@@ -97,25 +95,16 @@ func (a *api) connect() (http.RoundTripper, error) {
 	return rest.TransportFor(local)
 }
 
-// followConfig watches the ConfigMap, since the kubelet takes a minute to update its volume. A deletion is ignored.
+// followConfig watches the ConfigMap, since the kubelet takes a minute to update its volume.
 func (a *api) followConfig(ctx context.Context) {
-	byName := fields.OneTermEqualSelector(metav1.ObjectNameField, a.flags.configMap).String()
-	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
-		// With no resource version, a watch opens with the current state.
-		changes, err := a.configMaps.Watch(ctx, metav1.ListOptions{FieldSelector: byName})
-		if err != nil {
-			klog.V(1).InfoS("Cannot watch the config, and will keep trying", "error", err)
-			return
-		}
-		defer changes.Stop()
-		for change := range changes.ResultChan() {
-			if object, ok := change.Object.(*corev1.ConfigMap); ok && change.Type != watch.Deleted {
-				rollCall, _ := strconv.Atoi(object.Data[protocol.RollCallKey]) // None is zero.
-				config, services := object.Data[protocol.ConfigKey], object.Data[protocol.ServicesKey]
-				a.updates.put(update{config: config, services: services, rollCall: rollCall})
-			}
-		}
-	}, retryPause, 0.5, true)
+	servers := func() ([]coreclient.ConfigMapInterface, <-chan struct{}) {
+		return []coreclient.ConfigMapInterface{a.configMaps}, nil
+	}
+	kube.FollowConfigMap(ctx, servers, a.flags.configMap, func(object *corev1.ConfigMap) {
+		rollCall, _ := strconv.Atoi(object.Data[protocol.RollCallKey]) // None is zero.
+		config, services := object.Data[protocol.ConfigKey], object.Data[protocol.ServicesKey]
+		a.updates.put(update{config: config, services: services, rollCall: rollCall})
+	})
 }
 
 // startReporting sends each new report until the returned function is called.

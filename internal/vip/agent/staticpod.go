@@ -26,6 +26,7 @@ type staticPodRequest struct {
 type staticPodServer struct {
 	report           atomic.Pointer[protocol.Report]
 	maintenanceUntil atomic.Pointer[time.Time]
+	changed          mailbox[struct{}]
 }
 
 // startStaticPodServer returns nil if it cannot listen, since the addresses are served all the same.
@@ -39,7 +40,7 @@ func startStaticPodServer(ctx context.Context, name string) *staticPodServer {
 		return nil
 	}
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	s := &staticPodServer{}
+	s := &staticPodServer{changed: make(mailbox[struct{}], 1)}
 	go acceptOwnUser(listener, s.answer)
 	return s
 }
@@ -53,8 +54,19 @@ func (s *staticPodServer) answer(conn *net.UnixConn) {
 	if request.InMaintenance {
 		until = time.Now().Add(maintenanceLease)
 	}
-	s.maintenanceUntil.Store(&until)
+	wasInMaintenance := s.inMaintenance()
+	if s.maintenanceUntil.Store(&until); wasInMaintenance != request.InMaintenance {
+		s.changed.put(struct{}{})
+	}
 	_ = json.NewEncoder(conn).Encode(s.report.Load())
+}
+
+// changes tells when maintenance begins or ends.
+func (s *staticPodServer) changes() <-chan struct{} {
+	if s == nil {
+		return nil
+	}
+	return s.changed
 }
 
 func (s *staticPodServer) publish(report protocol.Report) {

@@ -50,8 +50,14 @@ const (
 // a VRRP router this reads as version 0 and router ID 0, neither of which exists.
 const heartbeatKind = 0x0f00
 
-// Heartbeats go to the link-local groups that RFC 4727 sets aside for experiments, which VRRP routers do not join.
-var group4, group6 = netip.MustParseAddr("224.0.0.254"), netip.MustParseAddr("ff02::114")
+// Group is where agents send to each other: a link-local group that RFC 4727 sets aside for experiments, and that VRRP
+// routers do not join.
+func Group(is4 bool) netip.Addr {
+	if is4 {
+		return netip.MustParseAddr("224.0.0.254")
+	}
+	return netip.MustParseAddr("ff02::114")
+}
 
 // heartbeat is the whole packet, in network byte order. Old and new agents run side by side in an upgrade, so a field
 // may be added at the end, but none may change.
@@ -78,15 +84,15 @@ func listenHeartbeats(link *net.Interface, is4 bool) (*heartbeatSocket, error) {
 		bpf.LoadConstant{Dst: bpf.RegX}, bpf.LoadIndirect{Size: 2},
 		bpf.JumpIf{Val: heartbeatKind, SkipTrue: 1}, drop, pass,
 	}
-	s := &heartbeatSocket{group: group6}
+	s := &heartbeatSocket{group: Group(is4)}
 	if is4 {
-		filter[0], s.group = bpf.LoadMemShift{}, group4
+		filter[0] = bpf.LoadMemShift{}
 	}
 	var err error
 	if s.conn, err = ListenVRRP(link.Name, s.group, filter); err != nil {
 		return nil, err
 	}
-	enlargeBuffers(s.conn)
+	EnlargeBuffers(s.conn)
 	return s, nil
 }
 

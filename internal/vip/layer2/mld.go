@@ -34,7 +34,7 @@ func (n ndpProtocol) groupReports(addresses []netip.Addr) (packets [][]byte, to 
 		// This fails only for a type that is not ICMP's.
 		data, _ := report.Marshal(icmp.IPv6PseudoHeader(n.source.AsSlice(), allMLDRouters.AsSlice()))
 		payload := slices.Concat(hopByHop, data)
-		packets = append(packets, ipv6Packet(unix.IPPROTO_HOPOPTS, 1, n.source, allMLDRouters, payload))
+		packets = append(packets, IPv6Packet(unix.IPPROTO_HOPOPTS, 1, n.source, allMLDRouters, payload))
 	}
 	return packets, multicastMAC(allMLDRouters)
 }

@@ -67,11 +67,11 @@ func listenNeighbors(link *net.Interface, is4 bool) (*neighborSocket, error) {
 		bpf.LoadExtension{Num: bpf.ExtType}, bpf.JumpIf{Val: unix.PACKET_OTHERHOST, SkipFalse: 1}, drop,
 	}, filter...)
 	var err error
-	s.conn, err = packet.Listen(link, packet.Datagram, int(etherType), &packet.Config{Filter: assemble(filter)})
+	s.conn, err = packet.Listen(link, packet.Datagram, int(etherType), &packet.Config{Filter: Assemble(filter)})
 	if err != nil {
 		return nil, err
 	}
-	enlargeBuffers(s.conn)
+	EnlargeBuffers(s.conn)
 	return s, nil
 }
 
@@ -199,10 +199,11 @@ func (ndpProtocol) parse(data []byte, from MAC) (neighborMessage, bool) {
 
 func (ndpProtocol) encode(message ndp.Message, source, destination netip.Addr) []byte {
 	payload, _ := ndp.MarshalMessageChecksum(message, source, destination) // All the addresses are of IPv6.
-	return ipv6Packet(unix.IPPROTO_ICMPV6, ndp.HopLimit, source, destination, payload)
+	return IPv6Packet(unix.IPPROTO_ICMPV6, ndp.HopLimit, source, destination, payload)
 }
 
-func ipv6Packet(nextHeader, hopLimit byte, source, destination netip.Addr, payload []byte) []byte {
+// IPv6Packet puts a header before the payload.
+func IPv6Packet(nextHeader, hopLimit byte, source, destination netip.Addr, payload []byte) []byte {
 	header := []byte{ipv6.Version << 4, 0, 0, 0, byte(len(payload) >> 8), byte(len(payload)), nextHeader, hopLimit}
 	return slices.Concat(header, source.AsSlice(), destination.AsSlice(), payload)
 }

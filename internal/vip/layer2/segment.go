@@ -15,8 +15,12 @@ type Config struct {
 	LinkUp bool
 	// OwnMACs are those of all the node's interfaces, by name. Any of them may answer for an address that the node has.
 	OwnMACs map[string]MAC
-	// Checked are addresses of keepalived's. They are only checked for duplicates.
+	// Checked are addresses of keepalived's to check for duplicates.
 	Checked []netip.Addr
+	// Served are those of keepalived's that the node serves, and for which its kernel does not answer. They are
+	// announced again when Rivals changes.
+	Served []netip.Addr
+	Rivals int
 	// Services is nil if the node serves none on this network.
 	Services *Services
 	Penalty  Penalty
@@ -73,7 +77,7 @@ type Segment struct {
 
 	neighbors  *neighborSocket
 	heartbeats *heartbeatSocket
-	// needsAllMulticast is true for IPv6 until there are Services.
+	// needsAllMulticast is true for IPv6 until there is an address to answer for.
 	needsAllMulticast bool
 
 	configs chan Config
@@ -109,7 +113,7 @@ func Open(linkIndex int, is4 bool, changed func()) (*Segment, error) {
 // Set puts the config in force, even if it returns an error. It is cheap while Services is the same pointer.
 func (s *Segment) Set(config Config) error {
 	s.configs <- config
-	if config.Services == nil || !s.needsAllMulticast {
+	if config.Services == nil && len(config.Served) == 0 || !s.needsAllMulticast {
 		return nil
 	}
 	err := s.neighbors.receiveAllMulticast()

@@ -42,7 +42,7 @@ func ListenVRRP(linkName string, group netip.Addr, filter []bpf.Instruction) (*n
 	}
 	link, err := net.InterfaceByName(linkName)
 	if err == nil {
-		err = errors.Join(options.SetBPF(assemble(filter)), options.JoinGroup(link, &net.IPAddr{IP: group.AsSlice()}),
+		err = errors.Join(options.SetBPF(Assemble(filter)), options.JoinGroup(link, &net.IPAddr{IP: group.AsSlice()}),
 			options.SetMulticastInterface(link), options.SetMulticastLoopback(false))
 	}
 	if err != nil {
@@ -51,7 +51,8 @@ func ListenVRRP(linkName string, group netip.Addr, filter []bpf.Instruction) (*n
 	return socket.(*net.IPConn), nil
 }
 
-func assemble(filter []bpf.Instruction) []bpf.RawInstruction {
+// Assemble returns the filter as the kernel takes it.
+func Assemble(filter []bpf.Instruction) []bpf.RawInstruction {
 	program, _ := bpf.Assemble(filter) // Our filters use only valid instructions.
 	return program
 }
@@ -61,12 +62,17 @@ func control(raw syscall.RawConn, set func(fd int) error) (err error) {
 	return cmp.Or(controlErr, err)
 }
 
-// enlargeBuffers goes past the machine's limit, as NET_ADMIN may. If that fails, the usual size will mostly do.
-func enlargeBuffers(socket syscall.Conn) {
-	if raw, err := socket.SyscallConn(); err == nil {
-		_ = control(raw, func(fd int) error {
-			return errors.Join(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, bufferBytes),
-				unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, bufferBytes))
-		})
+// EnlargeBuffers goes past the machine's limit, as NET_ADMIN may. If that fails, the usual size will mostly do.
+func EnlargeBuffers(socket syscall.Conn) {
+	_ = SetOption(socket, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, bufferBytes)
+	_ = SetOption(socket, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, bufferBytes)
+}
+
+// SetOption sets a socket option whose value is a number.
+func SetOption(socket syscall.Conn, level, option, value int) error {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return err
 	}
+	return control(raw, func(fd int) error { return unix.SetsockoptInt(fd, level, option, value) })
 }

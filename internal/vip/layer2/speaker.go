@@ -20,6 +20,10 @@ const (
 	minHeartbeatGap = 10 * time.Millisecond
 	// groupReportPeriod is far less than the 260 s after which a switch forgets a group, so no query needs an answer.
 	groupReportPeriod = 30 * time.Second
+	// refreshPeriod is how often one of Config.Served is announced, as keepalived announces its others.
+	refreshPeriod = 10 * time.Second
+	// overrideWait is how long another machine may take to answer the question that this node has just answered.
+	overrideWait = 5 * time.Millisecond
 )
 
 // announcementWaits are the times between the announcements of an address. A router may drop part of a burst.
@@ -56,7 +60,7 @@ type speaker struct {
 
 // entry is one address.
 type entry struct {
-	// isService is false for one of Config.Checked.
+	// isService is false for one of Config.Checked or Config.Served.
 	isService bool
 	ranking   []NodeID
 	check     duplicateCheck
@@ -88,7 +92,8 @@ func (s *speaker) configure(next Config, now time.Time) {
 		last.Services = nil
 	}
 	s.config = next
-	if next.Services == last.Services && slices.Equal(next.Checked, last.Checked) && s.entries != nil {
+	if next.Services == last.Services && slices.Equal(next.Checked, last.Checked) &&
+		slices.Equal(next.Served, last.Served) && next.Rivals == last.Rivals && s.entries != nil {
 		return
 	}
 	before := s.entries
@@ -102,7 +107,18 @@ func (s *speaker) configure(next Config, now time.Time) {
 		return e
 	}
 	for _, ip := range next.Checked {
-		keep(ip, false, now)
+		if e := keep(ip, false, now); !slices.Contains(next.Served, ip) {
+			e.held, e.nextAnnouncement = false, time.Time{}
+		}
+	}
+	for _, ip := range next.Served {
+		if s.entries[ip] == nil {
+			keep(ip, false, time.Time{})
+		}
+		if e := s.entries[ip]; !e.held || next.Rivals != last.Rivals {
+			e.held = true
+			s.startAnnouncing(e, now)
+		}
 	}
 	if services := next.Services; services != nil {
 		if last.Services == nil {
@@ -169,6 +185,11 @@ func (s *speaker) hearNeighbor(message neighborMessage, now time.Time) {
 		if e.held {
 			s.showAlive(now)
 			s.sender.answer(message)
+		}
+		// With kube-proxy's IPVS mode and no strictARP, every node answers. Clients believe an announcement over that.
+		if e.held && !e.check.found.Since.IsZero() {
+			e.announced, e.nextAnnouncement = 0, earliest(e.nextAnnouncement, now.Add(overrideWait))
+			s.nextWork = earliest(s.nextWork, e.nextAnnouncement)
 		}
 	case e.isService && s.config.Services.SkipDuplicateCheck && !s.isPeer(message.from):
 	case e.isContested && s.givesWay(message.from):
@@ -261,7 +282,10 @@ func (s *speaker) elect(now time.Time) {
 	}
 	var released bool
 	for _, e := range s.entries {
-		wins := e.isService && e.check.allowsServing() && s.wins(e.ranking, s.own)
+		if !e.isService {
+			continue
+		}
+		wins := e.check.allowsServing() && s.wins(e.ranking, s.own)
 		s.setContested(e, wins && s.own.Penalty&stale != 0, now)
 		held := wins && e.answeredUntil.IsZero()
 		if held == e.held {
@@ -345,6 +369,10 @@ func (s *speaker) sendAnnouncements(now time.Time) (sent int) {
 		s.sender.announce(ip)
 		sent++
 		e.nextAnnouncement = time.Time{}
+		if !e.isService {
+			s.sender.reportGroups([]netip.Addr{ip})
+			e.nextAnnouncement = now.Add(refreshPeriod)
+		}
 		if e.announced < len(announcementWaits) {
 			e.nextAnnouncement = now.Add(announcementWaits[e.announced])
 		}
@@ -416,7 +444,7 @@ func (s *speaker) changedState() *State {
 		Unused: map[netip.Addr]bool{}, Duplicates: map[netip.Addr]Duplicate{},
 	}
 	for ip, e := range s.entries {
-		if e.held {
+		if e.held && e.isService {
 			state.Held = append(state.Held, ip)
 		}
 		if found := e.check.found; !found.Since.IsZero() {

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"regexp"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 const hasZone = "must not have a zone; leave out the % and what follows it"
@@ -69,4 +71,18 @@ func unusable(ip netip.Addr) string {
 func IsEdgeOf(subnet netip.Prefix, ip netip.Addr) bool {
 	hasEdges := ip.Is4() && subnet.Bits() <= 30
 	return hasEdges && subnet.Contains(ip) && (!subnet.Contains(ip.Prev()) || !subnet.Contains(ip.Next()))
+}
+
+// NodeAddresses returns the name of the Node that has each address.
+func NodeAddresses(nodes []*corev1.Node) map[netip.Addr]string {
+	byAddress := map[netip.Addr]string{}
+	for _, node := range nodes {
+		for _, address := range node.Status.Addresses {
+			if address.Type == corev1.NodeInternalIP || address.Type == corev1.NodeExternalIP {
+				ip, _ := ParseAddress(address.Address) // What is no address is never looked up.
+				byAddress[ip] = node.Name
+			}
+		}
+	}
+	return byAddress
 }

@@ -47,11 +47,15 @@ const (
 	HealthPenalty = 127
 	// PenaltyStep is more than the spread of the static pods' priorities, and of a pool's first five.
 	PenaltyStep = 64
+	// TopPriority is the highest that a node can have.
+	TopPriority = 254
 
-	topPriority   = 254
 	noTier        = 4
 	formatVersion = 1
 )
+
+// TenantAgentName stands for a tenant's pool in the operator's namespace, where its agents run beside those of others.
+func TenantAgentName(namespace, pool string) string { return pool + "-" + kube.Digest(namespace)[:10] }
 
 // Config is all that the agents of one pool need. Every node gets the same.
 type Config struct {
@@ -147,7 +151,7 @@ func (c Config) Node(name string) Node {
 
 // A backup waits (256 - priority) / 256 of an advert interval before it takes over. The standby should hardly wait,
 // and the next few need gaps wide enough to hear it first.
-var firstPriorities = []int{topPriority, 250, 226, 206, 192}
+var firstPriorities = []int{TopPriority, 250, 226, 206, 192}
 
 // Priority returns the node's VRRP priority for an address while it is healthy, or zero if it takes no part.
 // source is the node's own address on that network.
@@ -155,7 +159,7 @@ func (c Config) Priority(address Address, node string, source netip.Addr) int {
 	if len(c.Nodes) == 0 {
 		// Static pods have no list of nodes. This formula gives any 61 consecutive node addresses different
 		// priorities, and puts neighbours far apart.
-		return topPriority - (int(source.As16()[15])+int(address.RouterID))*20%61
+		return TopPriority - (int(source.As16()[15])+int(address.RouterID))*20%61
 	}
 	self := c.Node(node)
 	if address.tier(self) == noTier {

@@ -58,6 +58,23 @@ func (s Settings) withDefaults() Settings {
 	return s
 }
 
+// TargetOf returns what a check connects to, or the zero value for no check.
+func TargetOf(check *v1alpha1.Healthcheck) v1alpha1.TCPSocketCheck {
+	switch {
+	case check != nil && check.HTTPGet != nil:
+		return check.HTTPGet.TCPSocketCheck
+	case check != nil && check.TCPSocket != nil:
+		return *check.TCPSocket
+	}
+	return v1alpha1.TCPSocketCheck{}
+}
+
+// APIServerPort is where every installer puts the API server.
+const APIServerPort = 6443
+
+// ChecksAPIServer reports whether addresses with this check are an API server's.
+func ChecksAPIServer(check *v1alpha1.Healthcheck) bool { return TargetOf(check).Port == APIServerPort }
+
 var interfaceName = regexp.MustCompile(`^[a-zA-Z0-9][-a-zA-Z0-9_.]{0,14}$`)
 
 // SafeInterface reports whether keepalived would read the name as one plain word. Linux allows far more.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/http"
 	"net/url"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/kube/probe"
 )
 
@@ -121,31 +123,18 @@ func (d *dialer) run(ctx context.Context, addresses func() []string) {
 
 // move switches to whichever address answers first, unless that is the one in use, and reports whether any did.
 func (d *dialer) move(ctx context.Context, from *endpoint, addresses []string) bool {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	answers := make(chan string, len(addresses))
-	for _, address := range addresses {
-		go func() {
-			candidate := d.endpoint(address)
-			defer candidate.transport.CloseIdleConnections()
-			if d.ready(ctx, candidate) && d.reads(ctx, candidate, moveTimeout) {
-				answers <- address
-			} else {
-				answers <- ""
-			}
-		}()
-	}
-	for range addresses {
-		address := <-answers
-		if address == "" {
-			continue
+	address, err := kube.OnAnyServer(ctx, addresses, 0, func(ctx context.Context, address string) (string, error) {
+		candidate := d.endpoint(address)
+		defer candidate.transport.CloseIdleConnections()
+		if !d.ready(ctx, candidate) || !d.reads(ctx, candidate, moveTimeout) {
+			return "", errors.New(address + " does not work")
 		}
-		if from == nil || address != from.address {
-			d.use(ctx, d.endpoint(address))
-		}
-		return true
+		return address, nil
+	})
+	if err == nil && (from == nil || address != from.address) {
+		d.use(ctx, d.endpoint(address))
 	}
-	return false
+	return err == nil
 }
 
 // use closes every connection, so that watches and requests start again on the next endpoint.

@@ -68,7 +68,7 @@ type HostCertificates struct {
 // AgentRules returns the rights that a guard with an [Agent] needs in its namespace, besides [NamespaceRules].
 func AgentRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
-		kube.Rule("", "configmaps", managingVerbs()...),
+		kube.Rule("", "configmaps", append(managingVerbs(), "patch")...),
 		kube.Rule("", "serviceaccounts", managingVerbs()...),
 		kube.Rule("apps", "daemonsets", managingVerbs()...),
 		kube.Rule(rbacv1.GroupName, "roles", managingVerbs()...),
@@ -89,7 +89,7 @@ func AgentClusterRules() []rbacv1.PolicyRule {
 	}, agents.ClusterRules()...)
 }
 
-func managingVerbs() []string { return []string{"get", "list", "watch", "create", "patch", "delete"} }
+func managingVerbs() []string { return []string{"get", "list", "watch", "create", "update", "delete"} }
 
 const (
 	// The default ports lie below those of NodePort Services and of outgoing connections.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -24,6 +26,11 @@ func (c *reconciler) apply(ctx context.Context, key string, state *guestState, s
 	}
 	c.tracker.Watch(c.Lifetime, key, p.watch)
 
+	if p.deletesServices {
+		if err := c.deleteServices(ctx, s.guest.Namespace); err != nil {
+			return err
+		}
+	}
 	switch p.action {
 	case actionNone:
 		return nil
@@ -32,6 +39,17 @@ func (c *reconciler) apply(ctx context.Context, key string, state *guestState, s
 	default:
 		return c.writeInfrastructure(ctx, s, p.action)
 	}
+}
+
+// deleteServices frees the addresses that a guest's load balancer has had from the host. A namespace that is being
+// deleted has lost its roles, and loses its Services anyway.
+func (c *reconciler) deleteServices(ctx context.Context, namespace string) error {
+	services := c.deps.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("services")).Namespace(namespace)
+	ofGuest := metav1.ListOptions{LabelSelector: kube.GuestServiceLabel}
+	if err := services.DeleteCollection(ctx, metav1.DeleteOptions{}, ofGuest); !apierrors.IsForbidden(err) {
+		return err
+	}
+	return nil
 }
 
 func (c *reconciler) writeFinalizer(ctx context.Context, guest *v1alpha1.GuestCluster, next action) error {

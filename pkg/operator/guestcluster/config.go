@@ -93,9 +93,10 @@ func ClusterRules() []rbacv1.PolicyRule {
 }
 
 // NamespaceRules returns the rights that the controller needs in each namespace that has a guest.
-// It reads one Secret at a time by name, and never lists or watches them.
+// It reads one Secret at a time by name, and never lists or watches them. It deletes the Services that a deleted
+// guest's load balancer has left.
 func NamespaceRules() []rbacv1.PolicyRule {
-	return []rbacv1.PolicyRule{kube.Rule("", "secrets", "get")}
+	return []rbacv1.PolicyRule{kube.Rule("", "secrets", "get"), kube.Rule("", "services", "deletecollection")}
 }
 
 // InfrastructureRules returns the rights that the controller needs on one kind of infrastructure, in those namespaces.

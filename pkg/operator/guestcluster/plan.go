@@ -1,10 +1,7 @@
 package guestcluster
 
 import (
-	"slices"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
@@ -43,6 +40,8 @@ type plan struct {
 	// watch is the infrastructure to watch, or nil.
 	watch  *v1alpha1.InfrastructureReference
 	action action
+	// deletesServices is whether the guest's Services on the host are deleted before the action.
+	deletesServices bool
 	// record must be in the status before the object is adopted, so that deletion knows of it after a crash.
 	record *v1alpha1.InfrastructureRecord
 	// blocked is why the adoption or the release cannot go on.
@@ -68,6 +67,9 @@ func decide(config Config, s snapshot, last memory, now time.Time) plan {
 		return p
 	case s.releasing():
 		p.action, p.blocked = decideRelease(s)
+		// A guest may outlive its GuestCluster, but not the infrastructure that has its API's address.
+		isGone := s.infrastructureRef() != nil && s.object == nil && s.objectErr == nil && !s.orphans()
+		p.deletesServices = p.action == actionRemoveFinalizer && isGone && !s.sharesNamespace
 	case s.keepsInfrastructure() && s.owned():
 		p.action = actionOrphan
 	case s.guest.Spec.Paused:
@@ -102,9 +104,6 @@ func (p *plan) adopt(s snapshot, interval time.Duration, now time.Time) {
 
 // decideRelease stops node cleanup, then deletes or orphans the infrastructure, and then removes the finalizer.
 func decideRelease(s snapshot) (next action, blocked conditions.Finding) {
-	// kubectl delete --cascade=orphan counts as the policy.
-	orphan := s.removed() || s.keepsInfrastructure() ||
-		slices.Contains(s.guest.Finalizers, metav1.FinalizerOrphanDependents)
 	switch {
 	case s.guest.Spec.Paused && !s.removed():
 		blocked = conditions.Found("Paused", "Deletion waits until spec.paused is unset")
@@ -114,7 +113,7 @@ func decideRelease(s snapshot) (next action, blocked conditions.Finding) {
 		blocked = s.unreadable()
 	case !s.owned():
 		next = actionRemoveFinalizer
-	case orphan || s.otherOwner() != "":
+	case s.orphans() || s.otherOwner() != "":
 		next = actionOrphan
 	case s.object.GetDeletionTimestamp() == nil:
 		next = actionDelete

@@ -33,6 +33,8 @@ type snapshot struct {
 	reserved  bool
 	// usedBy is an older guest that uses the object without owning it, or "".
 	usedBy string
+	// sharesNamespace is whether the namespace has another guest, which is not being deleted with its infrastructure.
+	sharesNamespace bool
 	// namespaceDeleting is looked up only when the object is forbidden, since a namespace loses its roles as it goes.
 	namespaceDeleting bool
 }
@@ -59,9 +61,15 @@ func (c *reconciler) observe(ctx context.Context, key string, m controller.Manag
 		s.object, s.objectErr = c.tracker.Get(namespace, *ref)
 	}
 	s.reserved = s.object != nil && c.deps.Reserved != nil && c.deps.Reserved(s.object)
+	neighbors := kube.List(c.deps.Guests.Lister().GuestClusters(namespace), labels.Everything())
 	if s.object != nil {
-		s.usedBy = olderUser(guest, kube.List(c.deps.Guests.Lister().GuestClusters(namespace), labels.Everything()))
+		s.usedBy = olderUser(guest, neighbors)
 	}
+	s.sharesNamespace = slices.ContainsFunc(neighbors, func(other *v1alpha1.GuestCluster) bool {
+		isGoing := other.DeletionTimestamp != nil && other.Status.Infrastructure != nil &&
+			!snapshot{guest: other}.orphans()
+		return other.UID != guest.UID && !isGoing
+	})
 	return s
 }
 
@@ -115,6 +123,12 @@ func (s snapshot) owned() bool {
 // one in a foreground deletion, whatever the policy.
 func (s snapshot) keepsInfrastructure() bool {
 	return s.guest.Spec.DeletionPolicy == v1alpha1.DeletionPolicyOrphan
+}
+
+// orphans reports whether the release leaves the infrastructure. kubectl delete --cascade=orphan counts as the policy.
+func (s snapshot) orphans() bool {
+	return s.removed() || s.keepsInfrastructure() ||
+		slices.Contains(s.guest.Finalizers, metav1.FinalizerOrphanDependents)
 }
 
 // otherOwner describes whoever else has a claim on the object, or returns "".

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"go4.org/netipx"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/controller/message"
@@ -47,7 +46,7 @@ type allocator struct {
 // new requests. What an edit gives up stays reserved until the edit is in the status and the agents have been told.
 func allocate(config Config, s snapshot) []allocation {
 	a := allocator{
-		snapshot: s, config: config, nodeByAddress: nodeAddresses(s.nodes),
+		snapshot: s, config: config, nodeByAddress: protocol.NodeAddresses(s.nodes),
 		addressOwners: map[netip.Addr]string{}, idOwners: map[v1alpha1.RouterID]string{},
 		serviceOwners: serviceOwners(s), rangeOwners: map[*pool]*netipx.IPSet{},
 	}
@@ -73,19 +72,6 @@ func allocate(config Config, s snapshot) []allocation {
 		}
 	}
 	return all
-}
-
-func nodeAddresses(nodes []*corev1.Node) map[netip.Addr]string {
-	byAddress := map[netip.Addr]string{}
-	for _, node := range nodes {
-		for _, address := range node.Status.Addresses {
-			if address.Type == corev1.NodeInternalIP || address.Type == corev1.NodeExternalIP {
-				ip, _ := protocol.ParseAddress(address.Address) // What is no address is never looked up.
-				byAddress[ip] = node.Name
-			}
-		}
-	}
-	return byAddress
 }
 
 func (p *pool) owner() string { return "pool " + p.String() }

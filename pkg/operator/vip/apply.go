@@ -3,8 +3,6 @@ package vip
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -14,9 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
@@ -38,7 +33,7 @@ func (c *reconciler) apply(ctx context.Context, state *poolState) error {
 	writers := objectWriters(c.deps.Client, p, next.objects)
 	if next.action == operatorv1.Removed {
 		slices.Reverse(writers)
-		return state.otherWrites.try(ctx, p, each(writers, writer.remove))
+		return state.otherWrites.try(ctx, p, each(writers, kube.Writer.Remove))
 	}
 	if next.objects.configMap == nil {
 		return nil
@@ -51,10 +46,10 @@ func (c *reconciler) apply(ctx context.Context, state *poolState) error {
 			return err
 		}
 	}
-	if err := state.configWrites.try(ctx, p, writers[0].ensure); err != nil {
+	if err := state.configWrites.try(ctx, p, writers[0].Ensure); err != nil {
 		return err
 	}
-	return state.otherWrites.try(ctx, p, each(writers[1:], writer.ensure))
+	return state.otherWrites.try(ctx, p, each(writers[1:], kube.Writer.Ensure))
 }
 
 // sameDecisions compares two statuses, leaving out what they only report.
@@ -95,41 +90,29 @@ func (b *backoff) try(ctx context.Context, p *pool, write func(context.Context) 
 	return b.err
 }
 
-// writer keeps or removes one object.
-type writer interface {
-	ensure(context.Context) error
-	remove(context.Context) error
-}
-
-// each stops at the first failure, so that no object is made to refer to one that is someone else's.
-func each(writers []writer, write func(writer, context.Context) error) func(context.Context) error {
-	return func(ctx context.Context) error {
-		for _, w := range writers {
-			// A conflict means that the cache is behind, and its catching up brings another sync.
-			if err := write(w, ctx); err != nil && !kube.IsStale(err) {
-				return err
-			}
-		}
-		return nil
-	}
+// each returns the write of all the objects.
+func each(writers []kube.Writer, write func(kube.Writer, context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error { return kube.InOrder(ctx, writers, write) }
 }
 
 // objectWriters returns the pool's objects, each after those that it needs. The config is first.
-func objectWriters(client kubernetes.Interface, p *pool, want objects) []writer {
-	core, rbac, ns := client.CoreV1(), client.RbacV1(), p.Namespace
-	return []writer{
-		owned[*corev1.ConfigMap]{p, "ConfigMap", core.ConfigMaps(ns), p.configMap, want.configMap,
-			func(live, want *corev1.ConfigMap) { live.Data = want.Data }},
-		owned[*corev1.ConfigMap]{p, "ConfigMap", core.ConfigMaps(ns), p.reportsMap, want.reportsMap, pruneReports},
-		owned[*corev1.ServiceAccount]{p, "ServiceAccount", core.ServiceAccounts(ns), p.account, want.account,
-			func(_, _ *corev1.ServiceAccount) {}},
-		owned[*rbacv1.Role]{p, "Role", rbac.Roles(ns), p.role, want.role,
-			func(live, want *rbacv1.Role) { live.Rules = want.Rules }},
+func objectWriters(client kubernetes.Interface, p *pool, want objects) []kube.Writer {
+	core, rbac, ns, name := client.CoreV1(), client.RbacV1(), p.agentNamespace(), p.objectName()
+	owner := kube.Owner{Owns: p.owns, Noun: "pool"}
+	return []kube.Writer{
+		kube.Owned(owner, core.ConfigMaps(ns), "ConfigMap", name, p.configMap, want.configMap,
+			func(live, want *corev1.ConfigMap) { live.Data = want.Data }),
+		kube.Owned(owner, core.ConfigMaps(ns), "ConfigMap", p.reportsName(), p.reportsMap, want.reportsMap,
+			pruneReports),
+		kube.Owned(owner, core.ServiceAccounts(ns), "ServiceAccount", name, p.account, want.account,
+			func(_, _ *corev1.ServiceAccount) {}),
+		kube.Owned(owner, rbac.Roles(ns), "Role", name, p.role, want.role,
+			func(live, want *rbacv1.Role) { live.Rules = want.Rules }),
 		// The API server refuses to change a roleRef, so a binding to another role is reported and not used.
-		owned[*rbacv1.RoleBinding]{p, "RoleBinding", rbac.RoleBindings(ns), p.binding, want.binding,
-			func(live, want *rbacv1.RoleBinding) { live.Subjects, live.RoleRef = want.Subjects, want.RoleRef }},
-		owned[*appsv1.DaemonSet]{p, "DaemonSet", client.AppsV1().DaemonSets(ns), p.daemonSet, want.daemonSet,
-			repairDaemonSet},
+		kube.Owned(owner, rbac.RoleBindings(ns), "RoleBinding", name, p.binding, want.binding,
+			func(live, want *rbacv1.RoleBinding) { live.Subjects, live.RoleRef = want.Subjects, want.RoleRef }),
+		kube.Owned(owner, client.AppsV1().DaemonSets(ns), "DaemonSet", name, p.daemonSet, want.daemonSet,
+			repairDaemonSet),
 	}
 }
 
@@ -148,74 +131,4 @@ func repairDaemonSet(live, want *appsv1.DaemonSet) {
 		len(got.Containers) != len(wanted.Containers) {
 		live.Spec = want.Spec
 	}
-}
-
-// object is a pointer to one of the kinds in objects.
-type object[T any] interface {
-	comparable
-	kube.Object[T]
-}
-
-// owned is the writer of one kind.
-type owned[T object[T]] struct {
-	pool   *pool
-	kind   string
-	client interface {
-		Get(context.Context, string, metav1.GetOptions) (T, error)
-		Create(context.Context, T, metav1.CreateOptions) (T, error)
-		Update(context.Context, T, metav1.UpdateOptions) (T, error)
-		Delete(context.Context, string, metav1.DeleteOptions) error
-	}
-	// cached is nil if the object is missing.
-	cached, want T
-	repair       func(live, want T)
-}
-
-func (o owned[T]) ensure(ctx context.Context) error {
-	if err := o.createOrRepair(ctx); err != nil {
-		return fmt.Errorf("cannot write %s %s: %w", o.kind, o.want.GetName(), err)
-	}
-	return nil
-}
-
-func (o owned[T]) createOrRepair(ctx context.Context) (err error) {
-	var missing T
-	live := o.cached
-	if live == missing {
-		_, err = o.client.Create(ctx, o.want, metav1.CreateOptions{})
-		if !apierrors.IsAlreadyExists(err) {
-			return err
-		}
-		// The cache is behind, or the object has lost its label, or it is someone else's.
-		live, err = o.client.Get(ctx, o.want.GetName(), metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-	}
-	if !o.pool.owns(live) {
-		return errors.New("it exists, and is not this pool's; delete it, or give the pool another name")
-	}
-	repaired := live.DeepCopy()
-	repaired.SetLabels(labels.Merge(live.GetLabels(), o.want.GetLabels()))
-	if !metav1.IsControlledBy(live, o.pool) {
-		repaired.SetOwnerReferences(o.want.GetOwnerReferences())
-	}
-	o.repair(repaired, o.want)
-	if !equality.Semantic.DeepEqual(repaired, live) {
-		_, err = o.client.Update(ctx, repaired, metav1.UpdateOptions{})
-	}
-	return err
-}
-
-func (o owned[T]) remove(ctx context.Context) error {
-	var missing T
-	if o.cached == missing || o.cached.GetDeletionTimestamp() != nil {
-		return nil
-	}
-	name := o.cached.GetName()
-	err := o.client.Delete(ctx, name, kube.SameUID(o.cached))
-	if kube.IgnoreNotFound(err, name) != nil {
-		return fmt.Errorf("cannot delete %s %s: %w", o.kind, name, err)
-	}
-	return nil
 }

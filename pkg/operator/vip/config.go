@@ -35,9 +35,10 @@ const Label = protocol.Label
 type Config struct {
 	// Image runs the agents. It needs keepalived and this release's /usr/bin/planeguard, as planeguard's own image has.
 	Image string
-	// ImagePullSecrets names Secrets in each pool's namespace.
+	// ImagePullSecrets names Secrets in Namespace.
 	ImagePullSecrets []string
-	// Namespace is the one whose pools may use any address. The others need a [Policy] grant.
+	// Namespace is where the agents of all pools run, so it must allow privileged pods. Its own pools may use any
+	// address. The others need a [Policy] grant.
 	Namespace string
 	// Labels are added to the objects that the controller makes.
 	Labels map[string]string
@@ -51,8 +52,11 @@ type Policy struct {
 	Grants map[string][]netip.Prefix
 	// ExcludedRouterIDs are given to no pool.
 	ExcludedRouterIDs []v1alpha1.RouterID
-	// InMaintenance names nodes whose addresses are to move away, as those of a cordoned node do.
+	// InMaintenance names nodes whose addresses are to move away at once.
 	InMaintenance []string
+	// Draining names cordoned nodes whose drain is still asking for evictions. The API server's address stays on them,
+	// since its move could make the drain fail.
+	Draining []string
 	// DefaultLoadBalancer serves the Services of type LoadBalancer that have no class, too.
 	DefaultLoadBalancer bool
 	// LoadBalancerClasses are served besides planeguard.dev/vip.
@@ -70,7 +74,7 @@ type Status struct {
 
 // Dependencies are what the controller needs from its operator. The caller starts the informers, after [New].
 type Dependencies struct {
-	// Client and PoolClient need [ClusterRules], and [NamespaceRules] wherever there is a pool.
+	// Client and PoolClient need [ClusterRules], and [NamespaceRules] in [Config.Namespace].
 	Client     kubernetes.Interface
 	PoolClient versioned.Interface
 	// Operator supplies the management state and receives the conditions.
@@ -164,7 +168,7 @@ func ClusterAPIRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{kube.Rule(clusterResource.Group, clusterResource.Resource, "list", "watch")}
 }
 
-// NamespaceRules returns the rights that the controller needs in each namespace that has a pool.
+// NamespaceRules returns the rights that the controller needs in each namespace that has agents.
 func NamespaceRules() []rbacv1.PolicyRule {
 	// Only whoever has a right can give it to the agents.
 	rules := []rbacv1.PolicyRule{kube.Rule("", "configmaps", "patch")}

@@ -3,6 +3,7 @@ package vip
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -115,6 +116,9 @@ func (c *reconciler) sync(ctx context.Context, _ string) (time.Duration, error) 
 	c.pools = states
 
 	err = c.reportOperator(ctx, s.management, kube.Map(s.pools, func(p *pool) *poolState { return states[p.UID] }))
+	if s.management.State != operatorv1.Unmanaged {
+		err = errors.Join(err, c.removeAbandoned(ctx, s.abandoned))
+	}
 	recheck := controller.Soonest(s.management.Recheck, c.summary.outages.NextExpiry(), c.summary.faults.NextExpiry())
 	if s.services == nil {
 		recheck = controller.Soonest(recheck, c.services.recheck())

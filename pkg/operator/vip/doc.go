@@ -11,7 +11,8 @@
 //  2. Decide, with pure functions. allocate.go checks each spec (spec.go) and gives out addresses and router IDs.
 //     services.go gives Services theirs. Then plan.go takes one pool: its nodes (members.go), who serves each address
 //     now (holders.go) and who should (spread.go, plan_services.go), its objects (render.go), and what is wrong with it
-//     (findings.go). A pool that only reports on a static pod differs as staticpod.go says.
+//     (findings.go). A pool that only reports on a static pod differs as staticpod.go says, one with the API's
+//     address as cordons.go does, and a tenant's as tenants.go does.
 //  3. Apply. apply.go records the decisions in the pool's status, and then writes the objects.
 //  4. Report. status.go sets the pool's conditions, and sums up all pools in the operator's.
 package vip

@@ -92,8 +92,8 @@ func agentProblem(p *pool, m member, silent bool, digest string) conditions.Find
 	case !m.nodeReady:
 		return conditions.Found("AgentNotRunning", "the Node is not Ready")
 	case m.agent == nil:
-		return conditions.Found("AgentNotRunning", "no agent runs; see the events of DaemonSet %s, "+
-			"whose namespace must be at the privileged Pod Security level", p.objectName())
+		return conditions.Found("AgentNotRunning", "no agent runs; see the events of DaemonSet %s/%s, "+
+			"whose namespace must be at the privileged Pod Security level", p.agentNamespace(), p.objectName())
 	case !kube.IsPodReady(m.agent):
 		state := m.report.Problem
 		for _, container := range m.agent.Status.ContainerStatuses {

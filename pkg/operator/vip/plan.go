@@ -21,6 +21,7 @@ type memory struct {
 	// started is false until this process has first planned to serve the pool.
 	started                  bool
 	pingTimers, holderTimers controller.Timers
+	cordonTimers             controller.Timers
 	ping                     ping
 	// rollingOut is true from when an outdated agent is seen until its last replacement runs.
 	rollingOut bool
@@ -85,6 +86,9 @@ func decide(config Config, s snapshot, p *pool, a allocation, last memory, now t
 		next.memory.assumeRolloutUntil = now.Add(config.DegradedAfter)
 	}
 	members := listMembers(p, *a.spec, s.nodes)
+	if next.memory.cordonTimers = (controller.Timers{}); servesAPI(*a.spec) {
+		members, next.memory.cordonTimers = putOffCordons(members, s.policy, last.cordonTimers, now)
+	}
 	if a.spec.StaticPod != "" {
 		members = withStaticPodRoles(members)
 	} else {
@@ -123,7 +127,8 @@ func decide(config Config, s snapshot, p *pool, a allocation, last memory, now t
 	next.addHolderFindings(p, a.addresses, servableAddresses(services), members, h, now)
 	next.addUnselectedStaticPods(p, members)
 	next.followRollout(members, now)
-	next.recheck = controller.Soonest(next.recheck, h.timers.NextExpiry(), next.memory.holderTimers.NextExpiry())
+	next.recheck = controller.Soonest(next.recheck, h.timers.NextExpiry(), next.memory.holderTimers.NextExpiry(),
+		next.memory.cordonTimers.NextExpiry())
 	return next
 }
 

@@ -29,13 +29,16 @@ const poolKind = "VirtualIPPool"
 func render(config Config, p *pool, spec poolSpec, configData map[string]string, members []member) objects {
 	name := p.objectName()
 	meta := func(name string) metav1.ObjectMeta {
-		return metav1.ObjectMeta{
-			Namespace: p.Namespace, Name: name, Labels: labels.Merge(config.Labels, labels.Set{Label: p.Name}),
-			OwnerReferences: []metav1.OwnerReference{{
-				APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: poolKind, Name: p.Name, UID: p.UID,
-				Controller: new(true),
-			}},
+		meta := metav1.ObjectMeta{Namespace: p.agentNamespace(), Name: name}
+		if meta.Labels = labels.Merge(config.Labels, labels.Set{Label: p.agentName()}); p.hostedIn != "" {
+			meta.Labels[tenantLabel] = p.Namespace
+			return meta
 		}
+		meta.OwnerReferences = []metav1.OwnerReference{{
+			APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: poolKind, Name: p.Name, UID: p.UID,
+			Controller: new(true),
+		}}
+		return meta
 	}
 	// The agents write the reports. These keys only say whose may stay.
 	reporters := map[string]string{}
@@ -55,7 +58,7 @@ func render(config Config, p *pool, spec poolSpec, configData map[string]string,
 		binding: &rbacv1.RoleBinding{
 			ObjectMeta: meta(name),
 			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
-			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: p.Namespace, Name: name}},
+			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: p.agentNamespace(), Name: name}},
 		},
 		daemonSet: daemonSet,
 	}
@@ -82,7 +85,7 @@ func paceRollout(spec *appsv1.DaemonSetSpec, members []member) {
 func renderDaemonSet(config Config, p *pool, spec poolSpec, meta metav1.ObjectMeta) *appsv1.DaemonSet {
 	volume := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: meta.Name}}
 	pod := protocol.AgentPod(config.Image, corev1.VolumeSource{ConfigMap: volume},
-		"--namespace="+p.Namespace, "--config-map="+meta.Name, "--reports-map="+p.reportsName())
+		"--namespace="+meta.Namespace, "--config-map="+meta.Name, "--reports-map="+p.reportsName())
 	container := &pod.Containers[0]
 	if spec.StaticPod != "" {
 		container.Args = append(container.Args, "--reports-for="+spec.StaticPod)
@@ -93,7 +96,10 @@ func renderDaemonSet(config Config, p *pool, spec poolSpec, meta metav1.ObjectMe
 		container.Env = append(container.Env, corev1.EnvVar{Name: "NODE_IP", ValueFrom: hostIP})
 		container.Args = append(container.Args, "--node-ip=$(NODE_IP)")
 	}
-	if resources := spec.Resources; resources != nil {
+	// A tenant's quota does not reach the operator's namespace, and its requests could displace any other pod.
+	if resources := spec.Resources; resources != nil && p.hostedIn != "" {
+		kube.SetResources(container, nil, resources.Limits)
+	} else if resources != nil {
 		kube.SetResources(container, resources.Requests, resources.Limits)
 	}
 	pod.ServiceAccountName, pod.ImagePullSecrets = meta.Name, kube.References(config.ImagePullSecrets)
@@ -101,7 +107,7 @@ func renderDaemonSet(config Config, p *pool, spec poolSpec, meta metav1.ObjectMe
 
 	daemonSet := bindata.MustDecode[appsv1.DaemonSet]("vip/daemonset.yaml")
 	daemonSet.ObjectMeta = meta
-	daemonSet.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{Label: p.Name}}
+	daemonSet.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{Label: p.agentName()}}
 	daemonSet.Spec.Template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: meta.Labels}, Spec: pod}
 	digest := kube.Digest(kube.JSON(daemonSet.Spec.Template))
 	daemonSet.Spec.Template.Annotations = map[string]string{templateAnnotation: digest, handoverAnnotation: "true"}

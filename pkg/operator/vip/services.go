@@ -95,7 +95,7 @@ func allocateServices(config Config, s snapshot, all []allocation, now time.Time
 			return kube.TrueFirst(a.Selector == nil, b.Selector == nil)
 		})
 		in.Services, in.NamespaceLabels, in.Last = s.services.services, s.services.namespaceLabels, s.services.last
-		in.NodeAddresses, in.Awaited = nodeAddresses(s.nodes), protocol.Build(&awaited)
+		in.NodeAddresses, in.Awaited = protocol.NodeAddresses(s.nodes), protocol.Build(&awaited)
 		assignments = loadbalancer.Allocate(in)
 	}
 	for i, p := range s.pools {

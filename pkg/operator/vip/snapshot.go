@@ -24,7 +24,9 @@ type snapshot struct {
 	// pools are oldest first, which settles any dispute. A pool is the same pointer as in the last snapshot if
 	// nothing has changed that its plan depends on, other than its allocation and the time.
 	pools []*pool
-	nodes []*corev1.Node
+	// abandoned are tenants' pools that are gone. They have only their names, and their objects.
+	abandoned []*pool
+	nodes     []*corev1.Node
 	// static has the addresses of each static pod that vip-manifest printed, by the pod's name.
 	static map[string][]protocol.Address
 	policy Policy
@@ -36,6 +38,8 @@ type snapshot struct {
 // pool is a VirtualIPPool with all that belongs to it.
 type pool struct {
 	*v1alpha1.VirtualIPPool
+	// hostedIn is the namespace of its objects, or "" if that is its own.
+	hostedIn string
 	objects
 	// agentConfig is what the agents have been given. It is zero if there is none, or it is bad.
 	agentConfig protocol.Config
@@ -64,7 +68,7 @@ func (o objects) complete() bool {
 }
 
 func (p *pool) String() string      { return p.Namespace + "/" + p.Name }
-func (p *pool) objectName() string  { return p.Name + "-vip" }
+func (p *pool) objectName() string  { return p.agentName() + "-vip" }
 func (p *pool) reportsName() string { return p.objectName() + "-reports" }
 
 func (c *reconciler) observe() (s snapshot, err error) {
@@ -93,13 +97,15 @@ func (c *reconciler) observe() (s snapshot, err error) {
 	}
 
 	resources := kube.List(c.deps.Pools.Lister(), labels.Everything())
-	sameCluster := slices.EqualFunc(s.nodes, c.last.nodes, sameNode) && s.management.Reason == c.last.management.Reason
+	sameCluster := slices.EqualFunc(s.nodes, c.last.nodes, sameNode) && s.management.Reason == c.last.management.Reason &&
+		slices.Equal(s.policy.InMaintenance, c.last.policy.InMaintenance) &&
+		slices.Equal(s.policy.Draining, c.last.policy.Draining)
 	for _, resource := range slices.SortedFunc(slices.Values(resources), byAge) {
 		state := c.pools[resource.UID]
 		if state != nil { // A router ID that was just given out must not look free.
 			resource = kube.Newest([]*v1alpha1.VirtualIPPool{resource, state.stored})[0]
 		}
-		p := c.observePool(resource, podsByPool[resource.Namespace+"/"+resource.Name])
+		p := c.observePool(resource, c.hostOf(resource), podsByPool)
 		p.pause = pauseOf(resource, c.clusters)
 		for _, pod := range mirrorPods[resource.Spec.StaticPod] {
 			p.staticPods[pod.Spec.NodeName] = pod
@@ -111,6 +117,7 @@ func (c *reconciler) observe() (s snapshot, err error) {
 		}
 		s.pools = append(s.pools, p)
 	}
+	s.abandoned = c.observeAbandoned(s.pools)
 	if s.servesServices = c.services != nil; s.servesServices {
 		s.services = c.services.observe(s.pools)
 	}
@@ -130,18 +137,21 @@ func byAge[T metav1.Object](a, b T) int {
 		strings.Compare(a.GetNamespace(), b.GetNamespace()), strings.Compare(a.GetName(), b.GetName()))
 }
 
-func (c *reconciler) observePool(resource *v1alpha1.VirtualIPPool, pods []*corev1.Pod) *pool {
+func (c *reconciler) observePool(
+	resource *v1alpha1.VirtualIPPool, hostedIn string, podsByPool map[string][]*corev1.Pod,
+) *pool {
 	p := &pool{VirtualIPPool: resource, agents: map[string]*corev1.Pod{}, reports: map[string]protocol.Report{}}
-	p.staticPods, p.oldAgents = map[string]*corev1.Pod{}, map[string]*corev1.Pod{}
+	p.staticPods, p.oldAgents, p.hostedIn = map[string]*corev1.Pod{}, map[string]*corev1.Pod{}, hostedIn
+	ns := p.agentNamespace()
 	core, rbac, apps := c.deps.Objects.Core().V1(), c.deps.Objects.Rbac().V1(), c.deps.Objects.Apps().V1()
-	p.configMap = getOwned(p, core.ConfigMaps().Lister().ConfigMaps(p.Namespace).Get, p.objectName())
-	p.reportsMap = getOwned(p, core.ConfigMaps().Lister().ConfigMaps(p.Namespace).Get, p.reportsName())
-	p.account = getOwned(p, core.ServiceAccounts().Lister().ServiceAccounts(p.Namespace).Get, p.objectName())
-	p.role = getOwned(p, rbac.Roles().Lister().Roles(p.Namespace).Get, p.objectName())
-	p.binding = getOwned(p, rbac.RoleBindings().Lister().RoleBindings(p.Namespace).Get, p.objectName())
-	p.daemonSet = getOwned(p, apps.DaemonSets().Lister().DaemonSets(p.Namespace).Get, p.objectName())
+	p.configMap = getOwned(p, core.ConfigMaps().Lister().ConfigMaps(ns).Get, p.objectName())
+	p.reportsMap = getOwned(p, core.ConfigMaps().Lister().ConfigMaps(ns).Get, p.reportsName())
+	p.account = getOwned(p, core.ServiceAccounts().Lister().ServiceAccounts(ns).Get, p.objectName())
+	p.role = getOwned(p, rbac.Roles().Lister().Roles(ns).Get, p.objectName())
+	p.binding = getOwned(p, rbac.RoleBindings().Lister().RoleBindings(ns).Get, p.objectName())
+	p.daemonSet = getOwned(p, apps.DaemonSets().Lister().DaemonSets(ns).Get, p.objectName())
 	// Where an old agent and its successor overlap, the successor comes last.
-	for _, pod := range pods {
+	for _, pod := range podsByPool[ns+"/"+p.agentName()] {
 		owner := metav1.GetControllerOfNoCopy(pod)
 		if owner != nil && owner.Name == p.objectName() && pod.Spec.NodeName != "" {
 			if old := p.agents[pod.Spec.NodeName]; old != nil && old.DeletionTimestamp == nil {
@@ -163,12 +173,14 @@ func getOwned[T metav1.Object](p *pool, get func(string) (T, error), name string
 
 // owns includes what an earlier pool of the same name has left, so that restoring a pool restarts no agent.
 func (p *pool) owns(object metav1.Object) bool {
-	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
+	if p.hostedIn != "" {
+		return object.GetLabels()[Label] == p.agentName() && object.GetLabels()[tenantLabel] == p.Namespace
+	} else if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
 		// Other projects have a kind of the same name.
 		ourGroup := strings.HasPrefix(owner.APIVersion, v1alpha1.SchemeGroupVersion.Group+"/")
 		return ourGroup && owner.Kind == poolKind && owner.Name == p.Name
 	}
-	return object.GetLabels()[Label] == p.Name
+	return object.GetLabels()[Label] == p.Name && object.GetLabels()[tenantLabel] == ""
 }
 
 // sameAs compares pointers, since a cache replaces an object whenever it changes.

@@ -93,14 +93,10 @@ func parseRanges(texts []string, path *field.Path) (ranges []netipx.IPRange, err
 
 // serviceRangesOf returns those that can be read. The spec may be nil.
 func serviceRangesOf(spec *poolSpec) *netipx.IPSet {
-	var builder netipx.IPSetBuilder
-	if spec != nil && spec.Services != nil {
-		for _, text := range spec.Services.Addresses {
-			r, _ := protocol.ParseRange(text)
-			builder.AddRange(r)
-		}
+	if spec == nil || spec.Services == nil {
+		return protocol.SetOf()
 	}
-	return protocol.Build(&builder)
+	return protocol.ParseSet(spec.Services.Addresses)
 }
 
 func (r *request) parsePins(pins []v1alpha1.PinnedRouterID) (errs field.ErrorList) {

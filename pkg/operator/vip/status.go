@@ -174,7 +174,7 @@ func (c *reconciler) reportOperator(ctx context.Context, m controller.Management
 	degraded := c.summary.degraded.Condition(degradedType, false, "No lasting fault")
 	progressing := c.summary.progressing.Condition(progressingType, false, "No rollout is under way")
 	wanted := []operatorv1.OperatorCondition{available, degraded, progressing}
-	if len(pools) == 0 {
+	if len(pools)+len(c.last.abandoned) == 0 {
 		wanted = nil
 	} else if last.faults.Started() && len(c.summary.degraded) > len(last.degraded) {
 		c.Recorder().Warning(degraded.Reason, degraded.Message)

@@ -39,7 +39,7 @@ func TestMain(m *testing.M) {
 	flag.Parse()
 	// A cluster takes minutes, so none is started unless a benchmark here will run.
 	pattern, _, _ := strings.Cut(flag.Lookup("test.bench").Value.String(), "/")
-	if wanted, _ := regexp.MatchString("(?m)"+pattern, "BenchmarkBlindWindow\nBenchmarkRepeatedDrain\nBenchmarkKubeletOnly\nBenchmarkDropIn\nBenchmarkEvictionTime\nBenchmarkUpkeep\nBenchmarkMemberAgent\nBenchmarkFalseHolds\nBenchmarkVirtualIPs\nBenchmarkKilledHolder\nBenchmarkManyAddresses"); !wanted || pattern == "" {
+	if wanted, _ := regexp.MatchString("(?m)"+pattern, "BenchmarkBlindWindow\nBenchmarkRepeatedDrain\nBenchmarkKubeletOnly\nBenchmarkDropIn\nBenchmarkEvictionTime\nBenchmarkUpkeep\nBenchmarkMemberAgent\nBenchmarkFalseHolds\nBenchmarkVirtualIPs\nBenchmarkKilledHolder\nBenchmarkManyAddresses\nBenchmarkClients"); !wanted || pattern == "" {
 		os.Exit(m.Run())
 	}
 	klog.SetLogger(logr.Discard())

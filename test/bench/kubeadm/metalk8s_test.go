@@ -24,10 +24,12 @@ type metalK8s struct {
 	b         *testing.B
 	dir       string
 	addresses []string
-	running   map[*kubeadm.Node]*process.Process
+	// first is the index of the node that the first address prefers.
+	first   int
+	running map[*kubeadm.Node]*process.Process
 }
 
-// Its IDs are the addresses' last bytes. The first address prefers the first node.
+// Its IDs are the addresses' last bytes.
 func startMetalK8s(b *testing.B, addresses ...string) *metalK8s {
 	m := &metalK8s{b: b, dir: b.TempDir(), addresses: addresses, running: map[*kubeadm.Node]*process.Process{}}
 	for _, node := range lab.Nodes {
@@ -45,7 +47,7 @@ func (m *metalK8s) start(node *kubeadm.Node) {
 	config := fmt.Sprintf("vrrp_script check {\nscript \"/usr/bin/curl -sf --max-time 2 http://127.0.0.1:%d/\"\ninterval 5\nweight 60\n}\n", traffic.Port)
 	for i, address := range m.addresses {
 		state, priority := "BACKUP", 100
-		if lab.Nodes[i%len(lab.Nodes)] == node {
+		if lab.Nodes[(m.first+i)%len(lab.Nodes)] == node {
 			state, priority = "MASTER", 150
 		}
 		config += fmt.Sprintf("vrrp_instance vip_%d {\nstate %s\ninterface eth1\nvirtual_router_id %s\npriority %d\nvirtual_ipaddress {\n%s\n}\ntrack_script {\ncheck\n}\n}\n",

@@ -19,7 +19,7 @@ func TestRecipesOfGuests(t *testing.T) {
 	r := newReaderWithInstall(t)
 	r.letBlueHavePools()
 	r.follow("openshift: Security context constraints")
-	r.await("kubectl auth can-i --list -n blue --as system:serviceaccount:blue:blue-api-vip", "securitycontextconstraints", "[privileged]")
+	r.await("kubectl auth can-i --list -n blue --as system:serviceaccount:blue:proxy-guard", "securitycontextconstraints", "[privileged]")
 	r.must(r.Apply(t.Context(), standInCRD("example.com", "Rack")))
 	r.follow("guest-infrastructure: Add a kind")
 	r.must(r.Apply(t.Context(), r.recipe("guest-infrastructure: Add a kind", 1)))

@@ -123,8 +123,8 @@ func (r reader) patchSpec(section string, flags ...string) {
 // letBlueHavePools makes the namespace of the manual's tenant.
 func (r reader) letBlueHavePools() {
 	r.Run("create", "namespace", "blue")
+	r.Run("label", "namespace", "blue", "pod-security.kubernetes.io/enforce=restricted")
 	r.patchSpec("virtual-ips: Let another namespace have pools")
-	r.follow("virtual-ips: Let another namespace have pools", 1)
 }
 
 // start runs a program until the test ends, and shows its log if that fails.

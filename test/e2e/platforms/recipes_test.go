@@ -87,7 +87,7 @@ func TestRecipesOfTheGuard(t *testing.T) {
 	r.AwaitCalm(3)
 
 	r.Run("scale", "-n", cluster.OperatorNamespace, "deployment/planeguard", "--replicas=0")
-	r.Run("wait", "--for=delete", "pods", "-n", cluster.OperatorNamespace, "--all", "--timeout=2m")
+	r.Run("wait", "--for=delete", "pods", "-n", cluster.OperatorNamespace, "-l", "app.kubernetes.io/component=operator", "--timeout=2m")
 	r.Run("patch", "-n", r.Namespace, "pdb", r.BudgetName(), "-p", `{"spec": {"minAvailable": 3}}`)
 	r.RequireEvictable(false, "m1")
 	r.follow("guard: Release a member while the operator is down")
@@ -113,7 +113,8 @@ func TestRecipesOfVirtualIPs(t *testing.T) {
 	pool("ingress").AwaitCondition(v1alpha1.PoolReady, yes)
 	r.await(r.recipe("services: Find out why a Service is pending"), "LoadBalancer Ingress:     198.51.100.200")
 
-	r.patchSpec("static-virtual-ip: See its status, and move it before maintenance")
+	r.await(r.recipe("static-virtual-ip: See its status"), kubeadm.Endpoint, "AsExpected")
+	r.patchSpec("static-virtual-ip: Report on other nodes")
 	pool("endpoint").AwaitCondition(v1alpha1.PoolAvailable, yes)
 	for _, heading := range []string{"Check a different service", "Use a network that drops multicast", "Choose router IDs"} {
 		_, err := r.KubectlWithInput(t.Context(), r.follow("static-virtual-ip: "+heading), "create", "--dry-run=server", "-f", "-")

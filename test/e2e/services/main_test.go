@@ -5,9 +5,12 @@
 package services
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"net"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/go-logr/logr"
@@ -56,9 +59,21 @@ func TestMain(m *testing.M) {
 func echo(node string) error {
 	socket, err := net.ListenPacket("udp", fmt.Sprint(":", traffic.Port))
 	if err == nil {
+		go keepConnectionsOpen()
 		traffic.Echo(socket, func(client net.Addr) string { return node + " " + client.(*net.UDPAddr).IP.String() })
 	}
 	return err
+}
+
+// keepConnectionsOpen greets each client, and then says nothing, as a server with an idle watch does.
+func keepConnectionsOpen() {
+	listener, err := (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp", fmt.Sprint(":", traffic.Port))
+	for err == nil {
+		var conn net.Conn
+		if conn, err = listener.Accept(); err == nil {
+			go io.Copy(conn, io.MultiReader(strings.NewReader("!"), conn)) //nolint:errcheck // It ends with the connection.
+		}
+	}
 }
 
 // install talks to the API server of the given node, which the test must leave up.

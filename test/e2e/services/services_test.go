@@ -5,6 +5,7 @@ package services
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -34,7 +35,7 @@ func echoPod(app string, node *kubeadm.Node) string {
 func service(app, policy string, addresses ...string) string {
 	return fmt.Sprintf(`---
 {apiVersion: v1, kind: Service, metadata: {namespace: default, name: %[1]s, annotations: {planeguard.dev/addresses: %[2]q}}, spec: {type: LoadBalancer,
- loadBalancerClass: planeguard.dev/vip, externalTrafficPolicy: %[3]s, ipFamilyPolicy: RequireDualStack, selector: {app: %[1]s}, ports: [{protocol: UDP, port: %[4]d}]}}
+ loadBalancerClass: planeguard.dev/vip, externalTrafficPolicy: %[3]s, ipFamilyPolicy: RequireDualStack, selector: {app: %[1]s}, ports: [{name: udp, protocol: UDP, port: %[4]d}, {name: tcp, port: %[4]d}]}}
 `, app, strings.Join(addresses, ","), policy, traffic.Port)
 }
 
@@ -62,6 +63,28 @@ func awaitHolder(p cluster.Pool, node *kubeadm.Node, count int32) {
 		}
 		return cluster.Expect(held == count, "%s does not serve %d: %+v", node.Name, count, status.Services)
 	})
+}
+
+// connectIdly opens a connection to each address, on which nothing is sent. The function requires that all are reset.
+func connectIdly(t *testing.T, addresses []string) (requireReset func()) {
+	var conns []net.Conn
+	for _, address := range addresses {
+		conn, err := (&net.Dialer{Timeout: failoverPatience, KeepAlive: -1}).Dial("tcp", net.JoinHostPort(address, fmt.Sprint(traffic.Port)))
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		_, err = conn.Read(make([]byte, 1))
+		require.NoError(t, err)
+		conns = append(conns, conn)
+	}
+	time.Sleep(100 * time.Millisecond) // The other nodes have been told.
+	return func() {
+		t.Helper()
+		for _, conn := range conns {
+			require.NoError(t, conn.SetDeadline(time.Now().Add(failoverPatience)))
+			_, err := conn.Read(make([]byte, 1))
+			require.ErrorIs(t, err, syscall.ECONNRESET)
+		}
+	}
 }
 
 // Every node is of the control plane, and so has kubeadm's label that excludes it from load balancers.
@@ -103,9 +126,11 @@ func TestTrafficReachesPodsThroughAPowerCut(t *testing.T) {
 	}
 	await("At the start", cluster.Patience, victim)
 
+	requireReset := connectIdly(t, slices.Concat(clusterWide, local))
 	g.Cordon(victim.Name, true)
 	awaitHolder(p, victim, 0)
 	require.Zero(t, await("Cordon", failoverPatience, survivor))
+	requireReset()
 	g.Cordon(victim.Name, false)
 	awaitHolder(p, victim, 4)
 	require.Zero(t, await("Uncordon", failoverPatience, victim))
@@ -116,17 +141,21 @@ func TestTrafficReachesPodsThroughAPowerCut(t *testing.T) {
 		}
 		return err
 	}
+	requireReset = connectIdly(t, slices.Concat(clusterWide, local))
 	require.NoError(t, signalAPIServers(syscall.SIGSTOP))
 	t.Cleanup(func() { _ = signalAPIServers(syscall.SIGCONT) }) // A node may be off.
 	require.NoError(t, victim.SetFrontLink(t.Context(), false))
 	await("Link cut, with every API server stopped", failoverPatience, survivor)
+	requireReset()
 	require.NoError(t, victim.SetFrontLink(t.Context(), true))
 	await("Link back", failoverPatience, victim)
 	require.NoError(t, signalAPIServers(syscall.SIGCONT))
 	awaitHolder(p, victim, 4)
 
+	requireReset = connectIdly(t, slices.Concat(clusterWide, local))
 	require.NoError(t, victim.PowerOff(t.Context()))
 	await("Power cut", failoverPatience, survivor)
+	requireReset()
 	require.NoError(t, victim.Repair(t.Context()))
 	g.AwaitCalm(3)
 	p.AwaitSettled(3)

@@ -22,9 +22,7 @@ func TestTheStaticPodsAddressIsReportedAndMovesBeforeMaintenance(t *testing.T) {
 		require.NoError(t, err, "%s", out)
 		require.Regexp(t, kubeadm.Endpoint+pattern, string(out))
 	}
-	requireStatus(` +- +unknown .*staticPod: planeguard-vip`)
-	p := g.Pool(t, cluster.OperatorNamespace, "endpoint")
-	p.Set(nil, anyTaint, "staticPod: planeguard-vip")
+	p := cluster.Pool{Cluster: g.Cluster, T: t, Namespace: cluster.OperatorNamespace, Name: "planeguard-vip"}
 	awaitHolder := func(suits func(*kubeadm.Node) bool) (holder *kubeadm.Node) {
 		t.Helper()
 		p.Await(func(status v1alpha1.VirtualIPPoolStatus) (err error) {
@@ -37,20 +35,20 @@ func TestTheStaticPodsAddressIsReportedAndMovesBeforeMaintenance(t *testing.T) {
 		return holder
 	}
 	first := awaitHolder(func(*kubeadm.Node) bool { return true })
-	isFirst := func(node *kubeadm.Node) bool { return node == first }
-	requireStatus(` +planeguard-system/endpoint +` + first.Name)
+	requireStatus(` +planeguard-system/planeguard-vip +` + first.Name)
 
 	g.Cordon(first.Name, true)
-	awaitHolder(func(node *kubeadm.Node) bool { return node != first })
+	second := awaitHolder(func(node *kubeadm.Node) bool { return node != first })
 	g.Cordon(first.Name, false)
-	awaitHolder(isFirst)
+	g.AwaitCalm(3)
+	awaitHolder(func(node *kubeadm.Node) bool { return node == second })
 
 	// The command talks through the address that moves.
 	maintenance := lab.ViaEndpoint.Maintenance(planeguard)
-	g.RequireMaintenance(maintenance, 0, "begin "+first.Name+" --owner test --timeout 2m")
+	g.RequireMaintenance(maintenance, 0, "begin "+second.Name+" --owner test --timeout 2m")
 	holder, err := lab.NodeServing(kubeadm.Endpoint)
 	require.NoError(t, err)
-	require.NotEqual(t, first.Name, holder.Name)
-	g.RequireMaintenance(maintenance, 0, "end "+first.Name+" --owner test --timeout 2m")
-	awaitHolder(isFirst)
+	require.NotEqual(t, second.Name, holder.Name)
+	g.RequireMaintenance(maintenance, 0, "end "+second.Name+" --owner test --timeout 2m")
+	awaitHolder(func(node *kubeadm.Node) bool { return node == holder })
 }

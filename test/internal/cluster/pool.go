@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -31,16 +32,27 @@ func (c *Cluster) Pool(t testing.TB, namespace, name string) Pool {
 	t.Cleanup(func() {
 		ctx := context.Background()
 		if t.Failed() {
-			out, _ := c.Kubectl(ctx, "get", "vipp/"+name, "configmap/"+name+"-vip-reports", "-n", namespace, "-o", "yaml") // A failure shows in the output.
+			out, _ := c.Kubectl(ctx, "get", "vipp/"+name, "-n", namespace, "-o", "yaml") // A failure shows in the output.
+			reports, _ := c.Kubectl(ctx, "get", "configmap/"+p.AgentName()+"-vip-reports", "-n", OperatorNamespace, "-o", "yaml")
+			out += reports
 			t.Log(out[:min(len(out), 8000)])
 		}
 		require.NoError(t, Poll(ctx, Patience, func() error {
 			// The garbage collector takes up to half a minute to learn of a new CRD, so the agents are deleted here.
-			_, err := c.Kubectl(ctx, "delete", "vipp/"+name, "daemonset/"+name+"-vip", "-n", namespace, "--ignore-not-found")
-			return err
+			_, err := c.Kubectl(ctx, "delete", "vipp/"+name, "-n", namespace, "--ignore-not-found")
+			_, agentsErr := c.Kubectl(ctx, "delete", "daemonset/"+p.AgentName()+"-vip", "-n", OperatorNamespace, "--ignore-not-found")
+			return errors.Join(err, agentsErr)
 		}))
 	})
 	return p
+}
+
+// AgentName is the label's value on the pool's objects in the operator's namespace.
+func (p Pool) AgentName() string {
+	if p.Namespace == OperatorNamespace {
+		return p.Name
+	}
+	return protocol.TenantAgentName(p.Namespace, p.Name)
 }
 
 // List returns addresses in YAML's flow style.
@@ -151,7 +163,7 @@ func (p Pool) Agents() map[string]*corev1.Pod {
 	p.T.Helper()
 	agents := map[string]*corev1.Pod{}
 	Eventually(p.T, func() error {
-		pods, err := p.Kube.CoreV1().Pods(p.Namespace).List(p.T.Context(), metav1.ListOptions{LabelSelector: "planeguard.dev/vip=" + p.Name})
+		pods, err := p.Kube.CoreV1().Pods("").List(p.T.Context(), metav1.ListOptions{LabelSelector: "planeguard.dev/vip in (" + p.Name + "," + p.AgentName() + ")"})
 		if err != nil {
 			return err
 		}

@@ -56,6 +56,12 @@ func (n *Node) disk(path ...string) string {
 	return filepath.Join(append([]string{n.lab.dir, n.Name}, path...)...)
 }
 
+// HasFile reports whether the node has written this file or folder.
+func (n *Node) HasFile(path string) bool {
+	_, err := os.Stat(n.disk(path))
+	return err == nil
+}
+
 var (
 	//go:embed assets
 	assetFiles embed.FS

@@ -1,0 +1,142 @@
+package connections
+
+import (
+	"flag"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"pgregory.net/rapid"
+)
+
+var virtualIP, peerIP = netip.MustParseAddr("192.0.2.100"), netip.MustParseAddr("192.0.2.2")
+
+// recorder is a node with one exchange, and a clock.
+type recorder struct {
+	*exchange
+	now       time.Time
+	own       []connection
+	listTakes time.Duration
+	lists     int
+	woken     map[connection]int
+	destroyed int
+}
+
+func newRecorder(held ...netip.Addr) *recorder {
+	r := &recorder{now: time.Unix(1e9, 0), woken: map[connection]int{}}
+	r.exchange = newExchange(node((*recordingNode)(r)), 1)
+	r.hold(held...)
+	return r
+}
+
+func (r *recorder) hold(held ...netip.Addr) { r.configure([]netip.Addr{virtualIP}, held, r.now) }
+
+// pass lets time pass, in which a peer keeps saying hello.
+func (r *recorder) pass(duration time.Duration) {
+	for end := r.now.Add(duration); r.now.Before(end); {
+		r.hear(peerIP, naming(hello, virtualIP), r.now)
+		if next := r.act(r.now); next.After(r.now) {
+			r.now = next
+		}
+	}
+}
+
+type recordingNode recorder
+
+func (*recordingNode) greet(message)                  {}
+func (*recordingNode) send([]netip.Addr, message)     {}
+func (n *recordingNode) wake(c connection)            { n.woken[c]++ }
+func (n *recordingNode) destroy(sets.Set[netip.Addr]) { n.destroyed++ }
+
+func (n *recordingNode) list(sets.Set[netip.Addr]) ([]connection, time.Duration) {
+	n.lists++
+	return n.own, n.listTakes
+}
+
+func clients(first, count int) (all []connection) {
+	for i := first; i < first+count; i++ {
+		client := netip.AddrPortFrom(netip.AddrFrom4([4]byte{198, 18, 0, byte(i >> 16)}), uint16(i))
+		all = append(all, connection{netip.AddrPortFrom(virtualIP, 443), client})
+	}
+	return all
+}
+
+func TestShortConnectionsCannotCrowdOutTheListedOnes(t *testing.T) {
+	r, long := newRecorder(), clients(0, Limit/2)
+	r.hear(peerIP, r.telling(opened, clients(Limit, 2*Limit)), r.now)
+	r.hear(peerIP, r.telling(listed, long), r.now)
+	r.hear(peerIP, r.telling(listed, clients(4*Limit, Limit)), r.now)
+	r.hold(virtualIP)
+	r.pass(time.Minute)
+	require.Len(t, r.woken, Limit)
+	for _, c := range long {
+		require.Equal(t, len(wakeWaits), r.woken[c])
+	}
+	require.Empty(t, r.waking)
+}
+
+func TestAConnectionIsForgottenUnlessItIsListedAgain(t *testing.T) {
+	r, all := newRecorder(), clients(0, 2)
+	r.hear(peerIP, r.telling(opened, all), r.now)
+	r.pass(2 * minListPeriod)
+	r.hear(peerIP, r.telling(listed, all[:1]), r.now)
+	r.pass(2 * minListPeriod)
+	r.hold(virtualIP)
+	r.pass(time.Minute)
+	require.Equal(t, map[connection]int{all[0]: len(wakeWaits)}, r.woken)
+}
+
+func TestSocketsAreDestroyedOnlyOnceAnotherNodeHasTheAddress(t *testing.T) {
+	r := newRecorder(virtualIP)
+	r.own = clients(0, 1)
+	r.hear(peerIP, naming(claim, virtualIP), r.now)
+	r.pass(time.Second)
+	r.hold()
+	r.pass(time.Hour)
+	require.Zero(t, r.destroyed)
+	r.hear(peerIP, naming(claim, virtualIP), r.now)
+	listsBefore := r.lists
+	r.pass(time.Hour)
+	require.Equal(t, 1, r.destroyed)
+	require.Equal(t, listsBefore, r.lists, "it has nothing more to tell")
+}
+
+func TestListingTakesAHundredthOfTheTime(t *testing.T) {
+	r := newRecorder(virtualIP)
+	r.listTakes = time.Second
+	r.pass(999 * time.Second)
+	require.Equal(t, 10, r.lists)
+}
+
+func TestAnotherPoolsNodeIsToldNothing(t *testing.T) {
+	r := newRecorder(virtualIP)
+	r.hear(peerIP, naming(hello, virtualIP.Next()), r.now)
+	require.Empty(t, r.peers)
+}
+
+func TestMessagesSurviveTheirEncoding(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		is4 := rapid.Bool().Draw(t, "is4")
+		end := rapid.Map(rapid.SliceOfN(rapid.Byte(), endBytes(is4), endBytes(is4)), func(b []byte) netip.AddrPort { return endOf(b[2:], b) })
+		each := rapid.Custom(func(t *rapid.T) connection { return connection{end.Draw(t, "server"), end.Draw(t, "client")} })
+		sent := message{kind: listed, keepFor: maxListPeriod * 5 / 2, run: 7, connections: rapid.SliceOfN(each, 1, 150).Draw(t, "all")}
+		var got message
+		for _, packet := range sent.encode(is4) {
+			require.LessOrEqual(t, len(packet), maxMessageBytes)
+			require.Zero(t, decode(packet[:len(packet)-1], is4))
+			earlier := got.connections
+			got = decode(packet, is4)
+			got.connections = append(earlier, got.connections...)
+		}
+		require.Equal(t, sent, got)
+	})
+}
+
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}

@@ -1,0 +1,98 @@
+package connections
+
+import (
+	"encoding/binary"
+	"errors"
+	"net/netip"
+	"runtime"
+	"slices"
+
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// The kernel's sock_diag is spoken here, because package netlink keeps every socket in memory, and destroys only those
+// of IPv4.
+
+// openStates are those of a TCP socket that still has a peer.
+const openStates = 1<<unix.BPF_TCP_ESTABLISHED | 1<<unix.BPF_TCP_SYN_SENT | 1<<unix.BPF_TCP_CLOSE_WAIT |
+	1<<unix.BPF_TCP_FIN_WAIT1 | 1<<unix.BPF_TCP_FIN_WAIT2
+
+// socketID is the kernel's inet_diag_sockid.
+type socketID [48]byte
+
+// socket is one of this node's. Its connection has the node's own end as the server.
+type socket struct {
+	connection
+	family uint8
+	id     socketID
+}
+
+// socketRequest returns one with an inet_diag_req_v2.
+func socketRequest(command, flags int, family uint8, id socketID) *nl.NetlinkRequest {
+	request := nl.NewNetlinkRequest(command, flags)
+	header := binary.NativeEndian.AppendUint32([]byte{family, unix.IPPROTO_TCP, 0, 0}, openStates)
+	request.AddRawData(append(header, id[:]...))
+	return request
+}
+
+// dump calls visit with each entry of one of the kernel's tables.
+func dump(request *nl.NetlinkRequest, protocol int, visit func([]byte)) error {
+	var count int
+	err := request.ExecuteIter(protocol, 0, func(entry []byte) bool {
+		if count++; count%burst == 0 {
+			runtime.Gosched() // The agent has one thread, which heartbeats need too.
+		}
+		visit(entry)
+		return true
+	})
+	if errors.Is(err, nl.ErrDumpInterrupted) { // The table has changed meanwhile, as it always may.
+		return nil
+	}
+	return err
+}
+
+// eachSocket visits the open TCP sockets of one IP family. A server that listens on both has IPv6 sockets for its IPv4
+// clients.
+func eachSocket(is4 bool, visit func(socket)) (err error) {
+	for family, addressBytes := range map[uint8]int{unix.AF_INET: 4, unix.AF_INET6: 16} {
+		if family == unix.AF_INET && !is4 {
+			continue
+		}
+		request := socketRequest(nl.SOCK_DIAG_BY_FAMILY, unix.NLM_F_DUMP, family, socketID{})
+		err = errors.Join(err, dump(request, unix.NETLINK_SOCK_DIAG, func(entry []byte) {
+			s := socket{family: family, id: socketID(entry[4:])}
+			end := func(address, port int) netip.AddrPort {
+				found := endOf(s.id[address:address+addressBytes], s.id[port:])
+				return netip.AddrPortFrom(found.Addr().Unmap(), found.Port())
+			}
+			if s.connection = (connection{end(4, 0), end(20, 2)}); s.server.Addr().Is4() == is4 {
+				visit(s)
+			}
+		}))
+	}
+	return err
+}
+
+// destroySockets ends the node's sockets on the addresses, and the other end of each if that is on the node too.
+func destroySockets(is4 bool, addresses sets.Set[netip.Addr]) error {
+	var candidates []socket
+	doomed := sets.New[connection]()
+	listErr := eachSocket(is4, func(s socket) {
+		if addresses.Has(s.server.Addr()) {
+			doomed.Insert(s.connection, connection{server: s.client, client: s.server})
+		}
+		if addresses.HasAny(s.server.Addr(), s.client.Addr()) {
+			candidates = append(candidates, s)
+		}
+	})
+	for _, s := range slices.DeleteFunc(candidates, func(s socket) bool { return !doomed.Has(s.connection) }) {
+		_, err := socketRequest(nl.SOCK_DESTROY, unix.NLM_F_ACK, s.family, s.id).Execute(unix.NETLINK_SOCK_DIAG, 0)
+		if err != nil && !errors.Is(err, unix.ENOENT) { // It has ended meanwhile.
+			return err
+		}
+		runtime.Gosched()
+	}
+	return listErr
+}

@@ -1,0 +1,210 @@
+package connections
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+
+	"github.com/planeguard/planeguard/internal/vip/layer2"
+)
+
+// Config is what a Tracker is to look after. Its slices are read-only.
+type Config struct {
+	// Addresses are the pool's on this network, of which there must be one. Held are those that the node serves.
+	Addresses, Held []netip.Addr
+	// With Unicast, only the Peers are greeted.
+	Unicast bool
+	Peers   []netip.Addr
+}
+
+// Tracker is for one interface and one IP family. Its methods are for one goroutine.
+type Tracker struct {
+	machine *machine
+	// config is the last that was set, and configs has it until it is in force.
+	config  Config
+	configs chan Config
+	closing chan struct{}
+	done    chan struct{}
+}
+
+// Open starts a Tracker.
+func Open(linkIndex int, is4 bool, config Config) (*Tracker, error) {
+	link, err := net.InterfaceByIndex(linkIndex)
+	if err != nil {
+		return nil, err
+	}
+	m := &machine{is4: is4}
+	if m.peerSocket, err = openPeerSocket(link, is4); err != nil {
+		return nil, err
+	}
+	if m.capture, err = openCapture(link, is4); err != nil {
+		return nil, errors.Join(err, m.peerSocket.conn.Close())
+	}
+	if m.waker, err = openWaker(is4); err != nil {
+		return nil, errors.Join(err, m.peerSocket.conn.Close(), m.capture.conn.Close())
+	}
+	t := &Tracker{machine: m, config: config, configs: make(chan Config, 1)}
+	t.closing, t.done = make(chan struct{}), make(chan struct{})
+	go t.run(config)
+	return t, nil
+}
+
+// Set puts the config in force. It never waits, and is cheap if nothing has changed.
+func (t *Tracker) Set(config Config) {
+	last := t.config
+	if slices.Equal(config.Addresses, last.Addresses) && slices.Equal(config.Held, last.Held) &&
+		config.Unicast == last.Unicast && slices.Equal(config.Peers, last.Peers) {
+		return
+	}
+	select {
+	case <-t.configs:
+	default:
+	}
+	t.config = config
+	t.configs <- config
+}
+
+// Release says that the node is about to give up all its addresses.
+func (t *Tracker) Release() {
+	config := t.config
+	config.Held = nil
+	t.Set(config)
+}
+
+// Warning says which clients would not be woken after a move, or is "".
+func (t *Tracker) Warning() string {
+	if t.machine.isOverLimit.Load() {
+		return fmt.Sprintf("it has over %d connections, and after a move the clients of the others reconnect only "+
+			"when they next send something", Limit)
+	} else if t.machine.cannotDestroy.Load() {
+		return "its kernel cannot destroy sockets, so a client on the node itself is not told when an address " +
+			"leaves; use a kernel with CONFIG_INET_DIAG_DESTROY"
+	}
+	return ""
+}
+
+// Close stops the Tracker.
+func (t *Tracker) Close() {
+	close(t.closing)
+	<-t.done
+	m := t.machine
+	_, _, _ = m.peerSocket.conn.Close(), m.capture.conn.Close(), m.waker.conn.Close() // Nothing is buffered.
+}
+
+func (t *Tracker) run(first Config) {
+	defer close(t.done)
+	m := t.machine
+	e := newExchange(m, rand.Uint32()) //nolint:gosec // It is no secret.
+	configure := func(config Config) {
+		m.configure(config)
+		e.configure(config.Addresses, config.Held, time.Now())
+	}
+	configure(first)
+	events := make(chan func(), burst)
+	deliver := func(event func()) {
+		select {
+		case events <- event:
+		case <-t.done:
+		}
+	}
+	go m.capture.read(func(c connection) { deliver(func() { e.seeOpened(c, time.Now()) }) })
+	go m.peerSocket.read(func(from netip.Addr, got message) { deliver(func() { e.hear(from, got, time.Now()) }) })
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-t.closing:
+			return
+		case config := <-t.configs:
+			configure(config)
+		case event := <-events:
+			event()
+		case <-timer.C:
+		}
+		runtime.Gosched() // With one thread, heartbeats would otherwise wait for the last burst.
+		for range len(events) {
+			(<-events)()
+		}
+		timer.Reset(time.Until(e.act(time.Now())))
+	}
+}
+
+// machine is the real node.
+type machine struct {
+	*peerSocket
+	waker
+	capture *capture
+	is4     bool
+	config  Config
+
+	isOverLimit, cannotDestroy atomic.Bool
+}
+
+func (m *machine) configure(config Config) {
+	if !slices.Equal(config.Addresses, m.config.Addresses) {
+		if err := m.capture.watch(config.Addresses); err != nil {
+			klog.ErrorS(err, "Cannot watch for new connections; the other nodes learn of them with the next list")
+		}
+	}
+	m.config = config
+	m.isOverLimit.CompareAndSwap(len(config.Held) == 0, false)
+}
+
+func (m *machine) greet(hello message) {
+	if m.config.Unicast {
+		m.send(m.config.Peers, hello)
+	} else {
+		m.send([]netip.Addr{layer2.Group(m.is4)}, hello)
+	}
+}
+
+func (m *machine) list(addresses sets.Set[netip.Addr]) ([]connection, time.Duration) {
+	began, found, isOverLimit := time.Now(), sets.New[connection](), false
+	add := func(c connection) {
+		switch {
+		case !addresses.Has(c.server.Addr()) || found.Has(c):
+		case len(found) < Limit:
+			found.Insert(c)
+		default:
+			isOverLimit = true
+		}
+	}
+	socketsErr := eachSocket(m.is4, func(s socket) { add(s.connection) })
+	// A kernel may lack either table, as it may lack IPv6.
+	if err := cmp.Or(eachTrackedConnection(m.is4, add), socketsErr); err != nil {
+		klog.V(1).InfoS("Cannot list all the node's connections", "error", err)
+	}
+	m.isOverLimit.Store(isOverLimit)
+	return found.UnsortedList(), time.Since(began)
+}
+
+func (m *machine) destroy(addresses sets.Set[netip.Addr]) {
+	own, err := net.InterfaceAddrs()
+	if err != nil {
+		klog.ErrorS(err, "Cannot list the node's addresses, and so leaves its sockets alone")
+		return
+	}
+	// With kube-proxy's IPVS mode every node has the addresses of Services, and its own connections to them live on.
+	for _, address := range own {
+		prefix, _ := netip.ParsePrefix(address.String())
+		addresses.Delete(prefix.Addr())
+	}
+	if len(addresses) == 0 {
+		return
+	}
+	if err := destroySockets(m.is4, addresses); errors.Is(err, errors.ErrUnsupported) {
+		m.cannotDestroy.Store(true)
+	} else if err != nil {
+		klog.ErrorS(err, "Cannot end the node's own connections to an address that has left it")
+	}
+}

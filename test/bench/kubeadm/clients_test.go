@@ -1,0 +1,174 @@
+package kubeadm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/test/internal/cluster"
+	"github.com/planeguard/planeguard/test/internal/figures"
+	"github.com/planeguard/planeguard/test/internal/kubeadm"
+)
+
+// apiClients are an informer and a worker's kubelet that reach the API through one address, with default settings.
+type apiClients struct {
+	address string
+	worker  *kubeadm.Node
+	// newest is the time of the last write that the informer has seen, in nanoseconds.
+	newest atomic.Int64
+}
+
+// The peer's address is not in the API server's certificate, so both sides check this name in its place.
+const serverName = "kubernetes"
+
+func startAPIClients(b *testing.B, address, workerName string) *apiClients {
+	worker, err := lab.AddWorker(b.Context(), workerName)
+	b.Cleanup(func() { require.NoError(b, worker.PowerOff(context.Background())) })
+	require.NoError(b, err)
+	edit := fmt.Sprintf(`s#server: .*#server: https://%s:6443\n    tls-server-name: %s#`, address, serverName)
+	_, err = worker.Run(b.Context(), "sed", "-i", edit, "/etc/kubernetes/kubelet.conf")
+	require.NoError(b, errors.Join(err, worker.Signal("kubelet", syscall.SIGTERM)))
+
+	c, config := &apiClients{address: address, worker: worker}, rest.CopyConfig(lab.ViaEndpoint.Config)
+	config.Host, config.ServerName = "https://"+address+":6443", serverName
+	factory := informers.NewSharedInformerFactoryWithOptions(kubernetes.NewForConfigOrDie(config), 0, informers.WithNamespace(metav1.NamespaceDefault))
+	configMaps := factory.Core().V1().ConfigMaps().Lister().ConfigMaps(metav1.NamespaceDefault)
+	factory.Start(b.Context().Done())
+	go func() {
+		for ; b.Context().Err() == nil; time.Sleep(5 * time.Millisecond) {
+			if clock, err := configMaps.Get("clock"); err == nil {
+				written, _ := strconv.ParseInt(clock.Data["now"], 10, 64) // It is empty at first.
+				c.newest.Store(written)
+			}
+		}
+	}()
+	return c
+}
+
+// writeClock begins a write ten times a second, so that one which etcd drops in an election delays no other.
+func writeClock(ctx context.Context, server *kubeadm.Node) {
+	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+		patch := fmt.Appendf(nil, `{"data": {"now": "%d"}}`, time.Now().UnixNano())
+		go server.Kube.CoreV1().ConfigMaps(metav1.NamespaceDefault).Patch(ctx, "clock", types.MergePatchType, patch, metav1.PatchOptions{}) //nolint:errcheck // The next one follows.
+	}
+}
+
+// awaitEvent returns when the informer has seen a write that began after the given time.
+func (c *apiClients) awaitEvent(ctx context.Context, after time.Time) error {
+	return poll(ctx, func() bool { return c.newest.Load() > after.UnixNano() })
+}
+
+// awaitNewPod creates a pod on the worker, and returns when its kubelet has made the pod's folder.
+func (c *apiClients) awaitNewPod(ctx context.Context, server *kubeadm.Node) error {
+	pods, created := server.Kube.CoreV1().Pods(metav1.NamespaceDefault), make(chan types.UID, 1000)
+	var uids []types.UID
+	var askedAt time.Time
+	return poll(ctx, func() bool {
+		for range len(created) {
+			uids = append(uids, <-created)
+		}
+		if len(uids) == 0 && time.Since(askedAt) > 250*time.Millisecond {
+			askedAt = time.Now()
+			go func() {
+				if pod, err := pods.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "new-"}, Spec: corev1.PodSpec{
+					NodeName: c.worker.Name, Containers: []corev1.Container{{Name: "pause", Image: kubeadm.Image}},
+				}}, metav1.CreateOptions{}); err == nil {
+					created <- pod.UID
+				}
+			}()
+		}
+		return slices.ContainsFunc(uids, func(uid types.UID) bool { return c.worker.HasFile("/var/lib/kubelet/pods/" + string(uid)) })
+	})
+}
+
+func poll(ctx context.Context, isDone func() bool) error {
+	ctx, cancel := context.WithTimeout(ctx, cluster.Patience)
+	defer cancel()
+	for ctx.Err() == nil && !isDone() {
+		time.Sleep(5 * time.Millisecond)
+	}
+	return ctx.Err()
+}
+
+// BenchmarkClients cuts the power of a node that has both the static pod's address and the peer's.
+func BenchmarkClients(b *testing.B) {
+	c, g, _ := newComparison(b)
+	g.Run("create", "configmap", "clock", "-n", metav1.NamespaceDefault)
+	peerAddress := frontRange(201, 1)
+	c.peer = startMetalK8s(b, peerAddress...)
+	sides := []*apiClients{startAPIClients(b, peerAddress[0], "m4"), startAPIClients(b, kubeadm.Endpoint, "m5")}
+	informer, kubelet := figures.Row{Measure: "Power cut: seconds until an informer's next event"}, figures.Row{Measure: "Until a worker's kubelet sees a new pod"}
+	writes := figures.Row{Measure: "Until a surviving API server takes a write"}
+	for range *vipRuns {
+		victim, err := lab.NodeServing(kubeadm.Endpoint)
+		c.must(err)
+		survivor := lab.Others(victim)[0]
+		c.peer.stopAll()
+		c.peer.first = slices.Index(lab.Nodes, victim)
+		for _, node := range lab.Nodes {
+			c.peer.start(node)
+		}
+		cluster.Eventually(b, func() error {
+			holder, err := lab.NodeServing(peerAddress[0])
+			return errors.Join(err, cluster.Expect(holder == victim, "the peer's address is not on %s", victim.Name))
+		})
+		ctx, stopWriting := context.WithCancel(b.Context())
+		go writeClock(ctx, survivor)
+		for _, side := range sides {
+			c.must(errors.Join(side.awaitEvent(ctx, time.Now()), side.awaitNewPod(ctx, survivor)))
+		}
+		time.Sleep(2*time.Second + rand.N(10*time.Second)) // The cut should fall anywhere between two of a kubelet's heartbeats.
+
+		c.must(victim.PowerOff(ctx))
+		var waits sync.WaitGroup
+		measure := func(samples *[]float64, await func() error) {
+			waits.Go(func() {
+				if err := await(); err != nil {
+					b.Error(err)
+				}
+				*samples = append(*samples, time.Since(victim.BrokeAt).Seconds())
+			})
+		}
+		for i, samples := range [][2]*[]float64{{&informer.Peer, &kubelet.Peer}, {&informer.Ours, &kubelet.Ours}} {
+			measure(samples[0], func() error { return sides[i].awaitEvent(ctx, victim.BrokeAt) })
+			measure(samples[1], func() error { return sides[i].awaitNewPod(ctx, survivor) })
+		}
+		measure(&writes.Ours, func() error { return awaitWrite(ctx, survivor, victim.BrokeAt) })
+		waits.Wait()
+		stopWriting()
+		b.Log(kube.JSON([]figures.Row{informer, kubelet, writes}))
+
+		c.must(errors.Join(victim.Repair(b.Context()), c.services[victim].Start()))
+		<-c.peer.running[victim].Exited()
+		delete(c.peer.running, victim)
+		g.AwaitCalm(3)
+	}
+	figures.Print("MetalK8s", informer, kubelet, writes)
+}
+
+// awaitWrite shows how much of a client's wait is etcd's own, if the dead node was its leader.
+func awaitWrite(ctx context.Context, server *kubeadm.Node, after time.Time) error {
+	return poll(ctx, func() bool {
+		cached := metav1.GetOptions{ResourceVersion: "0"}
+		clock, err := server.Kube.CoreV1().ConfigMaps(metav1.NamespaceDefault).Get(ctx, "clock", cached)
+		time.Sleep(20 * time.Millisecond)
+		return err == nil && clock.Data["now"] > strconv.FormatInt(after.UnixNano(), 10)
+	})
+}
