@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -92,7 +91,7 @@ func (o owned[T]) createOrRepair(ctx context.Context) (err error) {
 		}
 	}
 	if !o.Owns(live) {
-		return errors.New("it exists, and is someone else's; delete it, or give the " + o.Noun + " another name")
+		return fmt.Errorf("it exists, and is not this %[1]s's; delete it, or give the %[1]s another name", o.Noun)
 	}
 	repaired := live.DeepCopy()
 	repaired.SetLabels(labels.Merge(live.GetLabels(), o.want.GetLabels()))

@@ -145,7 +145,7 @@ func TestOneBrokenPoolHarmsNoOther(t *testing.T) {
 	tenant.Set([]string{"198.51.100.130"})
 	good.Set([]string{"198.51.100.2"})
 
-	squatted.AwaitCondition("Configured", no, "ConfigMap squatted-vip", "is someone else's")
+	squatted.AwaitCondition("Configured", no, "ConfigMap squatted-vip", "is not this pool's")
 	require.JSONEq(t, `{"theirs":"1"}`, in.Run("get", "configmap", "-n", squatted.Namespace, "squatted-vip", "-o", "jsonpath={.data}"))
 	tenant.AwaitCondition("Configured", no, "AddressNotGranted")
 	in.awaitObjects(tenant, 0)
