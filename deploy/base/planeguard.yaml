@@ -2055,7 +2055,7 @@ spec:
       openAPIV3Schema:
         description: |-
           VirtualIPPool keeps each of its addresses on one of a set of nodes, and moves it when that node fails.
-          Its agents run in the pool's namespace, which must be at the privileged Pod Security level.
+          Its agents run in the operator's namespace.
         properties:
           apiVersion:
             description: |-

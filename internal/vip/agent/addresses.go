@@ -43,8 +43,8 @@ type addressManager struct {
 	rivals int
 }
 
-// managedAddress is the interface of an address's network, and the VRRP state that keepalived last announced.
-type managedAddress struct{ link, state string }
+// managedAddress has an instance's Interface and Device, and the VRRP state that keepalived last announced.
+type managedAddress struct{ link, device, state string }
 
 // startAddressManager starts one that runs until the process ends.
 func startAddressManager(fifoPath string) (*addressManager, error) {
@@ -81,7 +81,7 @@ func (m *addressManager) readStates(fifo *os.File) {
 			m.rivals++
 		} else if ok {
 			m.kernel.listedAt = time.Time{} // The cause may be a link that has come back.
-			m.managed[ip] = managedAddress{link: known.link, state: words[2]}
+			m.managed[ip] = managedAddress{link: known.link, device: known.device, state: words[2]}
 			if words[2] != "STOP" {
 				m.announced.Store(true)
 				m.everAnnounced.Store(true)
@@ -133,8 +133,8 @@ func (m *addressManager) restoreMissing(n network, before sets.Set[netip.Addr]) 
 		}
 		missing.Insert(ip)
 		if before.Has(ip) {
-			err := m.kernel.restore(ip, known.link)
-			klog.InfoS("Added an address that keepalived lacked", "address", ip, "interface", known.link, "error", err)
+			err := m.kernel.restore(ip, known.device)
+			klog.InfoS("Added an address that keepalived lacked", "address", ip, "interface", known.device, "error", err)
 		}
 	}
 	return missing
@@ -149,13 +149,12 @@ func (m *addressManager) scan(visit func(kernelAddress) (keep bool, err error)) 
 		return n, false
 	}
 	n = network{links: m.kernel.links, routes: m.kernel.routes, down: m.kernel.down, macs: m.kernel.macs}
-	n.rivals = m.rivals
+	n.rivals, n.hasIPv6Loopback = m.rivals, m.kernel.hasIPv6Loopback
 	for _, a := range all {
 		// A copy on another interface is not ours: kube-proxy's IPVS mode makes one of a Service's external IP.
-		known, isManaged := m.managed[a.prefix.Addr()]
-		isInPlace := isManaged && deviceOf(a.prefix.Addr(), known.link) == a.link
-		isServed := isInPlace && known.state == stateMaster
-		if isInPlace && a.prefix.IsSingleIP() {
+		known := m.managed[a.prefix.Addr()]
+		isServed := known.device == a.link && known.state == stateMaster
+		if known.device == a.link && a.prefix.IsSingleIP() {
 			keep, err := visit(a)
 			if err != nil {
 				klog.ErrorS(err, "Cannot renew or remove an address", "address", a.prefix.Addr(), "interface", a.link)
@@ -183,7 +182,7 @@ func (m *addressManager) manage(instances []instance) {
 	defer m.mu.Unlock()
 	managed := map[netip.Addr]managedAddress{}
 	for _, i := range instances {
-		managed[i.IP] = managedAddress{link: i.Interface, state: m.managed[i.IP].state}
+		managed[i.IP] = managedAddress{link: i.Interface, device: i.Device, state: m.managed[i.IP].state}
 	}
 	m.managed = managed
 }
@@ -194,7 +193,7 @@ func (m *addressManager) releaseAll() {
 	defer m.mu.Unlock()
 	m.announced.Store(false)
 	for ip, known := range m.managed {
-		m.managed[ip] = managedAddress{link: known.link}
+		m.managed[ip] = managedAddress{link: known.link, device: known.device}
 	}
 	m.scan(func(a kernelAddress) (bool, error) { return false, m.kernel.remove(a) })
 }

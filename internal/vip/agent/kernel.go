@@ -50,6 +50,8 @@ type network struct {
 	// down has the interfaces with no carrier, and macs has the MAC address of each.
 	down map[string]bool
 	macs map[string]layer2.MAC
+	// hasIPv6Loopback is false where IPv6 is turned off on that interface.
+	hasIPv6Loopback bool
 	// rivals counts how often another node has been heard to serve one of this node's addresses too.
 	rivals int
 }
@@ -62,7 +64,7 @@ func (n network) serves(ip netip.Addr) bool {
 // sameLayout compares all that a plan depends on.
 func (n network) sameLayout(other network) bool {
 	return maps.Equal(n.links, other.links) && slices.Equal(n.addresses, other.addresses) &&
-		slices.Equal(n.routes, other.routes)
+		slices.Equal(n.routes, other.routes) && n.hasIPv6Loopback == other.hasIPv6Loopback
 }
 
 // kernel reads and writes addresses over one netlink socket.
@@ -77,6 +79,8 @@ type kernel struct {
 	// It may have thousands of routes, and few nodes need them.
 	wantsRoutes atomic.Bool
 	routes      []route
+	// hasIPv6Loopback is as of the last listing of addresses.
+	hasIPv6Loopback bool
 }
 
 func newNetlinkHandle() (*netlink.Handle, error) {
@@ -141,6 +145,7 @@ func (k *kernel) addresses() ([]kernelAddress, error) {
 	if err != nil {
 		return nil, err
 	}
+	k.hasIPv6Loopback = slices.ContainsFunc(listed, func(a netlink.Addr) bool { return a.IP.Equal(net.IPv6loopback) })
 	var all []kernelAddress
 	for _, a := range listed {
 		ip, _ := netip.AddrFromSlice(a.IP)
@@ -183,7 +188,7 @@ func (k *kernel) remove(a kernelAddress) error {
 
 // restore adds an address that keepalived believes it has.
 func (k *kernel) restore(ip netip.Addr, link string) error {
-	return k.renew(kernelAddress{prefix: netip.PrefixFrom(ip, ip.BitLen()), index: k.links[deviceOf(ip, link)]})
+	return k.renew(kernelAddress{prefix: netip.PrefixFrom(ip, ip.BitLen()), index: k.links[link]})
 }
 
 // requireCapabilities prevents a worse failure: without NET_ADMIN, keepalived wins elections and serves nothing.

@@ -15,11 +15,13 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
-// instance is one address as keepalived runs it on this node. Interface is the only text, and is known to be plain.
+// instance is one address as keepalived runs it on this node. Its only texts are names of interfaces, which are plain.
 // keepalived is reloaded only when its instances change, so everything that its template uses must be a field here.
 type instance struct {
 	IP        netip.Addr
 	Interface string
+	// Device is the interface that has the address while the node serves it.
+	Device string
 	// linkIndex tells an interface from an earlier one of the same name, to which sockets may still be bound.
 	linkIndex int
 	RouterID  v1alpha1.RouterID
@@ -30,18 +32,6 @@ type instance struct {
 	// Source and Peers are for Unicast.
 	Source netip.Addr
 	Peers  []netip.Addr
-}
-
-// Device returns the interface that has the address while the node serves it.
-func (i instance) Device() string { return deviceOf(i.IP, i.Interface) }
-
-// deviceOf keeps an IPv6 address off its network's interface. The kernel would list it before the node's own, and a
-// kubelet with no --node-ip would take it for that. So the agent, and not the kernel, answers NDP for it.
-func deviceOf(ip netip.Addr, link string) string {
-	if ip.Is6() {
-		return loopback
-	}
-	return link
 }
 
 func (i instance) equal(other instance) bool { return reflect.DeepEqual(i, other) }
@@ -134,6 +124,11 @@ func (p *planner) planInstance(address protocol.Address, source kernelAddress) {
 		Interval: milliseconds(p.config.AdvertIntervalMilliseconds),
 		// A static pod has the API's address. Moving that back would only end every connection once more.
 		Stays: len(p.config.Nodes) == 0,
+	}
+	// On its network's interface the kernel would list an IPv6 address before the node's own, and a kubelet with no
+	// --node-ip would take it for that. Elsewhere the agent has to answer NDP for it.
+	if i.Device = i.Interface; address.IP.Is6() && p.network.hasIPv6Loopback {
+		i.Device = loopback
 	}
 	if p.config.Transport == v1alpha1.TransportUnicast {
 		i.Source, i.Peers = source.prefix.Addr(), p.peersOf(address.IP, source.prefix)

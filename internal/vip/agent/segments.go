@@ -94,7 +94,7 @@ func (a *agent) segmentConfigs() map[segment]layer2.Config {
 	for _, i := range a.layout.instances {
 		config := configOf(i.segment())
 		isServed := a.network.serves(i.IP)
-		if isServed && i.Device() != i.Interface {
+		if isServed && i.Device != i.Interface {
 			config.Served = append(config.Served, i.IP)
 		}
 		if isServed && !a.config.SkipDuplicateCheck || slices.Contains(a.waiting, i.IP) {

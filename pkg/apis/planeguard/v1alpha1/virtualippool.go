@@ -8,7 +8,7 @@ import (
 // More validation of addresses, nodeSelector and tolerations is added to the CRDs by hack/tools/crds/rules.go.
 
 // VirtualIPPool keeps each of its addresses on one of a set of nodes, and moves it when that node fails.
-// Its agents run in the pool's namespace, which must be at the privileged Pod Security level.
+// Its agents run in the operator's namespace.
 //
 // +genclient
 // +kubebuilder:object:root=true
