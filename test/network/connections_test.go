@@ -237,6 +237,12 @@ func TestAConnectionThatCouldLiveIsNotReset(t *testing.T) {
 	first.ip("address delete "+plain4.String()+"/32 dev eth0", "address delete "+plain6.String()+"/128 dev lo")
 	time.Sleep(4 * time.Second)
 	probes.await("m1")
+	t.Log("The holder's agent is upgraded, for which the addresses visit the standby")
+	probes.reset()
+	first.startSuccessor()
+	probes[:2].await("m2")
+	probes.await("m1")
+	time.Sleep(8 * time.Second)
 	for _, c := range all {
 		c.requireAlive()
 	}

@@ -117,7 +117,7 @@ func observe(ctx context.Context, c *connection.Connection) (s snapshot, _ error
 			return s, err
 		}
 	}
-	s.endpoint = observeEndpoint(ctx, c, apiAddresses(staticPods, pools.Items), s.nodes)
+	s.endpoint = observeEndpoint(ctx, c, apiAddresses(staticPods, pools.Items, c.Namespace), s.nodes)
 	return s, nil
 }
 

@@ -42,16 +42,19 @@ type endpoint struct {
 }
 
 // apiAddresses returns the virtual IPs that follow the cluster's own API servers.
-func apiAddresses(staticPods map[string]protocol.Config, pools []v1alpha1.VirtualIPPool) (addresses []netip.Addr) {
+func apiAddresses(
+	staticPods map[string]protocol.Config, pools []v1alpha1.VirtualIPPool, namespace string,
+) (addresses []netip.Addr) {
 	for _, config := range staticPods {
 		if protocol.ChecksAPIServer(config.Healthcheck) {
 			addresses = append(addresses, kube.Map(config.Addresses, func(a protocol.Address) netip.Addr { return a.IP })...)
 		}
 	}
 	for _, pool := range pools {
+		isOfHost := pool.Namespace == namespace && pool.Spec.ControlPlaneEndpoint == nil
 		for _, entry := range pool.Status.Addresses {
 			ip, err := protocol.ParseAddress(entry.Address)
-			if err == nil && pool.Spec.ControlPlaneEndpoint == nil && protocol.ChecksAPIServer(pool.Spec.Healthcheck) {
+			if err == nil && isOfHost && protocol.ChecksAPIServer(pool.Spec.Healthcheck) {
 				addresses = append(addresses, ip)
 			}
 		}

@@ -21,8 +21,9 @@ const (
 	maxPoolName  = 50
 )
 
+// isForStaticPod is false once someone has made the pool serve addresses itself.
 func isForStaticPod(pool *v1alpha1.VirtualIPPool) bool {
-	return pool.Annotations[kube.ListedByAnnotation] == forStaticPod
+	return pool.Annotations[kube.ListedByAnnotation] == forStaticPod && pool.Spec.StaticPod == pool.Name
 }
 
 // staticPodPools returns a pool for each static pod of the control plane that no other pool reports on.

@@ -192,7 +192,7 @@ func (a *agent) handOver() {
 // stopServing takes the argument of [layer2.Segment.Close]. The trackers stop last, since they have yet to hear that
 // another node has the addresses.
 func (a *agent) stopServing(isLeaving bool) {
-	a.trackers.releaseAll()
+	a.trackers.releaseAll(isLeaving)
 	a.segments.stop(isLeaving)
 	a.keepalived.stop()
 	a.trackers.stop()

@@ -37,9 +37,9 @@ func (t trackers) ensure(configs map[segment]connections.Config) (err error) {
 }
 
 // releaseAll comes before the node gives up its addresses, so that the others know of its last connections.
-func (t trackers) releaseAll() {
+func (t trackers) releaseAll(isLeaving bool) {
 	for _, open := range t {
-		open.Release()
+		open.Release(isLeaving)
 	}
 }
 

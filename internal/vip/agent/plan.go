@@ -126,8 +126,9 @@ func (p *planner) planInstance(address protocol.Address, source kernelAddress) {
 		Stays: len(p.config.Nodes) == 0,
 	}
 	// On its network's interface the kernel would list an IPv6 address before the node's own, and a kubelet with no
-	// --node-ip would take it for that. Elsewhere the agent has to answer NDP for it.
-	if i.Device = i.Interface; address.IP.Is6() && p.network.hasIPv6Loopback {
+	// --node-ip would take it for that. Elsewhere the agent has to answer NDP for it, which it can on Ethernet.
+	_, isEthernet := p.network.macs[i.Interface]
+	if i.Device = i.Interface; address.IP.Is6() && p.network.hasIPv6Loopback && isEthernet {
 		i.Device = loopback
 	}
 	if p.config.Transport == v1alpha1.TransportUnicast {

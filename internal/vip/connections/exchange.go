@@ -9,8 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// Limit is how many connections a node remembers for the others, on each network. Those that it has not yet seen in a
-// list may take only half of that, so that a stream of short connections cannot crowd out the long ones.
+// Limit is how many connections a node remembers from the others' lists, on each network.
 const Limit = 50_000
 
 const (
@@ -21,8 +20,17 @@ const (
 	maxPeers = 256
 	// openedPause gathers new connections into one packet. A power cut within it leaves those unknown.
 	openedPause = 10 * time.Millisecond
+	// minRecent is how many of the newest connections are remembered besides. They are kept apart, so that a stream of
+	// short connections cannot crowd out the long ones.
+	minRecent = 10_000
+	// claimPause keeps a long run of attempts from being as long a run of claims.
+	claimPause = 20 * time.Millisecond
+	// lendFor is how long an upgrade may take to give an address back to its node.
+	lendFor = 5 * time.Second
 	// minListPeriod and maxListPeriod bound the time between two lists. Between them, listing takes 1% of the time.
 	minListPeriod, maxListPeriod = 30 * time.Second, 10 * time.Minute
+	// restFactor is how many times as long as a reading of the sockets took must pass until the next.
+	restFactor = 5
 	// burst is how many clients are woken before other work gets its turn.
 	burst = 64
 )
@@ -39,8 +47,9 @@ type node interface {
 	// list returns up to Limit of the node's connections to the addresses, and how long that took.
 	list(addresses sets.Set[netip.Addr]) ([]connection, time.Duration)
 	wake(connection)
-	// destroy ends the node's sockets on those of the addresses that none of its interfaces has.
-	destroy(addresses sets.Set[netip.Addr])
+	// destroy ends the node's sockets on those of the addresses that none of its interfaces has. It returns how long
+	// that took.
+	destroy(addresses sets.Set[netip.Addr]) time.Duration
 }
 
 // exchange decides what to tell the peers, and whom to wake. It makes no system call of its own, and reads no clock.
@@ -51,9 +60,11 @@ type exchange struct {
 	addresses, held sets.Set[netip.Addr]
 	// released are the addresses that the node may still have connections for, and that no other has claimed since.
 	released sets.Set[netip.Addr]
-	// peers has the time at which each is forgotten, and known has the same for their connections.
-	peers map[peer]time.Time
-	known map[connection]time.Time
+	// These have the time at which each entry is forgotten. When recent is full, it replaces lessRecent.
+	peers                      map[peer]time.Time
+	listed, recent, lessRecent map[connection]time.Time
+	// borrowed are the addresses that will go back to the node that has their connections.
+	borrowed map[netip.Addr]time.Time
 
 	// attempts has a queue for each of wakeWaits, and waking has all the connections in them.
 	attempts [len(wakeWaits)][]attempt
@@ -62,10 +73,10 @@ type exchange struct {
 	opened             []connection
 	toClaim, toDestroy sets.Set[netip.Addr]
 
-	nextHello, nextOpened, nextList time.Time
-	// restUntil keeps a run of changes from having a busy node read its sockets over and over.
-	restUntil  time.Time
-	listPeriod time.Duration
+	nextHello, nextOpened, nextList, nextClaim time.Time
+	// These keep a run of changes from having a busy node read its sockets over and over.
+	listRestsUntil, destroyRestsUntil time.Time
+	listPeriod                        time.Duration
 }
 
 // peer is another agent of the pool. In an upgrade, a node has two.
@@ -81,7 +92,8 @@ type attempt struct {
 
 func newExchange(node node, run uint32) *exchange {
 	return &exchange{
-		node: node, run: run, peers: map[peer]time.Time{}, known: map[connection]time.Time{},
+		node: node, run: run, peers: map[peer]time.Time{}, borrowed: map[netip.Addr]time.Time{},
+		listed: map[connection]time.Time{}, recent: map[connection]time.Time{},
 		waking: sets.New[connection](), listPeriod: minListPeriod,
 		toClaim: sets.New[netip.Addr](), toDestroy: sets.New[netip.Addr](),
 	}
@@ -95,16 +107,36 @@ func (e *exchange) configure(addresses, held []netip.Addr, now time.Time) {
 	}
 	lost := before.Difference(e.held)
 	e.released = e.released.Union(lost).Intersection(e.addresses).Difference(e.held)
+	e.toDestroy = e.toDestroy.Difference(e.held)
 	if len(lost) > 0 {
 		e.nextHello, e.nextList = now, now
 	}
-	if before.IsSuperset(e.held) {
-		return
+	if !before.IsSuperset(e.held) {
+		e.wakeRemembered(now)
 	}
-	for c := range e.known {
-		if e.held.Has(c.server.Addr()) {
-			delete(e.known, c)
-			e.startWaking(c, now)
+}
+
+// lendHeld tells the peers that the node's addresses will come back to it, so that their connections can live.
+func (e *exchange) lendHeld() {
+	m := naming(lend, e.held.UnsortedList()...)
+	m.keepFor = lendFor
+	e.node.send(e.peerAddresses(), m)
+}
+
+// mayWake reports whether the connections that another node has on the address have ended.
+func (e *exchange) mayWake(ip netip.Addr) bool { return e.held.Has(ip) && e.borrowed[ip].IsZero() }
+
+func (e *exchange) remembered() []map[connection]time.Time {
+	return []map[connection]time.Time{e.listed, e.lessRecent, e.recent}
+}
+
+func (e *exchange) wakeRemembered(now time.Time) {
+	for _, remembered := range e.remembered() {
+		for c := range remembered {
+			if e.mayWake(c.server.Addr()) {
+				delete(remembered, c)
+				e.startWaking(c, now)
+			}
 		}
 	}
 }
@@ -129,11 +161,18 @@ func (e *exchange) hear(from netip.Addr, m message, now time.Time) {
 		case m.kind == claim && !e.held.Has(ip):
 			e.released.Delete(ip)
 			e.toDestroy.Insert(ip)
+		case m.kind == lend:
+			e.borrowed[ip] = now.Add(min(m.keepFor, lendFor))
 		case m.kind != opened && m.kind != listed:
-		case e.held.Has(ip):
+		case e.mayWake(ip):
 			e.startWaking(c, now)
-		case len(e.known) < Limit/2, m.kind == listed && (len(e.known) < Limit || !e.known[c].IsZero()):
-			e.known[c] = now.Add(m.keepFor)
+		case m.kind == opened:
+			if len(e.recent) == minRecent {
+				e.recent, e.lessRecent = map[connection]time.Time{}, e.recent
+			}
+			e.recent[c] = now.Add(m.keepFor)
+		case len(e.listed) < Limit || !e.listed[c].IsZero():
+			e.listed[c] = now.Add(m.keepFor)
 		}
 	}
 }
@@ -151,7 +190,7 @@ func (e *exchange) meet(p peer, now time.Time) {
 
 func (e *exchange) startWaking(c connection, now time.Time) {
 	e.toClaim.Insert(c.server.Addr())
-	if !e.waking.Has(c) && len(e.waking) < Limit {
+	if !e.waking.Has(c) && len(e.waking) < Limit+2*minRecent {
 		e.waking.Insert(c)
 		e.attempts[0] = append(e.attempts[0], attempt{c, now.Add(wakeWaits[0])})
 	}
@@ -164,22 +203,28 @@ func (e *exchange) act(now time.Time) time.Time {
 	}
 	times := append(e.wakeSome(now), e.nextHello)
 	peers := e.peerAddresses()
-	if len(e.toClaim) > 0 {
-		e.node.send(peers, naming(claim, e.toClaim.UnsortedList()...))
-		clear(e.toClaim)
+	// isDue reports whether there is work whose time has come. If it has not, act is to be called then.
+	isDue := func(work int, at time.Time) bool {
+		if work > 0 && now.Before(at) {
+			times = append(times, at)
+		}
+		return work > 0 && !now.Before(at)
 	}
-	if len(e.opened) > 0 && now.Before(e.nextOpened) {
-		times = append(times, e.nextOpened)
-	} else if len(e.opened) > 0 {
+	if isDue(len(e.toClaim), e.nextClaim) {
+		e.node.send(peers, naming(claim, e.toClaim.UnsortedList()...))
+		e.toClaim, e.nextClaim = sets.New[netip.Addr](), now.Add(claimPause)
+	}
+	if isDue(len(e.opened), e.nextOpened) {
 		e.node.send(peers, e.telling(opened, e.opened))
 		e.opened = nil
 	}
-	if doomed := e.toDestroy.Difference(e.held); len(doomed) > 0 {
-		e.node.destroy(doomed)
+	if isDue(len(e.toDestroy), e.destroyRestsUntil) {
+		e.destroyRestsUntil = now.Add(restFactor * e.node.destroy(e.toDestroy))
+		e.toDestroy = sets.New[netip.Addr]()
 	}
-	clear(e.toDestroy)
-	if len(peers) > 0 && len(e.held)+len(e.released) > 0 {
-		times = append(times, e.listIfDue(peers, now))
+	listAt := slices.MaxFunc([]time.Time{e.nextList, e.listRestsUntil}, time.Time.Compare)
+	if isDue(len(peers)*(len(e.held)+len(e.released)), listAt) {
+		e.list(peers, now)
 	}
 	return slices.MinFunc(times, time.Time.Compare)
 }
@@ -201,7 +246,14 @@ func (e *exchange) greet(now time.Time) {
 	m.run = e.run
 	e.node.greet(m)
 	maps.DeleteFunc(e.peers, func(_ peer, until time.Time) bool { return now.After(until) })
-	maps.DeleteFunc(e.known, func(_ connection, until time.Time) bool { return now.After(until) })
+	for _, remembered := range e.remembered() {
+		maps.DeleteFunc(remembered, func(_ connection, until time.Time) bool { return now.After(until) })
+	}
+	borrowed := len(e.borrowed)
+	maps.DeleteFunc(e.borrowed, func(_ netip.Addr, until time.Time) bool { return now.After(until) })
+	if len(e.borrowed) < borrowed {
+		e.wakeRemembered(now)
+	}
 }
 
 // wakeSome makes one burst of the attempts that are due, and returns when each queue has its next.
@@ -214,16 +266,14 @@ func (e *exchange) wakeSome(now time.Time) (next []time.Time) {
 			isHeld := e.held.Has(c.server.Addr())
 			if isHeld {
 				e.node.wake(c)
+				// The old holder may have had the address for a moment longer, or have missed the first claim.
+				e.toClaim.Insert(c.server.Addr())
 			}
 			if !isHeld || i+1 == len(e.attempts) {
 				e.waking.Delete(c)
 				continue
 			}
 			e.attempts[i+1] = append(e.attempts[i+1], attempt{c, now.Add(wakeWaits[i+1])})
-			// The old holder may have had the address for a moment longer, or have missed the first claim.
-			if i > 0 && (len(e.attempts[i]) == 0 || e.attempts[i][0].server.Addr() != c.server.Addr()) {
-				e.toClaim.Insert(c.server.Addr())
-			}
 		}
 		if len(e.attempts[i]) > 0 {
 			next = append(next, e.attempts[i][0].at)
@@ -232,21 +282,17 @@ func (e *exchange) wakeSome(now time.Time) (next []time.Time) {
 	return next
 }
 
-// listIfDue tells the peers of all the node's connections, and returns when it may next do so.
-func (e *exchange) listIfDue(peers []netip.Addr, now time.Time) time.Time {
-	if due := slices.MaxFunc([]time.Time{e.nextList, e.restUntil}, time.Time.Compare); now.Before(due) {
-		return due
-	}
+// list tells the peers of all the node's connections.
+func (e *exchange) list(peers []netip.Addr, now time.Time) {
 	all, took := e.node.list(e.held.Union(e.released))
 	e.listPeriod = min(max(minListPeriod, 100*took), maxListPeriod)
-	e.nextList, e.restUntil = now.Add(e.listPeriod), now.Add(5*took)
+	e.nextList, e.listRestsUntil = now.Add(e.listPeriod), now.Add(restFactor*took)
 	e.node.send(peers, e.telling(listed, all))
 	inUse := sets.New[netip.Addr]()
 	for _, c := range all {
 		inUse.Insert(c.server.Addr())
 	}
 	e.released = e.released.Intersection(inUse)
-	return e.nextList
 }
 
 // telling has the connections remembered until two more lists have been due, since one may be lost.

@@ -45,10 +45,14 @@ func (r *recorder) pass(duration time.Duration) {
 
 type recordingNode recorder
 
-func (*recordingNode) greet(message)                  {}
-func (*recordingNode) send([]netip.Addr, message)     {}
-func (n *recordingNode) wake(c connection)            { n.woken[c]++ }
-func (n *recordingNode) destroy(sets.Set[netip.Addr]) { n.destroyed++ }
+func (*recordingNode) greet(message)              {}
+func (*recordingNode) send([]netip.Addr, message) {}
+func (n *recordingNode) wake(c connection)        { n.woken[c]++ }
+
+func (n *recordingNode) destroy(sets.Set[netip.Addr]) time.Duration {
+	n.destroyed++
+	return n.listTakes
+}
 
 func (n *recordingNode) list(sets.Set[netip.Addr]) ([]connection, time.Duration) {
 	n.lists++
@@ -64,14 +68,14 @@ func clients(first, count int) (all []connection) {
 }
 
 func TestShortConnectionsCannotCrowdOutTheListedOnes(t *testing.T) {
-	r, long := newRecorder(), clients(0, Limit/2)
-	r.hear(peerIP, r.telling(opened, clients(Limit, 2*Limit)), r.now)
+	r, long := newRecorder(), clients(0, Limit)
+	r.hear(peerIP, r.telling(opened, clients(Limit, 2*Limit+1)), r.now)
 	r.hear(peerIP, r.telling(listed, long), r.now)
 	r.hear(peerIP, r.telling(listed, clients(4*Limit, Limit)), r.now)
 	r.hold(virtualIP)
 	r.pass(time.Minute)
-	require.Len(t, r.woken, Limit)
-	for _, c := range long {
+	require.Len(t, r.woken, Limit+minRecent+1)
+	for _, c := range append(long, clients(3*Limit-minRecent, minRecent+1)...) {
 		require.Equal(t, len(wakeWaits), r.woken[c])
 	}
 	require.Empty(t, r.waking)
@@ -101,6 +105,32 @@ func TestSocketsAreDestroyedOnlyOnceAnotherNodeHasTheAddress(t *testing.T) {
 	r.pass(time.Hour)
 	require.Equal(t, 1, r.destroyed)
 	require.Equal(t, listsBefore, r.lists, "it has nothing more to tell")
+}
+
+func TestAStreamOfClaimsLeavesTimeForOtherWork(t *testing.T) {
+	r := newRecorder()
+	r.listTakes = 200 * time.Millisecond
+	for range 1000 {
+		r.hear(peerIP, naming(claim, virtualIP), r.now)
+		r.act(r.now)
+		r.now = r.now.Add(10 * time.Millisecond)
+	}
+	require.Equal(t, 10, r.destroyed)
+}
+
+func TestTheClientsOfABorrowedAddressAreWokenOnlyIfItStays(t *testing.T) {
+	for stays, woken := range map[bool]int{false: 0, true: 1} {
+		r, lent := newRecorder(), naming(lend, virtualIP)
+		lent.keepFor = lendFor
+		r.hear(peerIP, lent, r.now)
+		r.hold(virtualIP)
+		r.hear(peerIP, r.telling(listed, clients(0, 1)), r.now)
+		if r.pass(lendFor / 2); !stays {
+			r.hold()
+		}
+		r.pass(time.Minute)
+		require.Len(t, r.woken, woken)
+	}
 }
 
 func TestListingTakesAHundredthOfTheTime(t *testing.T) {

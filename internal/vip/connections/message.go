@@ -23,6 +23,8 @@ const (
 	listed kind = 0x0300
 	// claim names addresses that the sender serves.
 	claim kind = 0x0400
+	// lend names addresses that the sender's node gives up, and means to have back within keepFor.
+	lend kind = 0x0500
 )
 
 const (
@@ -39,7 +41,7 @@ type message struct {
 	keepFor time.Duration
 	// run is in a hello. It tells the sender from an earlier agent of its node, since a new one knows nothing.
 	run uint32
-	// In a hello and a claim, these have only the server's address.
+	// In a message that names addresses, these have only the server's address.
 	connections []connection
 }
 

@@ -34,7 +34,7 @@ func openPeerSocket(link *net.Interface, is4 bool) (*peerSocket, error) {
 	// The kernel drops adverts and heartbeats, which begin with higher numbers.
 	conn, err := layer2.ListenVRRP(link.Name, layer2.Group(is4), []bpf.Instruction{
 		bpf.LoadAbsolute{Off: networkHeader + hopLimitOffset, Size: 1}, bpf.JumpIf{Val: onLinkHopLimit, SkipFalse: 4},
-		findMessage, bpf.LoadIndirect{Size: 2}, bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: uint32(claim), SkipTrue: 1},
+		findMessage, bpf.LoadIndirect{Size: 2}, bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: uint32(lend), SkipTrue: 1},
 		bpf.RetConstant{Val: 2 * maxMessageBytes}, drop,
 	})
 	if err != nil {

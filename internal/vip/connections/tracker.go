@@ -25,6 +25,8 @@ type Config struct {
 	// With Unicast, only the Peers are greeted.
 	Unicast bool
 	Peers   []netip.Addr
+	// isLent is whether the addresses that are no longer held will come back.
+	isLent bool
 }
 
 // Tracker is for one interface and one IP family. Its methods are for one goroutine.
@@ -74,10 +76,11 @@ func (t *Tracker) Set(config Config) {
 	t.configs <- config
 }
 
-// Release says that the node is about to give up all its addresses.
-func (t *Tracker) Release() {
+// Release says that the node is about to give up all its addresses. Unless it is leaving, another agent on it will take
+// them back in a moment, and their clients are left alone for that long.
+func (t *Tracker) Release(isLeaving bool) {
 	config := t.config
-	config.Held = nil
+	config.Held, config.isLent = nil, !isLeaving
 	t.Set(config)
 }
 
@@ -106,6 +109,9 @@ func (t *Tracker) run(first Config) {
 	m := t.machine
 	e := newExchange(m, rand.Uint32()) //nolint:gosec // It is no secret.
 	configure := func(config Config) {
+		if config.isLent {
+			e.lendHeld()
+		}
 		m.configure(config)
 		e.configure(config.Addresses, config.Held, time.Now())
 	}
@@ -188,11 +194,12 @@ func (m *machine) list(addresses sets.Set[netip.Addr]) ([]connection, time.Durat
 	return found.UnsortedList(), time.Since(began)
 }
 
-func (m *machine) destroy(addresses sets.Set[netip.Addr]) {
+func (m *machine) destroy(addresses sets.Set[netip.Addr]) (took time.Duration) {
+	defer func(began time.Time) { took = time.Since(began) }(time.Now())
 	own, err := net.InterfaceAddrs()
 	if err != nil {
 		klog.ErrorS(err, "Cannot list the node's addresses, and so leaves its sockets alone")
-		return
+		return took
 	}
 	// With kube-proxy's IPVS mode every node has the addresses of Services, and its own connections to them live on.
 	for _, address := range own {
@@ -200,11 +207,12 @@ func (m *machine) destroy(addresses sets.Set[netip.Addr]) {
 		addresses.Delete(prefix.Addr())
 	}
 	if len(addresses) == 0 {
-		return
+		return took
 	}
 	if err := destroySockets(m.is4, addresses); errors.Is(err, errors.ErrUnsupported) {
 		m.cannotDestroy.Store(true)
 	} else if err != nil {
 		klog.ErrorS(err, "Cannot end the node's own connections to an address that has left it")
 	}
+	return took
 }

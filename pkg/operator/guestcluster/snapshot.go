@@ -33,7 +33,7 @@ type snapshot struct {
 	reserved  bool
 	// usedBy is an older guest that uses the object without owning it, or "".
 	usedBy string
-	// sharesNamespace is whether the namespace has another guest, which is not being deleted with its infrastructure.
+	// sharesNamespace is whether the namespace has another guest, whose Services look like this one's.
 	sharesNamespace bool
 	// namespaceDeleting is looked up only when the object is forbidden, since a namespace loses its roles as it goes.
 	namespaceDeleting bool
@@ -65,11 +65,7 @@ func (c *reconciler) observe(ctx context.Context, key string, m controller.Manag
 	if s.object != nil {
 		s.usedBy = olderUser(guest, neighbors)
 	}
-	s.sharesNamespace = slices.ContainsFunc(neighbors, func(other *v1alpha1.GuestCluster) bool {
-		isGoing := other.DeletionTimestamp != nil && other.Status.Infrastructure != nil &&
-			!snapshot{guest: other}.orphans()
-		return other.UID != guest.UID && !isGoing
-	})
+	s.sharesNamespace = len(neighbors) > 1
 	return s
 }
 

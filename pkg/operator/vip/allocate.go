@@ -109,6 +109,9 @@ func (a allocator) grantedTo(p *pool) *netipx.IPSet {
 func (a allocator) recorded(p *pool) allocation {
 	last := allocation{spec: p.Status.Serving, ids: routerIDs{}}
 	if last.spec != nil && last.spec.StaticPod != "" {
+		if p.Namespace != a.config.Namespace { // Only a tenant who writes the status can have put that there.
+			return allocation{ids: routerIDs{}}
+		}
 		return a.ofStaticPod(last.spec)
 	}
 	granted := a.grantedTo(p)

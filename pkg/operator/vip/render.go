@@ -1,6 +1,7 @@
 package vip
 
 import (
+	"cmp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -96,12 +97,14 @@ func renderDaemonSet(config Config, p *pool, spec poolSpec, meta metav1.ObjectMe
 		container.Env = append(container.Env, corev1.EnvVar{Name: "NODE_IP", ValueFrom: hostIP})
 		container.Args = append(container.Args, "--node-ip=$(NODE_IP)")
 	}
-	// A tenant's quota does not reach the operator's namespace, and its requests could displace any other pod.
-	if resources := spec.Resources; resources != nil && p.hostedIn != "" {
-		kube.SetResources(container, nil, resources.Limits)
-	} else if resources != nil {
-		kube.SetResources(container, resources.Requests, resources.Limits)
+	resources := *cmp.Or(spec.Resources.DeepCopy(), &v1alpha1.Resources{})
+	// A tenant's quota does not reach the operator's namespace, so its agents must not be able to displace other pods.
+	// A limit on storage would be a request too.
+	if p.hostedIn != "" {
+		pod.PriorityClassName, resources.Requests = "", nil
+		delete(resources.Limits, corev1.ResourceEphemeralStorage)
 	}
+	kube.SetResources(container, resources.Requests, resources.Limits)
 	pod.ServiceAccountName, pod.ImagePullSecrets = meta.Name, kube.References(config.ImagePullSecrets)
 	pod.NodeSelector, pod.Tolerations = spec.NodeSelector, spec.Tolerations
 
