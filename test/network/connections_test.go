@@ -272,7 +272,7 @@ func TestClientsEndUpAtTheHolderThoughEveryNodeAnswers(t *testing.T) {
 	// It is outside the pool, and has kube-proxy's IPVS mode with no strictARP. Its kernel answers before any agent.
 	other := l.addMachine(9)
 	require.NoError(t, other.inNetwork(func() error { return os.WriteFile("/proc/sys/net/ipv4/conf/all/arp_ignore", []byte("0"), 0o600) }))
-	l.nodes[0].awaitReport(other.mac())
+	l.nodes[0].awaitReport("duplicates")
 	for range 3 {
 		ipBatch(t, "neighbour flush dev switch\n")
 		time.Sleep(200 * time.Millisecond)

@@ -21,7 +21,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/figures"
 	"github.com/planeguard/planeguard/test/internal/kubeadm"
@@ -153,7 +152,6 @@ func BenchmarkClients(b *testing.B) {
 		measure(&writes.Ours, func() error { return awaitWrite(ctx, survivor, victim.BrokeAt) })
 		waits.Wait()
 		stopWriting()
-		b.Log(kube.JSON([]figures.Row{informer, kubelet, writes}))
 
 		c.must(errors.Join(victim.Repair(b.Context()), c.services[victim].Start()))
 		<-c.peer.running[victim].Exited()
