@@ -91,7 +91,8 @@ func FollowConfigMap(ctx context.Context, servers ConfigMapServers, name string,
 
 // watchOnce returns when the watch has ended, and reports whether it ever showed the ConfigMap.
 func watchOnce(
-	ctx context.Context, client coreclient.ConfigMapInterface, name string, hasOthers bool, seen func(*corev1.ConfigMap),
+	ctx context.Context, client coreclient.ConfigMapInterface, name string, hasOthers bool,
+	seen func(*corev1.ConfigMap),
 ) (shown bool) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -123,13 +123,15 @@ func observe(ctx context.Context, c *connection.Connection) (s snapshot, _ error
 
 // observeStaticPods returns the config of each static pod of planeguard vip-manifest, by its mirror pod's name.
 func observeStaticPods(ctx context.Context, c *connection.Connection) (map[string]protocol.Config, error) {
-	pods, err := c.Kube.CoreV1().Pods(protocol.StaticNamespace).List(ctx, metav1.ListOptions{LabelSelector: protocol.Label})
+	labelled := metav1.ListOptions{LabelSelector: protocol.Label}
+	pods, err := c.Kube.CoreV1().Pods(protocol.StaticNamespace).List(ctx, labelled)
 	if err != nil {
 		return nil, fmt.Errorf("listing the static pods of virtual IPs: %w", err)
 	}
 	configs := map[string]protocol.Config{}
 	for _, pod := range pods.Items {
-		if config, err := protocol.Decode(pod.Annotations[protocol.StaticAnnotation]); err == nil && kube.IsMirrorPod(&pod) {
+		config, err := protocol.Decode(pod.Annotations[protocol.StaticAnnotation])
+		if err == nil && kube.IsMirrorPod(&pod) {
 			configs[pod.Name] = config
 		}
 	}

@@ -46,8 +46,10 @@ func apiAddresses(
 	staticPods map[string]protocol.Config, pools []v1alpha1.VirtualIPPool, namespace string,
 ) (addresses []netip.Addr) {
 	for _, config := range staticPods {
-		if protocol.ChecksAPIServer(config.Healthcheck) {
-			addresses = append(addresses, kube.Map(config.Addresses, func(a protocol.Address) netip.Addr { return a.IP })...)
+		for _, address := range config.Addresses {
+			if protocol.ChecksAPIServer(config.Healthcheck) {
+				addresses = append(addresses, address.IP)
+			}
 		}
 	}
 	for _, pool := range pools {
@@ -167,8 +169,8 @@ func (a *assessment) assessEndpoint() {
 				lacking = append(lacking, node)
 			}
 		}
-		const text = "The API server's certificate on %s lacks virtual IP %s, so clients of that address fail with an " +
-			"x509 error. " + endpointRecipe
+		const text = "The API server's certificate on %s lacks virtual IP %s, so clients of that address fail with " +
+			"an x509 error. " + endpointRecipe
 		if len(lacking) > 0 && usesName {
 			a.note(text, message.List(lacking), ip)
 		} else if len(lacking) > 0 {

@@ -82,7 +82,7 @@ func Decide(s *view.State, r Request, now time.Time) Decision {
 	drain := kube.Find(d.Seen.Of(m.Name, turn.Drain), turn.Turn.Pending)
 	isGranted := d.Seen.Of(m.Name, turn.Drain).In(turn.Granted)
 	if d.Verdict.Allowed() {
-		// A drain asks for all its pods at once. So at its first request to this agent, the others may not have arrived.
+		// A drain asks for all its pods at once. At its first request to this agent, the others may not have arrived.
 		isNewDrain := drain.Phase == "" && !isGranted
 		d.AwaitedPods = awaitedPods(m, r, isNewDrain || !r.Repeated, now)
 		isUnseen := leavesNoTrace(s, m, r.Pod) && !isGranted && (m.HasGuard() || m.Placeholder != nil)

@@ -14,8 +14,8 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
-// nodesWithTurns returns the members that may go down, or whose lock is about to be granted. It also returns those whose
-// drain still waits for some guard.
+// nodesWithTurns returns the members that may go down, or whose lock is about to be granted. It also returns those
+// whose drain still waits for some guard.
 func nodesWithTurns(budgets []*policyv1.PodDisruptionBudget) (inMaintenance, draining []string) {
 	locked, drained, asking := sets.New[string](), sets.New[string](), sets.New[string]()
 	for _, budget := range budgets {

@@ -134,7 +134,8 @@ func (m *addressManager) restoreMissing(n network, before sets.Set[netip.Addr]) 
 		missing.Insert(ip)
 		if before.Has(ip) {
 			err := m.kernel.restore(ip, known.device)
-			klog.InfoS("Added an address that keepalived lacked", "address", ip, "interface", known.device, "error", err)
+			klog.InfoS("Added an address that keepalived lacked",
+				"address", ip, "interface", known.device, "error", err)
 		}
 	}
 	return missing

@@ -1,7 +1,6 @@
 package connections
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -9,13 +8,7 @@ import (
 	"net/netip"
 	"runtime"
 	"slices"
-	"sync/atomic"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/klog/v2"
-
-	"github.com/planeguard/planeguard/internal/vip/layer2"
 )
 
 // Config is what a Tracker is to look after. Its slices are read-only.
@@ -46,14 +39,14 @@ func Open(linkIndex int, is4 bool, config Config) (*Tracker, error) {
 		return nil, err
 	}
 	m := &machine{is4: is4}
-	if m.peerSocket, err = openPeerSocket(link, is4); err != nil {
+	if m.peers, err = openPeerSocket(link, is4); err != nil {
 		return nil, err
 	}
 	if m.capture, err = openCapture(link, is4); err != nil {
-		return nil, errors.Join(err, m.peerSocket.conn.Close())
+		return nil, errors.Join(err, m.peers.conn.Close())
 	}
 	if m.waker, err = openWaker(is4); err != nil {
-		return nil, errors.Join(err, m.peerSocket.conn.Close(), m.capture.conn.Close())
+		return nil, errors.Join(err, m.peers.conn.Close(), m.capture.conn.Close())
 	}
 	t := &Tracker{machine: m, config: config, configs: make(chan Config, 1)}
 	t.closing, t.done = make(chan struct{}), make(chan struct{})
@@ -101,7 +94,7 @@ func (t *Tracker) Close() {
 	close(t.closing)
 	<-t.done
 	m := t.machine
-	_, _, _ = m.peerSocket.conn.Close(), m.capture.conn.Close(), m.waker.conn.Close() // Nothing is buffered.
+	_, _, _ = m.peers.conn.Close(), m.capture.conn.Close(), m.waker.conn.Close() // Nothing is buffered.
 }
 
 func (t *Tracker) run(first Config) {
@@ -124,7 +117,7 @@ func (t *Tracker) run(first Config) {
 		}
 	}
 	go m.capture.read(func(c connection) { deliver(func() { e.seeOpened(c, time.Now()) }) })
-	go m.peerSocket.read(func(from netip.Addr, got message) { deliver(func() { e.hear(from, got, time.Now()) }) })
+	go m.peers.read(func(from netip.Addr, got message) { deliver(func() { e.hear(from, got, time.Now()) }) })
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -143,76 +136,4 @@ func (t *Tracker) run(first Config) {
 		}
 		timer.Reset(time.Until(e.act(time.Now())))
 	}
-}
-
-// machine is the real node.
-type machine struct {
-	*peerSocket
-	waker
-	capture *capture
-	is4     bool
-	config  Config
-
-	isOverLimit, cannotDestroy atomic.Bool
-}
-
-func (m *machine) configure(config Config) {
-	if !slices.Equal(config.Addresses, m.config.Addresses) {
-		if err := m.capture.watch(config.Addresses); err != nil {
-			klog.ErrorS(err, "Cannot watch for new connections; the other nodes learn of them with the next list")
-		}
-	}
-	m.config = config
-	m.isOverLimit.CompareAndSwap(len(config.Held) == 0, false)
-}
-
-func (m *machine) greet(hello message) {
-	if m.config.Unicast {
-		m.send(m.config.Peers, hello)
-	} else {
-		m.send([]netip.Addr{layer2.Group(m.is4)}, hello)
-	}
-}
-
-func (m *machine) list(addresses sets.Set[netip.Addr]) ([]connection, time.Duration) {
-	began, found, isOverLimit := time.Now(), sets.New[connection](), false
-	add := func(c connection) {
-		switch {
-		case !addresses.Has(c.server.Addr()) || found.Has(c):
-		case len(found) < Limit:
-			found.Insert(c)
-		default:
-			isOverLimit = true
-		}
-	}
-	socketsErr := eachSocket(m.is4, func(s socket) { add(s.connection) })
-	// A kernel may lack either table, as it may lack IPv6.
-	if err := cmp.Or(eachTrackedConnection(m.is4, add), socketsErr); err != nil {
-		klog.V(1).InfoS("Cannot list all the node's connections", "error", err)
-	}
-	m.isOverLimit.Store(isOverLimit)
-	return found.UnsortedList(), time.Since(began)
-}
-
-func (m *machine) destroy(addresses sets.Set[netip.Addr]) (took time.Duration) {
-	defer func(began time.Time) { took = time.Since(began) }(time.Now())
-	own, err := net.InterfaceAddrs()
-	if err != nil {
-		klog.ErrorS(err, "Cannot list the node's addresses, and so leaves its sockets alone")
-		return took
-	}
-	// With kube-proxy's IPVS mode every node has the addresses of Services, and its own connections to them live on.
-	for _, address := range own {
-		prefix, _ := netip.ParsePrefix(address.String())
-		addresses.Delete(prefix.Addr())
-	}
-	if len(addresses) == 0 {
-		return took
-	}
-	if err := destroySockets(m.is4, addresses); errors.Is(err, errors.ErrUnsupported) {
-		m.cannotDestroy.Store(true)
-	} else if err != nil {
-		klog.ErrorS(err, "Cannot end the node's own connections to an address that has left it")
-	}
-	return took
 }

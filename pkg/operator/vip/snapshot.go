@@ -97,7 +97,8 @@ func (c *reconciler) observe() (s snapshot, err error) {
 	}
 
 	resources := kube.List(c.deps.Pools.Lister(), labels.Everything())
-	sameCluster := slices.EqualFunc(s.nodes, c.last.nodes, sameNode) && s.management.Reason == c.last.management.Reason &&
+	sameCluster := slices.EqualFunc(s.nodes, c.last.nodes, sameNode) &&
+		s.management.Reason == c.last.management.Reason &&
 		slices.Equal(s.policy.InMaintenance, c.last.policy.InMaintenance) &&
 		slices.Equal(s.policy.Draining, c.last.policy.Draining)
 	for _, resource := range slices.SortedFunc(slices.Values(resources), byAge) {

@@ -19,8 +19,8 @@ import (
 )
 
 // This file has what is special to a pool outside Config.Namespace. Its agents need the host's network, and a tenant
-// whose namespace allowed that would have the nodes. So they run in Config.Namespace, where the pool cannot be the owner
-// of their objects, and the controller deletes those itself.
+// whose namespace allowed that would have the nodes. So they run in Config.Namespace, where the pool cannot be the
+// owner of their objects, and the controller deletes those itself.
 
 // tenantLabel is on those objects. Its value is the pool's namespace.
 const tenantLabel = "planeguard.dev/pool-namespace"
@@ -79,7 +79,8 @@ func (c *reconciler) removeAbandoned(ctx context.Context, abandoned []*pool) (er
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	for _, p := range abandoned {
-		byName := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, p.Name).String()}
+		isNamed := fields.OneTermEqualSelector(metav1.ObjectNameField, p.Name)
+		byName := metav1.ListOptions{FieldSelector: isNamed.String()}
 		live, err := c.deps.PoolClient.PlaneguardV1alpha1().VirtualIPPools(p.Namespace).List(ctx, byName)
 		if err == nil && len(live.Items) == 0 {
 			writers := objectWriters(c.deps.Client, p, objects{})
