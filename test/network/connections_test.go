@@ -180,7 +180,7 @@ func TestIdleClientsLearnOfEveryKindOfMove(t *testing.T) {
 			// The nodes' stand-in for kube-proxy would answer their own connections to a Service.
 			move := func(cause func(), to string, fromNodes ...*machine) {
 				t.Helper()
-				all := []*idleClients{connect(t, nil, everyKind...), connect(t, firewalled, everyKind...)}
+				all := []*idleClients{connect(t, nil, everyKind...), connect(t, firewalled, slices.Repeat(everyKind, 10)...)}
 				for _, m := range fromNodes {
 					all = append(all, connect(t, m, plain4, plain6))
 				}

@@ -42,9 +42,9 @@ func (w waker) wake(c connection) {
 
 // wakingPacket returns a SYN-ACK from the server, which a client answers with an ACK whatever its numbers (RFC 5961).
 //
-// A plain ACK with wrong numbers would not do. Linux's connection tracking calls that invalid, so that a client's
-// firewall drops it and its NAT does not translate it. On this node it would start a tracked connection, and the
-// client's answer would then bypass kube-proxy. A SYN-ACK is let through there, and starts nothing here.
+// A plain ACK with wrong numbers would not do. Linux's connection tracking mostly calls that invalid, so that a
+// client's firewall drops it and its NAT does not translate it. On this node it would start a tracked connection, and
+// the client's answer would then bypass kube-proxy. A SYN-ACK is let through there, and starts nothing here.
 func wakingPacket(c connection) []byte {
 	source, destination := c.server.Addr(), c.client.Addr()
 	tcp := make([]byte, tcpHeaderBytes)
