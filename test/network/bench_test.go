@@ -115,47 +115,58 @@ func BenchmarkAgentCPU(b *testing.B) {
 	figures.Print("", append(rows, measure("200 plain addresses at 100 ms"))...)
 }
 
-// BenchmarkIdleConnections measures what it costs to track 5,000 connections, and how soon they are woken. Half are of
-// each IP family, and half of those are to a Service.
-func BenchmarkIdleConnections(b *testing.B) {
-	const count = 5000
-	l, config, probes := newServedLAN(b, 100, v1alpha1.TransportMulticast)
+// openIdleConnections opens 5,000. Half are of each IP family, and half of those are to a Service.
+func openIdleConnections(b *testing.B) *idleClients {
+	return connect(b, nil, slices.Repeat(everyKind, 5000/len(everyKind))...)
+}
+
+// BenchmarkTrackingCost measures the agents with no connection, and with many. Each window has two lists of them all.
+func BenchmarkTrackingCost(b *testing.B) {
+	l, _, _ := newServedLAN(b, slowAdverts, v1alpha1.TransportMulticast)
 	agents := kube.Map(l.nodes, func(m *machine) *process.Process { return m.agent })
-	cost := func(name string) []figures.Row {
-		// The window has two lists of all connections.
-		cpu := figures.Row{Measure: name + ": % of a core", Ours: percentOfCoreIn(b, time.Minute, agents...)}
-		return []figures.Row{cpu, {Measure: name + ": resident memory of the agent, MiB", Ours: kube.Map(agents, func(p *process.Process) float64 {
-			proc, err := procfs.NewProc(p.PID())
-			require.NoError(b, err)
-			stat, err := proc.Stat()
-			require.NoError(b, err)
-			return float64(stat.ResidentMemory()) / (1 << 20)
-		})}}
+	residentMiB := func(p *process.Process) float64 {
+		proc, err := procfs.NewProc(p.PID())
+		require.NoError(b, err)
+		stat, err := proc.Stat()
+		require.NoError(b, err)
+		return float64(stat.ResidentMemory()) / (1 << 20)
 	}
-	open := func() *idleClients { return connect(b, nil, slices.Repeat(everyKind, count/len(everyKind))...) }
+	cost := func(name string) []figures.Row {
+		cpu := figures.Row{Measure: name + ": % of a core", Ours: percentOfCoreIn(b, time.Minute, agents...)}
+		return []figures.Row{cpu, {Measure: name + ": resident memory of the agent, MiB", Ours: kube.Map(agents, residentMiB)}}
+	}
 	rows := cost("No connections")
-	idle := open()
+	idle := openIdleConnections(b)
 	rows = append(rows, cost("5,000 connections")...)
-	cut, planned := figures.Row{Measure: "Power cut: ms until the last is woken"}, figures.Row{Measure: "The address moves back: ms from the first to the last"}
+	idle.requireAlive()
+	figures.Print("", rows...)
+}
+
+// BenchmarkWaking measures how soon the last of many idle connections is reset.
+func BenchmarkWaking(b *testing.B) {
+	l, config, probes := newServedLAN(b, 100, v1alpha1.TransportMulticast)
+	cut := figures.Row{Measure: "Power cut: ms from the cut"}
+	planned := figures.Row{Measure: "Planned move: ms from the first to the last"}
 	for range *runs {
+		idle := openIdleConnections(b)
 		time.Sleep(time.Second + rand.N(time.Second)) // The cut should fall anywhere between two adverts.
 		cutAt := l.nodes[0].cut()
 		_, last := idle.awaitEnded()
 		cut.Ours = append(cut.Ours, milliseconds(last.Sub(cutAt)))
+
 		l.configure(withFirstNodeCordoned(config))
 		time.Sleep(3 * time.Second)
 		l.nodes[0].plug(true)
 		time.Sleep(3 * time.Second)
 		probes.await("m2")
-		idle = open()
+		idle = openIdleConnections(b)
 		l.configure(config)
 		first, last := idle.awaitEnded()
 		planned.Ours = append(planned.Ours, milliseconds(last.Sub(first)))
 		time.Sleep(3 * time.Second)
 		probes.await("m1")
-		idle = open()
 	}
-	figures.Print("", append(rows, cut, planned)...)
+	figures.Print("", cut, planned)
 }
 
 // BenchmarkFalseTakeovers counts how often an address of a Service moves with no fault, beside a busy loop on each core.

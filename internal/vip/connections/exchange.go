@@ -111,9 +111,7 @@ func (e *exchange) configure(addresses, held []netip.Addr, now time.Time) {
 	if len(lost) > 0 {
 		e.nextHello, e.nextList = now, now
 	}
-	if !before.IsSuperset(e.held) {
-		e.wakeRemembered(now)
-	}
+	e.wakeRemembered(e.held.Difference(before), now)
 }
 
 // lendHeld tells the peers that the node's addresses will come back to it, so that their connections can live.
@@ -123,18 +121,17 @@ func (e *exchange) lendHeld() {
 	e.node.send(e.peerAddresses(), m)
 }
 
-// mayWake reports whether the connections that another node has on the address have ended.
-func (e *exchange) mayWake(ip netip.Addr) bool { return e.held.Has(ip) && e.borrowed[ip].IsZero() }
-
 func (e *exchange) remembered() []map[connection]time.Time {
 	return []map[connection]time.Time{e.listed, e.lessRecent, e.recent}
 }
 
-func (e *exchange) wakeRemembered(now time.Time) {
+func (e *exchange) wakeRemembered(addresses sets.Set[netip.Addr], now time.Time) {
+	if len(addresses) == 0 {
+		return
+	}
 	for _, remembered := range e.remembered() {
 		for c := range remembered {
-			if e.mayWake(c.server.Addr()) {
-				delete(remembered, c)
+			if addresses.Has(c.server.Addr()) {
 				e.startWaking(c, now)
 			}
 		}
@@ -163,17 +160,23 @@ func (e *exchange) hear(from netip.Addr, m message, now time.Time) {
 			e.toDestroy.Insert(ip)
 		case m.kind == lend:
 			e.borrowed[ip] = now.Add(min(m.keepFor, lendFor))
-		case m.kind != opened && m.kind != listed:
-		case e.mayWake(ip):
+		case m.kind == opened || m.kind == listed:
+			e.remember(c, m.kind, now.Add(m.keepFor))
 			e.startWaking(c, now)
-		case m.kind == opened:
-			if len(e.recent) == minRecent {
-				e.recent, e.lessRecent = map[connection]time.Time{}, e.recent
-			}
-			e.recent[c] = now.Add(m.keepFor)
-		case len(e.listed) < Limit || !e.listed[c].IsZero():
-			e.listed[c] = now.Add(m.keepFor)
 		}
+	}
+}
+
+// remember keeps a connection even once it has been woken. The node may have had the address only by mistake, as after
+// a stall, and the connection then lives on.
+func (e *exchange) remember(c connection, from kind, until time.Time) {
+	if from == opened {
+		if len(e.recent) == minRecent {
+			e.recent, e.lessRecent = map[connection]time.Time{}, e.recent
+		}
+		e.recent[c] = until
+	} else if len(e.listed) < Limit || !e.listed[c].IsZero() {
+		e.listed[c] = until
 	}
 }
 
@@ -188,7 +191,11 @@ func (e *exchange) meet(p peer, now time.Time) {
 	}
 }
 
+// startWaking does nothing unless the node has the address, and is to keep it.
 func (e *exchange) startWaking(c connection, now time.Time) {
+	if ip := c.server.Addr(); !e.held.Has(ip) || !e.borrowed[ip].IsZero() {
+		return
+	}
 	e.toClaim.Insert(c.server.Addr())
 	if !e.waking.Has(c) && len(e.waking) < Limit+2*minRecent {
 		e.waking.Insert(c)
@@ -249,11 +256,9 @@ func (e *exchange) greet(now time.Time) {
 	for _, remembered := range e.remembered() {
 		maps.DeleteFunc(remembered, func(_ connection, until time.Time) bool { return now.After(until) })
 	}
-	borrowed := len(e.borrowed)
+	borrowed := sets.KeySet(e.borrowed)
 	maps.DeleteFunc(e.borrowed, func(_ netip.Addr, until time.Time) bool { return now.After(until) })
-	if len(e.borrowed) < borrowed {
-		e.wakeRemembered(now)
-	}
+	e.wakeRemembered(borrowed.Difference(sets.KeySet(e.borrowed)), now)
 }
 
 // wakeSome makes one burst of the attempts that are due, and returns when each queue has its next.

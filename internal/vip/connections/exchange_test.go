@@ -92,6 +92,19 @@ func TestAConnectionIsForgottenUnlessItIsListedAgain(t *testing.T) {
 	require.Equal(t, map[connection]int{all[0]: len(wakeWaits)}, r.woken)
 }
 
+func TestAFalseTakeoverMakesANodeForgetNothing(t *testing.T) {
+	r, all := newRecorder(), clients(0, 2)
+	r.hear(peerIP, r.telling(opened, all[:1]), r.now)
+	r.hold(virtualIP)
+	r.hear(peerIP, r.telling(opened, all[1:]), r.now)
+	r.pass(5 * time.Second)
+	r.hold()
+	clear(r.woken)
+	r.hold(virtualIP)
+	r.pass(5 * time.Second)
+	require.Len(t, r.woken, 2)
+}
+
 func TestSocketsAreDestroyedOnlyOnceAnotherNodeHasTheAddress(t *testing.T) {
 	r := newRecorder(virtualIP)
 	r.own = clients(0, 1)
