@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,7 +21,8 @@ func TestInstallAndUninstall(t *testing.T) {
 		require.True(t, cluster.Asks(image)(pod))
 	}
 	require.Len(t, operatorNodes(g), 2, "the replicas share a node")
-	require.NotContains(t, g.Run("label", "--dry-run=server", "--overwrite", "namespace", cluster.OperatorNamespace, "pod-security.kubernetes.io/enforce=restricted"), "violate")
+	warnings := g.Run("label", "--dry-run=server", "--overwrite", "namespace", cluster.OperatorNamespace, "pod-security.kubernetes.io/enforce=restricted")
+	require.NotRegexp(t, `Warning: planeguard-`, strings.ReplaceAll(warnings, "planeguard-vip-vip-", "agent-"), "only a pool's agents need more")
 
 	require.NoError(t, uninstall(t.Context()))
 	g.AwaitGone()

@@ -215,7 +215,7 @@ func (p *planner) findNetwork(ip netip.Addr) (kernelAddress, error) {
 	}
 	p.needsRoutes = p.needsRoutes || bestFit == 0
 	switch {
-	case named != "" && p.network.links[named] == 0:
+	case named != "" && p.network.links[named] == 0, named == loopback:
 		return best, fmt.Errorf("needs interface %s, which is missing: name one that every node has", named)
 	case best.link == "":
 		return best, errors.New("is in the subnet of no interface; name one if it is routed here")
