@@ -110,6 +110,10 @@ func (s Scrape) Pool(pool *v1alpha1.VirtualIPPool) {
 	name := cache.MetaObjectToName(pool).String()
 	s.flag(poolReady, meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.PoolReady), name)
 	s.flag(poolConflict, meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.PoolConflict), name)
+	// Until its agents have reported, a static pod's pool knows nothing of whether the addresses are served.
+	if pool.Spec.StaticPod != "" && meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.PoolAvailable) == nil {
+		return
+	}
 	for _, address := range pool.Status.Addresses {
 		s.flag(addressServed, address.Holder != "", name, address.Address)
 		if pool.Spec.StaticPod == "" { // Static pods have no preferred node.

@@ -39,6 +39,8 @@ type findings struct {
 	progressing bool
 	// awaitsServices is whether the pool needs the caches of Services, which have not synced.
 	awaitsServices bool
+	// awaitsReports is whether it is too soon to say whether the pool is Available.
+	awaitsReports bool
 }
 
 // fault returns a finding as the operator's conditions report it. The subject tells it from the pool's other faults.

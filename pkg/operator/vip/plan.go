@@ -126,6 +126,7 @@ func decide(config Config, s snapshot, p *pool, a allocation, last memory, now t
 	next.addAgentFindings(p, members, h, kube.Digest(text), config.DegradedAfter)
 	next.addHolderFindings(p, a.addresses, servableAddresses(services), members, h, now)
 	next.addUnselectedStaticPods(p, members)
+	next.awaitFirstReports(p, members)
 	next.followRollout(members, now)
 	next.recheck = controller.Soonest(next.recheck, h.timers.NextExpiry(), next.memory.holderTimers.NextExpiry(),
 		next.memory.cordonTimers.NextExpiry())

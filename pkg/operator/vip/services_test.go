@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -290,6 +291,22 @@ func TestAPoolThatReportsOnAStaticPod(t *testing.T) {
 	w.sync(0)
 	require.Equal(t, v1alpha1.RoleLastResort, p.agentConfig.Node("a").Role)
 	require.Contains(t, p.says("Ready"), "On node b, there is no static pod api")
+}
+
+func TestAStaticPodsAddressIsNotCalledDownBeforeEveryAgentHasReported(t *testing.T) {
+	w := newSimulation("a", "b")
+	w.static = map[string][]protocol.Address{"api": {{IP: netip.MustParseAddr("198.51.100.100"), RouterID: 100}}}
+	p := w.addPool("p")
+	p.Spec.StaticPod = "api"
+	w.sync(0)
+	p.answer("a")
+	w.sync(time.Hour)
+	require.Nil(t, meta.FindStatusCondition(p.Status.Conditions, v1alpha1.PoolAvailable))
+	require.Empty(t, w.summary.unavailable)
+	require.Contains(t, p.says("Ready"), "On node b, no agent runs")
+	p.answer("b")
+	w.sync(0)
+	require.Contains(t, p.says("Available"), "False NoHolder")
 }
 
 func TestANodeThatLacksTheNetworkStopsNoRolloutWhileTwoOthersRun(t *testing.T) {

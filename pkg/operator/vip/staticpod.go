@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"github.com/planeguard/planeguard/internal/controller/conditions"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
@@ -80,5 +82,15 @@ func (next *plan) addUnselectedStaticPods(p *pool, members []member) {
 			next.unready.Add("AgentNotRunning", "Node %s has the static pod too, and is not reported on; "+
 				"change spec.nodeSelector or spec.tolerations", node)
 		}
+	}
+}
+
+// awaitFirstReports keeps a new pool from saying that nothing serves an address, while the static pod that does may be
+// beside an agent that has not started.
+func (next *plan) awaitFirstReports(p *pool, members []member) {
+	isNew := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.PoolAvailable) == nil
+	isUnheard := slices.ContainsFunc(members, func(m member) bool { return m.nodeReady && !m.reported })
+	if p.Spec.StaticPod != "" && isNew && isUnheard && len(next.unavailable) > 0 {
+		next.awaitsReports, next.unavailable = true, nil
 	}
 }

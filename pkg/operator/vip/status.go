@@ -48,6 +48,10 @@ func (next *plan) conditions(failure error) []operatorv1.OperatorCondition {
 		unready.Condition(v1alpha1.PoolReady, true,
 			"Every address is served by one healthy node, and every node in service could take over"),
 	}
+	if next.awaitsReports {
+		isAvailable := func(c operatorv1.OperatorCondition) bool { return c.Type == v1alpha1.PoolAvailable }
+		all = slices.DeleteFunc(all, isAvailable)
+	}
 	if next.action == operatorv1.Removed {
 		for i := range all {
 			all[i] = conditions.New(all[i].Type, false, all[0].Reason, all[0].Message)
