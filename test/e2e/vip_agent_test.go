@@ -303,8 +303,9 @@ func TestVIPBadNeighbours(t *testing.T) {
 	t.Log("A copy of the address on another interface, as kube-proxy makes in IPVS mode")
 	f.run(holder, "ip address add "+address+"/32 dev eth0")
 	time.Sleep(time.Second)
-	require.NotContains(t, f.run(holder, "ip -o address show eth0"), "dynamic", "the agent has put a lifetime on it")
+	copied := f.run(holder, "ip -o address show eth0 to "+address)
 	f.run(holder, "ip address delete "+address+"/32 dev eth0")
+	require.Contains(t, copied, "valid_lft forever", "the agent has put a lifetime on it")
 
 	t.Log("A foreign router that has the ID of a new address")
 	startForeignRouter(t, 108, front4(240))
