@@ -80,7 +80,7 @@ func (t *Tracker) Release(isLeaving bool) {
 // Warning says which clients would not be woken after a move, or is "".
 func (t *Tracker) Warning() string {
 	if t.machine.isOverLimit.Load() {
-		return fmt.Sprintf("it has over %d connections, and after a move the clients of the others reconnect only "+
+		return fmt.Sprintf("it has over %d connections, and after a move the clients of the rest reconnect only "+
 			"when they next send something", Limit)
 	} else if t.machine.cannotDestroy.Load() {
 		return "its kernel cannot destroy sockets, so a client on the node itself is not told when an address " +
