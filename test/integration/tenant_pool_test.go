@@ -69,6 +69,7 @@ func TestAStaticPodGetsAPoolUnlessItHasOne(t *testing.T) {
 	status := in.pool("endpoint").AwaitCondition("Configured", yes)
 	require.Equal(t, "198.51.100.100", status.Addresses[0].Address)
 	require.Equal(t, map[string]string{kube.ControlPlaneLabel: "true"}, status.Serving.NodeSelector)
+	require.Empty(t, in.Run("get", "planeguard", "cluster", "-o", "jsonpath={.status.virtualIPPools}"))
 
 	own := in.pool("own")
 	own.Set(nil, "staticPod: endpoint")

@@ -60,7 +60,9 @@ func decide(
 			p.save = append(p.save, updated)
 		}
 		served := kube.Map(pool.Status.Addresses, func(a v1alpha1.AddressStatus) string { return a.Address })
-		p.status = append(p.status, v1alpha1.ManagedPoolStatus{Name: entry.Name, Addresses: served})
+		if listedBy != forStaticPod { // The status mirrors the spec's list.
+			p.status = append(p.status, v1alpha1.ManagedPoolStatus{Name: entry.Name, Addresses: served})
+		}
 	}
 	for _, pool := range pools {
 		ours := pool.Annotations[kube.ListedByAnnotation] == uid && !keepsUnlisted || removeAll && Listed(pool) ||
