@@ -21,7 +21,7 @@ TEST := test -vet=off
 FULL := full
 LDFLAGS := -ldflags '-s -w -X github.com/planeguard/planeguard/internal/operator/version.stamped=$(VERSION)'
 LINTED := . examples test hack/image hack/tools
-MODULES := $(LINTED) hack/clusterapi hack/etcd hack/etcd-3.5 hack/etcd-3.7 hack/kube hack/lint hack/metallb
+MODULES := $(LINTED) hack/clusterapi hack/etcd hack/etcd-3.5 hack/etcd-3.7 hack/kube hack/kube-vip hack/lint hack/metallb
 GENERATED := pkg/apis pkg/generated bindata/crds deploy docs/api.md
 
 .PHONY: build image release test test-unit compile-unit test-integration test-versions test-packaging demo e2e e2e-full e2e-loadbalancer soak bench tools generate baseline verify lint clean
@@ -104,6 +104,7 @@ BENCH ?= .
 bench: build
 	@hack/binaries.sh >/dev/null
 	go -C test build -o $(TOOLS)/peer ./bench/peer
+	go -C hack/kube-vip build -o $(TOOLS)/ tool
 	go -C hack/metallb build -o $(TOOLS)/metallb/ tool
 	cp -f "$$(go -C hack/metallb list -m -f '{{.Dir}}' go.universe.tf/metallb)"/config/manifests/metallb-native.yaml $(TOOLS)/metallb/
 	go -C test $(TEST) -p=1 -timeout=120m -v -run='^$$' -bench='$(BENCH)' -benchtime=1x $(TEST_FLAGS) ./bench/... ./network

@@ -266,7 +266,8 @@ func (a *agent) apply(ctx context.Context) error {
 	a.fault = errorText(errors.Join(err, listenErr))
 	// With Unicast, a new node starts once the others report this digest, so it must not be reported early.
 	isDue := func(i instance) bool { return a.admitted[i.IP] || !a.isBlocked(i) }
-	if upToDate && slices.EqualFunc(startable, kube.Filter(a.layout.instances, isDue), instance.equal) {
+	if upToDate && a.applied != a.digest &&
+		slices.EqualFunc(startable, kube.Filter(a.layout.instances, isDue), instance.equal) {
 		a.applied = a.digest
 	}
 	return nil

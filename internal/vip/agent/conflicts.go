@@ -125,7 +125,7 @@ func (d *conflictDetector) watch(instances []instance, now time.Time) {
 func (d *conflictDetector) keepsBack(i instance, running []instance, now time.Time) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if i.isAmong(running) || d.advertised[i.IP] {
+	if len(d.seen) == 0 || i.isAmong(running) || d.advertised[i.IP] {
 		return false
 	}
 	// Nothing of ours has silenced it, so its silence means that it is gone.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -32,9 +33,11 @@ type apiClients struct {
 	worker  *kubeadm.Node
 	// newest is the time of the last write that the informer has seen, in nanoseconds.
 	newest atomic.Int64
+	// untilEvent and untilPod are the seconds that each has waited after a fault.
+	untilEvent, untilPod []float64
 }
 
-// The peer's address is not in the API server's certificate, so both sides check this name in its place.
+// The peers' addresses are not in the API server's certificate, so all sides check this name in their place.
 const serverName = "kubernetes"
 
 func startAPIClients(b *testing.B, address, workerName string) *apiClients {
@@ -106,14 +109,16 @@ func poll(ctx context.Context, isDone func() bool) error {
 	return ctx.Err()
 }
 
-// BenchmarkClients cuts the power of a node that has both the static pod's address and the peer's.
+// BenchmarkClients cuts the power of a node that has the static pod's address and those of both peers.
 func BenchmarkClients(b *testing.B) {
 	c, g, _ := newComparison(b)
 	g.Run("create", "configmap", "clock", "-n", metav1.NamespaceDefault)
-	peerAddress := frontRange(201, 1)
-	c.peer = startMetalK8s(b, peerAddress...)
-	sides := []*apiClients{startAPIClients(b, peerAddress[0], "m4"), startAPIClients(b, kubeadm.Endpoint, "m5")}
-	informer, kubelet := figures.Row{Measure: "Power cut: seconds until an informer's next event"}, figures.Row{Measure: "Until a worker's kubelet sees a new pod"}
+	peerAddresses := frontRange(201, 2)
+	c.peer = startMetalK8s(b, peerAddresses[0])
+	kubeVIP := newKubeVIP(b, peerAddresses[1])
+	ours := startAPIClients(b, kubeadm.Endpoint, "m4")
+	peers := map[string]*apiClients{"MetalK8s": startAPIClients(b, peerAddresses[0], "m5"), "kube-vip": startAPIClients(b, peerAddresses[1], "m6")}
+	sides := append(slices.Collect(maps.Values(peers)), ours)
 	writes := figures.Row{Measure: "Until a surviving API server takes a write"}
 	for range *vipRuns {
 		victim, err := lab.NodeServing(kubeadm.Endpoint)
@@ -124,10 +129,8 @@ func BenchmarkClients(b *testing.B) {
 		for _, node := range lab.Nodes {
 			c.peer.start(node)
 		}
-		cluster.Eventually(b, func() error {
-			holder, err := lab.NodeServing(peerAddress[0])
-			return errors.Join(err, cluster.Expect(holder == victim, "the peer's address is not on %s", victim.Name))
-		})
+		kubeVIP.startAt(victim)
+		awaitHolder(b, peerAddresses[0], victim)
 		ctx, stopWriting := context.WithCancel(b.Context())
 		go writeClock(ctx, survivor)
 		for _, side := range sides {
@@ -135,6 +138,9 @@ func BenchmarkClients(b *testing.B) {
 		}
 		time.Sleep(2*time.Second + rand.N(10*time.Second)) // The cut should fall anywhere between two of a kubelet's heartbeats.
 
+		for _, side := range sides {
+			awaitHolder(b, side.address, victim)
+		}
 		c.must(victim.PowerOff(ctx))
 		var waits sync.WaitGroup
 		measure := func(samples *[]float64, await func() error) {
@@ -145,9 +151,9 @@ func BenchmarkClients(b *testing.B) {
 				*samples = append(*samples, time.Since(victim.BrokeAt).Seconds())
 			})
 		}
-		for i, samples := range [][2]*[]float64{{&informer.Peer, &kubelet.Peer}, {&informer.Ours, &kubelet.Ours}} {
-			measure(samples[0], func() error { return sides[i].awaitEvent(ctx, victim.BrokeAt) })
-			measure(samples[1], func() error { return sides[i].awaitNewPod(ctx, survivor) })
+		for _, side := range sides {
+			measure(&side.untilEvent, func() error { return side.awaitEvent(ctx, victim.BrokeAt) })
+			measure(&side.untilPod, func() error { return side.awaitNewPod(ctx, survivor) })
 		}
 		measure(&writes.Ours, func() error { return awaitWrite(ctx, survivor, victim.BrokeAt) })
 		waits.Wait()
@@ -158,7 +164,17 @@ func BenchmarkClients(b *testing.B) {
 		delete(c.peer.running, victim)
 		g.AwaitCalm(3)
 	}
-	figures.Print("MetalK8s", informer, kubelet, writes)
+	for name, peer := range peers {
+		figures.Print(name, figures.Row{Measure: "Power cut: seconds until an informer's next event", Peer: peer.untilEvent, Ours: ours.untilEvent},
+			figures.Row{Measure: "Until a worker's kubelet sees a new pod", Peer: peer.untilPod, Ours: ours.untilPod}, writes)
+	}
+}
+
+func awaitHolder(b *testing.B, address string, node *kubeadm.Node) {
+	cluster.Eventually(b, func() error {
+		holder, err := lab.NodeServing(address)
+		return errors.Join(err, cluster.Expect(holder == node, "%s is not on %s", address, node.Name))
+	})
 }
 
 // awaitWrite shows how much of a client's wait is etcd's own, if the dead node was its leader.

@@ -1,4 +1,4 @@
-// Package kubeadm measures the operator beside library-go's guard and MetalK8s's keepalived, on the kubeadm cluster. It needs root.
+// Package kubeadm measures the operator beside library-go's guard, MetalK8s's keepalived and kube-vip, on the kubeadm cluster. It needs root.
 package kubeadm
 
 import (

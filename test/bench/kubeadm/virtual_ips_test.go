@@ -2,7 +2,6 @@ package kubeadm
 
 import (
 	"cmp"
-	"errors"
 	"flag"
 	"fmt"
 	"math"
@@ -77,10 +76,7 @@ func (c *comparison) each(addresses [2]string, row *figures.Row, do func(address
 func (c *comparison) awaitSteady() [2]string {
 	addresses := c.addresses()
 	c.each(addresses, &figures.Row{}, func(address string, client *traffic.Client) float64 {
-		cluster.Eventually(c.b, func() error {
-			holder, err := lab.NodeServing(address)
-			return errors.Join(err, cluster.Expect(holder == c.victim, "%s is not back", address))
-		})
+		awaitHolder(c.b, address, c.victim)
 		client.Await(cluster.Patience, traffic.Is(c.victim.Name))
 		client.Reset()
 		return 0
