@@ -20,6 +20,8 @@ TEST := test -vet=off
 # The build tag of the cluster tests that only e2e-full runs.
 FULL := full
 LDFLAGS := -ldflags '-s -w -X github.com/planeguard/planeguard/internal/operator/version.stamped=$(VERSION)'
+# etcdutl restores a snapshot, and etcdctl is a benchmark's peer.
+ETCD_TOOLS := go -C hack/etcd$(if $(filter 3.5,$(ETCD_VERSION)),-3.5) build -o $(TOOLS)/ tool
 LINTED := . examples test hack/image hack/tools
 MODULES := $(LINTED) hack/clusterapi hack/etcd hack/etcd-3.5 hack/etcd-3.7 hack/kube hack/kube-vip hack/lint hack/metallb
 GENERATED := pkg/apis pkg/generated bindata/crds deploy docs/api.md
@@ -80,6 +82,7 @@ e2e-full: build
 	@hack/binaries.sh >/dev/null
 	go -C hack/clusterapi build -o $(TOOLS)/cluster-api/ tool
 	go -C examples build -o $(TOOLS)/ ./scheduler-operator
+	$(ETCD_TOOLS)
 	go -C test $(TEST) -count=1 -timeout=30m -v -run='^TestSlow' ./integration $(TEST_FLAGS)
 	go -C test $(TEST) -tags=$(FULL) -count=1 -p=1 -timeout=120m -v ./network ./e2e/... $(TEST_FLAGS)
 
@@ -104,10 +107,12 @@ BENCH ?= .
 bench: build
 	@hack/binaries.sh >/dev/null
 	go -C test build -o $(TOOLS)/peer ./bench/peer
+	$(ETCD_TOOLS)
 	go -C hack/kube-vip build -o $(TOOLS)/ tool
 	go -C hack/metallb build -o $(TOOLS)/metallb/ tool
 	cp -f "$$(go -C hack/metallb list -m -f '{{.Dir}}' go.universe.tf/metallb)"/config/manifests/metallb-native.yaml $(TOOLS)/metallb/
 	go -C test $(TEST) -p=1 -timeout=120m -v -run='^$$' -bench='$(BENCH)' -benchtime=1x $(TEST_FLAGS) ./bench/... ./network
+	go -C test $(TEST) -tags=$(FULL) -timeout=30m -v -run='^$$' -bench='$(BENCH)' -benchtime=1x ./e2e/etcd
 
 tools:
 	go -C hack/tools build -o $(TOOLS)/ tool ./crds

@@ -22,6 +22,25 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: '{{ $labels.owner }} has held the maintenance lock of {{ $labels.node }} for {{ $value | humanizeDuration }}. Run planeguard maintenance list.'
+  - alert: PlaneGuardEtcdNearlyFull
+    expr: >-
+      max by (guard, node) (max_over_time(planeguard_etcd_database_size_bytes[1m]) / max_over_time(planeguard_etcd_database_quota_bytes[1m])) >= 0.8
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: 'The database of etcd on {{ $labels.node }} fills {{ $value | humanizePercentage }} of its quota. Run planeguard etcd defrag on a member.'
+  - alert: PlaneGuardCertificateExpiring
+    expr: >-
+      min by (guard, node, certificate) (min_over_time(planeguard_certificate_expiry_timestamp_seconds{awaits_restart="false"}[1m])) - time() <= 30 * 86400
+    labels: {severity: warning}
+    annotations:
+      summary: 'The certificate {{ $labels.certificate }} on {{ $labels.node }} has {{ $value | humanizeDuration }} left. planeguard status says how to renew it.'
+  - alert: PlaneGuardRestartNeeded
+    expr: >-
+      min by (guard, node, certificate) (min_over_time(planeguard_certificate_expiry_timestamp_seconds{awaits_restart="true"}[1m])) - time() <= 30 * 86400
+    labels: {severity: warning}
+    annotations:
+      summary: '{{ $labels.certificate }} on {{ $labels.node }} still runs with certificates that have {{ $value | humanizeDuration }} left. Restart it under planeguard maintenance run.'
   - alert: PlaneGuardAddressWithoutHolder
     expr: max by (pool, address) (max_over_time(planeguard_vip_address_held[1m])) == 0
     for: 2m

@@ -11,6 +11,7 @@ import (
 	"k8s.io/component-base/cli"
 
 	"github.com/planeguard/planeguard/internal/cli/check"
+	"github.com/planeguard/planeguard/internal/cli/etcd"
 	"github.com/planeguard/planeguard/internal/cli/helmhook"
 	"github.com/planeguard/planeguard/internal/cli/maintenance"
 	"github.com/planeguard/planeguard/internal/cli/manifests"
@@ -32,7 +33,7 @@ func Run(args []string) int {
 	root.AddCommand(manifests.NewStaticVIPCommand(), memberagent.NewCommand(), check.NewCommand(&exitCode))
 	root.AddCommand(&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, RunE: printVersion})
 	root.AddCommand(maintenance.NewCommand(&exitCode), uninstall.NewCommand(), helmhook.NewCommand())
-	root.AddCommand(nodeCommands()...)
+	root.AddCommand(append(nodeCommands(), etcd.NewCommand())...)
 	root.SetArgs(args[1:])
 	// kubectl finds a plugin, and its completion, by these names.
 	switch strings.TrimSuffix(filepath.Base(args[0]), ".exe") {

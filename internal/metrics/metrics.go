@@ -4,6 +4,7 @@ package metrics
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -27,6 +28,12 @@ var (
 	memberCordoned = gauge("guard_member_cordoned", "Whether the member is unschedulable.", "guard", "node")
 	lockAge        = gauge("guard_lock_age_seconds", "How long the lock has been held.", "guard", "node", "owner")
 	checked        = gauge("guard_evictions_checked", "Whether the member agents check every eviction.", "guard")
+
+	etcdSize  = gauge("etcd_database_size_bytes", "The size of the member's database file.", "guard", "node")
+	etcdInUse = gauge("etcd_database_in_use_bytes", "What a defragmentation would leave of it.", "guard", "node")
+	etcdQuota = gauge("etcd_database_quota_bytes", "The size at which etcd takes no more writes.", "guard", "node")
+	expiry    = gauge("certificate_expiry_timestamp_seconds", "When the certificate expires.",
+		"guard", "node", "certificate", "awaits_restart")
 
 	addressServed    = gauge("vip_address_held", "Whether a node serves the address.", "pool", "address")
 	addressPreferred = gauge("vip_address_on_preferred_node", "Whether it is on its preferred node.", "pool", "address")
@@ -95,12 +102,31 @@ func (s Scrape) Guard(id cache.ObjectName, status guard.Status) {
 		s.flag(memberCordoned, member.Cordoned, name, member.Node)
 	}
 	s.flag(checked, len(status.Operands) > 0 && status.Unchecked == "", name)
+	s.etcd(name, status.Etcd)
+	for _, c := range status.Certificates {
+		s.number(expiry, int(c.NotAfter.Unix()), name, c.Node, c.Name, strconv.FormatBool(c.AwaitsRestart))
+	}
 	reported := map[string]bool{} // An owner's run inside its own begin makes a second lock.
 	for _, l := range status.Locks {
 		isLock := l.Kind == "" || l.Kind == string(turn.Lock) // A status from before the upgrade has no kinds.
 		if isLock && l.GrantedAt != nil && !reported[l.Node] {
 			reported[l.Node] = true
 			s.number(lockAge, max(int(time.Since(l.GrantedAt.Time).Seconds()), 0), name, l.Node, l.Owner)
+		}
+	}
+}
+
+// etcd leaves out what is not known.
+func (s Scrape) etcd(guardName string, status *guard.EtcdStatus) {
+	if status == nil {
+		return
+	}
+	for _, m := range status.Members {
+		sizes := map[*metrics.Desc]int64{etcdSize: m.SizeBytes, etcdInUse: m.InUseBytes, etcdQuota: m.QuotaBytes}
+		for desc, bytes := range sizes {
+			if bytes > 0 {
+				s.number(desc, int(bytes), guardName, m.Node)
+			}
 		}
 	}
 }

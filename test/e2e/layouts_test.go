@@ -121,7 +121,7 @@ func TestEtcdOutOfSpace(t *testing.T) {
 	etcd.SetNoSpace(true)
 	cluster.Eventually(t, func() error {
 		out, _ := runPlaneguard(g, "status")
-		return cluster.Expect(cluster.HasAll(out, "alarm NOSPACE", "etcdctl alarm disarm"), "status printed:\n%s", out)
+		return cluster.Expect(cluster.HasAll(out, "alarm NOSPACE", "planeguard etcd recover-space"), "status printed:\n%s", out)
 	})
 	etcd.SetNoSpace(false)
 	awaitProtected(g)

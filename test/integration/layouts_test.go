@@ -107,7 +107,7 @@ func TestVoterOnNoMemberRefusesDrains(t *testing.T) {
 	l.AwaitBudget(3, 2)
 	l.requireNotDrained(l.names[2])
 	l.nodes[2].Operand("kube-scheduler").SetHealthy(true)
-	l.AwaitCondition("Degraded", yes, "EtcdVoterMissing", "etcdctl member remove "+id)
+	l.AwaitCondition("Degraded", yes, "EtcdVoterMissing", "planeguard etcd remove-member "+id)
 
 	// Neither a new leader nor the loss of every agent forgets it.
 	for _, node := range l.nodes {

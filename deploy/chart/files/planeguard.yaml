@@ -594,8 +594,22 @@ spec:
                       type: integer
                     etcd:
                       description: etcd is for an etcd that the preset cannot find,
-                        or cannot read in full, at its metrics port.
+                        or cannot read in full, at its metrics port, and for its care.
                       properties:
+                        care:
+                          description: care is what the member agents do unattended.
+                            It needs hostCertificates, which then default to the preset's
+                            own.
+                          items:
+                            description: EtcdCare is one kind of work on etcd.
+                            enum:
+                            - Defragment
+                            - RemoveStaleMembers
+                            - RecoverSpace
+                            type: string
+                          maxItems: 3
+                          type: array
+                          x-kubernetes-list-type: set
                         endpoint:
                           description: |-
                             endpoint is the URL of etcd on the member itself. With hostCertificates it is the client port, by default
@@ -642,6 +656,9 @@ spec:
                       - message: external cannot be set with endpoint or hostCertificates
                         rule: '!has(self.external) || !self.external || !has(self.endpoint)
                           && !has(self.hostCertificates)'
+                      - message: external cannot be set with care
+                        rule: '!has(self.external) || !self.external || !has(self.care)
+                          || size(self.care) == 0'
                     expectedMembers:
                       description: |-
                         expectedMembers is how many members there should be. The budget then keeps at least one fewer than this,
@@ -1755,6 +1772,36 @@ spec:
                       description: blockedBy says what refuses drains even while every
                         member is healthy.
                       type: string
+                    certificates:
+                      description: certificates has those that the member agents have
+                        read.
+                      items:
+                        description: CertificateStatus says when one of a member's
+                          certificates expires.
+                        properties:
+                          awaitsRestart:
+                            description: |-
+                              awaitsRestart is true if name is an operand which has not restarted since its certificates were renewed. notAfter
+                              is then that of the old ones.
+                            type: boolean
+                          name:
+                            description: name is that of the operand that serves the
+                              certificate, or such as etcd-peer or ca.
+                            type: string
+                          node:
+                            description: node is the member's name.
+                            type: string
+                          notAfter:
+                            description: notAfter is when it expires.
+                            format: date-time
+                            type: string
+                        required:
+                        - name
+                        - node
+                        - notAfter
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
                     etcd:
                       description: etcd is set once a member agent has read etcd.
                       properties:
@@ -1778,6 +1825,11 @@ spec:
                                 description: id is in hexadecimal, as etcdctl prints
                                   it.
                                 type: string
+                              inUseBytes:
+                                description: inUseBytes is what a defragmentation
+                                  would leave of that.
+                                format: int64
+                                type: integer
                               leader:
                                 description: leader is true if it leads.
                                 type: boolean
@@ -1792,6 +1844,16 @@ spec:
                                 description: node is the guard's member that it is
                                   known to run on.
                                 type: string
+                              quotaBytes:
+                                description: quotaBytes is the size at which etcd
+                                  takes no more writes.
+                                format: int64
+                                type: integer
+                              sizeBytes:
+                                description: sizeBytes is the size of its database's
+                                  file, to within a hundredth of the quota.
+                                format: int64
+                                type: integer
                             required:
                             - id
                             type: object

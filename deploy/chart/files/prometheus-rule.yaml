@@ -34,6 +34,33 @@ spec:
         > 3600
       labels:
         severity: warning
+    - alert: PlaneGuardEtcdNearlyFull
+      annotations:
+        summary: The database of etcd on {{ $labels.node }} fills {{ $value | humanizePercentage
+          }} of its quota. Run planeguard etcd defrag on a member.
+      expr: max by (guard, node) (max_over_time(planeguard_etcd_database_size_bytes[1m])
+        / max_over_time(planeguard_etcd_database_quota_bytes[1m])) >= 0.8
+      for: 5m
+      labels:
+        severity: warning
+    - alert: PlaneGuardCertificateExpiring
+      annotations:
+        summary: The certificate {{ $labels.certificate }} on {{ $labels.node }} has
+          {{ $value | humanizeDuration }} left. planeguard status says how to renew
+          it.
+      expr: min by (guard, node, certificate) (min_over_time(planeguard_certificate_expiry_timestamp_seconds{awaits_restart="false"}[1m]))
+        - time() <= 30 * 86400
+      labels:
+        severity: warning
+    - alert: PlaneGuardRestartNeeded
+      annotations:
+        summary: '{{ $labels.certificate }} on {{ $labels.node }} still runs with
+          certificates that have {{ $value | humanizeDuration }} left. Restart it
+          under planeguard maintenance run.'
+      expr: min by (guard, node, certificate) (min_over_time(planeguard_certificate_expiry_timestamp_seconds{awaits_restart="true"}[1m]))
+        - time() <= 30 * 86400
+      labels:
+        severity: warning
     - alert: PlaneGuardAddressWithoutHolder
       annotations:
         summary: No node serves {{ $labels.address }} of pool {{ $labels.pool }}.

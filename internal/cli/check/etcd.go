@@ -9,26 +9,15 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/member/protocol"
+	"github.com/planeguard/planeguard/internal/operator/guardset"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
-
-// installerCertificates are where each installer leaves a client certificate for its own etcd.
-var installerCertificates = map[v1alpha1.Preset]v1alpha1.HostCertificates{
-	v1alpha1.PresetKubeadm: certificatesIn("/etc/kubernetes/pki/etcd/", "ca", "healthcheck-client"),
-	v1alpha1.PresetRKE2:    certificatesIn("/var/lib/rancher/rke2/server/tls/etcd/", "server-ca", "client"),
-	v1alpha1.PresetK3s:     certificatesIn("/var/lib/rancher/k3s/server/tls/etcd/", "server-ca", "client"),
-}
-
-func certificatesIn(folder, ca, client string) v1alpha1.HostCertificates {
-	return v1alpha1.HostCertificates{
-		CA: folder + ca + ".crt", Cert: folder + client + ".crt", Key: folder + client + ".key",
-	}
-}
 
 const (
 	certificatesCost = "The member agent then runs as root, and could read every Secret."
@@ -56,18 +45,22 @@ func (a *assessment) assessEtcd() {
 // etcd returns the settings that would be printed.
 func (a *assessment) etcd() v1alpha1.Etcd { return ptr.Deref(a.guard.Etcd, v1alpha1.Etcd{}) }
 
+func (a *assessment) hasEtcdSettings() bool {
+	return !equality.Semantic.DeepEqual(a.etcd(), v1alpha1.Etcd{})
+}
+
 // assessInstallersEtcd is for an etcd on the members, whose certificates are where its installer puts them.
 func (a *assessment) assessInstallersEtcd(hasMetrics bool) {
 	switch etcd := a.etcd(); {
 	case etcd.External:
 		a.problem(notExternal)
-	case etcd.HostCertificates != nil:
+	case etcd.HostCertificates != nil, len(etcd.Care) > 0:
 	case etcd.Endpoint != "" && !strings.HasPrefix(etcd.Endpoint, "https://"):
 	case a.agentsFindEtcd() || hasMetrics && !a.agentsMissEtcd():
 		a.note(metricsLimit)
 	case a.guard.Preset == v1alpha1.PresetKubeadm && len(a.podsOf(protocol.Etcd)) == 0: // It is not kubeadm's etcd.
 	default:
-		etcd.HostCertificates = new(installerCertificates[a.guard.Preset])
+		etcd.HostCertificates = new(guardset.InstallerCertificates(a.guard.Preset))
 		a.guard.Etcd = &etcd
 		a.note("etcd cannot be read at a metrics port, so it needs etcd.hostCertificates. " + certificatesCost)
 	}
@@ -103,7 +96,7 @@ func (a *assessment) assessHostsEtcd(endpoint string) {
 
 // adviseExternal sets etcd.external, unless something shows that etcd runs on the members after all.
 func (a *assessment) adviseExternal(why string) {
-	if a.etcd() == (v1alpha1.Etcd{}) && !a.agentsFindEtcd() {
+	if !a.hasEtcdSettings() && !a.agentsFindEtcd() {
 		a.guard.Etcd = &v1alpha1.Etcd{External: true}
 		a.note("%s", why)
 	}
@@ -161,7 +154,7 @@ func (a *assessment) assessEtcdServers(hasRole bool) {
 		a.layout += ", with etcd outside the cluster"
 		a.adviseExternal("No address in --etcd-servers is that of a Node, so etcd.external is set. That is wrong " +
 			"if one of them is a load balancer, or a second address of a member.")
-	case a.etcd() == (v1alpha1.Etcd{}) && !a.agentsFindEtcd():
+	case !a.hasEtcdSettings() && !a.agentsFindEtcd():
 		a.problem("Where etcd runs cannot be seen from here. Unless the member agents find its metrics at port 2381, " +
 			"set etcd.endpoint and etcd.hostCertificates, or etcd.external if it runs on no member.")
 	}

@@ -20,7 +20,6 @@ import (
 
 const (
 	podSecurityLabel = "pod-security.kubernetes.io/enforce"
-	openShiftLabel   = "node.openshift.io/os_id"
 )
 
 // assessment is what the command has to say.
@@ -48,7 +47,7 @@ func assess(s snapshot) *assessment {
 	a := &assessment{snapshot: s, operands: map[string][]string{}}
 	a.assessServices()
 	a.assessEndpoint()
-	isOpenShift := func(node *corev1.Node) bool { return metav1.HasLabel(node.ObjectMeta, openShiftLabel) }
+	isOpenShift := func(node *corev1.Node) bool { return kube.ManagerOf(node) == kube.OpenShift }
 	if slices.ContainsFunc(s.nodes, isOpenShift) {
 		a.assessOpenShift()
 		return a
@@ -82,7 +81,7 @@ func (a *assessment) dropDeletedNodes() {
 	}
 	for _, pod := range a.podsOf(protocol.Etcd) {
 		if !hasNode(pod) {
-			a.note("Node %s has been deleted. If it is still one of etcd's voters, run etcdctl member remove.",
+			a.note("Node %s has been deleted. If it is still one of etcd's voters, run planeguard etcd remove-member.",
 				pod.Spec.NodeName)
 		}
 	}
@@ -95,15 +94,15 @@ func (a *assessment) choosePreset() {
 	if i := a.presetIndex(); i >= 0 {
 		a.guard = a.planeGuard.Spec.Guards[i].DeepCopy()
 	}
-	builtBy := func(suffix string) bool {
+	builtBy := func(manager kube.Manager) bool {
 		return slices.ContainsFunc(a.nodes, func(node *corev1.Node) bool {
-			return kube.IsControlPlane(node) && strings.Contains(node.Status.NodeInfo.KubeletVersion, suffix)
+			return kube.IsControlPlane(node) && kube.ManagerOf(node) == manager
 		})
 	}
 	switch {
-	case builtBy("+rke2"):
+	case builtBy(kube.RKE2):
 		a.layout, a.guard.Preset = "RKE2", v1alpha1.PresetRKE2
-	case builtBy("+k3s"):
+	case builtBy(kube.K3s):
 		a.layout, a.guard.Preset = "k3s", v1alpha1.PresetK3s
 	case len(a.podsOf(protocol.APIServer)) > 0:
 		a.layout, a.guard.Preset = "kubeadm", v1alpha1.PresetKubeadm

@@ -159,7 +159,7 @@ func TestAdviceForEachLayout(t *testing.T) {
 		"two members":                         {func(s *snapshot) { s.nodes, s.mirrorPods = s.nodes[:2], s.mirrorPods[:8] }, stock, "drains of m1, m2 would be refused"},
 		"Pod Security":                        {func(s *snapshot) { s.podSecurity = "baseline" }, stock, "enforce=privileged"},
 		"a managed cluster":                   {func(s *snapshot) { s.eachNode(func(n *corev1.Node) { n.Labels = nil }) }, "", "nothing can be guarded"},
-		"OpenShift":                           {func(s *snapshot) { s.nodes[0].Labels[openShiftLabel] = "rhcos" }, "", ""},
+		"OpenShift":                           {func(s *snapshot) { s.nodes[0].Labels[kube.OpenShiftLabel] = "rhcos" }, "", ""},
 		"OpenShift with a preset":             {onOpenShift(v1alpha1.Guard{Name: "a", Preset: "Kubeadm"}), "", "Guard a has a preset"},
 		"OpenShift with a second budget":      {onOpenShift(v1alpha1.Guard{Name: "a", Namespace: "openshift-etcd"}), "", "beside OpenShift's own in openshift-etcd"},
 		"OpenShift with a guard of one's own": {onOpenShift(v1alpha1.Guard{Name: "a", Namespace: "mine"}), "", ""},
@@ -201,7 +201,7 @@ func parseGuards(t *testing.T, text string) (guards []v1alpha1.Guard) {
 
 func onOpenShift(entry v1alpha1.Guard) func(*snapshot) {
 	return func(s *snapshot) {
-		s.nodes[0].Labels[openShiftLabel] = "rhcos"
+		s.nodes[0].Labels[kube.OpenShiftLabel] = "rhcos"
 		s.planeGuard = &v1alpha1.PlaneGuard{Spec: v1alpha1.PlaneGuardSpec{Guards: []v1alpha1.Guard{entry}}}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,6 +42,7 @@ const (
 // Connection has kubectl's flags for finding a cluster and, after Connect, the clients for it.
 type Connection struct {
 	config clientcmd.ClientConfig
+	files  *clientcmd.ClientConfigLoadingRules
 	// Namespace is the operator's.
 	Namespace, defaultNamespace string
 	// Role is the ClusterRole that has the command's rights, unless that is planeguard-status.
@@ -57,7 +59,7 @@ type Connection struct {
 func (c *Connection) AddFlags(command *cobra.Command, namespace string) {
 	c.defaultNamespace = namespace
 	files, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
-	c.config = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(files, overrides)
+	c.config, c.files = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(files, overrides), files
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	// The context's namespace says nothing about where the operator is.
 	names.ContextOverrideFlags.Namespace.LongName = ""
@@ -69,6 +71,13 @@ func (c *Connection) AddFlags(command *cobra.Command, namespace string) {
 		flags.StringVarP(&c.Namespace, "namespace", "n", namespace, "The operator's namespace.")
 	}
 	cobra.CheckErr(command.RegisterFlagCompletionFunc(clientcmd.FlagContext, c.completeContexts))
+}
+
+// PreferKubeconfig puts the file, if it exists, in the place of ~/.kube/config, which may be another cluster's.
+func (c *Connection) PreferKubeconfig(file string) {
+	if _, err := os.Stat(file); err == nil && os.Getenv(clientcmd.RecommendedConfigPathEnvVar) == "" {
+		c.files.Precedence = []string{file}
+	}
 }
 
 // Connect makes the clients. It sends no request.

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/planeguard/planeguard/internal/controller/message"
+	guardreport "github.com/planeguard/planeguard/internal/guard/report"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/member/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
@@ -61,9 +61,9 @@ func (c *reader) addLoggedAlarms(ctx context.Context, report *Report) {
 				continue
 			}
 			g.Etcd.Alarms = append([]string{}, last.Etcd.Alarms...)
-			if len(g.Etcd.Alarms) > 0 {
+			for _, alarm := range g.Etcd.Alarms {
 				report.Warnings = append(report.Warnings, fmt.Sprintf("etcd has raised the alarm %s, and takes no "+
-					"write; mend its cause, and then run etcdctl alarm disarm", message.List(g.Etcd.Alarms)))
+					"write; %s", alarm, guardreport.AlarmRemedy(alarm)))
 			}
 			return
 		}

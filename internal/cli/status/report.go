@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/planeguard/planeguard/internal/cli/connection"
+	guardreport "github.com/planeguard/planeguard/internal/guard/report"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
@@ -45,6 +46,12 @@ func (c *reader) readReport(ctx context.Context) (Report, error) {
 	degraded := v1helpers.FindOperatorCondition(status.Conditions, operatorv1.OperatorStatusTypeDegraded)
 	if degraded != nil && degraded.Status == operatorv1.ConditionTrue {
 		report.Warnings = strings.Split(degraded.Message, "\n")
+	}
+	for _, c := range status.Conditions {
+		warns := strings.HasSuffix(c.Type, guardreport.EtcdHasSpace) || strings.HasSuffix(c.Type, guardreport.CertificatesLast)
+		if warns && c.Status == operatorv1.ConditionFalse {
+			report.Warnings = append(report.Warnings, strings.Split(c.Message, "\n")...)
+		}
 	}
 	nodes := map[string]*corev1.Node{}
 	for _, node := range nodeList.Items {
@@ -107,6 +114,7 @@ func (r *Report) addGuard(status v1alpha1.GuardStatus, pods map[string][]corev1.
 		g.Members = append(g.Members, member)
 	}
 	g.Etcd, g.Unverified, g.Unchecked = etcdOf(status.Etcd), status.Unverified, status.Unchecked
+	g.Certificates = status.Certificates
 	for _, l := range status.Locks {
 		r.Locks = append(r.Locks, Lock{Guard: status.Name, LockStatus: l})
 	}

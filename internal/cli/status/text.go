@@ -15,6 +15,7 @@ import (
 	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
 // These are ANSI colour codes. All have two digits, so they widen every cell of a table by the same amount.
@@ -221,6 +222,7 @@ func (p *page) guard(g Guard) {
 	if g.Etcd != nil {
 		p.etcd(*g.Etcd)
 	}
+	p.certificates(g)
 }
 
 // LocksText returns the table of turns alone.
@@ -254,7 +256,7 @@ func (p *page) etcd(etcd Etcd) {
 	}
 	p.row()
 	p.row(title)
-	p.header("ID NODE ROLE NOTE")
+	p.header("ID NODE ROLE SIZE IN-USE QUOTA NOTE")
 	for _, m := range etcd.Members {
 		role, note := "voter", cell{}
 		if m.Leader {
@@ -265,6 +267,40 @@ func (p *page) etcd(etcd Etcd) {
 		if m.Down {
 			note = cell{"down", red}
 		}
-		p.row(plain(m.ID), orDash(m.Node), plain(role), note)
+		size := plain(message.Bytes(m.SizeBytes))
+		if (protocol.Database{Size: m.SizeBytes, Quota: m.QuotaBytes}).IsNearlyFull() {
+			size.colour = yellow
+		}
+		p.row(plain(m.ID), orDash(m.Node), plain(role), size, plain(message.Bytes(m.InUseBytes)),
+			plain(message.Bytes(m.QuotaBytes)), note)
+	}
+}
+
+// certificates has a column for each member, with the time that is left.
+func (p *page) certificates(g Guard) {
+	left := map[string]map[string]cell{}
+	for _, c := range g.Certificates {
+		if c.AwaitsRestart {
+			c.Name += ", until it restarts"
+		}
+		if left[c.Name] == nil {
+			left[c.Name] = map[string]cell{}
+		}
+		timeLeft := plain(message.TimeLeft(time.Until(c.NotAfter.Time)))
+		if (protocol.Certificate{NotAfter: c.NotAfter.Time}).ExpiresSoon(time.Now()) {
+			timeLeft.colour = yellow
+		}
+		left[c.Name][c.Node] = timeLeft
+	}
+	if len(left) == 0 {
+		return
+	}
+	columns := func(first string, of func(node string) cell) []cell {
+		return append([]cell{plain(first)}, kube.Map(g.Members, func(m Member) cell { return of(m.Node) })...)
+	}
+	p.row()
+	p.row(columns("CERTIFICATE", plain)...)
+	for _, name := range slices.Sorted(maps.Keys(left)) {
+		p.row(columns(name, func(node string) cell { return cmp.Or(left[name][node], plain("-")) })...)
 	}
 }

@@ -24,7 +24,7 @@ type Report struct {
 	Locks     []Lock        `json:"locks"`
 	// ServicePools are the pools that give addresses to Services.
 	ServicePools []ServicePool `json:"servicePools"`
-	// Warnings are the operator's lasting faults, and the sections that could not be read.
+	// Warnings are the operator's lasting faults, the outages to come, and the sections that could not be read.
 	Warnings []string `json:"warnings"`
 }
 
@@ -55,6 +55,8 @@ type Guard struct {
 	// Unchecked says where the budget alone judges evictions.
 	Unchecked string `json:"unchecked,omitempty"`
 	Etcd      *Etcd  `json:"etcd,omitempty"`
+	// Certificates are those that the member agents have read.
+	Certificates []v1alpha1.CertificateStatus `json:"certificates,omitempty"`
 }
 
 // Lock is the maintenance lock of one member under one guard, or the request for it.
@@ -78,6 +80,10 @@ type EtcdMember struct {
 	Learner bool   `json:"learner"`
 	Leader  bool   `json:"leader"`
 	Down    bool   `json:"down"`
+	// These are its database's. Each is left out if it is not known.
+	SizeBytes  int64 `json:"sizeBytes,omitempty"`
+	InUseBytes int64 `json:"inUseBytes,omitempty"`
+	QuotaBytes int64 `json:"quotaBytes,omitempty"`
 }
 
 // Member is one row of a guard's table.

@@ -6,7 +6,10 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/duration"
 )
 
 const (
@@ -45,4 +48,24 @@ func Clip(text string) string {
 // HTTPStatus names a code in our own words, since the server's may be a tenant's.
 func HTTPStatus(code int32) string {
 	return strings.TrimSpace(fmt.Sprintf("HTTP %d %s", code, http.StatusText(int(code))))
+}
+
+// Bytes returns a size in mebibytes, or "-" for zero.
+func Bytes(size int64) string {
+	const mebibyte = 1 << 20
+	switch {
+	case size == 0:
+		return "-"
+	case size < 10*mebibyte:
+		return fmt.Sprintf("%.2f MiB", float64(size)/mebibyte)
+	}
+	return fmt.Sprintf("%d MiB", size/mebibyte)
+}
+
+// TimeLeft returns it as kubectl prints an age, or "expired".
+func TimeLeft(left time.Duration) string {
+	if left <= 0 {
+		return "expired"
+	}
+	return duration.HumanDuration(left)
 }

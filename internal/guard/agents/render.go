@@ -65,6 +65,9 @@ func render(guard config.Guard, orders Orders) Objects {
 			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: guard.WebhookName()},
 		},
 	}
+	if slices.Contains(guard.Agent.EtcdCare, protocol.RemoveStaleMembers) {
+		objects.ClusterRole.Rules = append(ClusterRules(), kube.Rule("", "nodes", "list"))
+	}
 	if orders.CABundle != nil {
 		objects.Webhook = renderWebhook(guard, orders.CABundle, orders.Enforce)
 	}
@@ -142,6 +145,7 @@ func renderDaemonSet(guard config.Guard) *appsv1.DaemonSet {
 	}
 	if agent := guard.Agent; agent.EtcdCert != "" {
 		mountCertificates(pod, agent.EtcdCA, agent.EtcdCert, agent.EtcdKey)
+		addCare(pod, agent.EtcdCare)
 	}
 	// A field that we no longer set would otherwise look like one of the API server's defaults.
 	digest := kube.Digest(kube.JSON(daemonSet.Spec))

@@ -73,6 +73,7 @@ type Agent struct {
 	EtcdEndpoint string
 	// The three files are set together, or not at all.
 	EtcdCA, EtcdCert, EtcdKey string
+	EtcdCare                  []protocol.Care
 }
 
 // Rooted returns the path of a URL with its leading slash.

@@ -97,6 +97,9 @@ func New(y Sync, last Report, now time.Time) (r Report) {
 	r.Unchecked = lines(func(f finding) bool { return f.unchecked })
 	r.Overlaps = slices.ContainsFunc(findings, func(f finding) bool { return f.Reason == reasonOverlappingBudget })
 	r.Conditions = y.conditionsOf(findings, r.RollingOut)
+	if y.Inactive == "" {
+		r.Conditions = append(r.Conditions, y.warningConditions(now)...)
+	}
 	return r
 }
 

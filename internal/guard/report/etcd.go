@@ -1,6 +1,8 @@
 package report
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -55,15 +57,20 @@ func (s Subject) missingVoter(e *view.EtcdMember) finding {
 		name += " (" + strings.Join(details, " at ") + ")"
 	}
 	found := newFinding(conditions.Reason(rule.VoterMissing), "Drains are refused because etcd's voter %s runs on no "+
-		"member; add its node to nodeSelectors, or run etcdctl member remove %s if it is gone", name, e.ID)
+		"member; unless it is joining, add its node to nodeSelectors", name)
 	// Nothing may stop the drain of the node that it does run on.
 	found.unverified = e.Connection != protocol.Disconnected
 	if !found.unverified {
-		found = newFinding(found.Reason, "Drains are refused because etcd's voter %s is down and runs on no member; "+
-			"start it, or run etcdctl member remove %s", name, e.ID)
+		found = newFinding(found.Reason, "Drains are refused because etcd's voter %s is down and runs on no member, "+
+			"as it may be while it joins", name)
+		// The advice comes only once this has lasted, so that none is given during a join.
+		found.remedy = "start it or, if its machine is gone, run planeguard etcd remove-member " + e.ID + " on a member"
+		if manager := kube.EtcdManager(s.Nodes); manager != "" {
+			found.remedy = fmt.Sprintf("start it or, if its machine is gone, remove it through %s", manager)
+		}
 	}
 	if e.PeerHost == "" { // Only the metrics have been read.
-		found.Message += ". If it is a learner, set etcd.hostCertificates, without which it looks like a voter"
+		found.Message += " (if it is a learner, set etcd.hostCertificates, without which it looks like a voter)"
 	}
 	found.ofLayout, found.degradeAfter = true, controller.Waits{"missingVoter/" + e.ID: s.Guard.DegradedAfter}
 	return found
@@ -82,9 +89,9 @@ func (s Subject) diagnoseEtcd() (findings []finding) {
 		found.unprotected = true
 		findings = append(findings, found)
 	}
-	if len(s.Etcd.Alarms) > 0 {
-		found := newFinding("EtcdAlarm", "etcd has raised the alarm %s", message.List(s.Etcd.Alarms))
-		found.degraded, found.remedy = true, "mend its cause, and then run etcdctl alarm disarm"
+	for _, alarm := range s.Etcd.Alarms {
+		found := newFinding("EtcdAlarm", "etcd has raised the alarm %s", alarm)
+		found.degraded, found.remedy = true, AlarmRemedy(alarm)
 		findings = append(findings, found)
 	}
 	for _, m := range s.Members {
@@ -96,6 +103,29 @@ func (s Subject) diagnoseEtcd() (findings []finding) {
 			found.degradeAfter = controller.Waits{"endpoint/" + m.Name: s.Guard.DegradedAfter}
 			findings = append(findings, found)
 		}
+		findings = append(findings, s.diagnoseCare(m)...)
 	}
 	return findings
+}
+
+func (s Subject) diagnoseCare(m *view.Member) (findings []finding) {
+	if !m.Agent.Passes(protocol.Etcd) {
+		return nil
+	}
+	failures := m.Agent.Report.CareFailures
+	for _, kind := range slices.Sorted(maps.Keys(failures)) {
+		found := newFinding("EtcdCareFailing", "On %s, the care %s fails: %s", m.Name, kind, failures[kind])
+		found.remedy = "mend that, and the member agent tries again by itself"
+		found.degradeAfter = controller.Waits{fmt.Sprint("care/", m.Name, "/", kind): s.Guard.DegradedAfter}
+		findings = append(findings, found)
+	}
+	return findings
+}
+
+// AlarmRemedy says what to do about one of etcd's alarms.
+func AlarmRemedy(alarm string) string {
+	if alarm == protocol.AlarmNoSpace {
+		return "run planeguard etcd recover-space on a member"
+	}
+	return "replace the member that etcd's log names, or restore a snapshot"
 }

@@ -216,7 +216,8 @@ func stepGranted(record Record, t Turn, m Member, in Input) Record {
 	switch t.Kind() {
 	case Lock:
 		hasRestarted := t.EndsAtRestart && m.OperandPods != t.OperandPods
-		isOver = m.Name != "" && (t.EndsAtReboot && m.BootID != t.BootID || hasRestarted)
+		isOver = m.Name != "" && (t.EndsAtReboot && m.BootID != t.BootID || hasRestarted) ||
+			t.EndsUnlessRenewed && in.Silent(t)
 	case Drain:
 		isOver = m.hasReturnedFrom(t)
 	case Rollout:

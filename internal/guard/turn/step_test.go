@@ -214,6 +214,13 @@ func TestStep(t *testing.T) {
 			{func(w *world) { w.m1.OperandPods = "old"; w.has("alice", func(r *Request) { r.EndsAtRestart = true }) }, "m1 alice Granted"},
 			{func(w *world) { w.m1.OperandPods = "new" }, "m1 alice Ended(Health)"},
 		},
+		"or when its owner falls silent, but only if it asks to": {
+			{func(w *world) { w.has("alice/a", func(r *Request) { r.Renewing = true }); w.silent = []string{"a"} }, "m1 alice/a Granted"},
+			{func(w *world) { w.record[0].EndsUnlessRenewed, w.silent = true, nil }, "m1 alice/a Granted"},
+			{func(w *world) { w.silent, w.m1.Healthy = []string{"a"}, false }, "m1 alice/a Ended(Health)"},
+			{func(*world) {}, "m1 alice/a Ended(Health)"},
+			{func(w *world) { w.m1.Healthy = true }, ""},
+		},
 		"a lock outlives its Node until its owner ends it": {
 			{func(w *world) { w.has("alice", func(r *Request) { r.EndsAtReboot = true }); w.m1 = Member{} }, "m1 alice Granted"},
 			{func(w *world) { w.end(0) }, ""},

@@ -19,7 +19,7 @@ import (
 
 const (
 	// RequestLifetime is how long a request lasts unless it is renewed, so that a caller who died while waiting gets no
-	// turn later. A turn that has been granted never expires.
+	// turn later. A turn that has been granted does not expire, unless it asks to.
 	RequestLifetime = 30 * time.Second
 	// MaxPreparation is how long the controller waits for virtual IPs to move, before it leaves them to fail over.
 	MaxPreparation = 30 * time.Second
@@ -84,6 +84,9 @@ type Request struct {
 	EndsAtReboot bool `json:"endsAtReboot,omitempty"`
 	// EndsAtRestart ends the lock when an operand's pod has been replaced.
 	EndsAtRestart bool `json:"endsAtRestart,omitempty"`
+	// EndsUnlessRenewed ends the lock when an owner that is Renewing has been silent for [RequestLifetime]. It is for
+	// work that shows in the member's health for as long as it lasts.
+	EndsUnlessRenewed bool `json:"endsUnlessRenewed,omitempty"`
 }
 
 // Turn is one entry of the record: a turn, or the request for it.

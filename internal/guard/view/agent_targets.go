@@ -63,22 +63,32 @@ func localTarget(operand config.Operand, m *Member, members []*Member, pods map[
 	if operand.IsEtcd() {
 		t.Path = ""
 	}
-	var urls []string
+	located := protocol.Operand{Name: operand.Name, FromPod: pod != nil}
+	if operand.IsEtcd() {
+		located.ClientURLs = etcdURLs(pod, "--listen-client-urls", "https://0.0.0.0:2379", hosts)
+		located.PeerURLs = etcdURLs(pod, "--listen-peer-urls", "https://0.0.0.0:2380", hosts)
+	}
 	if pod != nil && operand.Probe.FromOperand {
-		for address := range strings.SplitSeq(kube.PodFlag(pod, "--listen-metrics-urls"), ",") {
-			if parsed, err := url.Parse(address); err == nil && parsed.Port() != "" {
-				for _, host := range boundTo(parsed.Hostname(), hosts) {
-					urls = append(urls, parsed.Scheme+"://"+net.JoinHostPort(host, parsed.Port()))
-				}
-			}
-		}
+		located.URLs = etcdURLs(pod, "--listen-metrics-urls", "", hosts)
 		hosts = boundTo(kube.PodFlag(pod, "--bind-address"), hosts)
 	}
-	if urls == nil {
+	if located.URLs == nil {
 		scheme := strings.ToLower(string(t.Scheme))
-		urls = kube.Map(hosts, func(host string) string { return scheme + "://" + t.address(host) + t.Path })
+		located.URLs = kube.Map(hosts, func(host string) string { return scheme + "://" + t.address(host) + t.Path })
 	}
-	return protocol.Operand{Name: operand.Name, URLs: urls, FromPod: pod != nil}
+	return located
+}
+
+// etcdURLs returns where etcd listens by one of its flags, or else by the usual value. The pod may be nil.
+func etcdURLs(pod *corev1.Pod, flag, usual string, hosts []string) (urls []string) {
+	for address := range strings.SplitSeq(cmp.Or(kube.PodFlag(cmp.Or(pod, &corev1.Pod{}), flag), usual), ",") {
+		if parsed, err := url.Parse(address); err == nil && parsed.Port() != "" {
+			for _, host := range boundTo(parsed.Hostname(), hosts) {
+				urls = append(urls, parsed.Scheme+"://"+net.JoinHostPort(host, parsed.Port()))
+			}
+		}
+	}
+	return urls
 }
 
 // listener corrects the scheme, port and path of t by what a pod of the operand says. The pod may be nil.

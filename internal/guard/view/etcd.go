@@ -30,6 +30,14 @@ type EtcdMember struct {
 	Host *Member
 }
 
+// Database is zero unless the member's own agent has read it.
+func (e *EtcdMember) Database() protocol.Database {
+	if e.Host == nil || e.Host.Agent.Report == nil || e.Host.Agent.Report.Etcd == nil {
+		return protocol.Database{}
+	}
+	return e.Host.Agent.Report.Etcd.Database
+}
+
 // Voters leaves out the learners.
 func (c Etcd) Voters() []*EtcdMember {
 	return kube.Filter(c.Members, func(e *EtcdMember) bool { return !e.Learner })

@@ -62,6 +62,7 @@ func Observe(guard config.Guard, snapshot Snapshot, memory Memory, now time.Time
 	} else {
 		s.findAgents()
 		s.locateOperands()
+		s.recordStarts()
 		s.pingAgents()
 		s.joinEtcd()
 		s.expectEtcd()

@@ -30,6 +30,8 @@ type options struct {
 	namespace, configMap, reportsMap string
 	guard, stateDir, fleetLock       string
 	etcd                             monitor.EtcdEndpoint
+	care                             []string
+	snapshotDir                      string
 }
 
 // NewCommand returns the member-agent command.
@@ -71,6 +73,10 @@ func NewCommand() *cobra.Command {
 	flags.StringVar(&o.etcd.CAFile, "etcd-ca", "", "The `file` of the authority that signed etcd's certificate.")
 	flags.StringVar(&o.etcd.CertFile, "etcd-cert", "", "The `file` of a client certificate for etcd.")
 	flags.StringVar(&o.etcd.KeyFile, "etcd-key", "", "The `file` of that certificate's key.")
+	flags.StringSliceVar(&o.care, "etcd-care", nil,
+		"What to do unattended: Defragment, RemoveStaleMembers or RecoverSpace. It needs --etcd-cert.")
+	flags.StringVar(&o.snapshotDir, "snapshot-dir", protocol.SnapshotFolder,
+		"The folder in which to save a snapshot before anything is removed or compacted.")
 	command.MarkFlagsRequiredTogether("etcd-ca", "etcd-cert", "etcd-key")
 	return command
 }
@@ -116,6 +122,10 @@ func (o options) run(ctx context.Context) error {
 		reports.set(kube.JSON(report))
 		hook.follow(config, report)
 	}
+	careTasks, err := o.careTasks(ctx, checks, servers, servers.turnClient(guard))
+	if err != nil {
+		return err
+	}
 	configure := func(text string) {
 		config := protocol.Decode[protocol.Config](text)
 		checks.Configure(ctx, config)
@@ -159,6 +169,9 @@ func (o options) run(ctx context.Context) error {
 	start(func() { pings.answer(ctx, checks.CheckNowWithVoters) })
 	start(func() { hook.keepTesting(ctx) })
 	start(func() { hook.keepJudgingDrain(ctx) })
+	for _, task := range careTasks {
+		start(func() { task(ctx) })
+	}
 	if o.fleetLock != "" {
 		locks := servers.turnClient(guard)
 		running.Go(func() error { return fleetLock{node: o.node, locks: locks}.run(ctx, o.fleetLock) })

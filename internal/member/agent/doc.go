@@ -11,5 +11,6 @@
 // eviction.go, deletion.go, certificates.go, selftest.go). For each one it has every member checked there and then
 // (members.go, pings.go), and asks internal/guard/admission.
 // While its member is drained it asks every second, to put a pod in the way of a repeated drain (drain.go).
-// On request it serves FleetLock, by which the node's update agent takes the maintenance lock (fleetlock.go).
+// On request it serves FleetLock, by which the node's update agent takes the maintenance lock (fleetlock.go),
+// and cares for etcd (care.go).
 package agent

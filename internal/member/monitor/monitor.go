@@ -1,6 +1,7 @@
 // Package monitor is the part of the member agent that checks the operands of its own node, over and over and on demand
 // (monitor.go, local.go). It also asks etcd for its members, leader and alarms, at the metrics port (etcd_metrics.go,
-// etcd_peers.go) or with a client certificate (etcd_client.go, etcd_renewal.go).
+// etcd_peers.go) or with a client certificate (etcd_client.go, etcd_renewal.go), and reads when the node's certificates
+// expire (certificates.go).
 package monitor
 
 import (
@@ -53,9 +54,10 @@ type Monitor struct {
 	// Changed is called with each result, once every operand has one. It must be set before Configure, and not block.
 	Changed func(protocol.Config, protocol.Report)
 
-	local    localTransports
-	endpoint EtcdEndpoint
-	pod      types.UID
+	local         localTransports
+	endpoint      EtcdEndpoint
+	pod           types.UID
+	clusterCAFile string
 
 	mu     sync.Mutex
 	config *protocol.Config
@@ -66,18 +68,26 @@ type Monitor struct {
 	// awaited are the tasks that have had no result since the config last changed.
 	awaited sets.Set[string]
 	stop    context.CancelFunc
+	// watchedCertificates says which are being read. They outlast a change of config that does not concern them.
+	watchedCertificates string
+	stopCertificates    context.CancelFunc
 }
 
 // New returns a Monitor that has nothing to check yet. apiServer has the token, and says who may be sent that.
 func New(node string, pod types.UID, endpoint EtcdEndpoint, apiServer *rest.Config) (*Monitor, error) {
 	local, err := newLocalTransports(apiServer)
-	return &Monitor{Node: node, local: local, endpoint: endpoint, pod: pod}, err
+	return &Monitor{Node: node, local: local, endpoint: endpoint, pod: pod, clusterCAFile: apiServer.CAFile}, err
 }
 
 // Configure starts every check afresh if the config is a new one. The old results stand until there are new ones.
 func (m *Monitor) Configure(ctx context.Context, config *protocol.Config) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.watchCertificates(ctx, *cmp.Or(config, &protocol.Config{}))
+	if config != nil { // An operand that has just restarted must not be spared the passes that it still lacks.
+		config = new(*config)
+		config.Starts = nil
+	}
 	if reflect.DeepEqual(config, m.config) {
 		return
 	}
@@ -203,9 +213,12 @@ func (m *Monitor) readEtcd(ctx context.Context, sources []etcdSource) {
 	cluster, endpointFailure := m.firstReading(ctx, sources)
 	m.record(ctx, membersTask, func(report *protocol.Report) {
 		report.EndpointFailure = endpointFailure
-		if cluster != nil {
-			report.Etcd = cluster
+		if cluster == nil {
+			return
+		} else if report.Etcd != nil && cluster.Database.IsCloseTo(report.Etcd.Database) {
+			cluster.Database = report.Etcd.Database
 		}
+		report.Etcd = cluster
 	})
 }
 
@@ -226,12 +239,39 @@ func (m *Monitor) record(ctx context.Context, task string, change func(*protocol
 
 // SetWebhookResult puts the outcome of a test of the webhook in the report.
 func (m *Monitor) SetWebhookResult(called bool, failure string) {
+	m.update(func(report *protocol.Report) { report.WebhookCalled, report.WebhookFailure = called, failure })
+}
+
+// SetCareFailure puts in the report why a kind of care has failed. With "" it has not.
+func (m *Monitor) SetCareFailure(kind protocol.Care, failure string) {
+	m.update(func(report *protocol.Report) {
+		failures := map[protocol.Care]string{}
+		maps.Copy(failures, report.CareFailures)
+		if failures[kind] = failure; failure == "" {
+			delete(failures, kind)
+		}
+		report.CareFailures = failures
+	})
+}
+
+// update changes a part of the report that no ping waits for.
+func (m *Monitor) update(change func(*protocol.Report)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.report.WebhookCalled, m.report.WebhookFailure = called, failure
+	change(&m.report)
 	if m.config != nil {
 		m.notify()
 	}
+}
+
+// HealthyEtcd returns what this node's etcd has last said, or nil unless it passes its check.
+func (m *Monitor) HealthyEtcd() *protocol.EtcdCluster {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if failure, isKnown := m.report.Failures[protocol.Etcd]; !isKnown || failure != "" {
+		return nil
+	}
+	return m.report.Etcd
 }
 
 // notify needs the lock.

@@ -46,6 +46,8 @@ type Config struct {
 	Draining bool `json:"draining,omitempty"`
 	// Policy is the same for every member.
 	Policy Policy `json:"policy,omitzero"`
+	// Starts has an entry for each operand that has a pod.
+	Starts map[string]Start `json:"starts,omitempty"`
 }
 
 // Policy is what the rule needs of the guard's settings.
@@ -75,6 +77,9 @@ type Operand struct {
 	Name string `json:"name"`
 	// URLs are where it may listen on this node, the likeliest first. Those of etcd have no path.
 	URLs []string `json:"urls"`
+	// ClientURLs and PeerURLs are where etcd may serve those two certificates.
+	ClientURLs []string `json:"clientURLs,omitempty"`
+	PeerURLs   []string `json:"peerURLs,omitempty"`
 	// Optional is set while the operand is only looked for. It is reported, and has no bearing on HealthPath.
 	Optional bool `json:"optional,omitempty"`
 	// FromPod is the controller's own record that URLs were read from the operand's pod.
@@ -103,6 +108,10 @@ type Report struct {
 	// WebhookFailure is why it has not. Neither is set before the first test.
 	WebhookCalled  bool   `json:"webhookCalled,omitempty"`
 	WebhookFailure string `json:"webhookFailure,omitempty"`
+	// Certificates is sorted by name.
+	Certificates []Certificate `json:"certificates,omitempty"`
+	// CareFailures says why the last attempt at a kind of care has failed.
+	CareFailures map[Care]string `json:"careFailures,omitempty"`
 }
 
 // EtcdCluster is etcd as one of its members sees it.
@@ -115,6 +124,8 @@ type EtcdCluster struct {
 	Complete bool `json:"complete"`
 	// Alarms are names such as NOSPACE.
 	Alarms []string `json:"alarms,omitempty"`
+	// Database is that of the member that was read.
+	Database Database `json:"database,omitzero"`
 }
 
 // LocalIsLeader reports whether the member that was read leads the cluster, which may be nil.

@@ -2,6 +2,8 @@ package guardset
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/distribution/reference"
@@ -12,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/planeguard/planeguard/internal/etcd"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
@@ -50,7 +53,7 @@ func ConfigOf(entry v1alpha1.Guard, defaultImage string, path *field.Path) (guar
 		// The guard's own image may be one that only waits.
 		config.Agent.Image = defaultImage
 		config.Agent.Port, config.Agent.FleetLockPort = entry.MemberAgentPort, entry.FleetLockPort
-		etcd := etcdOf(ptr.Deref(entry.Etcd, v1alpha1.Etcd{}))
+		etcd := etcdOf(ptr.Deref(entry.Etcd, v1alpha1.Etcd{}), entry.Preset)
 		// The entry has this field elsewhere than a Config does, so its faults are named here, and only here.
 		if errs = etcd.Validate(path.Child("etcd")); len(errs) == 0 {
 			config.Agent.Etcd = etcd
@@ -107,7 +110,26 @@ func resourcesOf(entry *v1alpha1.Resources) corev1.ResourceRequirements {
 	return corev1.ResourceRequirements{Requests: resources.Requests, Limits: resources.Limits}
 }
 
-func etcdOf(entry v1alpha1.Etcd) guard.Etcd {
-	files := guard.HostCertificates(ptr.Deref(entry.HostCertificates, v1alpha1.HostCertificates{}))
-	return guard.Etcd{External: entry.External, Endpoint: entry.Endpoint, HostCertificates: files}
+// InstallerCertificates returns where the preset's installer leaves a client certificate for its own etcd.
+func InstallerCertificates(preset v1alpha1.Preset) v1alpha1.HostCertificates {
+	files := map[v1alpha1.Preset]etcd.Installer{
+		v1alpha1.PresetKubeadm: etcd.Kubeadm, v1alpha1.PresetRKE2: etcd.RKE2, v1alpha1.PresetK3s: etcd.K3s,
+	}[preset]
+	return v1alpha1.HostCertificates{CA: files.CAFile, Cert: files.CertFile, Key: files.KeyFile}
+}
+
+func etcdOf(entry v1alpha1.Etcd, preset v1alpha1.Preset) guard.Etcd {
+	var usual v1alpha1.HostCertificates
+	if len(entry.Care) > 0 && !strings.HasPrefix(entry.Endpoint, "http://") {
+		usual = InstallerCertificates(preset)
+	}
+	return guard.Etcd{
+		External: entry.External, Endpoint: entry.Endpoint,
+		HostCertificates: guard.HostCertificates(ptr.Deref(entry.HostCertificates, usual)),
+		Care: guard.Care{
+			Defragment:         slices.Contains(entry.Care, v1alpha1.CareDefragment),
+			RemoveStaleMembers: slices.Contains(entry.Care, v1alpha1.CareRemoveStaleMembers),
+			RecoverSpace:       slices.Contains(entry.Care, v1alpha1.CareRecoverSpace),
+		},
+	}
 }

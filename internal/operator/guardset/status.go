@@ -86,6 +86,9 @@ func describe(entry *v1alpha1.GuardStatus, status guard.Status) {
 	for _, operand := range status.Operands {
 		entry.Operands = append(entry.Operands, v1alpha1.OperandStatus(operand))
 	}
+	for _, certificate := range status.Certificates {
+		entry.Certificates = append(entry.Certificates, v1alpha1.CertificateStatus(certificate))
+	}
 	if status.Etcd != nil {
 		entry.Etcd = &v1alpha1.EtcdStatus{Alarms: status.Etcd.Alarms}
 		for _, member := range status.Etcd.Members {

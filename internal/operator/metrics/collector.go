@@ -81,5 +81,12 @@ func statusOf(entry v1alpha1.GuardStatus) guard.Status {
 	for _, l := range entry.Locks {
 		status.Locks = append(status.Locks, guard.LockStatus(l))
 	}
+	for _, certificate := range entry.Certificates {
+		status.Certificates = append(status.Certificates, guard.CertificateStatus(certificate))
+	}
+	if entry.Etcd != nil {
+		convert := func(m v1alpha1.EtcdMemberStatus) guard.EtcdMemberStatus { return guard.EtcdMemberStatus(m) }
+		status.Etcd = &guard.EtcdStatus{Members: kube.Map(entry.Etcd.Members, convert)}
+	}
 	return status
 }

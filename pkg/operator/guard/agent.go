@@ -3,6 +3,7 @@ package guard
 import (
 	"cmp"
 	"hash/crc32"
+	"maps"
 	"net/url"
 	"path"
 	"slices"
@@ -53,6 +54,27 @@ type Etcd struct {
 	Endpoint string
 	// HostCertificates lets the agent list etcd's members. It then runs as root, and can read every Secret.
 	HostCertificates HostCertificates
+	// Care is what the agents do unattended. It needs HostCertificates.
+	Care Care
+}
+
+// Care says which work on etcd the agents do unattended. Before the last two they save a snapshot on the member, in
+// /var/lib/planeguard/snapshots.
+type Care struct {
+	// Defragment does each member that has much to gain, in its turn.
+	Defragment bool
+	// RemoveStaleMembers removes one that has no Node, once every voter has lost it for five minutes.
+	RemoveStaleMembers bool
+	// RecoverSpace ends the alarm NOSPACE.
+	RecoverSpace bool
+}
+
+func (c Care) kinds() []protocol.Care {
+	isOn := map[protocol.Care]bool{
+		protocol.Defragment: c.Defragment, protocol.RemoveStaleMembers: c.RemoveStaleMembers,
+		protocol.RecoverSpace: c.RecoverSpace,
+	}
+	return kube.Filter(slices.Sorted(maps.Keys(isOn)), func(kind protocol.Care) bool { return isOn[kind] })
 }
 
 // HostCertificates are absolute paths of PEM files on each member. Set all three, or none.
@@ -157,7 +179,7 @@ var variables = strings.NewReplacer("$(NODE)", "node", "$(NODE_IP)", "192.0.2.1"
 // Validate returns every fault, with field names below path, which may be nil.
 func (e Etcd) Validate(fields *field.Path) (errs field.ErrorList) {
 	if e.External && e != (Etcd{External: true}) {
-		const problem = "cannot be set with endpoint or hostCertificates"
+		const problem = "cannot be set with endpoint, hostCertificates or care"
 		return field.ErrorList{field.Forbidden(fields.Child("external"), problem)}
 	}
 	invalid := func(at *field.Path, value, problem string) { errs = append(errs, field.Invalid(at, value, problem)) }
@@ -187,6 +209,9 @@ func (e Etcd) Validate(fields *field.Path) (errs field.ErrorList) {
 		}
 	}
 	if !e.hasCertificates() {
+		if e.Care != (Care{}) {
+			errs = append(errs, field.Required(fields.Child("hostCertificates"), "care needs a client certificate"))
+		}
 		return errs
 	}
 	files := e.HostCertificates

@@ -13,9 +13,9 @@
 // [InstallerPrecondition].
 //
 // The controller reports five conditions, each prefixed with its name ("ControlPlaneGuard" for a guard called
-// "control-plane"): Protected, DrainAllowed, Degraded, Progressing and Upgradeable. With an [Agent] there is also
-// EvictionsChecked. [DropInWithPolicy] describes a guard that replaces library-go's own in a running cluster, and
-// reports only GuardControllerDegraded.
+// "control-plane"): Protected, DrainAllowed, Degraded, Progressing and Upgradeable. With an [Agent] there are also
+// EvictionsChecked, EtcdHasSpace and CertificatesLast. [DropInWithPolicy] describes a guard that replaces library-go's
+// own in a running cluster, and reports only GuardControllerDegraded.
 //
 // This package has the public names. The work is done under internal/guard, where package rule is the place to start
 // reading, and package reconcile joins the others.

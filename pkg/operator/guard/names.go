@@ -55,7 +55,7 @@ func (c Config) settings() config.Guard {
 		g.Agent = &config.Agent{
 			Image: a.Image, Port: a.Port, FleetLockPort: a.FleetLockPort, ExternalEtcd: a.Etcd.External,
 			EtcdEndpoint: a.Etcd.Endpoint, EtcdCA: files.CA, EtcdCert: files.Cert, EtcdKey: files.Key,
-			Resources: a.Resources,
+			EtcdCare: a.Etcd.Care.kinds(), Resources: a.Resources,
 		}
 	}
 	return g

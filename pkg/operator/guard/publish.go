@@ -35,7 +35,8 @@ func (d Dependencies) publish(
 	for _, condition := range next.Conditions {
 		switch {
 		case condition.Reason == conditions.AsExpected || slices.Contains(last.Conditions, condition):
-		case condition.Type == prefix+"Degraded":
+		case condition.Type == prefix+"Degraded", condition.Type == prefix+report.EtcdHasSpace,
+			condition.Type == prefix+report.CertificatesLast:
 			recorder.Warning(condition.Reason, condition.Message)
 		case condition.Type == prefix+"Protected",
 			// A drop-in guard has no other way to say what a rollout waits for.

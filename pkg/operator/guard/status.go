@@ -37,6 +37,19 @@ type Status struct {
 	Locks []LockStatus
 	// Unchecked says where an [Agent] does not check evictions, or is "".
 	Unchecked string
+	// Certificates has those that the agents have read, by member.
+	Certificates []CertificateStatus
+}
+
+// CertificateStatus says when one of a member's certificates expires.
+type CertificateStatus struct {
+	// Node is the member's name. Name is that of the operand that serves it, or such as etcd-peer or ca.
+	Node, Name string
+	// NotAfter is when it expires.
+	NotAfter metav1.Time
+	// AwaitsRestart means that Name is an operand which has not restarted since its certificates were renewed. NotAfter
+	// is then that of the old ones.
+	AwaitsRestart bool
 }
 
 // LockStatus is a member's turn to be out, or the request for it.
@@ -79,6 +92,8 @@ type EtcdMemberStatus struct {
 	Learner, Leader bool
 	// Down is whether it is known to have failed, or never to have started.
 	Down bool
+	// These are its database's, to within a hundredth of the quota. Each is zero if it is not known.
+	SizeBytes, InUseBytes, QuotaBytes int64
 }
 
 // MemberStatus is the state of one member.
@@ -126,6 +141,11 @@ func statusOf(sync report.Sync, r report.Report) Status {
 			member.MayDisrupt, member.Reason, member.Explanation = false, "OverlappingBudget", r.BlockedBy
 		}
 		status.Members = append(status.Members, member)
+		for _, c := range m.Certificates() {
+			status.Certificates = append(status.Certificates, CertificateStatus{
+				Node: m.Name, Name: c.Name, NotAfter: metav1.NewTime(c.NotAfter), AwaitsRestart: c.AwaitsRestart,
+			})
+		}
 		for _, name := range m.Agent.Operands() {
 			operand := OperandStatus{Node: m.Name, Name: name}
 			if failure, isKnown := m.Agent.Failure(name); isKnown {
@@ -157,6 +177,8 @@ func etcdStatusOf(etcd view.Etcd) *EtcdStatus {
 	for _, e := range etcd.Members {
 		member := EtcdMemberStatus{ID: e.ID, Name: e.Name, Learner: e.Learner, Leader: e.Leader}
 		member.Down = e.Connection == protocol.Disconnected
+		database := e.Database()
+		member.SizeBytes, member.InUseBytes, member.QuotaBytes = database.Size, database.InUse, database.Quota
 		if m := e.Host; m != nil {
 			member.Node = m.Name
 			member.Down = member.Down || m.Agent.Silent || m.Agent.Fails(protocol.Etcd) && !e.Learner

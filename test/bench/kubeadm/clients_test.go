@@ -32,9 +32,18 @@ type apiClients struct {
 	address string
 	worker  *kubeadm.Node
 	// newest is the time of the last write that the informer has seen, in nanoseconds.
-	newest atomic.Int64
-	// untilEvent and untilPod are the seconds that each has waited after a fault.
-	untilEvent, untilPod []float64
+	newest               atomic.Int64
+	untilEvent, untilPod waits
+}
+
+// waits are the seconds after each power cut, by whether that has hit etcd's leader.
+type waits struct{ ofFollower, ofLeader []float64 }
+
+func (w *waits) of(isLeader bool) *[]float64 {
+	if isLeader {
+		return &w.ofLeader
+	}
+	return &w.ofFollower
 }
 
 // The peers' addresses are not in the API server's certificate, so all sides check this name in their place.
@@ -119,11 +128,17 @@ func BenchmarkClients(b *testing.B) {
 	ours := startAPIClients(b, kubeadm.Endpoint, "m4")
 	peers := map[string]*apiClients{"MetalK8s": startAPIClients(b, peerAddresses[0], "m5"), "kube-vip": startAPIClients(b, peerAddresses[1], "m6")}
 	sides := append(slices.Collect(maps.Values(peers)), ours)
-	writes := figures.Row{Measure: "Until a surviving API server takes a write"}
-	for range *vipRuns {
+	var untilWrite waits
+	for run := range 2 * *runs {
 		victim, err := lab.NodeServing(kubeadm.Endpoint)
 		c.must(err)
 		survivor := lab.Others(victim)[0]
+		// No API server takes a write while etcd elects a leader, so that case is measured by itself.
+		isLeader := run%2 == 1
+		leader := map[bool]*kubeadm.Node{true: victim, false: survivor}[isLeader]
+		for _, other := range lab.Others(leader) {
+			other.Etcd(b).HandOverTo(leader.Etcd(b))
+		}
 		c.peer.stopAll()
 		c.peer.first = slices.Index(lab.Nodes, victim)
 		for _, node := range lab.Nodes {
@@ -136,27 +151,29 @@ func BenchmarkClients(b *testing.B) {
 		for _, side := range sides {
 			c.must(errors.Join(side.awaitEvent(ctx, time.Now()), side.awaitNewPod(ctx, survivor)))
 		}
-		time.Sleep(2*time.Second + rand.N(10*time.Second)) // The cut should fall anywhere between two of a kubelet's heartbeats.
+		// A kubelet keeps reporting on a pod that it cannot start, and would so find out sooner than an idle one.
+		survivor.Guard(b, "", "").Run("delete", "pods", "--all", "--force", "-n", metav1.NamespaceDefault)
+		time.Sleep(5*time.Second + rand.N(10*time.Second)) // The cut should fall anywhere between two of a kubelet's heartbeats.
 
 		for _, side := range sides {
 			awaitHolder(b, side.address, victim)
 		}
 		c.must(victim.PowerOff(ctx))
-		var waits sync.WaitGroup
-		measure := func(samples *[]float64, await func() error) {
-			waits.Go(func() {
+		var waiting sync.WaitGroup
+		measure := func(all *waits, await func() error) {
+			waiting.Go(func() {
 				if err := await(); err != nil {
 					b.Error(err)
 				}
-				*samples = append(*samples, time.Since(victim.BrokeAt).Seconds())
+				*all.of(isLeader) = append(*all.of(isLeader), time.Since(victim.BrokeAt).Seconds())
 			})
 		}
 		for _, side := range sides {
 			measure(&side.untilEvent, func() error { return side.awaitEvent(ctx, victim.BrokeAt) })
 			measure(&side.untilPod, func() error { return side.awaitNewPod(ctx, survivor) })
 		}
-		measure(&writes.Ours, func() error { return awaitWrite(ctx, survivor, victim.BrokeAt) })
-		waits.Wait()
+		measure(&untilWrite, func() error { return awaitWrite(ctx, survivor, victim.BrokeAt) })
+		waiting.Wait()
 		stopWriting()
 
 		c.must(errors.Join(victim.Repair(b.Context()), c.services[victim].Start()))
@@ -165,8 +182,15 @@ func BenchmarkClients(b *testing.B) {
 		g.AwaitCalm(3)
 	}
 	for name, peer := range peers {
-		figures.Print(name, figures.Row{Measure: "Power cut: seconds until an informer's next event", Peer: peer.untilEvent, Ours: ours.untilEvent},
-			figures.Row{Measure: "Until a worker's kubelet sees a new pod", Peer: peer.untilPod, Ours: ours.untilPod}, writes)
+		var rows []figures.Row
+		for _, isLeader := range []bool{false, true} {
+			cut := map[bool]string{false: "A follower", true: "etcd's leader"}[isLeader] + " loses power: seconds until "
+			rows = append(rows,
+				figures.Row{Measure: cut + "an informer's next event", Peer: *peer.untilEvent.of(isLeader), Ours: *ours.untilEvent.of(isLeader)},
+				figures.Row{Measure: cut + "a worker's kubelet sees a new pod", Peer: *peer.untilPod.of(isLeader), Ours: *ours.untilPod.of(isLeader)},
+				figures.Row{Measure: cut + "a surviving API server takes a write", Ours: *untilWrite.of(isLeader)})
+		}
+		figures.Print(name, rows...)
 	}
 }
 

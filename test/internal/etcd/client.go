@@ -44,15 +44,34 @@ func (c Client) try(request func(context.Context) error) {
 	require.NoError(c.t, cluster.Poll(ctx, cluster.Patience, func() error { return request(ctx) }))
 }
 
-// IsLeader reports whether the member leads the cluster.
-func (c Client) IsLeader() (leads bool) {
+func (c Client) status() (status *etcdserverpb.StatusResponse) {
 	c.t.Helper()
-	c.try(func(ctx context.Context) error {
-		status, err := etcdserverpb.NewMaintenanceClient(c.connection).Status(ctx, &etcdserverpb.StatusRequest{})
-		leads = status.GetLeader() == status.GetHeader().GetMemberId()
+	c.try(func(ctx context.Context) (err error) {
+		status, err = etcdserverpb.NewMaintenanceClient(c.connection).Status(ctx, &etcdserverpb.StatusRequest{})
 		return err
 	})
-	return leads
+	return status
+}
+
+// ID returns the member's, as etcdctl prints it.
+func (c Client) ID() string { return strconv.FormatUint(c.status().Header.MemberId, 16) }
+
+// IsLeader reports whether the member leads the cluster.
+func (c Client) IsLeader() bool {
+	status := c.status()
+	return status.Leader == status.Header.MemberId
+}
+
+// HandOverTo moves the leadership to the other member, if this one has it.
+func (c Client) HandOverTo(other Client) {
+	c.t.Helper()
+	c.try(func(ctx context.Context) (err error) {
+		if c.IsLeader() {
+			request := &etcdserverpb.MoveLeaderRequest{TargetID: other.status().Header.MemberId}
+			_, err = etcdserverpb.NewMaintenanceClient(c.connection).MoveLeader(ctx, request)
+		}
+		return err
+	})
 }
 
 // AddMember adds one that never starts, and returns its ID.
@@ -84,9 +103,12 @@ func (c Client) RemoveMember(peer string) {
 }
 
 // SetNoSpace raises or disarms the alarm that etcd raises when its database is full.
-func (c Client) SetNoSpace(raised bool) {
+func (c Client) SetNoSpace(raised bool) { c.SetAlarm(etcdserverpb.AlarmType_NOSPACE, raised) }
+
+// SetAlarm raises or disarms one in the name of a member that does not exist.
+func (c Client) SetAlarm(alarm etcdserverpb.AlarmType, raised bool) {
 	c.t.Helper()
-	request := &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_DEACTIVATE, MemberID: 1, Alarm: etcdserverpb.AlarmType_NOSPACE}
+	request := &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_DEACTIVATE, MemberID: 1, Alarm: alarm}
 	if raised {
 		request.Action = etcdserverpb.AlarmRequest_ACTIVATE
 	}

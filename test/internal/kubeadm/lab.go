@@ -46,6 +46,8 @@ type Options struct {
 	DualStack bool
 	// DetectLocalPods lets kube-proxy tell the IPv4 traffic that comes from pods, which a Local Service does not drop.
 	DetectLocalPods bool
+	// EtcdQuotaBytes takes the place of etcd's own 2 GiB.
+	EtcdQuotaBytes int
 }
 
 // Lab is a running cluster.

@@ -1,9 +1,13 @@
 package kubeadm
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
+	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -116,4 +120,23 @@ func (n *Node) Etcd(t testing.TB) etcd.Client {
 	certificate, err := tls.LoadX509KeyPair(n.disk(pki, "healthcheck-client.crt"), n.disk(pki, "healthcheck-client.key"))
 	require.NoError(t, err)
 	return etcd.Connect(t, n.IP+":2379", &tls.Config{RootCAs: authorities, Certificates: []tls.Certificate{certificate}})
+}
+
+// IsDefragmenting asks the node's etcd at its metrics port. One that does not answer is not.
+func (n *Node) IsDefragmenting(ctx context.Context) bool {
+	dial := func(ctx context.Context, network, address string) (connection net.Conn, _ error) {
+		err := n.InNetwork(func() (err error) {
+			connection, err = (&net.Dialer{}).DialContext(ctx, network, address)
+			return err
+		})
+		return connection, err
+	}
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://127.0.0.1:2381/metrics", nil) // The URL is valid.
+	response, err := (&http.Transport{DialContext: dial, DisableKeepAlives: true, DisableCompression: true}).RoundTrip(request)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	metrics, _ := io.ReadAll(response.Body) // Then it has not answered.
+	return bytes.Contains(metrics, []byte("\netcd_disk_defrag_inflight 1\n"))
 }

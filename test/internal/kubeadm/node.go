@@ -72,11 +72,12 @@ func (n *Node) render(asset string) string {
 	var text strings.Builder
 	if err := assets.ExecuteTemplate(&text, asset, struct {
 		IP, PodSubnet, PodSubnet6, Endpoint, Version, Registry, SandboxImage, CNIDir, Token string
+		EtcdQuotaBytes                                                                      int
 		OpenScheduler, DualStack                                                            bool
 	}{
 		IP: n.IP, PodSubnet: podNetwork + n.number + ".0/24", Endpoint: Endpoint + ":6443", Version: n.lab.version,
 		Registry: Registry, SandboxImage: sandboxImage, CNIDir: cniDir, Token: joinToken, OpenScheduler: n.lab.options.OpenScheduler,
-		DualStack: n.lab.options.DualStack, PodSubnet6: podNetwork6 + n.number + "::/64",
+		DualStack: n.lab.options.DualStack, PodSubnet6: podNetwork6 + n.number + "::/64", EtcdQuotaBytes: n.lab.options.EtcdQuotaBytes,
 	}); err != nil {
 		panic(err) // The templates are fixed.
 	}

@@ -11,6 +11,9 @@ import (
 	"github.com/planeguard/planeguard/test/internal/repo"
 )
 
+// EtcdQuotaMiB is soon filled.
+const EtcdQuotaMiB = 32
+
 // Etcd is a real member of etcd on a stand-in node. It stores nothing of the cluster's.
 type Etcd struct {
 	node    *Node
@@ -41,7 +44,7 @@ func RunEtcdProgram(ctx context.Context, program, dir string, nodes ...*Node) er
 			"--name", n.Name, "--data-dir", filepath.Join(dir, "etcd-"+n.Name), "--unsafe-no-fsync", "--log-level=error",
 			"--listen-client-urls", "http://" + n.EtcdAddress(), "--advertise-client-urls", "http://" + n.EtcdAddress(),
 			"--listen-peer-urls", n.EtcdPeerURL(), "--initial-advertise-peer-urls", n.EtcdPeerURL(), "--initial-cluster", strings.Join(peers, ","),
-			"--listen-metrics-urls", "http://" + net.JoinHostPort(n.IP, itoa(spec.Port)),
+			"--listen-metrics-urls", "http://" + net.JoinHostPort(n.IP, itoa(spec.Port)), "--quota-backend-bytes", itoa(EtcdQuotaMiB << 20),
 		}}
 		if err := n.Etcd.Start(); err != nil {
 			return err

@@ -142,3 +142,36 @@ tests:
     exp_alerts:
     - exp_labels: {severity: critical}
       exp_annotations: {summary: 'No planeguard operator is leading, or none can be scraped. The other alerts cannot fire.'}
+- name: a database is reported once it has filled 80% of its quota for some time
+  interval: 1m
+  input_series:
+  - {series: 'planeguard_etcd_database_size_bytes{guard="ns/g", node="m1"}', values: 850+0x10}
+  - {series: 'planeguard_etcd_database_quota_bytes{guard="ns/g", node="m1"}', values: 1000+0x10}
+  - {series: 'planeguard_etcd_database_size_bytes{guard="ns/g", node="m2"}', values: 799+0x10}
+  - {series: 'planeguard_etcd_database_quota_bytes{guard="ns/g", node="m2"}', values: 1000+0x10}
+  alert_rule_test:
+  - {eval_time: 4m, alertname: PlaneGuardEtcdNearlyFull}
+  - eval_time: 6m
+    alertname: PlaneGuardEtcdNearlyFull
+    exp_alerts:
+    - exp_labels: {severity: warning, guard: ns/g, node: m1}
+      exp_annotations: {summary: The database of etcd on m1 fills 85% of its quota. Run planeguard etcd defrag on a member.}
+- name: a certificate is reported from 30 days before its end, and after its renewal until the restart
+  interval: 1m
+  input_series:
+  - {series: 'planeguard_certificate_expiry_timestamp_seconds{guard="ns/g", node="m1", certificate="kube-apiserver", awaits_restart="false"}', values: 2592300+0x9 34128000+0x20}
+  - {series: 'planeguard_certificate_expiry_timestamp_seconds{guard="ns/g", node="m1", certificate="kube-scheduler", awaits_restart="true"}', values: _x10 2592300+0x9 stale}
+  alert_rule_test:
+  - {eval_time: 4m, alertname: PlaneGuardCertificateExpiring}
+  - eval_time: 5m
+    alertname: PlaneGuardCertificateExpiring
+    exp_alerts:
+    - exp_labels: {severity: warning, guard: ns/g, node: m1, certificate: kube-apiserver}
+      exp_annotations: {summary: The certificate kube-apiserver on m1 has 30d 0h 0m 0s left. planeguard status says how to renew it.}
+  - {eval_time: 15m, alertname: PlaneGuardCertificateExpiring}
+  - eval_time: 15m
+    alertname: PlaneGuardRestartNeeded
+    exp_alerts:
+    - exp_labels: {severity: warning, guard: ns/g, node: m1, certificate: kube-scheduler}
+      exp_annotations: {summary: kube-scheduler on m1 still runs with certificates that have 29d 23h 50m 0s left. Restart it under planeguard maintenance run.}
+  - {eval_time: 25m, alertname: PlaneGuardRestartNeeded}

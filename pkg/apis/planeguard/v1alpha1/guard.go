@@ -39,7 +39,7 @@ type Guard struct {
 	// voters. It also turns on hostNetwork.
 	Preset Preset `json:"preset,omitempty"`
 
-	// etcd is for an etcd that the preset cannot find, or cannot read in full, at its metrics port.
+	// etcd is for an etcd that the preset cannot find, or cannot read in full, at its metrics port, and for its care.
 	Etcd *Etcd `json:"etcd,omitempty"`
 
 	// memberAgentPort is where the member agent listens, on 127.0.0.1 of each member. The default lies between 19000
@@ -231,6 +231,10 @@ type GuardStatus struct {
 
 	// etcd is set once a member agent has read etcd.
 	Etcd *EtcdStatus `json:"etcd,omitempty"`
+
+	// certificates has those that the member agents have read.
+	// +listType=atomic
+	Certificates []CertificateStatus `json:"certificates,omitempty"`
 
 	// unchecked says where the member agents do not check evictions.
 	Unchecked string `json:"unchecked,omitempty"`

@@ -6,7 +6,11 @@ controlPlaneEndpoint: {{.Endpoint}}
 imageRepository: {{.Registry}}
 featureGates: {PublicKeysECDSA: true}
 etcd:
-  local: {imageTag: {{.Version}}}
+  local:
+    imageTag: {{.Version}}
+{{- if .EtcdQuotaBytes}}
+    extraArgs: {quota-backend-bytes: "{{.EtcdQuotaBytes}}"}
+{{- end}}
 apiServer:
   extraArgs: {audit-policy-file: /audit/policy.yaml, audit-log-path: /audit/log}
   extraVolumes: [{name: audit, hostPath: /var/log/audit, mountPath: /audit}]

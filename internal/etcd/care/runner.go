@@ -1,0 +1,68 @@
+package care
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/etcd"
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/member/protocol"
+)
+
+// pollPause is the time between two looks at a member that is busy.
+const pollPause = 200 * time.Millisecond
+
+// Runner does the work on one cluster. Its methods may run at the same time.
+type Runner struct {
+	Cluster *etcd.Cluster
+	// Progress is told of each step, in a sentence.
+	Progress func(string)
+	// DryRun makes every check, tells of each step, and changes nothing.
+	DryRun bool
+	// SnapshotFile gets a snapshot before anything is removed or compacted. With "", none is taken.
+	SnapshotFile string
+}
+
+// RefusedError means that the work is not safe now, and that nothing more was changed.
+type RefusedError struct{ Why string }
+
+func (e RefusedError) Error() string { return e.Why }
+
+// IsRefused reports whether the error is a [RefusedError].
+func IsRefused(err error) bool {
+	_, refused := errors.AsType[RefusedError](err)
+	return refused
+}
+
+func refuse(format string, args ...any) error { return RefusedError{fmt.Sprintf(format, args...)} }
+
+func (r Runner) say(format string, args ...any) { r.Progress(fmt.Sprintf(format, args...)) }
+
+// observeIdle waits until no member is being defragmented. That goes on whatever becomes of the one who asked for it.
+func (r Runner) observeIdle(ctx context.Context) (etcd.Members, error) {
+	for {
+		members, err := r.Cluster.Observe(ctx)
+		busy := kube.Find(members, func(m etcd.Member) bool { return m.Defragmenting })
+		if err != nil || !busy.Defragmenting {
+			return members, err
+		}
+		r.say("Waiting for %s, which is being defragmented", busy)
+		if !controller.Sleep(ctx, pollPause) {
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// requireSoundQuorum comes before every change.
+func requireSoundQuorum(members etcd.Members) error {
+	if members.HasAlarm(protocol.AlarmCorrupt) {
+		return refuse("etcd has raised the alarm CORRUPT, so its members may differ; replace the one that its log " +
+			"names, or restore a snapshot")
+	} else if len(members.Healthy()) == 0 {
+		return refuse("etcd has no quorum; start its members again, or restore a snapshot")
+	}
+	return nil
+}
