@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -30,15 +29,14 @@ func (w Writer) each(cached, want Objects) []kube.Writer {
 	core, rbac, admission := w.Client.CoreV1(), w.Client.RbacV1(), w.Client.AdmissionregistrationV1()
 	return []kube.Writer{
 		kube.Owned(owner, core.ConfigMaps(ns), "ConfigMap", name, cached.Config, want.Config,
-			func(live, want *corev1.ConfigMap) { live.Data = want.Data }),
+			kube.RepairConfigMap),
 		kube.Owned(owner, core.ConfigMaps(ns), "ConfigMap", guard.ReportsName(), cached.Reports, want.Reports,
-			func(_, _ *corev1.ConfigMap) {}),
+			kube.RepairNothing),
 		kube.Owned(owner, core.ServiceAccounts(ns), "ServiceAccount", name, cached.Account, want.Account,
-			func(_, _ *corev1.ServiceAccount) {}),
-		kube.Owned(owner, rbac.Roles(ns), "Role", name, cached.Role, want.Role,
-			func(live, want *rbacv1.Role) { live.Rules = want.Rules }),
+			kube.RepairNothing),
+		kube.Owned(owner, rbac.Roles(ns), "Role", name, cached.Role, want.Role, kube.RepairRole),
 		kube.Owned(owner, rbac.RoleBindings(ns), "RoleBinding", name, cached.Binding, want.Binding,
-			func(live, want *rbacv1.RoleBinding) { live.Subjects, live.RoleRef = want.Subjects, want.RoleRef }),
+			kube.RepairRoleBinding),
 		kube.Owned(owner, rbac.ClusterRoles(), "ClusterRole", clusterWide, cached.ClusterRole, want.ClusterRole,
 			func(live, want *rbacv1.ClusterRole) { live.Rules = want.Rules }),
 		kube.Owned(owner, rbac.ClusterRoleBindings(), "ClusterRoleBinding", clusterWide,

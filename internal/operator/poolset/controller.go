@@ -91,14 +91,11 @@ func (c *Controller) sync(ctx context.Context, _ string) (time.Duration, error) 
 	if err != nil || planeGuard.Spec.ManagementState == operatorv1.Unmanaged {
 		return 0, err
 	}
-	forStaticPods, err := c.staticPodPools(ctx, planeGuard, pools)
-	if err != nil {
-		return 0, err
-	}
+	forStaticPods, listErr := c.staticPodPools(ctx, planeGuard, pools)
 	p := decide(c.deps.Config, planeGuard, forStaticPods, pools)
 	findings, err := c.saveGrants(ctx, planeGuard)
 	p.degraded = append(findings, p.degraded...)
-	err = errors.Join(err, c.apply(ctx, planeGuard, p))
+	err = errors.Join(listErr, err, c.apply(ctx, planeGuard, p))
 	c.report(func(ctx context.Context) error { return c.writeStatus(ctx, planeGuard, p, err) })
 	return 0, err
 }

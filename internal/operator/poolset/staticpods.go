@@ -1,6 +1,7 @@
 package poolset
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -26,10 +27,11 @@ func isForStaticPod(pool *v1alpha1.VirtualIPPool) bool {
 	return pool.Annotations[kube.ListedByAnnotation] == forStaticPod && pool.Spec.StaticPod == pool.Name
 }
 
-// staticPodPools returns a pool for each static pod of the control plane that no other pool reports on.
+// staticPodPools returns a pool for each static pod of the control plane that no other pool reports on. Even with an
+// error it returns all those that exist.
 func (c *Controller) staticPodPools(
 	ctx context.Context, planeGuard *v1alpha1.PlaneGuard, pools []*v1alpha1.VirtualIPPool,
-) (wanted []v1alpha1.ManagedPool, _ error) {
+) (wanted []v1alpha1.ManagedPool, failure error) {
 	nodesOf := map[string][]string{}
 	for _, pod := range kube.Filter(kube.List(c.deps.StaticPods.Lister(), labels.Everything()), kube.IsMirrorPod) {
 		nodesOf[pod.Labels[vip.Label]] = append(nodesOf[pod.Labels[vip.Label]], pod.Spec.NodeName)
@@ -50,16 +52,15 @@ func (c *Controller) staticPodPools(
 			continue
 		}
 		selector, err := c.controlPlaneSelector(ctx, nodesOf[name])
-		if err != nil {
-			return nil, err
-		} else if selector != nil && len(name) <= maxPoolName {
+		failure = cmp.Or(failure, err)
+		if selector != nil && len(name) <= maxPoolName {
 			wanted = append(wanted, v1alpha1.ManagedPool{Name: name, Spec: v1alpha1.VirtualIPPoolSpec{
 				StaticPod: name, NodeSelector: selector,
 				Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
 			}})
 		}
 	}
-	return wanted, nil
+	return wanted, failure
 }
 
 // controlPlaneSelector returns nil unless one of the nodes is of the control plane. Installers differ in the value that

@@ -10,7 +10,6 @@ import (
 	operatorv1 "github.com/openshift/api/operator/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
@@ -101,16 +100,14 @@ func objectWriters(client kubernetes.Interface, p *pool, want objects) []kube.Wr
 	owner := kube.Owner{Owns: p.owns, Noun: "pool"}
 	return []kube.Writer{
 		kube.Owned(owner, core.ConfigMaps(ns), "ConfigMap", name, p.configMap, want.configMap,
-			func(live, want *corev1.ConfigMap) { live.Data = want.Data }),
+			kube.RepairConfigMap),
 		kube.Owned(owner, core.ConfigMaps(ns), "ConfigMap", p.reportsName(), p.reportsMap, want.reportsMap,
 			pruneReports),
 		kube.Owned(owner, core.ServiceAccounts(ns), "ServiceAccount", name, p.account, want.account,
-			func(_, _ *corev1.ServiceAccount) {}),
-		kube.Owned(owner, rbac.Roles(ns), "Role", name, p.role, want.role,
-			func(live, want *rbacv1.Role) { live.Rules = want.Rules }),
-		// The API server refuses to change a roleRef, so a binding to another role is reported and not used.
+			kube.RepairNothing),
+		kube.Owned(owner, rbac.Roles(ns), "Role", name, p.role, want.role, kube.RepairRole),
 		kube.Owned(owner, rbac.RoleBindings(ns), "RoleBinding", name, p.binding, want.binding,
-			func(live, want *rbacv1.RoleBinding) { live.Subjects, live.RoleRef = want.Subjects, want.RoleRef }),
+			kube.RepairRoleBinding),
 		kube.Owned(owner, client.AppsV1().DaemonSets(ns), "DaemonSet", name, p.daemonSet, want.daemonSet,
 			repairDaemonSet),
 	}
