@@ -20,7 +20,7 @@ func TestAServerThatRefusesTheClientStillShowsItsCertificate(t *testing.T) {
 	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
 		server := httptest.NewUnstartedServer(nil)
 		server.Config.ErrorLog = log.New(io.Discard, "", 0)
-		server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert, MaxVersion: version} //nolint:gosec // Both are in use.
+		server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert, MaxVersion: version}
 		server.StartTLS()
 		served, err := Served(t.Context(), "etcd-server", server.URL, &net.Dialer{})
 		server.Close()

@@ -52,5 +52,6 @@ func rancher(name string) Installer {
 }
 
 func credentialsIn(folder, ca, client string) Credentials {
-	return Credentials{CAFile: folder + ca + ".crt", CertFile: folder + client + ".crt", KeyFile: folder + client + ".key"}
+	own := folder + client
+	return Credentials{CAFile: folder + ca + ".crt", CertFile: own + ".crt", KeyFile: own + ".key"}
 }

@@ -98,7 +98,8 @@ func newRemoveMember() *cobra.Command {
 	readID := func(_ *cobra.Command, args []string) (err error) {
 		given := strings.Join(args, " ")
 		if id, err = strconv.ParseUint(strings.TrimSpace(given), 16, 64); err != nil {
-			return fmt.Errorf("remove-member needs one ID, as planeguard etcd status prints it, but was given %q", given)
+			return fmt.Errorf("remove-member needs one ID, as planeguard etcd status prints it, but was given %q",
+				given)
 		} else if watch.StaleAfter < minWatch {
 			return fmt.Errorf("--watch-for %s must be at least %s", watch.StaleAfter, minWatch)
 		}
@@ -176,11 +177,12 @@ func (o *options) newCommand(
 }
 
 func (o *options) connect(ctx context.Context, command *cobra.Command) error {
-	if o.timeout < 0 {
+	switch {
+	case o.timeout < 0:
 		return fmt.Errorf("--timeout %s must not be negative", o.timeout)
-	} else if o.skipSnapshot {
+	case o.skipSnapshot:
 		o.runner.SnapshotFile = ""
-	} else if command.Flags().Changed("snapshot") && o.runner.SnapshotFile == "" {
+	case command.Flags().Changed("snapshot") && o.runner.SnapshotFile == "":
 		return errors.New("--snapshot is empty: give a file, or --skip-snapshot")
 	}
 	if err := o.endpoint.complete(); err != nil {
@@ -204,7 +206,8 @@ func (o *options) connect(ctx context.Context, command *cobra.Command) error {
 }
 
 func (o *options) addDryRunFlag(command *cobra.Command) {
-	command.Flags().BoolVar(&o.runner.DryRun, "dry-run", false, "Make the checks and print the steps, but change nothing.")
+	command.Flags().BoolVar(&o.runner.DryRun, "dry-run", false,
+		"Make the checks and print the steps, but change nothing.")
 }
 
 func (o *options) addSnapshotFlags(command *cobra.Command, name string) {

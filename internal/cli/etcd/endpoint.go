@@ -37,7 +37,8 @@ func (e *endpoint) addFlags(command *cobra.Command) {
 // complete fills in what the flags have left out.
 func (e *endpoint) complete() error {
 	for variable, value := range map[string]*string{
-		"ETCDCTL_ENDPOINTS": &e.given, "ETCDCTL_CACERT": &e.CAFile, "ETCDCTL_CERT": &e.CertFile, "ETCDCTL_KEY": &e.KeyFile,
+		"ETCDCTL_ENDPOINTS": &e.given, "ETCDCTL_CACERT": &e.CAFile,
+		"ETCDCTL_CERT": &e.CertFile, "ETCDCTL_KEY": &e.KeyFile,
 	} {
 		*value = cmp.Or(strings.TrimSpace(*value), strings.TrimSpace(os.Getenv(variable)))
 	}
@@ -83,7 +84,8 @@ func (e *endpoint) parseURLs() error {
 			address = scheme + given
 		}
 		parsed, err := url.Parse(address)
-		if err != nil || parsed.Port() == "" || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+		if err != nil || parsed.Port() == "" || parsed.Hostname() == "" ||
+			parsed.Scheme != "http" && parsed.Scheme != "https" {
 			return fmt.Errorf("--endpoints %q must be a URL with a port, such as %s", given, etcd.DefaultEndpoint)
 		}
 		e.urls = append(e.urls, parsed.Scheme+"://"+parsed.Host)

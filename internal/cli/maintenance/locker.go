@@ -12,7 +12,8 @@ import (
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
-// Locker lets another command work on a member in its turn. That command adds the flags of its Connection, and connects.
+// Locker lets another command work on a member in its turn. That command adds the flags of its Connection, and
+// connects.
 type Locker struct{ options }
 
 // SetUp says where to tell of waits, and how long to wait for a turn, and then for the member to be back.

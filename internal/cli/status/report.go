@@ -48,7 +48,8 @@ func (c *reader) readReport(ctx context.Context) (Report, error) {
 		report.Warnings = strings.Split(degraded.Message, "\n")
 	}
 	for _, c := range status.Conditions {
-		warns := strings.HasSuffix(c.Type, guardreport.EtcdHasSpace) || strings.HasSuffix(c.Type, guardreport.CertificatesLast)
+		warns := strings.HasSuffix(c.Type, guardreport.EtcdHasSpace) ||
+			strings.HasSuffix(c.Type, guardreport.CertificatesLast)
 		if warns && c.Status == operatorv1.ConditionFalse {
 			report.Warnings = append(report.Warnings, strings.Split(c.Message, "\n")...)
 		}

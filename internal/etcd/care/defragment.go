@@ -87,7 +87,8 @@ func mayDefragment(members etcd.Members) error {
 	if err := requireSoundQuorum(members); err != nil {
 		return err
 	} else if members.HasAlarm(protocol.AlarmNoSpace) {
-		return refuse("etcd has raised the alarm NOSPACE, so no member can get a turn; run planeguard etcd recover-space")
+		return refuse("etcd has raised the alarm NOSPACE, so no member can get a turn; " +
+			"run planeguard etcd recover-space")
 	}
 	for _, m := range members.Voters() {
 		if !m.IsHealthy() {

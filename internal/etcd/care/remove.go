@@ -36,7 +36,7 @@ func (r Runner) look(ctx context.Context, watch *Watch, from Kubernetes) (_ etcd
 	if m.Members, err = r.Cluster.Observe(ctx); err != nil {
 		return nil, err
 	}
-	// A large cluster has thousands of Nodes, so all are listed only for a member that is on none of the control plane's.
+	// There may be thousands of Nodes, so all are listed only for a member that is on none of the control plane's.
 	lacksNode := func(member etcd.Member) bool { return m.nodeOf(member) == "" }
 	for _, selector := range []string{kube.ControlPlaneLabel, ""} {
 		if slices.ContainsFunc(m.Members, lacksNode) {
@@ -81,7 +81,8 @@ func (r Runner) RemoveMember(ctx context.Context, id etcd.ID, watch *Watch, from
 			r.say("Would watch %s for %s, and remove it unless it comes back", member, timeLeft)
 			return r.snapshotFirst(ctx)
 		case timeLeft > 0:
-			r.say("No voter hears from %s, which has no Node. Watching it for another %s", member, timeLeft.Round(time.Second))
+			r.say("No voter hears from %s, which has no Node. Watching it for another %s",
+				member, timeLeft.Round(time.Second))
 			if !controller.Sleep(ctx, min(timeLeft, WatchPeriod)) {
 				return context.Cause(ctx)
 			}

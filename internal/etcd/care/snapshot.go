@@ -139,7 +139,8 @@ func replaceChecked(file string, size int64, write func(*os.File) error) error {
 	}
 	// The disk may be etcd's own, which must not fill up, and where a defragmentation needs room for another copy.
 	if free, isKnown := freeBytes(folder); isKnown && free < 2*size {
-		return fmt.Errorf("its disk has %s free, and needs twice the snapshot's %s", message.Bytes(free), message.Bytes(size))
+		return fmt.Errorf("its disk has %s free, and needs twice the snapshot's %s",
+			message.Bytes(free), message.Bytes(size))
 	}
 	partial, err := os.CreateTemp(folder, prefix)
 	if err != nil {

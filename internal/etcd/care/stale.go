@@ -62,8 +62,8 @@ func (m Membership) requireLost(member etcd.Member) error {
 		switch {
 		case !hasNode && !m.isAlive(voter): // It is lost too.
 		case !hasNode:
-			return refuse("%s runs, and no Node has its name or address, so a member with no Node may still be in use; "+
-				"if it is joining, wait for that", voter)
+			return refuse("%s runs, and no Node has its name or address, so a member with no Node may still be in "+
+				"use; if it is joining, wait for that", voter)
 		case m.Hears[voter.ID] == nil:
 			return refuse("%s cannot say whether it hears from %s; mend it first, and let its client port serve "+
 				"/metrics", voter, member)

@@ -53,8 +53,8 @@ func (s Subject) warningConditions(now time.Time) (all []operatorv1.OperatorCond
 func NearlyFull(member string, d protocol.Database) string {
 	remedy := "run planeguard etcd defrag on a member"
 	if !d.NeedsDefragmenting() {
-		remedy = "nearly all is in use, so delete objects or raise --quota-backend-bytes, and then run planeguard etcd " +
-			"defrag. planeguard etcd status names the largest kinds of key"
+		remedy = "nearly all is in use, so delete objects or raise --quota-backend-bytes, and then run " +
+			"planeguard etcd defrag. planeguard etcd status names the largest kinds of key"
 	}
 	return fmt.Sprintf("The database of %s fills %d%% of its quota of %s, at which it takes no more writes; %s",
 		member, 100*d.Size/d.Quota, message.Bytes(d.Quota), remedy)

@@ -26,7 +26,8 @@ const (
 	// alarmPeriod costs nothing, since the monitor reads the alarms anyway.
 	alarmPeriod      = time.Second
 	defragmentPeriod = 30 * time.Second
-	// restAfterWork keeps a busy cluster from having a member out all the time. It also bounds the pause after a failure.
+	// restAfterWork keeps a busy cluster from having a member out all the time. It also bounds the pause after a
+	// failure.
 	restAfterWork = 10 * time.Minute
 	renewalPeriod = 2 * time.Second
 )

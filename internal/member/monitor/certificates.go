@@ -87,7 +87,8 @@ func (m *Monitor) keepReading(ctx context.Context, runs string, read func() (pro
 		pause, found.ReadFor = certificatesPeriod, runs
 		m.update(func(report *protocol.Report) {
 			if ctx.Err() == nil {
-				others := kube.Filter(report.Certificates, func(c protocol.Certificate) bool { return c.Name != found.Name })
+				isAnother := func(c protocol.Certificate) bool { return c.Name != found.Name }
+				others := kube.Filter(report.Certificates, isAnother)
 				report.Certificates = slices.SortedFunc(slices.Values(append(others, found)), byName)
 			}
 		})

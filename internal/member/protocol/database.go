@@ -6,7 +6,7 @@ const (
 	AlarmCorrupt = "CORRUPT"
 )
 
-// SnapshotFolder, on each member, has the snapshots that are taken before anything is removed or compacted.
+// SnapshotFolder is where each member keeps the snapshots from before anything is removed or compacted.
 const SnapshotFolder = "/var/lib/planeguard/snapshots"
 
 // Care is one kind of work that the agents do on etcd unattended.
@@ -21,8 +21,8 @@ const (
 
 const (
 	nearlyFullPercent = 80
-	// A file of worthwhileBytes with unusedPercent to gain is defragmented, as under OpenShift. So is one that is nearly
-	// full, if that gains roomPercent of the quota.
+	// A file of worthwhileBytes with unusedPercent to gain is defragmented, as under OpenShift. So is one that is
+	// nearly full, if that gains roomPercent of the quota.
 	worthwhileBytes, unusedPercent, roomPercent = 100 << 20, 45, 10
 )
 
