@@ -1,4 +1,4 @@
-// Package certificates finds out when the control plane's certificates expire. It verifies none, and reads no key.
+// Package certificates finds out when the control plane's certificates expire. It verifies none.
 package certificates
 
 import (
@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
@@ -37,27 +38,42 @@ func Served(ctx context.Context, name, serverURL string, dialer *net.Dialer) (pr
 	} else if len(served) == 0 {
 		return protocol.Certificate{}, err
 	}
-	return protocol.Certificate{Name: name, NotAfter: served[0].NotAfter}, nil
+	return protocol.Certificate{Name: name, NotAfter: endOfChain(served)}, nil
 }
 
 // InFile returns the certificate of a PEM file, or the one that a kubeconfig has for its user.
 func InFile(name, file string) (protocol.Certificate, error) {
 	data, err := os.ReadFile(file) //nolint:gosec // Only dates are taken from it.
+	if kubeconfig, notOne := clientcmd.Load(data); notOne == nil {
+		for _, user := range kubeconfig.AuthInfos {
+			if data = user.ClientCertificateData; user.ClientCertificate != "" {
+				data, err = os.ReadFile(user.ClientCertificate)
+			}
+		}
+	}
 	if err != nil {
 		return protocol.Certificate{}, err
-	}
-	if kubeconfig, err := clientcmd.Load(data); err == nil {
-		for _, user := range kubeconfig.AuthInfos {
-			data = user.ClientCertificateData
-		}
 	}
 	all, err := cert.ParseCertsPEM(data)
 	if err != nil {
 		return protocol.Certificate{}, ErrNone
 	}
-	found := all[0]
-	if found.IsCA { // After a rotation a bundle still has the old authority, which nothing needs any more.
-		found = slices.MaxFunc(all, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+	return protocol.Certificate{Name: name, NotAfter: endOfChain(all), IsAuthority: all[0].IsCA}, nil
+}
+
+// endOfChain returns when the first certificate expires, or one of its issuers among the others. After a rotation a
+// bundle has an authority twice, and the newer one counts.
+func endOfChain(all []*x509.Certificate) time.Time {
+	newest := map[string]*x509.Certificate{}
+	for _, c := range all {
+		if other := newest[string(c.RawSubject)]; other == nil || c.NotAfter.After(other.NotAfter) {
+			newest[string(c.RawSubject)] = c
+		}
 	}
-	return protocol.Certificate{Name: name, NotAfter: found.NotAfter, IsAuthority: found.IsCA}, nil
+	var ends []time.Time
+	for c := newest[string(all[0].RawSubject)]; c != nil; c = newest[string(c.RawIssuer)] {
+		ends = append(ends, c.NotAfter)
+		delete(newest, string(c.RawSubject))
+	}
+	return slices.MinFunc(ends, time.Time.Compare)
 }

@@ -2,6 +2,7 @@ package certificates
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
 	"io"
 	"log"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/util/cert"
@@ -51,4 +53,17 @@ func TestAFileIsReadAsPEMOrAsAKubeconfig(t *testing.T) {
 	require.NoError(t, read("users: [{name: a, user: {client-certificate-data: "+base64.StdEncoding.EncodeToString(chain)+"}}]"))
 	require.ErrorIs(t, read(string(key)), ErrNone)
 	require.ErrorIs(t, read("users: [{name: a, user: {token: b}}]"), ErrNone)
+}
+
+func TestAChainEndsWithItsFirstLinkToExpire(t *testing.T) {
+	link := func(subject, issuer string, year int) *x509.Certificate {
+		return &x509.Certificate{RawSubject: []byte(subject), RawIssuer: []byte(issuer), NotAfter: time.Date(year, 1, 1, 0, 0, 0, 0, time.UTC)}
+	}
+	for want, bundle := range map[int][]*x509.Certificate{
+		2030: {link("issuing", "root", 2030), link("root", "root", 2040)},
+		2031: {link("issuing", "root", 2040), link("root", "root", 2031)},
+		2032: {link("root", "root", 2020), link("root", "root", 2032), link("unrelated", "unrelated", 2021)},
+	} {
+		require.Equal(t, want, endOfChain(bundle).Year())
+	}
 }

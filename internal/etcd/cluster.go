@@ -53,7 +53,7 @@ type Member struct {
 
 	// Failure is nil if it has answered a read through the quorum, and so is a voter that has caught up.
 	Failure error
-	// Running is whether it has answered at all.
+	// Running is whether it has answered at all. Defragmenting is whether it does, but cannot read its database.
 	Running, Defragmenting bool
 	// The rest is known if it has given its status.
 	Leader   bool
@@ -184,15 +184,22 @@ func (c *Cluster) observeMember(ctx context.Context, listed *etcdserverpb.Member
 			m.Failure = m.ask(ctx)
 		}
 	}
-	// A member that is being defragmented answers nothing but its metrics.
-	if ResultOf(m.Failure).TimedOut {
-		ctx, cancel := context.WithTimeout(ctx, AnswerTimeout/3)
-		defer cancel()
-		if metrics, _ := m.Client.Metrics(ctx, DefragmentingMetric); metrics.Value(DefragmentingMetric) > 0 {
-			m.Running, m.Defragmenting, m.Failure = true, true, errors.New("it is being defragmented")
-		}
+	if ResultOf(m.Failure).TimedOut && isDatabaseLocked(ctx, m.Client) {
+		m.Running, m.Defragmenting = true, true
+		m.Failure = errors.New("it is being defragmented, or its disk has stalled")
 	}
 	return m
+}
+
+// isDatabaseLocked reports whether the member answers from its memory, and not from its own database.
+func isDatabaseLocked(ctx context.Context, client *Client) bool {
+	ctx, cancel := context.WithTimeout(ctx, AnswerTimeout/3)
+	defer cancel()
+	if _, err := client.Cluster.MemberList(ctx, &etcdserverpb.MemberListRequest{}); err != nil {
+		return false
+	}
+	_, err := client.KV.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health"), Serializable: true})
+	return ResultOf(err).TimedOut
 }
 
 // ask fills in the member's status, and returns its Failure.

@@ -3,6 +3,7 @@ package etcd
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"net"
@@ -25,8 +26,6 @@ const (
 	IDMetric = "etcd_server_id"
 	// ActivePeersMetric is 1 for each other member that is connected. It can stay so for one that has been removed.
 	ActivePeersMetric = "etcd_network_active_peers"
-	// DefragmentingMetric is 1 while the member is being defragmented, and so answers no read.
-	DefragmentingMetric = "etcd_disk_defrag_inflight"
 	// QuotaMetric is the only place where etcd 3.5 tells its quota.
 	QuotaMetric = "etcd_server_quota_backend_bytes"
 
@@ -78,7 +77,7 @@ func (m Metrics) Positive(metric, label string) map[string]float64 {
 // Value returns that of a metric with no labels, or zero.
 func (m Metrics) Value(metric string) float64 { return m.Positive(metric, "")[""] }
 
-// Metrics reads the named ones at the client port.
+// Metrics reads the named ones at the client port. That of k3s and RKE2 serves none.
 func (c *Client) Metrics(ctx context.Context, names ...string) (Metrics, error) {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return c.dial(ctx, "http/1.1") }
 	transport := &http.Transport{DialContext: dial, DialTLSContext: dial, DisableKeepAlives: true}
@@ -106,10 +105,10 @@ func (c *Client) Database(ctx context.Context, status *etcdserverpb.StatusRespon
 	if database.Quota > 0 {
 		return database
 	}
-	known := c.quota.Load()
-	if known == nil || time.Since(known.at) > quotaLifetime {
-		metrics, _ := c.Metrics(ctx, QuotaMetric) // The quota is then not known.
-		known = &quotaReading{bytes: int64(metrics.Value(QuotaMetric)), at: time.Now()}
+	known := cmp.Or(c.quota.Load(), &quotaReading{})
+	if time.Since(known.at) > quotaLifetime {
+		metrics, _ := c.Metrics(ctx, QuotaMetric) // The last reading then stands.
+		known = &quotaReading{bytes: cmp.Or(int64(metrics.Value(QuotaMetric)), known.bytes), at: time.Now()}
 		c.quota.Store(known)
 	}
 	database.Quota = known.bytes

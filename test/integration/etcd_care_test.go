@@ -75,6 +75,7 @@ func TestAFullEtcdIsWarnedOfAndRecovered(t *testing.T) {
 	l.etcd.Store(etcd.UntilFull)
 	l.requireEtcdCommand(1, "recover-space --skip-snapshot", "live data fills", "--quota-backend-bytes", "kinds of key are "+etcd.FillerPrefix)
 	require.ErrorContains(t, l.etcd.Put(), "space exceeded")
+	require.NotContains(t, l.requireEtcdCommand(1, recoverSpace, "live data fills"), "Saving", "there is no history left to save")
 	l.etcd.DeleteFillers()
 	l.nodes[2].Etcd.Kill() // A member that is down does not stand in the way of the repair.
 	cluster.Eventually(t, func() error { return l.etcdCommand("recover-space --skip-snapshot").Run() })

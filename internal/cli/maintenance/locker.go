@@ -46,10 +46,13 @@ func (l *Locker) InTurn(ctx context.Context, request turn.Request, work func(con
 	if err != nil {
 		return err
 	}
-	stopWatching := l.watchLock(ctx, member.guards)
-	err = work(ctx)
-	if lost := stopWatching(); ctx.Err() != nil || lost != nil {
-		return cmp.Or(err, lost, context.Cause(ctx))
+	renewing, stop := context.WithCancel(ctx)
+	defer stop()
+	for _, g := range member.guards {
+		go g.KeepRenewing(renewing, l.request)
+	}
+	if err = work(ctx); ctx.Err() != nil { // A request may still be on its way.
+		return cmp.Or(err, context.Cause(ctx))
 	}
 	if err := cmp.Or(err, l.endLocks(ctx, member.guards, giveBackPatience)); err != nil {
 		return err

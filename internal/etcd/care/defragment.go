@@ -18,13 +18,9 @@ import (
 	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
-const (
-	// startWithin is how long after the grant of its turn a defragmentation may still begin. It is well within the time
-	// after which the turn of a silent owner ends.
-	startWithin = 15 * time.Second
-	// catchUpWithin is how long a member may take to apply what it has missed while it was defragmented.
-	catchUpWithin = 5 * time.Minute
-)
+// startWithin is how long after the grant of its turn a defragmentation may still begin. It is well within the time
+// after which the turn of a silent owner ends.
+const startWithin = 15 * time.Second
 
 // Work is what is done in a turn.
 type Work = func(context.Context) error
@@ -138,7 +134,7 @@ func (r Runner) defragmentMember(ctx context.Context, member etcd.Member) error 
 	took := time.Since(began).Round(100 * time.Millisecond)
 	var status *etcdserverpb.StatusResponse
 	var failure error
-	if wait.PollUntilContextTimeout(ctx, pollPause, catchUpWithin, true, func(ctx context.Context) (bool, error) {
+	if wait.PollUntilContextTimeout(ctx, pollPause, busyLimit, true, func(ctx context.Context) (bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, etcd.AnswerTimeout)
 		defer cancel()
 		if failure = client.ReadThroughQuorum(ctx); failure == nil {

@@ -1,6 +1,7 @@
 package care
 
 import (
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -21,4 +22,9 @@ func syncFolder(folder string) error {
 	}
 	defer opened.Close()
 	return opened.Sync()
+}
+
+// tryLock reports whether no other process has locked the file. The lock lasts until the file is closed.
+func tryLock(file *os.File) bool {
+	return !errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
 }

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/etcd"
@@ -18,14 +17,36 @@ import (
 	"github.com/planeguard/planeguard/internal/kube"
 )
 
-// WatchPeriod is the time between two looks at the members.
-const WatchPeriod = 10 * time.Second
+const (
+	// WatchPeriod is the time between two looks at the members.
+	WatchPeriod  = 10 * time.Second
+	nodesPerPage = 250
+)
 
 // Kubernetes is what a removal reads of the cluster.
 type Kubernetes struct {
 	ListNodes func(context.Context, metav1.ListOptions) (*corev1.NodeList, error)
 	// ListTurns returns those of the guards of these members.
 	ListTurns func(context.Context, etcd.Members) (turn.Record, error)
+}
+
+// addNodes reads a page at a time, and keeps only the Nodes that bear on etcd, since the agent has little memory.
+func (k Kubernetes) addNodes(ctx context.Context, selector string, to *Membership) error {
+	for options := (metav1.ListOptions{LabelSelector: selector, Limit: nodesPerPage}); ; {
+		page, err := k.ListNodes(ctx, options)
+		if err != nil {
+			return err
+		}
+		for _, node := range page.Items {
+			runsHere := func(member etcd.Member) bool { return runsOn(member, &node) }
+			if kube.RunsControlPlaneOrEtcd(&node) || slices.ContainsFunc(to.Members, runsHere) {
+				to.Nodes = append(to.Nodes, &node)
+			}
+		}
+		if options.Continue = page.Continue; options.Continue == "" {
+			return nil
+		}
+	}
 }
 
 // look adds the present Membership to the watch, and returns its members.
@@ -38,13 +59,11 @@ func (r Runner) look(ctx context.Context, watch *Watch, from Kubernetes) (_ etcd
 	}
 	// There may be thousands of Nodes, so all are listed only for a member that is on none of the control plane's.
 	lacksNode := func(member etcd.Member) bool { return m.nodeOf(member) == "" }
-	for _, selector := range []string{kube.ControlPlaneLabel, ""} {
-		if slices.ContainsFunc(m.Members, lacksNode) {
-			nodes, err := from.ListNodes(ctx, metav1.ListOptions{LabelSelector: selector})
-			if err != nil {
-				return nil, fmt.Errorf("listing Nodes: %w", err)
-			}
-			m.Nodes = kube.Map(nodes.Items, ptr.To)
+	for _, selector := range []string{kube.ControlPlaneLabel, kube.EtcdLabel, ""} {
+		if !slices.ContainsFunc(m.Members, lacksNode) {
+			break
+		} else if err := from.addNodes(ctx, selector, &m); err != nil {
+			return nil, fmt.Errorf("listing Nodes: %w", err)
 		}
 	}
 	if slices.ContainsFunc(m.Members, func(member etcd.Member) bool { return !member.Running }) {

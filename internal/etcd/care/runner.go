@@ -12,8 +12,12 @@ import (
 	"github.com/planeguard/planeguard/internal/member/protocol"
 )
 
-// pollPause is the time between two looks at a member that is busy.
-const pollPause = 200 * time.Millisecond
+const (
+	// pollPause is the time between two looks at a member that is busy.
+	pollPause = 200 * time.Millisecond
+	// busyLimit is how long a member may take to compact, to catch up, or to end someone else's defragmentation.
+	busyLimit = 10 * time.Minute
+)
 
 // Runner does the work on one cluster. Its methods may run at the same time.
 type Runner struct {
@@ -43,11 +47,13 @@ func (r Runner) say(format string, args ...any) { r.Progress(fmt.Sprintf(format,
 
 // observeIdle waits until no member is being defragmented. That goes on whatever becomes of the one who asked for it.
 func (r Runner) observeIdle(ctx context.Context) (etcd.Members, error) {
-	for {
+	for began := time.Now(); ; {
 		members, err := r.Cluster.Observe(ctx)
 		busy := kube.Find(members, func(m etcd.Member) bool { return m.Defragmenting })
 		if err != nil || !busy.Defragmenting {
 			return members, err
+		} else if time.Since(began) > busyLimit {
+			return nil, fmt.Errorf("%s has not read its database for %s; check its disk", busy, busyLimit)
 		}
 		r.say("Waiting for %s, which is being defragmented", busy)
 		if !controller.Sleep(ctx, pollPause) {
@@ -59,8 +65,7 @@ func (r Runner) observeIdle(ctx context.Context) (etcd.Members, error) {
 // requireSoundQuorum comes before every change.
 func requireSoundQuorum(members etcd.Members) error {
 	if members.HasAlarm(protocol.AlarmCorrupt) {
-		return refuse("etcd has raised the alarm CORRUPT, so its members may differ; replace the one that its log " +
-			"names, or restore a snapshot")
+		return refuse("etcd has raised the alarm CORRUPT, so its members may differ; %s", protocol.CorruptRemedy)
 	} else if len(members.Healthy()) == 0 {
 		return refuse("etcd has no quorum; start its members again, or restore a snapshot")
 	}

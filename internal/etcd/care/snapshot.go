@@ -34,6 +34,8 @@ const (
 	// syncEvery keeps unwritten pages from filling a container's memory, and from delaying etcd's own writes.
 	syncEvery      = 16 << 20
 	progressPeriod = 2 * time.Second
+	// stallLimit is how long etcd may send nothing.
+	stallLimit = time.Minute
 )
 
 // snapshotFirst comes before anything is removed or compacted.
@@ -96,8 +98,11 @@ func snapshotSource(members etcd.Members) etcd.Member {
 }
 
 func (r Runner) download(ctx context.Context, source etcd.Member, to *os.File) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	errStalled := fmt.Errorf("%s has sent nothing for %s", source, stallLimit)
+	stalled := time.AfterFunc(stallLimit, func() { cancel(errStalled) })
+	defer stalled.Stop()
 	stream, err := source.Client.Maintenance.Snapshot(ctx, &etcdserverpb.SnapshotRequest{})
 	if err != nil {
 		return source.Client.Explain(err)
@@ -108,8 +113,9 @@ func (r Runner) download(ctx context.Context, source etcd.Member, to *os.File) e
 		if errors.Is(failure, io.EOF) {
 			return nil
 		} else if failure != nil {
-			return source.Client.Explain(failure)
+			return cmp.Or(context.Cause(ctx), source.Client.Explain(failure))
 		}
+		stalled.Reset(stallLimit)
 		_, err = to.Write(chunk.Blob)
 		if written += int64(len(chunk.Blob)); err == nil && written-synced >= syncEvery {
 			synced, err = written, to.Sync()
@@ -130,8 +136,8 @@ func replaceChecked(file string, size int64, write func(*os.File) error) error {
 	folder, prefix := filepath.Dir(file), filepath.Base(file)+partialInfix
 	entries, err := os.ReadDir(folder)
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), prefix) { // It is left from a run that was killed.
-			err = errors.Join(err, os.Remove(filepath.Join(folder, entry.Name())))
+		if strings.HasPrefix(entry.Name(), prefix) {
+			err = errors.Join(err, removeAbandoned(filepath.Join(folder, entry.Name())))
 		}
 	}
 	if err != nil {
@@ -148,6 +154,7 @@ func replaceChecked(file string, size int64, write func(*os.File) error) error {
 	}
 	defer os.Remove(partial.Name()) //nolint:errcheck // It has gone unless something failed.
 	defer partial.Close()
+	tryLock(partial)
 	if err := write(partial); err != nil {
 		return err
 	}
@@ -158,6 +165,19 @@ func replaceChecked(file string, size int64, write func(*os.File) error) error {
 		return err
 	}
 	return syncFolder(folder)
+}
+
+// removeAbandoned removes a file that a killed run has left, and not one that another run is writing.
+func removeAbandoned(name string) error {
+	partial, err := os.Open(name) //nolint:gosec // It is in the user's own folder.
+	if err != nil {
+		return err
+	}
+	defer partial.Close()
+	if !tryLock(partial) {
+		return nil
+	}
+	return os.Remove(name)
 }
 
 // checkHash reads the file back. etcd ends a snapshot with the SHA-256 of all that comes before.

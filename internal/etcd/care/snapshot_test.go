@@ -6,7 +6,6 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -43,13 +42,13 @@ func TestAnOlderSnapshotIsReplacedOnlyByOneThatMatchesItsHash(t *testing.T) {
 	}
 	broken := errors.New("the connection is lost")
 	require.ErrorIs(t, replaceChecked(file, 1, func(*os.File) error { return broken }), broken)
-	if runtime.GOOS == "linux" {
-		require.ErrorContains(t, replaceChecked(file, math.MaxInt64/4, writing(good)), "needs twice")
-	}
+	require.ErrorContains(t, replaceChecked(file, math.MaxInt64/4, writing(good)), "needs twice")
 	requireOnly([]byte("older"))
 
 	require.NoError(t, os.WriteFile(file+partialInfix+"123", []byte("from a run that was killed"), 0o600))
-	require.NoError(t, replaceChecked(file, 1, writing(good)))
+	require.NoError(t, replaceChecked(file, 1, func(to *os.File) error { // Another run overtakes this one.
+		return errors.Join(writing(good)(to), replaceChecked(file, 1, writing(withHash("another"))))
+	}))
 	requireOnly(good)
 	info, err := os.Stat(file)
 	require.NoError(t, err)

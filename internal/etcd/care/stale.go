@@ -25,15 +25,19 @@ type Membership struct {
 	Members etcd.Members
 	// Hears has the IDs of those that each healthy voter is connected to. It lacks a voter that cannot say.
 	Hears map[etcd.ID]sets.Set[string]
-	// Nodes has at least the control plane's, and every Node if some member is on none of those.
+	// Nodes has the control plane's, and any other that a member runs on.
 	Nodes []*corev1.Node
 	Turns turn.Record
+}
+
+func runsOn(member etcd.Member, node *corev1.Node) bool {
+	return strings.EqualFold(node.Name, member.Name) || kube.NodeHasAddress(node, member.PeerHost())
 }
 
 // nodeOf returns the name of the member's Node, or "".
 func (m Membership) nodeOf(member etcd.Member) string {
 	for _, node := range m.Nodes {
-		if strings.EqualFold(node.Name, member.Name) || kube.NodeHasAddress(node, member.PeerHost()) {
+		if runsOn(member, node) {
 			return node.Name
 		}
 	}

@@ -127,5 +127,5 @@ func AlarmRemedy(alarm string) string {
 	if alarm == protocol.AlarmNoSpace {
 		return "run planeguard etcd recover-space on a member"
 	}
-	return "replace the member that etcd's log names, or restore a snapshot"
+	return protocol.CorruptRemedy
 }

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/guard/config"
 	"github.com/planeguard/planeguard/internal/kube"
 )
@@ -25,6 +26,7 @@ const (
 	// grantLifetime is how old a grant may be when its owner learns of it. Whatever has kept the owner from the API for
 	// longer may have been the failure of another member.
 	grantLifetime = 5 * time.Second
+	renewalPeriod = 2 * time.Second
 )
 
 // Budgets is the part of a typed client that a Client uses.
@@ -140,6 +142,14 @@ func (c Client) Renew(ctx context.Context, request Request) (Turn, error) {
 	return c.renewAs(ctx, request, func(t Turn) (Turn, bool) {
 		return t, t.Held() && t.Phase != Ended && t.RenewalIsDue(c.Now())
 	})
+}
+
+// KeepRenewing renews a lock that ends unless it is renewed, until the context ends. It ignores failures, since the
+// member is not back before its work is over in any case.
+func (c Client) KeepRenewing(ctx context.Context, request Request) {
+	for controller.Sleep(ctx, renewalPeriod) {
+		_, _ = c.Renew(ctx, request)
+	}
 }
 
 // renewAs stores what next makes of the request's turn, with a new time of renewal, if next says that this is due. It

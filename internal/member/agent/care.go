@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
 	"github.com/planeguard/planeguard/internal/controller"
@@ -29,7 +28,6 @@ const (
 	// restAfterWork keeps a busy cluster from having a member out all the time. It also bounds the pause after a
 	// failure.
 	restAfterWork = 10 * time.Minute
-	renewalPeriod = 2 * time.Second
 )
 
 // etcdCare does unattended what planeguard etcd does on command.
@@ -87,19 +85,23 @@ func (c etcdCare) repeat(
 ) func(context.Context) {
 	return func(ctx context.Context) {
 		for pause := period; controller.Sleep(ctx, pause); {
-			var err error
-			if local := c.checks.HealthyEtcd(); local != nil {
-				err = work(ctx, local)
+			local := c.checks.HealthyEtcd()
+			if local == nil {
+				continue
 			}
-			if err != nil {
-				klog.InfoS("Caring for etcd has stopped, and will be tried again", "care", kind, "cause", err)
-			}
-			if err == nil || care.IsRefused(err) {
+			err := work(ctx, local)
+			if err == nil {
 				pause = period
 				c.checks.SetCareFailure(kind, "")
-			} else {
-				pause = min(2*pause, restAfterWork)
-				c.checks.SetCareFailure(kind, message.Clip(err.Error()))
+				continue
+			}
+			klog.InfoS("Caring for etcd has stopped, and will be tried again", "care", kind, "cause", err)
+			if care.IsRefused(err) {
+				continue
+			}
+			c.checks.SetCareFailure(kind, message.Clip(err.Error()))
+			if pause = min(2*pause, restAfterWork); errors.Is(err, care.ErrStillFull) {
+				pause = restAfterWork
 			}
 		}
 	}
@@ -134,13 +136,12 @@ func (c etcdCare) inTurn(ctx context.Context, _ etcd.Member, _ etcd.Members, wor
 	}
 	renewing, stop := context.WithCancel(ctx)
 	defer stop()
-	// A lock that is not renewed, or cannot be ended, ends by itself.
-	go wait.UntilWithContext(renewing, func(ctx context.Context) { _, _ = c.locks.Renew(ctx, request) }, renewalPeriod)
+	go c.locks.KeepRenewing(renewing, request)
 	err := work(ctx)
 	if ctx.Err() != nil { // A request may still be on its way to etcd.
 		return errors.Join(err, ctx.Err())
 	}
-	_ = c.locks.End(ctx, request)
+	_ = c.locks.End(ctx, request) // It then ends by itself.
 	return err
 }
 

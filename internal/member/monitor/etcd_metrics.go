@@ -28,6 +28,8 @@ const (
 	appliedMetric   = "etcd_server_proposals_applied_total"
 	sizeMetric      = "etcd_mvcc_db_total_size_in_bytes"
 	inUseMetric     = "etcd_mvcc_db_total_size_in_use_in_bytes"
+	// defragmentingMetric is 1 while the member is being defragmented, and so answers no read.
+	defragmentingMetric = "etcd_disk_defrag_inflight"
 	// knownMetric is 1 for each member, learners included, and 0 for a removed one. etcd has it from 3.6.
 	knownMetric = "etcd_network_known_peers"
 	// probesMetric rises for each other member, up or down, until that is removed.
@@ -39,7 +41,7 @@ const (
 var wantedMetrics = []string{
 	startMetric, hasLeaderMetric, leaderMetric, learnerMetric, committedMetric, appliedMetric,
 	knownMetric, etcd.ActivePeersMetric, probesMetric, failuresMetric,
-	sizeMetric, inUseMetric, etcd.QuotaMetric, etcd.DefragmentingMetric,
+	sizeMetric, inUseMetric, etcd.QuotaMetric, defragmentingMetric,
 }
 
 // replayTime is how long after its start etcd is taken to be replaying its log, unless it shows that it has finished.
@@ -135,7 +137,7 @@ func parseMetrics(body io.Reader) (etcdSample, error) {
 		database: protocol.Database{
 			Size: int64(value(sizeMetric)), InUse: int64(value(inUseMetric)), Quota: int64(value(etcd.QuotaMetric)),
 		},
-		isDefragmenting: value(etcd.DefragmentingMetric) > 0,
+		isDefragmenting: value(defragmentingMetric) > 0,
 	}, nil
 }
 

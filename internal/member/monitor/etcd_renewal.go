@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/planeguard/planeguard/internal/certificates"
 	"github.com/planeguard/planeguard/internal/controller"
 )
 
@@ -20,13 +21,13 @@ const (
 )
 
 var errRenewed = errors.New("etcd's certificate files have been replaced on the host, and the old ones no longer " +
-	"work: exiting, so that the kubelet mounts the new ones")
+	"work or will soon expire: exiting, so that the kubelet mounts the new ones")
 
 // AwaitRenewal returns an error when the container has to be restarted, and nil when the context ends.
 //
 // Each of the three files is a mount of its own. That follows a file that is rewritten, but keeps the old one if
 // another is renamed over it. A restart interrupts the agent's other work, so it waits until the old files are of no
-// use, and never happens for files that were wrong from the start and are still the host's.
+// use or are warned of, and never happens for files that were wrong from the start and are still the host's.
 func (e EtcdEndpoint) AwaitRenewal(ctx context.Context) error {
 	if e.CertFile == "" {
 		return nil
@@ -35,7 +36,15 @@ func (e EtcdEndpoint) AwaitRenewal(ctx context.Context) error {
 		table, _ := os.ReadFile("/proc/self/mountinfo") // Without it, no file is a mount.
 		return mountSources(string(table), e.CAFile, e.CertFile, e.KeyFile)
 	}
-	return awaitStaleMounts(ctx, mounted, e.refusesCertificates)
+	return awaitStaleMounts(ctx, mounted, func(ctx context.Context) bool {
+		return expiresSoon(e.CAFile) || expiresSoon(e.CertFile) || e.refusesCertificates(ctx)
+	})
+}
+
+// expiresSoon reports whether the guard warns of the file's certificate.
+func expiresSoon(file string) bool {
+	found, err := certificates.InFile(file, file)
+	return err == nil && found.ExpiresSoon(time.Now())
 }
 
 func awaitStaleMounts(ctx context.Context, mounted func() []string, refused func(context.Context) bool) error {

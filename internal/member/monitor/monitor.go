@@ -211,6 +211,11 @@ func (m *Monitor) firstReading(ctx context.Context, sources []etcdSource) (_ *pr
 
 func (m *Monitor) readEtcd(ctx context.Context, sources []etcdSource) {
 	cluster, endpointFailure := m.firstReading(ctx, sources)
+	if cluster != nil && cluster.Database.Quota == 0 && m.endpoint.CertFile != "" { // The metrics port may tell it.
+		if fromMetrics, _ := m.firstReading(ctx, sources[1:]); fromMetrics != nil {
+			cluster.Database = fromMetrics.Database
+		}
+	}
 	m.record(ctx, membersTask, func(report *protocol.Report) {
 		report.EndpointFailure = endpointFailure
 		if cluster == nil {

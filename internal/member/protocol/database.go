@@ -6,6 +6,10 @@ const (
 	AlarmCorrupt = "CORRUPT"
 )
 
+// CorruptRemedy says what to do about AlarmCorrupt, which planeguard leaves to a person.
+const CorruptRemedy = "restore a snapshot, or stop the member that etcd's log names, and then run etcdctl member " +
+	"remove and etcdctl alarm disarm"
+
 // SnapshotFolder is where each member keeps the snapshots from before anything is removed or compacted.
 const SnapshotFolder = "/var/lib/planeguard/snapshots"
 
