@@ -22,7 +22,7 @@ rules:
 - {apiGroups: [""], resources: [namespaces], resourceNames: [{{ .Release.Namespace }}], verbs: [patch]}
 - {apiGroups: [planeguard.dev], resources: [planeguards], verbs: [list, create, patch]}
 - {apiGroups: [planeguard.dev], resources: [guestclusters], verbs: [list, patch]}
-- {apiGroups: [planeguard.dev], resources: [virtualippools], verbs: [list]}
+- {apiGroups: [planeguard.dev], resources: [virtualippools], verbs: [list, delete]}
 - {apiGroups: [planeguard.dev], resources: [planeguards/status, guestclusters/status, virtualippools/status], verbs: [patch]}
 - {apiGroups: [""], resources: [configmaps, pods, serviceaccounts], verbs: [list, delete]}
 - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], verbs: [list, delete]}

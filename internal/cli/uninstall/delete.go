@@ -74,7 +74,8 @@ func (d deleter) list(ctx context.Context, s step) ([]metav1.PartialObjectMetada
 	}
 	return slices.DeleteFunc(list.Items, func(object metav1.PartialObjectMetadata) bool {
 		isNamed := len(s.names) == 0 || slices.Contains(s.names, object.Name)
-		return !isNamed || s.resource == pods && object.DeletionTimestamp != nil
+		matches := s.matches == nil || s.matches(&object)
+		return !isNamed || !matches || s.resource == pods && object.DeletionTimestamp != nil
 	}), nil
 }
 

@@ -9,11 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/planeguard/planeguard/internal/cli/manifests"
 	"github.com/planeguard/planeguard/internal/operator/guardset"
+	"github.com/planeguard/planeguard/internal/operator/poolset"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -26,6 +28,8 @@ type step struct {
 	// An object must have the labels, and one of the names if there are any.
 	labels labels.Set
 	names  []string
+	// matches, if set, is a further test of an object.
+	matches func(metav1.Object) bool
 	// keepsSpec leaves the objects, and takes away only what the operator has put on them.
 	keepsSpec bool
 }
@@ -67,6 +71,7 @@ func steps(keep kept) []step {
 		managed(core.WithResource("serviceaccounts")),
 	}
 	removeInstall := []step{
+		{resource: virtualIPPools, matches: poolset.IsOperatorsOwn},
 		{resource: configv1.GroupVersion.WithResource("clusteroperators"), names: []string{"planeguard"}},
 		installed(rbac.WithResource("clusterroles")), installed(rbac.WithResource("roles")),
 		// A policy outlasts the role that it limits.

@@ -27,6 +27,11 @@ func isForStaticPod(pool *v1alpha1.VirtualIPPool) bool {
 	return pool.Annotations[kube.ListedByAnnotation] == forStaticPod && pool.Spec.StaticPod == pool.Name
 }
 
+// IsOperatorsOwn reports whether the operator has made the pool for a static pod, and nobody has edited its spec.
+func IsOperatorsOwn(pool metav1.Object) bool {
+	return pool.GetAnnotations()[kube.ListedByAnnotation] == forStaticPod && pool.GetGeneration() == 1
+}
+
 // staticPodPools returns a pool for each static pod of the control plane that no other pool reports on. Even with an
 // error it returns all those that exist.
 func (c *Controller) staticPodPools(
