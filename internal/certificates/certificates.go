@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 
@@ -76,4 +77,12 @@ func endOfChain(all []*x509.Certificate) time.Time {
 		delete(newest, string(c.RawSubject))
 	}
 	return slices.MinFunc(ends, time.Time.Compare)
+}
+
+// TimeLeft returns the time until notAfter as kubectl prints an age, or "expired".
+func TimeLeft(notAfter time.Time) string {
+	if left := time.Until(notAfter); left > 0 {
+		return duration.HumanDuration(left)
+	}
+	return "expired"
 }

@@ -25,7 +25,8 @@ func TestAConsumerOfTheGuardVendorsNothingOfTheOthers(t *testing.T) {
 	run(t, module, "go", "mod", "vendor")
 	run(t, module, "go", "build", "-mod=vendor")
 	require.DirExists(t, filepath.Join(module, "vendor/github.com/planeguard/planeguard/pkg/operator/guard"))
-	for _, unwanted := range []string{"k8s.io/cloud-provider", "github.com/vishvananda", "sigs.k8s.io/controller-runtime", "github.com/planeguard/planeguard/pkg/apis"} {
+	for _, unwanted := range []string{"k8s.io/cloud-provider", "github.com/vishvananda", "sigs.k8s.io/controller-runtime", "github.com/planeguard/planeguard/pkg/apis",
+		"github.com/planeguard/planeguard/internal/etcd"} {
 		require.NoDirExists(t, filepath.Join(module, "vendor", unwanted))
 	}
 }

@@ -30,7 +30,7 @@ type certificate struct {
 // printStatus shows the certificates also if etcd cannot be asked, since an expired one may be the cause.
 func (o *options) printStatus(ctx context.Context) error {
 	members, err := o.runner.Cluster.Observe(ctx)
-	found, now := append(servedCertificates(ctx, members), o.certificateFiles()...), time.Now()
+	found := append(servedCertificates(ctx, members), o.certificateFiles()...)
 	table := tabwriter.NewWriter(o.stdout, 0, 0, 3, ' ', 0)
 	row := func(cells ...string) { fmt.Fprintln(table, strings.Join(kube.Map(cells, message.Clip), "\t")) }
 	if err == nil {
@@ -51,9 +51,9 @@ func (o *options) printStatus(ctx context.Context) error {
 		row("CERTIFICATE", "ON", "EXPIRES", "LEFT")
 	}
 	for _, c := range found {
-		row(c.Name, c.on, c.NotAfter.UTC().Format(time.RFC3339), message.TimeLeft(c.NotAfter.Sub(now)))
+		row(c.Name, c.on, c.NotAfter.UTC().Format(time.RFC3339), certificates.TimeLeft(c.NotAfter))
 	}
-	for i, warning := range append(databaseWarnings(ctx, members), certificateWarnings(found, now)...) {
+	for i, warning := range append(databaseWarnings(ctx, members), certificateWarnings(found, time.Now())...) {
 		if i == 0 {
 			row()
 		}

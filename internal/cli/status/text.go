@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/planeguard/planeguard/internal/certificates"
 	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/internal/kube"
@@ -286,7 +287,7 @@ func (p *page) certificates(g Guard) {
 		if left[c.Name] == nil {
 			left[c.Name] = map[string]cell{}
 		}
-		timeLeft := plain(message.TimeLeft(time.Until(c.NotAfter.Time)))
+		timeLeft := plain(certificates.TimeLeft(c.NotAfter.Time))
 		if (protocol.Certificate{NotAfter: c.NotAfter.Time}).ExpiresSoon(time.Now()) {
 			timeLeft.colour = yellow
 		}

@@ -6,10 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
-
-	"k8s.io/apimachinery/pkg/util/duration"
 )
 
 const (
@@ -60,12 +57,4 @@ func Bytes(size int64) string {
 		return fmt.Sprintf("%.2f MiB", float64(size)/mebibyte)
 	}
 	return fmt.Sprintf("%d MiB", size/mebibyte)
-}
-
-// TimeLeft returns it as kubectl prints an age, or "expired".
-func TimeLeft(left time.Duration) string {
-	if left <= 0 {
-		return "expired"
-	}
-	return duration.HumanDuration(left)
 }

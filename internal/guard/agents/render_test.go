@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -25,6 +26,21 @@ func TestAgentIsRootAndSeesTheHostOnlyWithCertificates(t *testing.T) {
 
 	guard.Agent.EtcdCA, guard.Agent.EtcdCert, guard.Agent.EtcdKey = "/pki/ca.pem", "/pki/cert.pem", "/pki/key.pem"
 	require.Contains(t, kube.JSON(renderDaemonSet(guard).Spec.Template.Spec.Volumes), `"hostPath":{"path":"/pki/key.pem"`)
+}
+
+func TestEachKindOfCareGetsOnlyWhatItNeeds(t *testing.T) {
+	for kind, needs := range map[protocol.Care][2]bool{
+		protocol.Defragment: {false, false}, protocol.RecoverSpace: {true, false}, protocol.RemoveStaleMembers: {true, true},
+	} {
+		guard := testGuard()
+		guard.Agent.EtcdCA, guard.Agent.EtcdCert, guard.Agent.EtcdKey = "/pki/ca.pem", "/pki/cert.pem", "/pki/key.pem"
+		guard.Agent.EtcdCare = []protocol.Care{kind}
+		pod := renderDaemonSet(guard).Spec.Template.Spec
+		require.Contains(t, pod.Containers[0].Args, "--etcd-care="+string(kind))
+		hasSnapshots := strings.Contains(kube.JSON(pod.Volumes), protocol.SnapshotFolder)
+		listsNodes := len(render(guard, Orders{}).ClusterRole.Rules) > len(ClusterRules())
+		require.Equal(t, needs, [2]bool{hasSnapshots, listsNodes}, kind)
+	}
 }
 
 func TestAgentImageRewrittenByAdmissionIsNoChange(t *testing.T) {

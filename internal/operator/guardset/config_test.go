@@ -76,6 +76,20 @@ func TestEveryPresetHasTheOperatorsOwnAgent(t *testing.T) {
 	}
 }
 
+func TestCareTakesThePresetsOwnCertificateUnlessItIsGivenOne(t *testing.T) {
+	for text, key := range map[string]string{
+		`preset: Kubeadm`: "",
+		`preset: Kubeadm, etcd: {care: [RecoverSpace]}`:                                            "/etc/kubernetes/pki/etcd/healthcheck-client.key",
+		`preset: RKE2, etcd: {care: [RecoverSpace]}`:                                               "/var/lib/rancher/rke2/server/tls/etcd/client.key",
+		`preset: K3s, etcd: {care: [RecoverSpace], hostCertificates: {ca: /a, cert: /b, key: /c}}`: "/c",
+	} {
+		config, errs := translate(t, `{name: a, `+text+`}`)
+		require.Empty(t, errs)
+		require.Equal(t, key, config.Agent.Etcd.HostCertificates.Key)
+		require.Equal(t, guard.Care{RecoverSpace: key != ""}, config.Agent.Etcd.Care)
+	}
+}
+
 // The schema refuses such an entry, but an earlier release may have stored one.
 func TestAPresetWithAlwaysAllowKeepsItsGuardAndItsOwnPolicy(t *testing.T) {
 	config, errs := translate(t, `{name: a, preset: Kubeadm, unhealthyPodEvictionPolicy: AlwaysAllow}`)
@@ -97,6 +111,7 @@ func TestFaultsAreNamedOnce(t *testing.T) {
 	for text, want := range map[string]string{
 		`{name: a, preset: Kubeadm, image: "Upper/Case"}`:                                  "guard.image",
 		`{name: a, preset: K3s, etcd: {hostCertificates: {ca: /a/b, cert: /a/c, key: d}}}`: "guard.etcd.hostCertificates.key",
+		`{name: a, preset: K3s, etcd: {endpoint: "http://b:1", care: [Defragment]}}`:       "guard.etcd.hostCertificates",
 		`{name: a, preset: Kubeadm, nodeSelectors: [{}]}`:                                  "guard.nodeSelectors[0]",
 		`{name: a, preset: Kubeadm, nodeSelectors: [{matchLabels: {"a b": c}}]}`:           "guard.nodeSelectors[0].matchLabels",
 		`{name: a, preset: Kubeadm, hostNetwork: true, userNamespace: true}`:               "guard.userNamespace",

@@ -96,6 +96,8 @@ func TestEtcdSettingsAreChecked(t *testing.T) {
 		{Endpoint: "https://[$(NODE_IP)]:2379", HostCertificates: files}: "",
 		{Endpoint: "https://$(NODE):2379"}:                               "",
 		{External: true, Endpoint: "http://127.0.0.1:2381"}:              "external: Forbidden",
+		{Care: Care{Defragment: true}}:                                   "hostCertificates: Required",
+		{Care: Care{RecoverSpace: true}, External: true}:                 "external: Forbidden",
 		{Endpoint: "127.0.0.1:2379"}:                                     "must be a URL with a port",
 		{Endpoint: "http://127.0.0.1:2381/metrics"}:                      "no path",
 		{Endpoint: "https://a:2379,https://b:2379"}:                      "must be one URL",

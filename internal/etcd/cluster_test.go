@@ -1,0 +1,71 @@
+package etcd
+
+import (
+	"context"
+	"net"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc"
+)
+
+// fakeMember answers as etcd does in states that a real one cannot be held in.
+type fakeMember struct {
+	etcdserverpb.UnimplementedKVServer
+	etcdserverpb.UnimplementedClusterServer
+	etcdserverpb.UnimplementedMaintenanceServer
+	header              etcdserverpb.ResponseHeader
+	listed              []*etcdserverpb.Member
+	isBehind, isBlocked bool
+}
+
+func (f *fakeMember) MemberList(context.Context, *etcdserverpb.MemberListRequest) (*etcdserverpb.MemberListResponse, error) {
+	return &etcdserverpb.MemberListResponse{Header: &f.header, Members: f.listed}, nil
+}
+
+func (f *fakeMember) Status(context.Context, *etcdserverpb.StatusRequest) (*etcdserverpb.StatusResponse, error) {
+	return &etcdserverpb.StatusResponse{Header: &f.header, DbSize: 1, DbSizeQuota: 2}, nil
+}
+
+func (f *fakeMember) Range(ctx context.Context, request *etcdserverpb.RangeRequest) (*etcdserverpb.RangeResponse, error) {
+	if f.isBlocked || f.isBehind && !request.Serializable {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	return &etcdserverpb.RangeResponse{}, nil
+}
+
+func TestObserveTellsApartTheWaysInWhichAMemberIsUnhealthy(t *testing.T) {
+	fakes := []*fakeMember{{isBehind: true}, {}, {isBlocked: true}}
+	var listed []*etcdserverpb.Member
+	var listeners []net.Listener
+	for i, fake := range fakes {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		require.NoError(t, err)
+		fake.header.MemberId, listeners = uint64(i+1), append(listeners, listener)
+		listed = append(listed, &etcdserverpb.Member{ID: uint64(i + 1), Name: "m", ClientURLs: []string{"http://" + listener.Addr().String()}})
+	}
+	listed = append(listed, &etcdserverpb.Member{ID: 4, Name: "m", ClientURLs: listed[1].ClientURLs}, &etcdserverpb.Member{ID: 5})
+	for i, fake := range fakes {
+		if fake.listed = listed; fake.isBehind {
+			fake.listed = listed[:4]
+		}
+		server := grpc.NewServer()
+		etcdserverpb.RegisterKVServer(server, fake)
+		etcdserverpb.RegisterClusterServer(server, fake)
+		etcdserverpb.RegisterMaintenanceServer(server, fake)
+		go server.Serve(listeners[i]) //nolint:errcheck // It ends with the test.
+		t.Cleanup(server.Stop)
+	}
+
+	members, err := NewCluster(t.Context(), listed[0].ClientURLs, Credentials{}).Observe(t.Context())
+	require.NoError(t, err)
+	require.Len(t, members, 5, "the list must be a healthy member's")
+	require.True(t, members[0].Local && members[0].Running && !members[0].IsHealthy() && !members[0].Defragmenting, "%+v", members[0])
+	require.NoError(t, members[1].Failure)
+	require.True(t, members[2].Running && members[2].Defragmenting)
+	require.ErrorContains(t, members[3].Failure, "leads to member 2")
+	require.ErrorContains(t, members[4].Failure, "never started")
+	require.False(t, members[3].Running || members[4].Running)
+}
