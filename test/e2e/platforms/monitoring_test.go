@@ -12,12 +12,14 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/kubeadm"
@@ -50,7 +52,10 @@ func TestPrometheus(t *testing.T) {
 	cluster.Eventually(t, func() error {
 		up, err := query(`up{job="planeguard"} == 1`)
 		held, heldErr := query(`planeguard_vip_address_held == 1`)
-		return errors.Join(err, heldErr, cluster.Expect(len(up) == 2 && len(held) == 1, "it scrapes %v, and finds %v", up, held))
+		// The static pod's address is reported unasked.
+		addresses := slices.Sorted(slices.Values(kube.Map(held, func(series map[string]string) string { return series["address"] })))
+		isRight := len(up) == 2 && slices.Equal(addresses, []string{kubeadm.Endpoint, address})
+		return errors.Join(err, heldErr, cluster.Expect(isRight, "it scrapes %v, and finds %v", up, held))
 	})
 	alerts, err := firing()
 	r.must(err)
