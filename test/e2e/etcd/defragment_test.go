@@ -25,13 +25,15 @@ import (
 	"github.com/planeguard/planeguard/test/internal/kubeadm"
 )
 
-// Of each database of 500 MiB, this much is in use, which is about the most at which it is defragmented unasked.
-const inUseMiB, unusedMiB = 250, 250
+// Half of each database is in use, which is about the most at which it is defragmented unasked.
+const sizeMiB, inUseMiB = 500, 250
 
-// fragment leaves the same data in use each time.
-func (a admin) fragment() {
+// fragment makes the files grow to this size, and leaves the same data in use.
+func (a admin) fragment(mebibytes int64) {
 	client := lab.Nodes[0].Etcd(a.t)
-	client.Overwrite(unusedMiB)
+	for client.Size() < mebibytes<<20 {
+		client.Overwrite(10)
+	}
 	client.Compact()
 	a.await(lab.Nodes[0], "planeguard etcd defrag --dry-run --no-turns | grep -c Would", "3")
 }
@@ -103,7 +105,7 @@ func (a admin) keepDraining(ctx context.Context, node *kubeadm.Node, o *outages)
 func TestDefragmentingBesideDrainsNeverHasTwoMembersOut(t *testing.T) {
 	a := newAdmin(t)
 	a.storeLiveData()
-	a.fragment()
+	a.fragment(sizeMiB)
 	t.Log(a.run(lab.Nodes[0], "planeguard etcd status | head -n 5"))
 	writer, stop := a.startWriter(), a.watchOutages(true)
 	defrag := a.recipe("etcd: Defragment", 0)
@@ -126,7 +128,7 @@ func TestDefragmentingBesideDrainsNeverHasTwoMembersOut(t *testing.T) {
 
 func TestMembersAreDefragmentedUnattended(t *testing.T) {
 	a := newAdmin(t)
-	a.fragment()
+	a.fragment(110)
 	writer, stop := a.startWriter(), a.watchOutages(false)
 	a.turnCareOn()
 	a.await(lab.Nodes[0], "planeguard etcd defrag --dry-run", "No member has enough to gain")
@@ -178,7 +180,7 @@ func BenchmarkDefragmentation(b *testing.B) {
 	stall, took := figures.Row{Measure: "Longest write stall, ms"}, figures.Row{Measure: "Seconds in all"}
 	idle := figures.Row{Measure: "Longest write stall in 10 s of no defragmentation, ms"}
 	measure := func(script string, stalls, times *[]float64) {
-		a.fragment()
+		a.fragment(sizeMiB)
 		a.AwaitCalm(3)
 		began := time.Now()
 		*stalls, *times = append(*stalls, a.longestStall(script)), append(*times, time.Since(began).Seconds())

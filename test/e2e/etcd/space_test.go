@@ -3,6 +3,7 @@
 package etcd
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -10,7 +11,10 @@ import (
 
 	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/etcd"
+	"github.com/planeguard/planeguard/test/internal/kubeadm"
 )
+
+const snapshot = "/var/lib/planeguard/snapshots/etcd-before-recover-space.db"
 
 // fillUntilNoSpace returns a function that waits until the API takes writes again. The writer logs how long it took none.
 func (a admin) fillUntilNoSpace() (awaitRecovery func()) {
@@ -34,7 +38,7 @@ func TestAFullEtcdTakesWritesAgainAfterOneCommand(t *testing.T) {
 	awaitRecovery := a.fillUntilNoSpace()
 	t.Log(a.run(lab.Nodes[1], a.recipe("etcd: See how it is", 0), "alarm NOSPACE", "768 MiB", "etcd-peer", "/etc/kubernetes/scheduler.conf"))
 	t.Log(a.run(lab.Nodes[1], a.recipe("etcd: Recover from NOSPACE", 0), "Disarmed"))
-	a.run(lab.Nodes[1], "stat -c %a /var/lib/planeguard/snapshots/etcd-before-recover-space.db", "600")
+	a.run(lab.Nodes[1], "stat -c %a "+snapshot+"; rm "+snapshot, "600")
 	awaitRecovery()
 }
 
@@ -42,11 +46,6 @@ func TestAFullEtcdTakesWritesAgainUnattended(t *testing.T) {
 	a := newAdmin(t)
 	a.turnCareOn()
 	a.fillUntilNoSpace()()
-	var snapshots int
-	for _, node := range lab.Nodes {
-		if _, err := a.try(node, "test -n \"$(find /var/lib/planeguard/snapshots -mmin -3 -name etcd-before-recover-space.db)\""); err == nil {
-			snapshots++
-		}
-	}
-	require.NotZero(t, snapshots)
+	hasSnapshot := func(node *kubeadm.Node) bool { return node.HasFile(snapshot) }
+	require.True(t, slices.ContainsFunc(lab.Nodes, hasSnapshot))
 }

@@ -56,6 +56,9 @@ func (c Client) status() (status *etcdserverpb.StatusResponse) {
 // ID returns the member's, as etcdctl prints it.
 func (c Client) ID() string { return strconv.FormatUint(c.status().Header.MemberId, 16) }
 
+// Size returns that of the member's file, in bytes.
+func (c Client) Size() int64 { return c.status().DbSize }
+
 // IsLeader reports whether the member leads the cluster.
 func (c Client) IsLeader() bool {
 	status := c.status()
