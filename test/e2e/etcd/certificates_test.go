@@ -8,7 +8,10 @@ import (
 
 // shortLived has kubeadm issue the API server's certificate for ten days.
 const shortLived = `cat >/var/lib/ten-days.yaml <<END
-{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: $(kubeadm version -o short), certificateValidityPeriod: 240h}
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+kubernetesVersion: $(kubeadm version -o short)
+certificateValidityPeriod: 240h
 END
 kubeadm certs renew apiserver --config /var/lib/ten-days.yaml`
 
