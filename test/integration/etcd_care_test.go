@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/test/internal/cluster"
@@ -45,6 +47,14 @@ func (l *layout) etcdLeader() *standin.Node {
 func TestAFullEtcdIsWarnedOfAndRecovered(t *testing.T) {
 	l := startLayout(t, controlPlanes(3)...)
 	l.AwaitCondition("ControlPlaneGuardEtcdHasSpace", yes)
+	l.AwaitCondition("ControlPlaneGuardCertificatesLast", yes)
+	scraper, err := clientcmd.BuildConfigFromFlags("", l.kubeconfigWith("planeguard-metrics", "get", "/metrics"))
+	require.NoError(t, err)
+	cluster.Eventually(t, func() error {
+		_, scraped, err := l.operator.Get(t.Context(), "/metrics", scraper.BearerToken)
+		quota := `planeguard_etcd_database_quota_bytes{guard="kube-system/control-plane",node="` + l.names[0] + `"} 3.3554432e+07`
+		return errors.Join(err, cluster.Expect(cluster.HasAll(scraped, append(metricsOfAlerts(t, true), quota)...), "%s", scraped))
+	})
 	snapshot := filepath.Join(t.TempDir(), "new", "before.db")
 	recoverSpace := "recover-space --snapshot " + snapshot
 	l.requireEtcdCommand(0, recoverSpace, "nothing to recover")

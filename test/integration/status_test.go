@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/process"
 )
@@ -127,6 +128,16 @@ func TestStatusIsAKubectlPlugin(t *testing.T) {
 	}
 }
 
+// metricsOfAlerts returns the operator's that the alerts use: either those that come from member agents, or the others.
+func metricsOfAlerts(t *testing.T, ofAgents bool) []string {
+	rules, err := exec.Command(planeguard, "manifests", "alerts").Output()
+	require.NoError(t, err)
+	return kube.Filter(regexp.MustCompile(`planeguard_\w+`).FindAllString(string(rules), -1), func(name string) bool {
+		isOfAgents := strings.HasPrefix(name, "planeguard_etcd_") || strings.HasPrefix(name, "planeguard_certificate_")
+		return isOfAgents == ofAgents && !strings.HasPrefix(name, "planeguard_node_cleanup") // The cloud controller manager's.
+	})
+}
+
 func TestStatusAndMetricsCoverPoolsGuestsAndCleanup(t *testing.T) {
 	in, nodes := startInstallation(t), newGuest(t)
 	scraper, err := clientcmd.BuildConfigFromFlags("", in.kubeconfigWith("planeguard-metrics", "get", "/metrics"))
@@ -166,12 +177,8 @@ func TestStatusAndMetricsCoverPoolsGuestsAndCleanup(t *testing.T) {
 			`planeguard_vip_service_addresses_free{pool="planeguard-system/api"} 4`,
 			"planeguard_guest_reachable{"+guest+"} 1", "planeguard_guest_cleanup_blocked{"+guest+"} 1", "planeguard_guest_phase{"+guest+`,phase="Provisioned"} 1`)
 	})
-	rules, err := exec.Command(planeguard, "manifests", "alerts").Output()
-	require.NoError(t, err)
-	for _, name := range regexp.MustCompile(`planeguard_\w+`).FindAllString(string(rules), -1) {
-		if !strings.HasPrefix(name, "planeguard_node_cleanup") { // The cloud controller manager's.
-			require.Contains(t, scraped, "# TYPE "+name+" gauge")
-		}
+	for _, name := range metricsOfAlerts(t, false) {
+		require.Contains(t, scraped, "# TYPE "+name+" gauge")
 	}
 	in.viewer().await(0, `(?s)198.51.100.100 +planeguard-system/api +<none> .*`+nodes.name+`/blue +Provisioned +- +yes.*-dead\d +`+nodes.name+`/blue +BudgetSpent \(blocked\)`)
 
