@@ -25,8 +25,7 @@ const (
 	// alarmPeriod costs nothing, since the monitor reads the alarms anyway.
 	alarmPeriod      = time.Second
 	defragmentPeriod = 30 * time.Second
-	// restAfterWork keeps a busy cluster from having a member out all the time. It also bounds the pause after a
-	// failure.
+	// restAfterWork keeps a busy cluster from having a member out all the time.
 	restAfterWork = 10 * time.Minute
 )
 
@@ -57,31 +56,34 @@ func (o options) careTasks(
 	return tasks, nil
 }
 
+func logStep(step string) { klog.InfoS("Caring for etcd", "step", step) }
+
 func (c etcdCare) runner(snapshot string) care.Runner {
-	log := func(step string) { klog.InfoS("Caring for etcd", "step", step) }
-	return care.Runner{Cluster: c.cluster, Progress: log, SnapshotFile: filepath.Join(c.snapshotDir, snapshot)}
+	return care.Runner{Cluster: c.cluster, Progress: logStep, SnapshotFile: filepath.Join(c.snapshotDir, snapshot)}
 }
 
 // task returns the loop that does one kind of care.
 func (c etcdCare) task(kind protocol.Care) (func(context.Context), error) {
 	switch kind {
 	case protocol.Defragment:
-		return c.repeat(kind, defragmentPeriod, c.defragment), nil
+		return c.repeat(kind, defragmentPeriod, restAfterWork, c.defragment), nil
 	case protocol.RecoverSpace:
-		return c.repeat(kind, alarmPeriod, c.recoverSpace), nil
+		return c.repeat(kind, alarmPeriod, restAfterWork, c.recoverSpace), nil
 	case protocol.RemoveStaleMembers:
 		watch := &care.Watch{StaleAfter: care.StaleAfter}
 		from := care.Kubernetes{ListNodes: c.listNodes, ListTurns: c.listTurns}
-		return c.repeat(kind, care.WatchPeriod, func(ctx context.Context, _ *protocol.EtcdCluster) error {
+		remove := func(ctx context.Context, _ *protocol.EtcdCluster) error {
 			return c.runner(care.BeforeRemoval).RemoveStaleMember(ctx, watch, from)
-		}), nil
+		}
+		// After a much longer pause the watch would start again, and the failure would seem to have ended.
+		return c.repeat(kind, care.WatchPeriod, 2*care.WatchPeriod, remove), nil
 	}
 	return nil, fmt.Errorf("--etcd-care %q: must be Defragment, RemoveStaleMembers or RecoverSpace", kind)
 }
 
-// repeat calls work while this node's etcd is healthy. A failure is reported, and doubles the pause.
+// repeat calls work while this node's etcd is healthy. A failure is reported, and doubles the pause up to longest.
 func (c etcdCare) repeat(
-	kind protocol.Care, period time.Duration, work func(context.Context, *protocol.EtcdCluster) error,
+	kind protocol.Care, period, longest time.Duration, work func(context.Context, *protocol.EtcdCluster) error,
 ) func(context.Context) {
 	return func(ctx context.Context) {
 		for pause := period; controller.Sleep(ctx, pause); {
@@ -100,8 +102,8 @@ func (c etcdCare) repeat(
 				continue
 			}
 			c.checks.SetCareFailure(kind, message.Clip(err.Error()))
-			if pause = min(2*pause, restAfterWork); errors.Is(err, care.ErrStillFull) {
-				pause = restAfterWork
+			if pause = min(2*pause, longest); errors.Is(err, care.ErrStillFull) {
+				pause = longest
 			}
 		}
 	}
@@ -119,7 +121,8 @@ func (c etcdCare) defragment(ctx context.Context, local *protocol.EtcdCluster) e
 	if !local.Database.NeedsDefragmenting() {
 		return nil
 	}
-	done, err := c.runner("").Defragment(ctx, care.Defragmentation{InTurn: c.inTurn, OnlyLocal: true})
+	runner := care.Runner{Cluster: c.cluster, Progress: logStep}
+	done, err := runner.Defragment(ctx, care.Defragmentation{InTurn: c.inTurn, OnlyLocal: true})
 	if done > 0 {
 		c.checks.SetCareFailure(protocol.Defragment, "")
 		controller.Sleep(ctx, restAfterWork)
