@@ -55,8 +55,11 @@ func (m Membership) requireLost(member etcd.Member) error {
 		return refuse("%s manages etcd's members here, so remove %s through that", manager, member)
 	} else if err := requireSoundQuorum(m.Members); err != nil {
 		return err
-	} else if m.isAlive(member) {
+	} else if member.Running {
 		return refuse("%s is running; to take a live machine out, run kubeadm reset on it", member)
+	} else if m.isAlive(member) {
+		return refuse("a voter is still connected to %s; etcd takes up to three minutes to give up on a machine that "+
+			"has fallen silent, so try again then", member)
 	} else if node := m.nodeOf(member); node != "" {
 		return refuse("%s has a Node, and so may come back; if its machine is gone, run kubectl delete node %s",
 			member, node)

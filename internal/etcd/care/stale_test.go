@@ -91,7 +91,7 @@ func TestAMemberIsRemovedOnlyIfNothingSpeaksForIt(t *testing.T) {
 		}, "kubectl delete node m1"},
 		"a Node has its address":   {func(m *Membership) { m.Nodes, m.Members[0].Name = append(m.Nodes, nodeFor(1)), "etcd1" }, "has a Node"},
 		"it answers":               {func(m *Membership) { m.Members[0].Running = true }, "is running"},
-		"one voter hears from it":  {func(m *Membership) { m.Hears[5].Insert("1") }, "is running"},
+		"one voter hears from it":  {func(m *Membership) { m.Hears[5].Insert("1") }, "still connected"},
 		"a voter is down":          {func(m *Membership) { m.stop(3) }, "member 3 (m3) cannot say"},
 		"a voter has no metrics":   {func(m *Membership) { delete(m.Hears, 3) }, "member 3 (m3) cannot say"},
 		"voters run with no Nodes": {func(m *Membership) { m.Nodes = nil }, "no Node has its name or address"},

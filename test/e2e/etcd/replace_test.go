@@ -20,6 +20,7 @@ func (a admin) replace(remove func(id string)) {
 	id, writer := dead.Etcd(a.t).ID(), a.startWriter()
 	refusal := []string{"has a Node", "kubectl delete node " + dead.Name}
 	require.NoError(a.t, dead.SetLink(a.t.Context(), false))
+	time.Sleep(30 * time.Second) // etcd 3.6 gives the connection up after 150 s, which leaves little of the next wait.
 	a.await(here, "planeguard etcd remove-member "+id, refusal...)
 	require.NoError(a.t, dead.PowerOff(a.t.Context()))
 	a.await(here, "planeguard etcd remove-member "+id, refusal...)
