@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
+	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/member/protocol"
@@ -25,6 +27,8 @@ const (
 	AnswerTimeout = 3 * time.Second
 	// headStart is how long one endpoint has before the next is asked too.
 	headStart = 200 * time.Millisecond
+	// electionLimit is how long members that run may take to elect a leader. A split vote takes a second round.
+	electionLimit = 10 * time.Second
 )
 
 // ID is a member's.
@@ -151,8 +155,28 @@ func (l listing) has(members Members) bool {
 	})
 }
 
-// Observe asks every member how it is. If one is healthy, the list is the quorum's own.
+// mayBeElecting reports whether what the members have answered may be due to an election.
+func (all Members) mayBeElecting() bool {
+	voters := all.Voters()
+	running := kube.Filter(voters, func(m Member) bool { return m.Running })
+	sawLeaderChange := func(m Member) bool { return errors.Is(m.Failure, rpctypes.ErrGRPCLeaderChanged) }
+	return len(all.Healthy()) == 0 && 2*len(running) > len(voters) || slices.ContainsFunc(all, sawLeaderChange)
+}
+
+// Observe asks every member how it is. If one is healthy, the list is the quorum's own. It waits out an election,
+// which would look like a lost quorum.
 func (c *Cluster) Observe(ctx context.Context) (Members, error) {
+	for began := time.Now(); ; {
+		members, err := c.observeOnce(ctx)
+		if err != nil || !members.mayBeElecting() || time.Since(began) > electionLimit {
+			return members, err
+		} else if !controller.Sleep(ctx, headStart) {
+			return members, ctx.Err()
+		}
+	}
+}
+
+func (c *Cluster) observeOnce(ctx context.Context) (Members, error) {
 	first, err := kube.OnAnyServer(ctx, kube.Map(c.endpoints, c.client), headStart, list)
 	for listed := first; err == nil; {
 		byListed := kube.InParallel(listed.Members, func(member *etcdserverpb.Member) Member {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
 )
 
@@ -18,6 +19,8 @@ type fakeMember struct {
 	header              etcdserverpb.ResponseHeader
 	listed              []*etcdserverpb.Member
 	isBehind, isBlocked bool
+	// failures are its answers to the first reads.
+	failures chan error
 }
 
 func (f *fakeMember) MemberList(context.Context, *etcdserverpb.MemberListRequest) (*etcdserverpb.MemberListResponse, error) {
@@ -33,12 +36,16 @@ func (f *fakeMember) Range(ctx context.Context, request *etcdserverpb.RangeReque
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
-	return &etcdserverpb.RangeResponse{}, nil
+	select {
+	case err := <-f.failures:
+		return nil, err
+	default:
+		return &etcdserverpb.RangeResponse{}, nil
+	}
 }
 
-func TestObserveTellsApartTheWaysInWhichAMemberIsUnhealthy(t *testing.T) {
-	fakes := []*fakeMember{{isBehind: true}, {}, {isBlocked: true}}
-	var listed []*etcdserverpb.Member
+// listen gives the fakes their IDs and ports. They answer once serve has been called.
+func listen(t *testing.T, fakes []*fakeMember) (listed []*etcdserverpb.Member, serve func()) {
 	var listeners []net.Listener
 	for i, fake := range fakes {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -46,18 +53,51 @@ func TestObserveTellsApartTheWaysInWhichAMemberIsUnhealthy(t *testing.T) {
 		fake.header.MemberId, listeners = uint64(i+1), append(listeners, listener)
 		listed = append(listed, &etcdserverpb.Member{ID: uint64(i + 1), Name: "m", ClientURLs: []string{"http://" + listener.Addr().String()}})
 	}
+	return listed, func() {
+		for i, fake := range fakes {
+			server := grpc.NewServer()
+			etcdserverpb.RegisterKVServer(server, fake)
+			etcdserverpb.RegisterClusterServer(server, fake)
+			etcdserverpb.RegisterMaintenanceServer(server, fake)
+			go server.Serve(listeners[i]) //nolint:errcheck // It ends with the test.
+			t.Cleanup(server.Stop)
+		}
+	}
+}
+
+func TestObserveDoesNotTakeAnElectionForALostQuorum(t *testing.T) {
+	for name, failures := range map[string][]error{
+		"no read is answered":           {rpctypes.ErrGRPCTimeout, rpctypes.ErrGRPCNoLeader},
+		"one read meets the new leader": {rpctypes.ErrGRPCLeaderChanged, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			fakes := []*fakeMember{{failures: make(chan error, 1)}, {failures: make(chan error, 1)}}
+			listed, serve := listen(t, fakes)
+			listed = append(listed, &etcdserverpb.Member{ID: 3})
+			for i, fake := range fakes {
+				fake.listed = listed
+				if failures[i] != nil {
+					fake.failures <- failures[i]
+				}
+			}
+			serve()
+			members, err := NewCluster(t.Context(), listed[0].ClientURLs, Credentials{}).Observe(t.Context())
+			require.NoError(t, err)
+			require.Len(t, members.Healthy(), 2)
+		})
+	}
+}
+
+func TestObserveTellsApartTheWaysInWhichAMemberIsUnhealthy(t *testing.T) {
+	fakes := []*fakeMember{{isBehind: true}, {}, {isBlocked: true}}
+	listed, serve := listen(t, fakes)
 	listed = append(listed, &etcdserverpb.Member{ID: 4, Name: "m", ClientURLs: listed[1].ClientURLs}, &etcdserverpb.Member{ID: 5})
-	for i, fake := range fakes {
+	for _, fake := range fakes {
 		if fake.listed = listed; fake.isBehind {
 			fake.listed = listed[:4]
 		}
-		server := grpc.NewServer()
-		etcdserverpb.RegisterKVServer(server, fake)
-		etcdserverpb.RegisterClusterServer(server, fake)
-		etcdserverpb.RegisterMaintenanceServer(server, fake)
-		go server.Serve(listeners[i]) //nolint:errcheck // It ends with the test.
-		t.Cleanup(server.Stop)
 	}
+	serve()
 
 	members, err := NewCluster(t.Context(), listed[0].ClientURLs, Credentials{}).Observe(t.Context())
 	require.NoError(t, err)

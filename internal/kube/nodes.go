@@ -71,6 +71,12 @@ func NodeHasAddress(node *corev1.Node, host string) bool {
 	return slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address == host })
 }
 
+// NodeRunsEtcdMember reports whether a member of etcd with this name and peer host is the Node's. A Node's name is the
+// host's in lower case, and a member's need not be.
+func NodeRunsEtcdMember(node *corev1.Node, name, peerHost string) bool {
+	return strings.EqualFold(node.Name, name) || peerHost != "" && NodeHasAddress(node, peerHost)
+}
+
 // IsNodeReady reports whether the Node is Ready.
 func IsNodeReady(node *corev1.Node) bool {
 	return NodeReadyCondition(node).Status == corev1.ConditionTrue

@@ -110,8 +110,11 @@ func TestEtcdIsDefragmentedInTurns(t *testing.T) {
 		leader.Name+`\).*Defragmented member \w+ \(`+leader.Name+`\).*is freed.\n$`, out)
 	require.False(t, l.etcdOn(leader).IsLeader())
 
-	l.nodes[2].Etcd.Kill()
-	l.requireEtcdCommand(1, "defrag --all", "is down or has not caught up")
+	// The election that follows is no loss of quorum.
+	leader = l.etcdLeader()
+	leader.Etcd.Kill()
+	survivor := kube.Find(l.nodes, func(node *standin.Node) bool { return node != leader })
+	l.requireEtcdCommand(1, "defrag --all --endpoints "+survivor.EtcdAddress(), "is down or has not caught up")
 }
 
 func TestSlowTheTurnOfADefragmentationEndsWhenItsCommandIsKilled(t *testing.T) {

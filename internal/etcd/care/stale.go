@@ -2,7 +2,6 @@ package care
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +30,7 @@ type Membership struct {
 }
 
 func runsOn(member etcd.Member, node *corev1.Node) bool {
-	return strings.EqualFold(node.Name, member.Name) || kube.NodeHasAddress(node, member.PeerHost())
+	return kube.NodeRunsEtcdMember(node, member.Name, member.PeerHost())
 }
 
 // nodeOf returns the name of the member's Node, or "".

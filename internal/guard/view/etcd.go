@@ -170,7 +170,7 @@ func (s *State) placeEtcdMembers(byID map[string]*EtcdMember) {
 	}
 	for _, id := range slices.Sorted(maps.Keys(byID)) {
 		for _, m := range s.Members {
-			if e := byID[id]; e.Name == m.Name || e.PeerHost != "" && kube.NodeHasAddress(m.Node, e.PeerHost) {
+			if e := byID[id]; kube.NodeRunsEtcdMember(m.Node, e.Name, e.PeerHost) {
 				place(e, m)
 			}
 		}
