@@ -106,7 +106,7 @@ func TestDefragmentingBesideDrainsNeverHasTwoMembersOut(t *testing.T) {
 	a := newAdmin(t)
 	a.storeLiveData()
 	a.fragment(sizeMiB)
-	t.Log(a.run(lab.Nodes[0], "planeguard etcd status | head -n 5"))
+	t.Log(a.run(lab.Nodes[0], "planeguard etcd status | sed -n 1,5p"))
 	writer, stop := a.startWriter(), a.watchOutages(true)
 	defrag := a.recipe("etcd: Defragment", 0)
 
