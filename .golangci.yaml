@@ -81,6 +81,7 @@ linters:
         portable-command:
           files: ["**/internal/cli/*.go", "!**/*_linux.go"]
           deny:
+          - {pkg: github.com/planeguard/planeguard/internal/member/agent, desc: it builds only for Linux}
           - {pkg: github.com/planeguard/planeguard/internal/vip/agent, desc: it builds only for Linux}
         pause:
           files: ["**/cmd/pause/**"]

@@ -1502,6 +1502,15 @@ spec:
                             description: reason is the first ground for mayDisrupt,
                               in one word.
                             type: string
+                          rebootProblem:
+                            description: rebootProblem says why a reboot would not
+                              wait for its turn although that unit runs.
+                            type: string
+                          rebootUnit:
+                            description: rebootUnit is true if planeguard-reboot.service
+                              runs on the node. It is not set while no member agent
+                              answers.
+                            type: boolean
                           state:
                             description: state is InService, Down (not known to be
                               healthy), Leaving (its turn is being prepared), Out

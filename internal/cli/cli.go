@@ -17,7 +17,6 @@ import (
 	"github.com/planeguard/planeguard/internal/cli/manifests"
 	"github.com/planeguard/planeguard/internal/cli/status"
 	"github.com/planeguard/planeguard/internal/cli/uninstall"
-	memberagent "github.com/planeguard/planeguard/internal/member/agent"
 	"github.com/planeguard/planeguard/internal/operator"
 	"github.com/planeguard/planeguard/internal/operator/version"
 )
@@ -30,9 +29,10 @@ func Run(args []string) int {
 		Short: "Keeps a self-hosted Kubernetes control plane up through maintenance and failure",
 	}
 	root.AddCommand(operator.NewCommand(), status.NewCommand(manifests.Namespace, &exitCode), manifests.NewCommand())
-	root.AddCommand(manifests.NewStaticVIPCommand(), memberagent.NewCommand(), check.NewCommand(&exitCode))
+	root.AddCommand(manifests.NewStaticVIPCommand(), check.NewCommand(&exitCode))
 	root.AddCommand(&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, RunE: printVersion})
-	root.AddCommand(maintenance.NewCommand(&exitCode), uninstall.NewCommand(), helmhook.NewCommand())
+	root.AddCommand(maintenance.NewCommand(manifests.Namespace, &exitCode))
+	root.AddCommand(uninstall.NewCommand(), helmhook.NewCommand())
 	root.AddCommand(append(nodeCommands(), etcd.NewCommand())...)
 	root.SetArgs(args[1:])
 	// kubectl finds a plugin, and its completion, by these names.

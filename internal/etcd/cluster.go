@@ -121,8 +121,7 @@ type Cluster struct {
 
 // NewCluster returns one whose connections last until the context ends.
 func NewCluster(ctx context.Context, endpoints []string, credentials Credentials) *Cluster {
-	dialer := &net.Dialer{Timeout: AnswerTimeout}
-	connect := func(url string) *Client { return Connect(ctx, url, credentials, dialer) }
+	connect := func(url string) *Client { return Connect(ctx, url, credentials, &net.Dialer{Timeout: AnswerTimeout}) }
 	return &Cluster{endpoints: endpoints, connect: connect, clients: map[string]*Client{}}
 }
 

@@ -1,5 +1,11 @@
 package etcd
 
+import (
+	"errors"
+	"io/fs"
+	"os"
+)
+
 // DefaultEndpoint is where a member's own etcd listens under every installer.
 const DefaultEndpoint = "https://127.0.0.1:2379"
 
@@ -26,8 +32,23 @@ var (
 	K3s  = rancher("k3s")
 )
 
-// Installers returns every known one. Some names have the member's own in them.
-func Installers(hostname string) []Installer {
+// FindInstaller returns the one whose key for etcd this machine has, or else why there is none.
+func FindInstaller() (_ Installer, missing error) {
+	missing = errors.New("this machine has no known installer's certificate for etcd")
+	hostname, _ := os.Hostname() // Only kubespray's files have it in their names.
+	for _, installer := range installers(hostname) {
+		key, err := os.Open(installer.KeyFile)
+		if err == nil {
+			return installer, key.Close()
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			missing = err
+		}
+	}
+	return Installer{}, missing
+}
+
+// installers returns every known one. Some names have the member's own in them.
+func installers(hostname string) []Installer {
 	const kubesprayFolder, k0sFolder = "/etc/ssl/etcd/ssl/", "/var/lib/k0s/pki/"
 	admin := kubesprayFolder + "admin-" + hostname
 	kubespray := Installer{

@@ -1935,6 +1935,15 @@ spec:
                             description: reason is the first ground for mayDisrupt,
                               in one word.
                             type: string
+                          rebootProblem:
+                            description: rebootProblem says why a reboot would not
+                              wait for its turn although that unit runs.
+                            type: string
+                          rebootUnit:
+                            description: rebootUnit is true if planeguard-reboot.service
+                              runs on the node. It is not set while no member agent
+                              answers.
+                            type: boolean
                           state:
                             description: state is InService, Down (not known to be
                               healthy), Leaving (its turn is being prepared), Out
@@ -3923,6 +3932,14 @@ rules:
   - serviceaccounts
   verbs:
   - get
+- apiGroups:
+  - ""
+  resourceNames:
+  - planeguard-rolls
+  resources:
+  - configmaps
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -3958,6 +3975,25 @@ rules:
   verbs:
   - get
   - update
+- apiGroups:
+  - ""
+  resourceNames:
+  - planeguard-rolls
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - create
+  - patch
+  - update
+- apiGroups:
+  - discovery.k8s.io
+  resourceNames:
+  - kubernetes
+  resources:
+  - endpointslices
+  verbs:
+  - get
 - apiGroups:
   - ""
   resources:

@@ -52,6 +52,7 @@ type Connection struct {
 	PlaneGuard planeguardclient.PlaneguardV1alpha1Interface
 	Metadata   metadata.Interface
 	plugin     credentialPlugin
+	servers    *servers
 }
 
 // AddFlags adds the flags to the command. The operator is looked for in the namespace, unless a flag names another.
@@ -96,6 +97,10 @@ func (c *Connection) Connect() error {
 	if err != nil {
 		return fmt.Errorf("the kubeconfig cannot be used: %w", err)
 	}
+	if c.servers, err = newServers(config, cmp.Or(client.Transport, http.DefaultTransport)); err != nil {
+		return fmt.Errorf("the kubeconfig cannot be used: %w", err)
+	}
+	client = &http.Client{Transport: c.servers, Timeout: client.Timeout}
 	if config.ExecProvider != nil {
 		c.plugin = credentialPlugin{command: config.ExecProvider.Command, transport: client.Transport}
 		client = &http.Client{Transport: &c.plugin, Timeout: client.Timeout}

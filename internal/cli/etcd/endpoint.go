@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
 	"os"
 	"strings"
@@ -45,7 +44,8 @@ func (e *endpoint) complete() error {
 	if (e.CertFile == "") != (e.KeyFile == "") {
 		return errors.New("--cert and --key, or ETCDCTL_CERT and ETCDCTL_KEY, must be given together")
 	}
-	missing := e.findInstaller()
+	var missing error
+	e.installer, missing = etcd.FindInstaller()
 	e.CAFile = cmp.Or(e.CAFile, e.installer.CAFile)
 	if e.CertFile == "" {
 		e.CertFile, e.KeyFile = e.installer.CertFile, e.installer.KeyFile
@@ -54,22 +54,6 @@ func (e *endpoint) complete() error {
 		return fmt.Errorf("%w; run this as root on a member, or give --endpoints, --cacert, --cert and --key", missing)
 	}
 	return e.parseURLs()
-}
-
-// findInstaller returns why it has found none.
-func (e *endpoint) findInstaller() (missing error) {
-	missing = errors.New("this machine has no known installer's certificate for etcd")
-	hostname, _ := os.Hostname() // Only kubespray's files have it in their names.
-	for _, installer := range etcd.Installers(hostname) {
-		key, err := os.Open(installer.KeyFile)
-		if err == nil {
-			e.installer = installer
-			return key.Close()
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			missing = err
-		}
-	}
-	return missing
 }
 
 func (e *endpoint) parseURLs() error {

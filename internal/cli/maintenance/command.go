@@ -2,6 +2,10 @@
 //
 // command.go has the command line, guards.go finds the guards that cover a node and locks it under each, and run.go
 // runs a program in between. The lock itself is in internal/guard/turn.
+//
+// A roll does that for each member. roll_command.go has its command line, roll.go goes through the members,
+// roll_member.go takes one through its steps, roll_drain.go drains it, and roll_display.go keeps the table on a
+// terminal. Its record is in internal/roll.
 package maintenance
 
 import (
@@ -25,6 +29,7 @@ import (
 	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/roll"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -37,16 +42,20 @@ func ClusterRules() []rbacv1.PolicyRule {
 		kube.Rule("", "nodes", "get"),
 		kube.Rule("", "serviceaccounts", "get"),
 		kube.Rule("policy", "poddisruptionbudgets", "get", "update"),
+		kube.NamedRule("", "configmaps", roll.ConfigMapName, "get", "create", "patch", "update"),
+		connection.FindServersRule(),
 	}
 }
 
 // options are those of one subcommand.
 type options struct {
 	connection.Connection
-	request turn.Request
-	timeout time.Duration
-	force   bool
-	output  string
+	// operatorNamespace is the default of --namespace, or "" for a subcommand that has no such flag.
+	operatorNamespace string
+	request           turn.Request
+	timeout, settle   time.Duration
+	force             bool
+	output            string
 
 	stdout, stderr io.Writer
 	// lastProgress keeps a line from being printed twice in a row.
@@ -55,20 +64,22 @@ type options struct {
 	exitCode int
 }
 
-// NewCommand returns the command, which stores its exit code in exitCode.
-func NewCommand(exitCode *int) *cobra.Command {
+// NewCommand returns the command, which looks for the operator in the namespace unless a flag names another.
+// It stores its exit code in exitCode.
+func NewCommand(namespace string, exitCode *int) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "maintenance",
 		Short: "Lock a member for a reboot or an upgrade, so that no other goes down until it is back",
 		Long: "Lock a member for a reboot or an upgrade, so that no other goes down until it is back.\n" +
 			"The exit code is 0 if the lock is granted, 1 if it is refused and 2 if the answer is not known.",
-		Example: "  planeguard maintenance run m1 -- ssh m1 sudo reboot\n" +
+		Example: "  planeguard maintenance roll --name kernel-6.12 -- ssh {node} sudo reboot\n" +
+			"  planeguard maintenance run m1 -- ssh m1 sudo reboot\n" +
 			"  planeguard maintenance begin m1 --reason 'new disk' --timeout 10m\n" +
 			"  planeguard maintenance end m1",
 		// A script must not take a misspelt subcommand for a grant.
 		RunE: func(_ *cobra.Command, args []string) error {
 			*exitCode = exitUnknown
-			return fmt.Errorf("give begin, end, list or run, and not %q", strings.Join(args, " "))
+			return fmt.Errorf("give begin, end, list, run or roll, and not %q", strings.Join(args, " "))
 		},
 	}
 	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
@@ -76,6 +87,7 @@ func NewCommand(exitCode *int) *cobra.Command {
 		return err
 	})
 	command.AddCommand(newBegin(exitCode), newEnd(exitCode), newList(exitCode), newRun(exitCode))
+	command.AddCommand(newRoll(namespace, exitCode))
 	return command
 }
 
@@ -132,14 +144,14 @@ func (o *options) newCommand(
 		case err == nil:
 			*exitCode = o.exitCode
 			return nil
-		case turn.IsRefused(err):
+		case turn.IsRefused(err) || errors.Is(err, roll.ErrChanged):
 			*exitCode = exitRefused
 		}
 		*exitCode = cmp.Or(o.exitCode, *exitCode)
 		return errors.New(message.Clip(o.Explain(err)))
 	}
 	o.Role = "planeguard-maintenance"
-	o.AddFlags(command, "")
+	o.AddFlags(command, o.operatorNamespace)
 	return command
 }
 
@@ -151,7 +163,15 @@ func (o *options) addOwnerFlag(command *cobra.Command) {
 
 func (o *options) addRequestFlags(command *cobra.Command) {
 	o.addOwnerFlag(command)
+	o.addReasonFlag(command)
+	o.addRebootFlag(command)
+}
+
+func (o *options) addReasonFlag(command *cobra.Command) {
 	command.Flags().StringVar(&o.request.Reason, "reason", "", "What the lock is for, for others to read.")
+}
+
+func (o *options) addRebootFlag(command *cobra.Command) {
 	command.Flags().BoolVar(&o.request.Reboot, "reboot", false, "Keep the lock until the node has a new boot ID.")
 }
 

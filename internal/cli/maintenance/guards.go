@@ -21,6 +21,7 @@ import (
 	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/operator/guardset"
+	"github.com/planeguard/planeguard/internal/roll"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
@@ -214,12 +215,9 @@ func (o *options) endLocks(ctx context.Context, guards []guard, patience time.Du
 	return err
 }
 
-// awaitFreed returns nil once the locks that this call has ended have been freed.
-func (o *options) awaitFreed(ctx context.Context, patience time.Duration) error {
-	isAwaited := func(t turn.Turn) bool {
-		return t.Phase == turn.Ended && t.Owner == o.request.Owner && (o.request.ID == "" || t.ID == o.request.ID)
-	}
-	return turn.Poll(ctx, func() time.Duration { return patience }, o.progress, func() error {
+// awaitFreed returns nil once the node has none of the awaited locks.
+func (o *options) awaitFreed(ctx context.Context, isAwaited func(turn.Turn) bool) error {
+	return turn.Poll(ctx, func() time.Duration { return o.timeout }, o.progress, func() error {
 		ctx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
 		guards, err := o.readGuards(ctx)
@@ -238,9 +236,12 @@ func (o *options) awaitFreed(ctx context.Context, patience time.Duration) error 
 	})
 }
 
-// awaitReturn is awaitFreed after the work is done. It says on out how that went.
+// awaitReturn waits until the locks that this call has ended have been freed. It says on out how that went.
 func (o *options) awaitReturn(ctx context.Context, out io.Writer) error {
-	if err := o.awaitFreed(ctx, o.timeout); err != nil {
+	isAwaited := func(t turn.Turn) bool {
+		return t.Phase == turn.Ended && t.Owner == o.request.Owner && (o.request.ID == "" || t.ID == o.request.ID)
+	}
+	if err := o.awaitFreed(ctx, isAwaited); err != nil {
 		return fmt.Errorf("%s is not back, and stays locked until it is: %w", o.request.Node, err)
 	}
 	fmt.Fprintf(out, "The lock of %s is freed.\n", o.request.Node)
@@ -255,7 +256,8 @@ func (o *options) retry(ctx context.Context, patience time.Duration, try func(co
 		defer cancel()
 		err := try(ctx)
 		if turn.IsRefused(err) || errors.Is(err, errNotInstalled) || kube.IsNotFound(err, o.request.Node) ||
-			o.PluginError() != nil {
+			errors.Is(err, roll.ErrChanged) || errors.Is(err, roll.ErrUnreadable) ||
+			o.Namespace != "" && kube.IsNotFound(err, o.Namespace) || o.PluginError() != nil {
 			final, err = err, nil
 		}
 		return err

@@ -42,25 +42,14 @@ var (
 func newRun(exitCode *int) *cobra.Command {
 	var o options
 	var program *exec.Cmd
-	var settle time.Duration
 	readArgs := func(command *cobra.Command, args []string) error {
 		dash := command.ArgsLenAtDash()
 		if dash < 0 || dash == len(args) {
 			return errors.New("run needs a command after --, as in: planeguard maintenance run m1 -- ssh m1 reboot")
 		}
-		if !command.Flags().Changed("reboot") {
-			o.request.Reboot = rebootWord.MatchString(strings.Join(args[dash:], " "))
-		} else if !command.Flags().Changed("settle") {
-			settle = 0
-		}
-		if settle < 0 || settle > maxSettle {
-			return fmt.Errorf("--settle %s must lie between 0 and %s", settle, maxSettle)
-		}
-		o.request.SettleSeconds, o.request.Renewing = int32(settle.Seconds()), true
-		program = exec.Command(args[dash], args[dash+1:]...) //nolint:gosec // It is the user's own command.
-		program.Stdin, program.Stdout, program.Stderr = os.Stdin, os.Stdout, os.Stderr
+		program = newProgram(args[dash:])
 		_, err := exec.LookPath(args[dash])
-		return errors.Join(o.readNode(command, args[:dash]), err)
+		return errors.Join(o.expectReboot(command, args[dash:]), o.readNode(command, args[:dash]), err)
 	}
 	const short = "Take the node's lock, run a command, and wait until the member is back"
 	run := func(ctx context.Context) error { return o.run(ctx, program) }
@@ -70,19 +59,34 @@ func newRun(exitCode *int) *cobra.Command {
 		"Any command may reboot the node a moment after it has returned. So unless you give --reboot or " +
 		"--reboot=false, the lock is kept until the node has rebooted or has stayed healthy for --settle. " +
 		"A command with the word reboot, shutdown, poweroff or kexec gets --reboot."
-	command.Flags().DurationVar(&settle, "settle", defaultSettle,
-		"How long the member must stay healthy after the command, if it is not known whether it will reboot.")
+	o.addSettleFlag(command)
 	o.addRequestFlags(command)
 	command.Flags().DurationVar(&o.timeout, "timeout", 30*time.Minute,
 		"How long to wait for a turn, and then how long for the member to be back.")
 	return command
 }
 
+func (o *options) addSettleFlag(command *cobra.Command) {
+	command.Flags().DurationVar(&o.settle, "settle", defaultSettle,
+		"How long the member must stay healthy after the command, if it is not known whether it will reboot.")
+}
+
+// expectReboot completes the request for a lock under which this process runs the words.
+func (o *options) expectReboot(command *cobra.Command, words []string) error {
+	if !command.Flags().Changed("reboot") {
+		o.request.Reboot = rebootWord.MatchString(strings.Join(words, " "))
+	} else if !command.Flags().Changed("settle") {
+		o.settle = 0
+	}
+	if o.settle < 0 || o.settle > maxSettle {
+		return fmt.Errorf("--settle %s must lie between 0 and %s", o.settle, maxSettle)
+	}
+	o.request.SettleSeconds, o.request.Renewing = int32(o.settle.Seconds()), true
+	return nil
+}
+
 // run prints only to stderr, so that stdout is the program's alone.
 func (o *options) run(ctx context.Context, program *exec.Cmd) error {
-	signals := make(chan os.Signal, len(forwardedSignals))
-	signal.Notify(signals, forwardedSignals...)
-	defer signal.Stop(signals)
 	member, err := o.findMember(ctx)
 	if err != nil {
 		return err
@@ -91,16 +95,12 @@ func (o *options) run(ctx context.Context, program *exec.Cmd) error {
 	if err := o.lockMember(ctx, member, o.stderr); err != nil {
 		return err
 	}
-	err = context.Cause(ctx)
-	if err == nil {
-		err = program.Start()
-	}
-	if err != nil {
-		return errors.Join(fmt.Errorf("the command was not run: %w", err), o.giveBack(ctx, member.guards))
-	}
 	stopWatching := o.watchLock(ctx, member.guards)
-	o.exitCode = wait(program, signals)
+	o.exitCode, err = runProgram(ctx, program)
 	lost := stopWatching()
+	if err != nil {
+		return errors.Join(err, o.giveBack(ctx, member.guards))
+	}
 	if len(member.guards) == 0 {
 		return nil
 	}
@@ -157,8 +157,25 @@ func (o *options) watchLock(ctx context.Context, guards []guard) (stop func() er
 	}
 }
 
-// wait passes the signals on until the program has ended, and returns its exit code as a shell would.
-func wait(program *exec.Cmd, signals <-chan os.Signal) int {
+func newProgram(words []string) *exec.Cmd {
+	program := exec.Command(words[0], words[1:]...) //nolint:gosec // It is the user's own command.
+	program.Stdin, program.Stdout, program.Stderr = os.Stdin, os.Stdout, os.Stderr
+	return program
+}
+
+// runProgram passes signals on until the program has ended, and returns its exit code as a shell would. An error means
+// that it was not started.
+func runProgram(ctx context.Context, program *exec.Cmd) (exitCode int, _ error) {
+	signals := make(chan os.Signal, len(forwardedSignals))
+	signal.Notify(signals, forwardedSignals...)
+	defer signal.Stop(signals)
+	err := context.Cause(ctx)
+	if err == nil {
+		err = program.Start()
+	}
+	if err != nil {
+		return 0, fmt.Errorf("the command was not run: %w", err)
+	}
 	ended := make(chan struct{})
 	defer close(ended)
 	go func() {
@@ -176,7 +193,7 @@ func wait(program *exec.Cmd, signals <-chan os.Signal) int {
 	}()
 	_ = program.Wait() // The state says more.
 	if state, isKnown := program.ProcessState.Sys().(syscall.WaitStatus); isKnown && state.Signaled() {
-		return exitSignalled + int(state.Signal())
+		return exitSignalled + int(state.Signal()), nil
 	}
-	return program.ProcessState.ExitCode()
+	return program.ProcessState.ExitCode(), nil
 }

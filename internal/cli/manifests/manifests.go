@@ -1,6 +1,9 @@
-// Package manifests has the commands that print YAML. manifests.go is planeguard manifests and its subcommands,
+// Package manifests has the commands that print what is installed.
+//
+// manifests.go is planeguard manifests and its subcommands,
 // with pod.go for the flags that change a Deployment's pods, rbac.go for the accounts and roles, policies.go for the
-// admission policies, and monitoring.go for Prometheus and Grafana. staticvip.go is planeguard vip-manifest.
+// admission policies, monitoring.go for Prometheus and Grafana, and systemd.go for the members' unit.
+// staticvip.go is planeguard vip-manifest.
 package manifests
 
 import (
@@ -80,7 +83,7 @@ func NewCommand() *cobra.Command {
 	host.Flags().BoolVar(&o.loadBalancer, "load-balancer", false,
 		"Let the account write Services for the guest, within an admission policy. Otherwise it is read-only.")
 
-	command.AddCommand(monitoringCommands()...)
+	command.AddCommand(append(monitoringCommands(), systemdCommand())...)
 	command.AddCommand(manager, host, printCommand("guest-account",
 		"Print the account that a GuestCluster's kubeconfig needs, for the guest cluster", guestAccount))
 	return command

@@ -18,6 +18,7 @@ import (
 	"github.com/planeguard/planeguard/internal/cli/connection"
 	guardreport "github.com/planeguard/planeguard/internal/guard/report"
 	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/roll"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
@@ -42,6 +43,7 @@ func (c *reader) readReport(ctx context.Context) (Report, error) {
 		// An empty list is [] in JSON, and not null.
 		Nodes: []Drain{}, Guards: []Guard{}, Addresses: []Address{}, ServicePools: []ServicePool{},
 		Cleanup: []CleanupNode{}, Guests: []Guest{}, Locks: []Lock{}, Warnings: []string{},
+		Machines: []Machine{}, Rolls: []roll.Roll{},
 	}
 	degraded := v1helpers.FindOperatorCondition(status.Conditions, operatorv1.OperatorStatusTypeDegraded)
 	if degraded != nil && degraded.Status == operatorv1.ConditionTrue {
@@ -70,6 +72,13 @@ func (c *reader) readReport(ctx context.Context) (Report, error) {
 
 	warn := func(section string, err error) {
 		report.Warnings = append(report.Warnings, section+": "+c.Explain(err))
+	}
+	if err := c.addMachines(ctx, &report, nodes, status.Guards); err != nil {
+		warn("versions", err)
+	}
+	rolls, err := roll.Unfinished(ctx, c.Kube.CoreV1().ConfigMaps(c.Namespace))
+	if report.Rolls = append(report.Rolls, rolls...); err != nil {
+		warn("rolls", err)
 	}
 	// A guest cluster has none of our CRDs, and that is no fault.
 	if pools, err := c.PlaneGuard.VirtualIPPools("").List(ctx, metav1.ListOptions{}); err == nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/operator"
 	"github.com/planeguard/planeguard/internal/operator/guardset"
+	"github.com/planeguard/planeguard/internal/roll"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 	"github.com/planeguard/planeguard/pkg/operator/guard"
 )
@@ -45,6 +46,7 @@ func ClusterRules() []rbacv1.PolicyRule {
 		kube.Rule("", "events", "list"),
 		kube.Rule("policy", "poddisruptionbudgets", "get"),
 		kube.Rule("", "serviceaccounts", "get"),
+		kube.NamedRule("", "configmaps", roll.ConfigMapName, "get"),
 	}
 }
 

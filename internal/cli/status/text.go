@@ -120,6 +120,11 @@ func (r Report) Text(coloured bool) string {
 	for _, g := range r.Guards {
 		p.guard(g)
 	}
+	p.machines(r.Machines)
+	for _, unfinished := range r.Rolls {
+		p.row()
+		p.roll(unfinished)
+	}
 	if len(r.Locks) > 0 {
 		p.row()
 		p.locks(r.Locks)

@@ -1,6 +1,9 @@
 package status
 
-import "github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+import (
+	"github.com/planeguard/planeguard/internal/roll"
+	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
+)
 
 // Answer says whether a node can be drained now. Unknown is never to be taken for yes.
 type Answer string
@@ -22,6 +25,10 @@ type Report struct {
 	Cleanup   []CleanupNode `json:"cleanup"`
 	Guests    []Guest       `json:"guests"`
 	Locks     []Lock        `json:"locks"`
+	// Machines has an entry for each of Nodes.
+	Machines []Machine `json:"machines"`
+	// Rolls are those that have work left.
+	Rolls []roll.Roll `json:"rolls"`
 	// ServicePools are the pools that give addresses to Services.
 	ServicePools []ServicePool `json:"servicePools"`
 	// Warnings are the operator's lasting faults, the outages to come, and the sections that could not be read.
@@ -42,6 +49,22 @@ type Drain struct {
 	Node     string `json:"node"`
 	CanDrain Answer `json:"canDrain"`
 	Reason   string `json:"reason"`
+}
+
+// Machine is what runs on one node. A version is left out if it is not known.
+type Machine struct {
+	Node string `json:"node"`
+	// RebootUnit says whether the unit that makes a reboot wait for its turn runs there.
+	RebootUnit Answer `json:"rebootUnit"`
+	// RebootProblem says why a reboot would not wait all the same.
+	RebootProblem string `json:"rebootProblem,omitempty"`
+	Kubelet       string `json:"kubelet,omitempty"`
+	// APIServer and Etcd are the tags of their static pods' images.
+	APIServer string `json:"apiServer,omitempty"`
+	Etcd      string `json:"etcd,omitempty"`
+	Runtime   string `json:"runtime,omitempty"`
+	Kernel    string `json:"kernel,omitempty"`
+	OS        string `json:"os,omitempty"`
 }
 
 // Guard is one budget and its members.

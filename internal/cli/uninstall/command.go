@@ -2,10 +2,11 @@
 // be run again after a failure.
 //
 // command.go checks that no address is in use. steps.go lists what is deleted, in order, and delete.go or keep.go
-// carries out one step. static.go tells of the static pods that stay.
+// carries out one step. static.go and reboot_units.go tell of what stays on the nodes.
 package uninstall
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,7 +56,8 @@ func NewCommandOn(cluster *connection.Connection) *cobra.Command {
 			}
 			// They are looked for first, so that nothing can fail once the last step is done.
 			staticPods, err := describeStaticPods(ctx, cluster)
-			if err != nil {
+			rebootUnits, unitsErr := describeRebootUnits(ctx, cluster)
+			if err = cmp.Or(err, unitsErr); err != nil {
 				return errors.New("nothing was changed: " + cluster.Explain(err))
 			}
 			d := deleter{cluster: cluster, out: command.OutOrStdout()}
@@ -64,7 +66,7 @@ func NewCommandOn(cluster *connection.Connection) *cobra.Command {
 					return fmt.Errorf("%s\nThe uninstall is not finished; run it again", cluster.Explain(err))
 				}
 			}
-			_, err = fmt.Fprint(d.out, "planeguard is uninstalled.\n", staticPods)
+			_, err = fmt.Fprint(d.out, "planeguard is uninstalled.\n", staticPods, rebootUnits)
 			return err
 		},
 	}

@@ -137,6 +137,17 @@ func (c Client) askAgain(ctx context.Context, request Request) (Turn, error) {
 	return c.renewAs(ctx, request, func(t Turn) (Turn, bool) { return t.In(Waiting), t.Phase == Granted })
 }
 
+// Confirm is [Client.Begin] for a lock that has been granted, after work that took time and left the member up.
+func (c Client) Confirm(ctx context.Context, request Request, patience time.Duration) error {
+	if err := Poll(ctx, func() time.Duration { return patience }, c.Progress, func() error {
+		_, err := c.askAgain(ctx, request)
+		return err
+	}); err != nil {
+		return err
+	}
+	return c.Begin(ctx, request, patience)
+}
+
 // Renew shows that the process which has the lock is alive, and returns its turn. That is zero if it has gone.
 func (c Client) Renew(ctx context.Context, request Request) (Turn, error) {
 	return c.renewAs(ctx, request, func(t Turn) (Turn, bool) {
@@ -189,13 +200,28 @@ func (c Client) Withdraw(ctx context.Context, request Request) error {
 func (c Client) End(ctx context.Context, request Request) error {
 	_, err := c.change(ctx, func(record Record) (Record, error) {
 		locks := record.Of(request.Node, Lock)
-		if held := locks.Held(); request.ID == "" && held.Held() && held.Owner != request.Owner {
+		if held := locks.Held(); request.ID == "" && held.Held() && !locks.OwnedBy(request.Owner).Held().Held() {
 			return nil, RefusedError{held.Describe()}
 		}
 		for _, t := range locks {
 			if t.Held() && t.Phase != Ended && (t.Is(request) || request.ID == "" && t.Owner == request.Owner) {
 				record = record.With(t.In(Ended))
 			}
+		}
+		return record, nil
+	})
+	return err
+}
+
+// Abandon ends every lock that the owner has on the node, when the work is given up. A reboot that was announced is
+// then only feared, for the request's SettleSeconds.
+func (c Client) Abandon(ctx context.Context, request Request) error {
+	_, err := c.change(ctx, func(record Record) (Record, error) {
+		for _, t := range kube.Filter(record.Of(request.Node, Lock).OwnedBy(request.Owner), Turn.Held) {
+			if t.Reboot {
+				t.Reboot, t.SettleSeconds = false, max(t.SettleSeconds, request.SettleSeconds)
+			}
+			record = record.With(t.In(Ended))
 		}
 		return record, nil
 	})

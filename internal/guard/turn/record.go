@@ -118,6 +118,11 @@ func (r Record) Of(node string, kind Kind) (turns Record) {
 	return turns
 }
 
+// OwnedBy returns the owner's turns.
+func (r Record) OwnedBy(owner string) Record {
+	return kube.Filter(r, func(t Turn) bool { return t.Owner == owner })
+}
+
 // Held returns the first turn that is held, or the zero value.
 func (r Record) Held() Turn { return kube.Find(r, Turn.Held) }
 

@@ -172,7 +172,7 @@ func grant(t Turn, m Member, now time.Time) Turn {
 // Rival returns the lock on the same node that the request has to wait for, or the zero value. That is another
 // owner's, or that of another process which is still alive.
 func (r Record) Rival(request Turn, isSilent func(Turn) bool) Turn {
-	if request.Kind() != Lock {
+	if request.Kind() != Lock || request.JoinsOtherLocks {
 		return Turn{}
 	}
 	isEarlier := true
@@ -197,7 +197,7 @@ func (r Record) Rival(request Turn, isSilent func(Turn) bool) Turn {
 func takeUp(record Record, granted Turn) Record {
 	for _, earlier := range record.Of(granted.Node, granted.Kind()) {
 		staysInUse := granted.Renewing && !earlier.Renewing && earlier.Phase == Granted
-		if earlier.Is(granted.Request) || !earlier.Held() || staysInUse {
+		if earlier.Is(granted.Request) || earlier.Owner != granted.Owner || !earlier.Held() || staysInUse {
 			continue
 		}
 		if earlier.BootID == granted.BootID { // A reboot that was announced, or feared, may still come.

@@ -28,6 +28,8 @@ type Result struct {
 	StatusCode int
 	// TimedOut is whether the server was silent, as against refusing.
 	TimedOut bool
+	// NotListening is whether its machine has said that nothing has the port.
+	NotListening bool
 	// Since is when [WatchConnection] first had this outcome. It tells one failure from the next.
 	Since time.Time
 }
@@ -82,7 +84,7 @@ func NoAnswer(err error) Result {
 		return Result{Failure: "does not answer", TimedOut: true}
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return Result{Failure: "cannot be reached: " + errno.Error()}
+		return Result{Failure: "cannot be reached: " + errno.Error(), NotListening: errno == syscall.ECONNREFUSED}
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return Result{Failure: "has a certificate that cannot be verified"}

@@ -31,7 +31,8 @@ type options struct {
 	guard, stateDir, fleetLock       string
 	etcd                             monitor.EtcdEndpoint
 	care                             []string
-	snapshotDir                      string
+	snapshotDir, rebootSocket        string
+	rebootUID                        int
 }
 
 // NewCommand returns the member-agent command.
@@ -77,6 +78,9 @@ func NewCommand() *cobra.Command {
 		"What to do unattended: Defragment, RemoveStaleMembers or RecoverSpace. It needs --etcd-cert.")
 	flags.StringVar(&o.snapshotDir, "snapshot-dir", protocol.SnapshotFolder,
 		"The folder in which to save a snapshot before anything is removed or compacted.")
+	flags.StringVar(&o.rebootSocket, "reboot-socket", protocol.RebootSocket,
+		"The Unix socket on which to serve "+protocol.RebootUnitName+".")
+	flags.IntVar(&o.rebootUID, "reboot-uid", 0, "The only user who is served there. The default is root.")
 	command.MarkFlagsRequiredTogether("etcd-ca", "etcd-cert", "etcd-key")
 	return command
 }
@@ -122,7 +126,8 @@ func (o options) run(ctx context.Context) error {
 		reports.set(kube.JSON(report))
 		hook.follow(config, report)
 	}
-	careTasks, err := o.careTasks(ctx, checks, servers, servers.turnClient(guard))
+	locks := servers.turnClient(guard)
+	careTasks, err := o.careTasks(ctx, checks, servers, locks)
 	if err != nil {
 		return err
 	}
@@ -172,8 +177,9 @@ func (o options) run(ctx context.Context) error {
 	for _, task := range careTasks {
 		start(func() { task(ctx) })
 	}
+	bareReboots := &reboots{node: o.node, locks: locks, report: checks.SetRebootUnit}
+	running.Go(func() error { return bareReboots.run(ctx, o.rebootSocket, o.rebootUID) })
 	if o.fleetLock != "" {
-		locks := servers.turnClient(guard)
 		running.Go(func() error { return fleetLock{node: o.node, locks: locks}.run(ctx, o.fleetLock) })
 	}
 	handler := healthHandler(checks.Failures)

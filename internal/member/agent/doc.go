@@ -11,6 +11,7 @@
 // eviction.go, deletion.go, certificates.go, selftest.go). For each one it has every member checked there and then
 // (members.go, pings.go), and asks internal/guard/admission.
 // While its member is drained it asks every second, to put a pod in the way of a repeated drain (drain.go).
+// It takes the lock for the systemd unit that makes a bare reboot wait (reboots.go).
 // On request it serves FleetLock, by which the node's update agent takes the maintenance lock (fleetlock.go),
 // and cares for etcd (care.go).
 package agent

@@ -247,6 +247,11 @@ func (m *Monitor) SetWebhookResult(called bool, failure string) {
 	m.update(func(report *protocol.Report) { report.WebhookCalled, report.WebhookFailure = called, failure })
 }
 
+// SetRebootUnit puts in the report what that unit says of itself. With nil, none runs.
+func (m *Monitor) SetRebootUnit(unit *protocol.RebootUnit) {
+	m.update(func(report *protocol.Report) { report.RebootUnit = unit })
+}
+
 // SetCareFailure puts in the report why a kind of care has failed. With "" it has not.
 func (m *Monitor) SetCareFailure(kind protocol.Care, failure string) {
 	m.update(func(report *protocol.Report) {

@@ -112,6 +112,8 @@ type Report struct {
 	Certificates []Certificate `json:"certificates,omitempty"`
 	// CareFailures says why the last attempt at a kind of care has failed.
 	CareFailures map[Care]string `json:"careFailures,omitempty"`
+	// RebootUnit is set while that unit runs on the node.
+	RebootUnit *RebootUnit `json:"rebootUnit,omitempty"`
 }
 
 // EtcdCluster is etcd as one of its members sees it.

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/planeguard/planeguard/internal/unixsocket"
 )
 
 const exchangeTimeout = time.Second
@@ -46,17 +48,9 @@ func dialOwnUser(socket *net.UnixAddr) (*net.UnixConn, error) {
 
 // prepare sets a deadline, and refuses any other user's process, since an abstract socket has no permissions.
 func prepare(conn *net.UnixConn) error {
-	raw, err := conn.SyscallConn()
-	if err != nil {
+	if uid, err := unixsocket.PeerUID(conn); err != nil {
 		return err
-	}
-	var peer *unix.Ucred
-	controlErr := raw.Control(func(fd uintptr) {
-		peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-	})
-	if err := errors.Join(controlErr, err); err != nil {
-		return err
-	} else if int(peer.Uid) != unix.Geteuid() {
+	} else if uid != unix.Geteuid() {
 		return errOtherUser
 	}
 	return conn.SetDeadline(time.Now().Add(exchangeTimeout))

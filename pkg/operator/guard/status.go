@@ -116,6 +116,10 @@ type MemberStatus struct {
 	Reason, Explanation string
 	// Message says why the member is not healthy.
 	Message string
+	// RebootUnit is whether planeguard-reboot.service runs on the node. It is nil while the [Agent] does not answer.
+	RebootUnit *bool
+	// RebootProblem says why a reboot would not wait for its turn although that unit runs, or is "".
+	RebootProblem string
 }
 
 func statusOf(sync report.Sync, r report.Report) Status {
@@ -165,6 +169,12 @@ func memberStatusOf(sync report.Sync, m *view.Member, state rule.State, verdict 
 	}
 	if !status.Healthy {
 		status.Message = sync.Describe(m)
+	}
+	if m.Agent.Running && !m.Agent.Silent {
+		unit := m.Agent.Report.RebootUnit
+		if status.RebootUnit = new(unit != nil); unit != nil {
+			status.RebootProblem = unit.Problem
+		}
 	}
 	return status
 }

@@ -85,7 +85,7 @@ func (n *Node) runAgent(ctx context.Context, pod *corev1.Pod, spec corev1.Contai
 	agents, port := n.machines.agents.Load(), spec.LivenessProbe.HTTPGet.Port.String()
 	n.agentAddress.Store(new(net.JoinHostPort(n.IP, port)))
 	go agents.relay(port)
-	args := slices.Concat(spec.Command[1:], spec.Args)
+	args := slices.Concat(spec.Command[1:], spec.Args, []string{"--reboot-socket=" + n.RebootSocket(), fmt.Sprint("--reboot-uid=", os.Getuid())})
 	for i := range args {
 		args[i] = expand.Replace(args[i])
 	}
@@ -102,6 +102,9 @@ func (n *Node) runAgent(ctx context.Context, pod *corev1.Pod, spec corev1.Contai
 		}
 	}
 }
+
+// RebootSocket is where the node's member agent serves the unit for reboots.
+func (n *Node) RebootSocket() string { return "@planeguard-test/" + n.IP }
 
 // AgentListens reports whether the node has a member agent that takes connections.
 func (n *Node) AgentListens() bool {

@@ -305,6 +305,12 @@ type MemberStatus struct {
 
 	// message says why the member is not healthy.
 	Message string `json:"message,omitempty"`
+
+	// rebootUnit is true if planeguard-reboot.service runs on the node. It is not set while no member agent answers.
+	RebootUnit *bool `json:"rebootUnit,omitempty"`
+
+	// rebootProblem says why a reboot would not wait for its turn although that unit runs.
+	RebootProblem string `json:"rebootProblem,omitempty"`
 }
 
 // OperandStatus is what a member's agent says of one operand.

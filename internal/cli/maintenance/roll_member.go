@@ -1,0 +1,311 @@
+package maintenance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/guard/turn"
+	"github.com/planeguard/planeguard/internal/kube"
+	"github.com/planeguard/planeguard/internal/roll"
+)
+
+// exitDisconnected is ssh's exit code when it loses its connection, and also when it gets none.
+const exitDisconnected = 255
+
+var errOtherIsNext = errors.New("another member has to go first")
+
+// take brings one member from whatever step it is at to Done. The request of the roller is that member's meanwhile.
+func (r *roller) take(ctx context.Context, m *roll.Member) error {
+	r.request.Node, r.request.ID = m.Node, ""
+	if err := r.requireNoOtherRun(ctx, m); err != nil {
+		return err
+	}
+	node, err := r.currentNode(ctx, m)
+	end, note := turn.Client.End, ""
+	switch {
+	case err != nil:
+		return err
+	case node == nil:
+		end, note = turn.Client.Abandon, "its Node was deleted"
+	case slices.Contains(r.skipped, m.Node):
+		end, note = turn.Client.Abandon, "skipped"
+	case m.HasRebooted(node.Status.NodeInfo.BootID):
+		r.say("%s: has rebooted, so the command is not run again.", m.Node)
+	case m.Step != roll.Returning:
+		if err := r.work(ctx, m); err != nil {
+			return err
+		}
+	}
+	if m.Step == roll.Pending { // It is skipped. A run that was killed at once may have left it a lock.
+		err = r.endOwnLocks(ctx, end)
+	} else {
+		err = r.awaitBack(ctx, m, end)
+	}
+	if err != nil {
+		return err
+	}
+	if err := r.save(ctx, m, roll.Done, note); err != nil {
+		return err
+	}
+	r.say("%s: %s (%d of %d).", m.Node, cmp.Or(note, "done"), r.roll.CountDone(), len(r.roll.Members))
+	return nil
+}
+
+// currentNode returns nil if the member's Node has been deleted, also if another has its name now.
+func (r *roller) currentNode(ctx context.Context, m *roll.Member) (node *corev1.Node, _ error) {
+	err := r.retry(ctx, r.timeout, func(ctx context.Context) (err error) {
+		node, err = kube.Get(ctx, r.Kube.CoreV1().Nodes().Get, m.Node)
+		return err
+	})
+	if node == nil || node.UID != m.UID {
+		return nil, err
+	}
+	return node, err
+}
+
+// ownLocks returns those that any run of this roll has on the member.
+func (r *roller) ownLocks(guards []guard) (locks turn.Record) {
+	for _, g := range guards {
+		locks = append(locks, kube.Filter(g.turns.Of(r.request.Node, turn.Lock).OwnedBy(r.request.Owner), turn.Turn.Held)...)
+	}
+	return locks
+}
+
+// requireNoOtherRun waits to see whether the process that has left the member at work still renews its lock.
+func (r *roller) requireNoOtherRun(ctx context.Context, m *roll.Member) error {
+	var first turn.Turn
+	for m.Step != roll.Failed && m.Step != roll.Returning {
+		locked, err := r.findLocks(ctx, r.timeout)
+		lock := kube.Find(r.ownLocks(locked), func(t turn.Turn) bool { return t.Phase != turn.Ended })
+		switch {
+		case err != nil || time.Since(lock.RenewedAt.Time).Abs() > turn.RequestLifetime:
+			return err
+		case first.Phase == "":
+			first = lock
+		case !lock.RenewedAt.Equal(&first.RenewedAt):
+			return roll.ErrChanged
+		}
+		r.progress("to see whether an earlier run is still at work on " + m.Node)
+		if !controller.Sleep(ctx, watchPeriod) {
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+// work drains the member and runs the command, in the member's turn. After a failure the lock stays, since the command
+// may have left something running there.
+func (r *roller) work(ctx context.Context, m *roll.Member) error {
+	member, err := r.findMember(ctx)
+	if err == nil && r.drains { // A pod that the drain would refuse is named before anything is changed.
+		_, err = r.podsToEvict(ctx, m.Node)
+	}
+	if err != nil {
+		return err
+	}
+	r.request.EndsAtReboot = member.isThisMachine()
+	if err := r.awaitTurn(ctx, m, member); err != nil {
+		return err
+	}
+	stopWatching := r.watchLock(ctx, member.guards)
+	err = r.drainAndRun(ctx, m, member)
+	return cmp.Or(err, stopWatching())
+}
+
+// awaitTurn gives way to a member that fails meanwhile, since the turn would never come.
+func (r *roller) awaitTurn(ctx context.Context, m *roll.Member, member member) error {
+	r.say("%s: asking for its turn.", m.Node)
+	waiting, stop := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for controller.Sleep(waiting, watchPeriod) {
+			nodes, err := r.readNodes(waiting)
+			next := r.roll.Remaining(nodes)[0]
+			if err == nil && next.UID != m.UID && kube.Find(nodes, func(n roll.Node) bool { return n.UID == next.UID }).Down {
+				stop(errOtherIsNext)
+			}
+		}
+	})
+	err := r.lockMember(waiting, member, r.stderr)
+	stop(nil)
+	watching.Wait()
+	if err != nil && errors.Is(context.Cause(waiting), errOtherIsNext) {
+		return errOtherIsNext
+	}
+	return err
+}
+
+func (r *roller) drainAndRun(ctx context.Context, m *roll.Member, member member) error {
+	earlier := m.Step
+	step := earlier
+	if r.drains && earlier == roll.Pending {
+		step = roll.Draining
+	}
+	// This write shows whether another run has been here while this one waited.
+	if err := cmp.Or(r.save(ctx, m, step, m.Message), context.Cause(ctx)); err != nil {
+		return errors.Join(err, r.giveBack(ctx, member.guards))
+	}
+	if r.drains {
+		if err := r.drain(ctx, m, member); err != nil {
+			return err
+		}
+	}
+	switch earlier {
+	case roll.Running:
+		r.say("%s: an earlier run was cut off during the command, whose outcome is not known. It is run again.", m.Node)
+	case roll.Failed:
+		r.say("%s: the command has failed in an earlier run. It is run again.", m.Node)
+	default:
+	}
+	return r.runCommand(ctx, m)
+}
+
+// runCommand returns nil once the command's success is recorded.
+func (r *roller) runCommand(ctx context.Context, m *roll.Member) error {
+	var before memberState
+	if err := r.retry(ctx, r.timeout, func(ctx context.Context) (err error) {
+		before, err = r.readState(ctx, m)
+		return err
+	}); err != nil {
+		return err
+	}
+	// The reboot of a member that was down may be someone's repair, and shows nothing of the command.
+	mayReboot := (r.request.Reboot || r.request.SettleSeconds > 0) && !before.Down
+	if m.RebootsFrom = ""; mayReboot && r.request.EndsAtReboot {
+		m.RebootsFrom = before.bootID
+	}
+	if err := r.save(ctx, m, roll.Running, ""); err != nil {
+		return err
+	}
+
+	words := r.commandFor(m.Node)
+	r.say("%s: running %s", m.Node, describeCommand(words))
+	program := newProgram(words)
+	program.Stderr, program.Env = r.display.out, append(os.Environ(), nodeVariable+"="+m.Node)
+	r.display.hide()
+	code, failure := runProgram(ctx, program)
+	if code == exitDisconnected && mayReboot && ctx.Err() == nil {
+		m.RebootsFrom, failure = before.bootID, fmt.Errorf("exit code %d, and no reboot", code)
+		if hasRebooted, err := r.awaitReboot(ctx, m); err != nil {
+			return err
+		} else if hasRebooted {
+			failure = nil
+		}
+	} else if code != 0 {
+		failure = fmt.Errorf("exit code %d", code)
+	}
+	switch {
+	case failure == nil:
+		return r.save(ctx, m, roll.Returning, "")
+	case ctx.Err() != nil: // The signal may be why it failed, so its outcome stays unknown.
+		return context.Cause(ctx)
+	}
+	m.RebootsFrom, r.exitCode = "", cmp.Or(code, exitRefused)
+	return errors.Join(fmt.Errorf("the command has failed for %s: %w", m.Node, failure),
+		r.save(ctx, m, roll.Failed, failure.Error()))
+}
+
+// memberState is zero for a Node that is gone, or no member any more.
+type memberState struct {
+	roll.Node
+	bootID string
+}
+
+func (r *roller) readState(ctx context.Context, m *roll.Member) (state memberState, _ error) {
+	node, err := kube.Get(ctx, r.Kube.CoreV1().Nodes().Get, m.Node)
+	if node == nil || node.UID != m.UID {
+		return state, err
+	}
+	guards, err := r.readGuards(ctx)
+	return memberState{Node: describeNode(node, guards), bootID: node.Status.NodeInfo.BootID}, err
+}
+
+// awaitReboot tells a connection that a reboot has cut from one that has failed. It gives up early on a member that
+// does not even go down.
+func (r *roller) awaitReboot(ctx context.Context, m *roll.Member) (hasRebooted bool, _ error) {
+	const note = "the command has lost its connection, which is a success if the node reboots"
+	r.say("%s: %s.", m.Node, note)
+	if err := r.save(ctx, m, roll.Running, note); err != nil {
+		return false, err
+	}
+	limit := min(r.timeout, defaultSettle)
+	notYet := turn.RefusedError{Why: m.Node + " has not rebooted yet"}
+	err := turn.Poll(ctx, func() time.Duration { return limit }, r.progress, func() error {
+		ctx, cancel := context.WithTimeout(ctx, readTimeout)
+		defer cancel()
+		state, err := r.readState(ctx, m)
+		if err != nil || state.Down {
+			limit = r.timeout
+		}
+		if err == nil && !m.HasRebooted(cmp.Or(state.bootID, m.RebootsFrom)) {
+			return notYet
+		}
+		return err
+	})
+	if errors.Is(err, notYet) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// endOwnLocks ends those of any run of this roll on the member.
+func (r *roller) endOwnLocks(ctx context.Context, end func(turn.Client, context.Context, turn.Request) error) error {
+	locked, err := r.findLocks(ctx, r.timeout)
+	request := turn.Request{Node: r.request.Node, Owner: r.request.Owner, SettleSeconds: int32(defaultSettle.Seconds())}
+	for _, g := range locked {
+		if len(r.ownLocks([]guard{g})) > 0 {
+			err = cmp.Or(err, r.retry(ctx, r.timeout, func(ctx context.Context) error { return end(g.Client, ctx, request) }))
+		}
+	}
+	return err
+}
+
+// awaitBack ends the lock, and returns once it is freed and the member is in service.
+func (r *roller) awaitBack(
+	ctx context.Context, m *roll.Member, end func(turn.Client, context.Context, turn.Request) error,
+) error {
+	if m.Step != roll.Returning {
+		if err := r.save(ctx, m, roll.Returning, ""); err != nil {
+			return err
+		}
+	}
+	r.say("%s: waiting until it is back.", m.Node)
+	if err := r.endOwnLocks(ctx, end); err != nil {
+		return err
+	}
+	isOwn := func(t turn.Turn) bool { return t.Held() && t.Owner == r.request.Owner }
+	err := r.awaitFreed(ctx, isOwn)
+	if err == nil {
+		err = r.uncordon(ctx, m)
+	}
+	if err == nil { // Someone may have freed the lock by force.
+		err = r.awaitInService(ctx, m)
+	}
+	if err != nil {
+		return fmt.Errorf("%s is not back: %w", m.Node, err)
+	}
+	return nil
+}
+
+func (r *roller) awaitInService(ctx context.Context, m *roll.Member) error {
+	return turn.Poll(ctx, func() time.Duration { return r.timeout }, r.progress, func() error {
+		ctx, cancel := context.WithTimeout(ctx, readTimeout)
+		defer cancel()
+		state, err := r.readState(ctx, m)
+		if err == nil && (state.Down || state.Out && !state.Cordoned) {
+			return turn.RefusedError{Why: m.Node + " is not in service yet"}
+		} else if err == nil && state.Cordoned {
+			r.say("%s: stays cordoned, since that cordon is not this roll's.", m.Node)
+		}
+		return err
+	})
+}

@@ -1,0 +1,109 @@
+// Package reboot is what the systemd unit of planeguard manifests systemd runs, as root on a member.
+//
+// While the machine is up, it keeps checking that the control plane would outlast it in a shutdown (systemd.go), and
+// tells the node's member agent (agent.go). When systemd stops it for a reboot, it has that agent take the member's
+// lock, and exits only then (wait.go). The rest of the shutdown waits for that exit.
+package reboot
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/grpclog"
+
+	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/controller/message"
+	"github.com/planeguard/planeguard/internal/etcd"
+	"github.com/planeguard/planeguard/internal/member/protocol"
+)
+
+const (
+	// checkPeriod is how often systemd's settings are looked at.
+	checkPeriod = 10 * time.Second
+	retryPause  = time.Second
+)
+
+// unit is the running command.
+type unit struct {
+	socket, etcdEndpoint string
+	timeout              time.Duration
+
+	agent   agentClient
+	systemd systemd
+	// console also goes to the journal.
+	console io.Writer
+}
+
+// NewCommand returns the reboot-unit command.
+func NewCommand() *cobra.Command {
+	var u unit
+	command := &cobra.Command{
+		Use:   "reboot-unit",
+		Short: "Make a reboot of this member wait for its turn",
+		Long:  "Make a reboot of this member wait for its turn. It is what the unit of planeguard manifests systemd runs.",
+		Args:  cobra.NoArgs,
+		Run: func(command *cobra.Command, _ []string) {
+			// gRPC would log each attempt to reach an etcd that is down.
+			grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard))
+			u.agent, u.console = newAgentClient(u.socket), command.OutOrStdout()
+			u.systemd = systemd{run: runProgram, unitFolder: runtimeUnitFolder}
+			u.run(command.Context())
+		},
+	}
+	flags := command.Flags()
+	flags.DurationVar(&u.timeout, "timeout", protocol.MaxRebootWait, "How long a reboot waits for its turn.")
+	flags.StringVar(&u.socket, "socket", protocol.RebootSocket, "The member agent's Unix socket.")
+	flags.StringVar(&u.etcdEndpoint, "etcd-endpoint", etcd.DefaultEndpoint, "The client `URL` of this machine's etcd.")
+	return command
+}
+
+func (u *unit) say(format string, args ...any) {
+	fmt.Fprintln(u.console, message.Clip(fmt.Sprintf(format, args...)))
+}
+
+func (u *unit) run(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
+	go u.keepReporting(ctx)
+	whileUp, stop := context.WithCancel(ctx)
+	go func() { <-signals; stop() }()
+	// The lock of the last reboot must be ended before that of the next is asked for.
+	for u.agent.call(whileUp, protocol.EndPath) != nil && controller.Sleep(whileUp, retryPause) {
+	}
+	<-whileUp.Done()
+
+	isRebooting, err := u.systemd.isRebooting(ctx)
+	if err != nil {
+		u.say("This is taken for a reboot, since systemd cannot be asked: %v.", err)
+	} else if !isRebooting {
+		return
+	}
+	waiting, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	go func() { <-signals; giveUp(errToldToGo) }()
+	u.awaitTurn(waiting)
+}
+
+// keepReporting keeps the agent told that the unit runs, and of any problem.
+func (u *unit) keepReporting(ctx context.Context) {
+	var reported protocol.RebootUnit
+	stop := func() {}
+	for isFirst := true; isFirst || controller.Sleep(ctx, checkPeriod); isFirst = false {
+		found := protocol.RebootUnit{Problem: u.systemd.prepare(ctx)}
+		if found == reported && !isFirst {
+			continue
+		} else if found.Problem != "" {
+			u.say("A reboot cannot wait for its turn: %s.", found.Problem)
+		}
+		stop()
+		reported, stop = found, u.agent.report(ctx, found)
+	}
+}

@@ -1,0 +1,53 @@
+package roll
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/planeguard/planeguard/internal/kube"
+)
+
+// Node is what the order goes by, of one member as it is now.
+type Node struct {
+	Name string
+	UID  types.UID
+	// Down is whether it has failed. Out is whether it has a turn, such as someone's drain.
+	Down, Out bool
+	// Cordoned is whether the Node is. Leader is whether it runs etcd's leader.
+	Cordoned, Leader bool
+}
+
+// Follow adds the Nodes that are new, and drops those that have left before their work began. A machine that has been
+// replaced has another UID, and so gets the command too.
+func (r *Roll) Follow(nodes []Node) {
+	r.Members = kube.Filter(r.Members, func(m Member) bool {
+		return m.Step != Pending || slices.ContainsFunc(nodes, func(n Node) bool { return n.UID == m.UID })
+	})
+	for _, n := range nodes {
+		if r.Find(n.UID) == nil {
+			r.Members = append(r.Members, Member{Node: n.Name, UID: n.UID, Step: Pending})
+		}
+	}
+}
+
+// Remaining returns the members that are not Done, the next one first.
+func (r Roll) Remaining(nodes []Node) []Member {
+	nodeOf := func(m Member) Node { return kube.Find(nodes, func(n Node) bool { return n.UID == m.UID }) }
+	remaining := kube.Filter(r.Members, func(m Member) bool { return m.Step != Done })
+	slices.SortFunc(remaining, func(first, second Member) int {
+		a, b := nodeOf(first), nodeOf(second)
+		return cmp.Or(
+			// No other member can have a turn before these.
+			kube.TrueFirst(first.IsUnderWay(), second.IsUnderWay()),
+			kube.TrueFirst(a.Down, b.Down),
+			kube.TrueFirst(a.Out, b.Out),
+			// After a lock, a cordoned member counts as drained until someone uncordons it.
+			kube.TrueFirst(!a.Cordoned, !b.Cordoned),
+			// This way etcd elects a leader only once.
+			kube.TrueFirst(!a.Leader, !b.Leader),
+			cmp.Compare(first.Node, second.Node))
+	})
+	return remaining
+}
