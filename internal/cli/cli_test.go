@@ -83,21 +83,41 @@ func TestNamespacesAreReadAsPeopleTypeThem(t *testing.T) {
 // Exit code 0 would be taken for a grant, and 1 for a refusal that is worth asking again.
 func TestMistakenMaintenanceCommandIsUnknown(t *testing.T) {
 	for want, args := range map[string][]string{
-		"give begin, end, list or run": {"begn", "m1"},
-		"and not \"\"":                 {},
-		"unknown flag":                 {"begin", "m1", "--ownr=a"},
-		"name of one node":             {"begin", "m1", "m2"},
-		"was given \"\"":               {"end", ""},
-		"--owner is empty":             {"begin", "m1", "--owner", " "},
-		"--owner \"a\\x1b[2J\" must":   {"begin", "m1", "--owner", "a\x1b[2J"},
-		"--reason has 257 characters":  {"begin", "m1", "--reason", strings.Repeat("é", 257)},
-		"must not be negative":         {"begin", "m1", "--timeout=-1s"},
-		"a command after --":           {"run", "m1", "true"},
-		"not found in $PATH":           {"run", "m1", "--", "no-such-program"},
-		"no cluster is selected":       {"begin", "Node/M1\r\n", "--owner", "a\r\n"},
+		"give begin, end, list, run or roll": {"begn", "m1"},
+		"and not \"\"":                       {},
+		"unknown flag":                       {"begin", "m1", "--ownr=a"},
+		"name of one node":                   {"begin", "m1", "m2"},
+		"was given \"\"":                     {"end", ""},
+		"--owner is empty":                   {"begin", "m1", "--owner", " "},
+		"--owner \"a\\x1b[2J\" must":         {"begin", "m1", "--owner", "a\x1b[2J"},
+		"--reason has 257 characters":        {"begin", "m1", "--reason", strings.Repeat("é", 257)},
+		"must not be negative":               {"begin", "m1", "--timeout=-1s"},
+		"a command after --":                 {"run", "m1", "true"},
+		"not found in $PATH":                 {"run", "m1", "--", "no-such-program"},
+		"--name is required":                 {"roll", "--name", " ", "--", "true"},
+		"--name \"a/b\"":                     {"roll", "--name", "a/b", "--", "true"},
+		"and no argument before it":          {"roll", "--name", "a", "m1", "--", "true"},
+		"need --drain":                       {"roll", "--name", "a", "--force", "--", "true"},
+		"--selector \"a b\"":                 {"roll", "--name", "a", "-l", "a b", "--", "true"},
+		"--skip needs the name":              {"roll", "--name", "a", "--skip", "m 1", "--", "true"},
+		"no cluster is selected":             {"begin", "Node/M1\r\n", "--owner", "a\r\n"},
 	} {
 		got := runCommand(t, os.DevNull, append([]string{"maintenance"}, args...)...)
 		require.Equal(t, 2, got.code, "%q", args)
 		require.Contains(t, got.stderr, want)
+	}
+}
+
+func TestTheUnitTakesNoTextThatMeansSomethingToSystemd(t *testing.T) {
+	unit := runCommand(t, os.DevNull, "manifests", "systemd", "--program", " /opt/bin/planeguard\r\n", "--timeout", "10m").stdout
+	require.Contains(t, unit, "\nExecStart=/opt/bin/planeguard reboot-unit --timeout=10m0s\nTimeoutStopSec=615\n")
+	for _, flag := range []string{
+		"--program=planeguard", "--program=/a b", "--program=/a\nExecStop=/b", "--program=/%h", "--program=/$A",
+		"--timeout=0", "--timeout=26m",
+	} {
+		got := runCommand(t, os.DevNull, "manifests", "systemd", flag)
+		name, _, _ := strings.Cut(flag, "=")
+		require.Empty(t, got.stdout, flag)
+		require.Contains(t, got.stderr, name)
 	}
 }

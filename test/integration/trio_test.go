@@ -27,6 +27,7 @@ type trio struct {
 	hasPreset  bool
 	failed     map[string]bool
 	cli        cluster.Maintenance
+	status     viewer
 	// workloads is the namespace of the ordinary pods.
 	workloads string
 	etcdDir   string
@@ -35,7 +36,7 @@ type trio struct {
 func newTrio(in *installation, nodes ...*standin.Node) *trio {
 	s := &trio{
 		installation: in, m1: nodes[0].Name, m2: nodes[1].Name, m3: nodes[2].Name,
-		nodes: map[string]*standin.Node{}, failed: map[string]bool{}, cli: in.maintainer(), workloads: newNamespace(in.t),
+		nodes: map[string]*standin.Node{}, failed: map[string]bool{}, cli: in.maintainer(), status: in.viewer(), workloads: newNamespace(in.t),
 	}
 	for _, node := range nodes {
 		s.nodes[node.Name] = node
@@ -98,7 +99,7 @@ func (s *trio) subtest(name string, test func(*trio)) (ran bool) {
 	s.t.Run(name, func(t *testing.T) {
 		ran = true
 		in, sub := *s.installation, *s
-		in.t, in.T, sub.installation = t, t, &in
+		in.t, in.T, sub.installation, sub.status.t = t, t, &in, t
 		plane.DumpOnFailure(t, s.Namespace)
 		test(&sub)
 	})

@@ -87,7 +87,14 @@ func (d *display) draw() {
 	_, _ = io.WriteString(d.out, wrapOff+table+wrapOn) // A terminal that has gone must not stop the roll.
 	d.drawn = strings.Count(table, "\n")
 	if d.clock == nil {
-		d.clock = time.AfterFunc(time.Second, func() { _, _ = d.Write(nil) })
+		d.clock = time.AfterFunc(time.Second, d.redraw)
 	}
 	d.clock.Reset(time.Second)
+}
+
+func (d *display) redraw() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.erase()
+	d.draw()
 }

@@ -73,6 +73,6 @@ func TestResultsNameTheFaultAndNeverQuoteTheServer(t *testing.T) {
 	require.Equal(t, Result{}, tcpSocket(t.Context(), address, time.Minute))
 
 	server.Close()
-	require.Equal(t, Result{Failure: "cannot be reached: connection refused"}, get("/", time.Minute))
-	require.Equal(t, Result{Failure: "cannot be reached: connection refused"}, tcpSocket(t.Context(), address, time.Minute))
+	require.Equal(t, Result{Failure: "cannot be reached: connection refused", NotListening: true}, get("/", time.Minute))
+	require.Equal(t, Result{Failure: "cannot be reached: connection refused", NotListening: true}, tcpSocket(t.Context(), address, time.Minute))
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/go-logr/logr"
@@ -77,11 +76,9 @@ func (a admin) turnCareOn() {
 
 func (a admin) recipe(section string, index int) string {
 	a.t.Helper()
-	recipes, err := manual.Recipes()
+	text, err := manual.Find(section, index)
 	require.NoError(a.t, err)
-	i := slices.IndexFunc(recipes, func(r manual.Recipe) bool { return r.Section == section && r.Index == index })
-	require.NotEqual(a.t, -1, i, "the manual has no recipe %d in %q", index, section)
-	return recipes[i].Text
+	return text
 }
 
 // shellWords returns the command that runs a script in root's shell.

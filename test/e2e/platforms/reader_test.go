@@ -156,13 +156,13 @@ func (r reader) await(script string, words ...string) {
 	})
 }
 
-// checkEveryRecipeWasRun leaves out the Makefile's targets, the pages about them, and what test/e2e and test/e2e/etcd run.
+// checkEveryRecipeWasRun leaves out the Makefile's targets, the pages about them, and what the other cluster tests run.
 func checkEveryRecipeWasRun() error {
 	var errs []error
 	for _, recipe := range recipes {
 		page, _, _ := strings.Cut(recipe.Section, ":")
 		runsOnlyMake := !slices.ContainsFunc(slices.Collect(strings.Lines(recipe.Text)), func(line string) bool { return !strings.HasPrefix(line, "make ") })
-		isRunElsewhere := slices.Contains([]string{"testing", "etcd", "replace-a-member", "restore", "certificates"}, page) || recipe.Section == manual.Ansible
+		isRunElsewhere := slices.Contains([]string{"testing", "etcd", "replace-a-member", "restore", "certificates", "rolling", "reboots"}, page) || recipe.Section == manual.Ansible
 		if !slices.Contains(followed, recipe) && !recipe.IsMarked && !runsOnlyMake && !isRunElsewhere {
 			errs = append(errs, fmt.Errorf("recipe %d of %q was not run, and its section does not say *Not run", recipe.Index, recipe.Section))
 		}

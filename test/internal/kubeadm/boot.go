@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -34,28 +35,50 @@ func bootNode(labDir, name string, options Options) error {
 	if err := errors.Join(n.mountDisk(), syscall.Sethostname([]byte(name))); err != nil {
 		return err
 	}
-	if err := errors.Join(mountCgroups(), shieldMachine(), n.writeSettings(), mount("", "/", "", syscall.MS_REC|syscall.MS_SHARED, "")); err != nil {
+	if err := errors.Join(mountCgroups(options.Systemd), shieldMachine(), n.writeSettings()); err != nil {
 		return err
 	}
+	if options.Systemd {
+		return n.startSystemd(n.services())
+	} else if err := mount("", "/", "", syscall.MS_REC|syscall.MS_SHARED, ""); err != nil {
+		return err
+	}
+	var running sync.WaitGroup
+	for _, s := range n.services() {
+		running.Go(func() { n.keepRunning(s) })
+	}
+	running.Wait()
+	return nil
+}
+
+// service is a program that a node keeps running, once a file exists.
+type service struct {
+	after string
+	words []string
+}
+
+func (n *Node) services() []service {
 	const kubeletConfig, adminConfig = "/var/lib/kubelet/config.yaml", "/etc/kubernetes/admin.conf"
-	go n.keepRunning("/etc/containerd/config.toml", "containerd")
 	// A conntrack size of zero leaves that machine-wide setting alone.
 	proxyFlags := []string{"--kubeconfig", adminConfig, "--master", n.server(), "--proxy-mode=nftables", "--conntrack-max-per-core=0", "--oom-score-adj=0"}
 	if version, _ := kubernetesVersion(context.Background(), n.lab.kubeBin); strings.HasPrefix(version, "v1.30.") {
 		proxyFlags = append(proxyFlags, "--feature-gates=NFTablesProxyMode=true")
 	}
-	if options.DetectLocalPods {
+	if n.lab.options.DetectLocalPods {
 		proxyFlags = append(proxyFlags, "--cluster-cidr="+podNetwork+"0.0/16")
 	}
-	go n.keepRunning(adminConfig, n.program("kube-proxy"), proxyFlags...)
-	n.keepRunning(kubeletConfig, n.program("kubelet"), append(strings.Fields(os.Getenv(kubeletVariable)), "--config", kubeletConfig,
-		"--kubeconfig=/etc/kubernetes/kubelet.conf", "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf")...)
-	return nil
+	kubeletFlags := append(strings.Fields(os.Getenv(kubeletVariable)), "--config", kubeletConfig,
+		"--kubeconfig=/etc/kubernetes/kubelet.conf", "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf")
+	return []service{
+		{"/etc/containerd/config.toml", []string{"containerd"}},
+		{adminConfig, append([]string{n.program("kube-proxy")}, proxyFlags...)},
+		{kubeletConfig, append([]string{"kubelet"}, kubeletFlags...)},
+	}
 }
 
 // mountDisk gives the node files of its own that outlast a power cut, and leaves no trace among the machine's.
 func (n *Node) mountDisk() error {
-	errs := []error{mount("proc", "/proc", "proc", 0, ""), mount("tmpfs", "/run", "tmpfs", 0, "")}
+	errs := []error{mount("proc", "/proc", "proc", 0, ""), mount("tmpfs", "/run", "tmpfs", 0, "mode=755"), mount(n.disk(), n.disk(), "", syscall.MS_BIND, "")}
 	for _, path := range []string{"/etc", "/opt", "/usr"} {
 		upper, work := n.disk(path), n.disk("work", path)
 		errs = append(errs, os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o750), //nolint:gosec // It becomes the mode of /etc.
@@ -96,13 +119,13 @@ func (n *Node) writeSettings() error {
 	return errors.Join(errs...)
 }
 
-// keepRunning starts the program once the file exists, and again whenever it ends.
-func (n *Node) keepRunning(file, program string, args ...string) {
+// keepRunning starts the service again whenever it ends.
+func (n *Node) keepRunning(s service) {
 	for ; ; time.Sleep(250 * time.Millisecond) {
-		if _, err := os.Stat(file); err != nil {
+		if _, err := os.Stat(s.after); err != nil {
 			continue
 		}
-		p, err := process.Start(n.log(filepath.Base(program)), exec.Command(program, args...))
+		p, err := process.Start(n.log(filepath.Base(s.words[0])), exec.Command(s.words[0], s.words[1:]...))
 		if err != nil {
 			fmt.Println(err)
 			continue

@@ -23,18 +23,27 @@ func cgroupV2() bool {
 	return err == nil
 }
 
-// hierarchy is one cgroup v1 tree.
+// hierarchy is one tree of a machine with cgroup v1.
 type hierarchy struct {
-	controllers string // As mounted, such as "cpu,cpuacct".
-	current     string // This process's place in it.
+	folder        string // Such as "cpu,cpuacct".
+	kind, options string // As mounted.
+	current       string // This process's place in it.
 }
 
+// v1Hierarchies includes the two in which systemd keeps track of processes, so that a node's stays out of the machine's.
 func v1Hierarchies() ([]hierarchy, error) {
 	data, err := os.ReadFile("/proc/self/cgroup")
 	var all []hierarchy
 	for line := range strings.Lines(string(data)) {
-		if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); fields[1] != "" && !strings.HasPrefix(fields[1], "name=") {
-			all = append(all, hierarchy{controllers: fields[1], current: fields[2]})
+		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		h := hierarchy{folder: fields[1], kind: "cgroup", options: fields[1], current: fields[2]}
+		if name, isNamed := strings.CutPrefix(h.options, "name="); isNamed {
+			h.folder, h.options = name, "none,"+h.options
+		} else if h.options == "" {
+			h.folder, h.kind = "unified", "cgroup2"
+		}
+		if _, err := os.Stat(filepath.Join(cgroupRoot, h.folder)); err == nil {
+			all = append(all, h)
 		}
 	}
 	return all, err
@@ -49,7 +58,7 @@ func labCgroups(dir string) ([]string, error) {
 	hierarchies, err := v1Hierarchies()
 	var groups []string
 	for _, h := range hierarchies {
-		groups = append(groups, filepath.Join(cgroupRoot, h.controllers, h.current, filepath.Base(dir)))
+		groups = append(groups, filepath.Join(cgroupRoot, h.folder, h.current, filepath.Base(dir)))
 	}
 	return groups, err
 }
@@ -108,8 +117,10 @@ func delegate(group string) error {
 }
 
 // mountCgroups shows a node its own cgroups as the whole tree.
-func mountCgroups() error {
-	if cgroupV2() {
+func mountCgroups(forSystemd bool) error {
+	if cgroupV2() && forSystemd {
+		return errors.Join(syscall.Unmount(cgroupRoot, syscall.MNT_DETACH), mount("cgroup2", cgroupRoot, "cgroup2", 0, ""))
+	} else if cgroupV2() {
 		// The node's first processes step aside, so that its top cgroup can hand controllers down.
 		first := filepath.Join(cgroupRoot, "init")
 		return errors.Join(
@@ -123,11 +134,15 @@ func mountCgroups() error {
 	hierarchies, err := v1Hierarchies()
 	errs := []error{err, syscall.Unmount(cgroupRoot, syscall.MNT_DETACH), mount("tmpfs", cgroupRoot, "tmpfs", 0, "")}
 	for _, h := range hierarchies {
-		path := filepath.Join(cgroupRoot, h.controllers)
-		errs = append(errs, os.Mkdir(path, 0o750), mount("cgroup", path, "cgroup", 0, h.controllers))
-		if controllers := strings.Split(h.controllers, ","); len(controllers) > 1 {
+		isSystemds := h.folder == "systemd" || h.folder == "unified"
+		if isSystemds && !forSystemd {
+			continue
+		}
+		path := filepath.Join(cgroupRoot, h.folder)
+		errs = append(errs, os.Mkdir(path, 0o750), mount(h.kind, path, h.kind, 0, h.options))
+		if controllers := strings.Split(h.folder, ","); len(controllers) > 1 {
 			for _, controller := range controllers {
-				errs = append(errs, os.Symlink(h.controllers, filepath.Join(cgroupRoot, controller)))
+				errs = append(errs, os.Symlink(h.folder, filepath.Join(cgroupRoot, controller)))
 			}
 		}
 	}

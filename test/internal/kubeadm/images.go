@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/planeguard/planeguard/test/internal/repo"
@@ -76,8 +78,16 @@ func prepare(ctx context.Context, dir string, options Options) (kubeBin string, 
 		return "", err
 	}
 	images := map[string][]string{sandboxImage: {repo.Path("_output", runtime.GOARCH, "pause")}}
-	for _, program := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
-		images[Registry+"/"+program+":"+version] = []string{filepath.Join(kubeBin, program)}
+	if options.UpgradeTo == "" {
+		for _, program := range staticPods {
+			images[Registry+"/"+program+":"+version] = []string{filepath.Join(kubeBin, program)}
+		}
+	} else {
+		laterBin, err := repo.KubeBinOf(options.UpgradeTo)
+		if err := errors.Join(err, addKubeadmsImages(ctx, images, kubeBin), addKubeadmsImages(ctx, images, laterBin),
+			os.Symlink(laterBin, filepath.Join(dir, laterFolder))); err != nil {
+			return "", err
+		}
 	}
 	for image, files := range options.Images {
 		images[image] = files
@@ -94,6 +104,30 @@ func prepare(ctx context.Context, dir string, options Options) (kubeBin string, 
 		}
 	}
 	return kubeBin, nil
+}
+
+var staticPods = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
+
+const laterFolder = "later"
+
+// LaterBin returns the folder of the programs of Options.UpgradeTo.
+func (l *Lab) LaterBin() string { return filepath.Join(l.dir, laterFolder) }
+
+// addKubeadmsImages adds every image that the kubeadm in the folder asks for. The add-ons are not run, and its check of
+// the cluster only starts /pause.
+func addKubeadmsImages(ctx context.Context, images map[string][]string, kubeBin string) error {
+	version, err := kubernetesVersion(ctx, kubeBin)
+	if err != nil {
+		return err
+	}
+	list, err := exec.CommandContext(ctx, filepath.Join(kubeBin, "kubeadm"), "config", "images", "list", "--image-repository", Registry, "--kubernetes-version", version).Output()
+	for _, image := range strings.Fields(string(list)) {
+		images[image] = []string{"/bin/true=/pause"}
+		if program, _, _ := strings.Cut(filepath.Base(image), ":"); slices.Contains(staticPods, program) {
+			images[image] = []string{filepath.Join(kubeBin, program)}
+		}
+	}
+	return err
 }
 
 var absolutePath = regexp.MustCompile(`/\S+`)

@@ -48,6 +48,10 @@ type Options struct {
 	DetectLocalPods bool
 	// EtcdQuotaBytes takes the place of etcd's own 2 GiB.
 	EtcdQuotaBytes int
+	// Systemd makes that each node's first process, and the driver of its cgroups.
+	Systemd bool
+	// UpgradeTo is a later minor version of Kubernetes. The images of both then have the names that kubeadm expects.
+	UpgradeTo string
 }
 
 // Lab is a running cluster.

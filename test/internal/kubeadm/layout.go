@@ -140,3 +140,12 @@ func (n *Node) IsDefragmenting(ctx context.Context) bool {
 	metrics, _ := io.ReadAll(response.Body) // Then it has not answered.
 	return bytes.Contains(metrics, []byte("\netcd_disk_defrag_inflight 1\n"))
 }
+
+// IssueTenDayCertificate is a script for a node, which has kubeadm issue the API server's certificate for ten days.
+const IssueTenDayCertificate = `cat >/var/lib/ten-days.yaml <<END
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+kubernetesVersion: $(kubeadm version -o short)
+certificateValidityPeriod: 240h
+END
+kubeadm certs renew apiserver --config /var/lib/ten-days.yaml`

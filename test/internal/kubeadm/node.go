@@ -73,11 +73,12 @@ func (n *Node) render(asset string) string {
 	if err := assets.ExecuteTemplate(&text, asset, struct {
 		IP, PodSubnet, PodSubnet6, Endpoint, Version, Registry, SandboxImage, CNIDir, Token string
 		EtcdQuotaBytes                                                                      int
-		OpenScheduler, DualStack                                                            bool
+		OpenScheduler, DualStack, Systemd, Upgrades                                         bool
 	}{
 		IP: n.IP, PodSubnet: podNetwork + n.number + ".0/24", Endpoint: Endpoint + ":6443", Version: n.lab.version,
 		Registry: Registry, SandboxImage: sandboxImage, CNIDir: cniDir, Token: joinToken, OpenScheduler: n.lab.options.OpenScheduler,
 		DualStack: n.lab.options.DualStack, PodSubnet6: podNetwork6 + n.number + "::/64", EtcdQuotaBytes: n.lab.options.EtcdQuotaBytes,
+		Systemd: n.lab.options.Systemd, Upgrades: n.lab.options.UpgradeTo != "",
 	}); err != nil {
 		panic(err) // The templates are fixed.
 	}
@@ -108,7 +109,11 @@ func (n *Node) PowerOn(ctx context.Context) error {
 		return err
 	}
 	// The shell waits until it has its cgroups and cable, and then reaps orphans as any first process must.
-	command := exec.Command("sh", append([]string{"-c", `read -r go && { unshare --cgroup "$0" "$@" & wait; }`, self}, os.Args[1:]...)...)
+	script := `read -r go && { unshare --cgroup "$0" "$@" & wait; }`
+	if n.lab.options.Systemd {
+		script = `read -r go && exec unshare --cgroup "$0" "$@"`
+	}
+	command := exec.Command("sh", append([]string{"-c", script, self}, os.Args[1:]...)...)
 	command.Env = []string{
 		"PATH=" + n.lab.kubeBin + ":/usr/sbin:/usr/bin:/sbin:/bin:" + os.Getenv("PATH"), "KUBE_BIN=" + n.lab.kubeBin,
 		roleVariable + "=node", dirVariable + "=" + n.lab.dir, nodeVariable + "=" + n.Name, kubeletVariable + "=" + strings.Join(n.kubeletFlags, " "),
@@ -156,6 +161,9 @@ func (n *Node) Run(ctx context.Context, words ...string) (string, error) {
 
 // Enter returns the command that runs a program inside the node, until its next power cut.
 func (n *Node) Enter(words []string) []string {
+	if n.lab.options.Systemd { // Such a program may reboot whatever machine it finds itself on.
+		words = append([]string{"sh", "-c", insideNode + ` && exec "$@"`, "sh"}, words...)
+	}
 	return append([]string{"nsenter", "--target", strconv.Itoa(n.init.PID()), "--all", "--"}, words...)
 }
 

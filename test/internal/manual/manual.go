@@ -2,6 +2,8 @@
 package manual
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -39,6 +41,17 @@ func Recipes() ([]Recipe, error) {
 		recipes = append(recipes, parse(strings.TrimSuffix(filepath.Base(page), ".md"), string(text))...)
 	}
 	return recipes, nil
+}
+
+// Find returns the text of one recipe.
+func Find(section string, index int) (string, error) {
+	recipes, err := Recipes()
+	for _, recipe := range recipes {
+		if recipe.Section == section && recipe.Index == index {
+			return recipe.Text, nil
+		}
+	}
+	return "", errors.Join(err, fmt.Errorf("the manual has no recipe %d in %q", index, section))
 }
 
 func parse(page, text string) (recipes []Recipe) {

@@ -31,6 +31,11 @@ func KubeBin() (string, error) {
 	return run(Path("hack", "binaries.sh"))
 }
 
+// KubeBinOf is KubeBin for a minor version such as 1.34, with the etcd of its kubeadm.
+func KubeBinOf(minor string) (string, error) {
+	return run("env", "KUBE_BIN=", "ETCD_VERSION=", "KUBE_VERSION="+minor, Path("hack", "binaries.sh"))
+}
+
 // Etcd returns the path of etcd at a minor version such as 3.5, which it builds on first use.
 func Etcd(minor string) (string, error) {
 	return run(Path("hack", "etcd.sh"), minor)

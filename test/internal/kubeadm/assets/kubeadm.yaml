@@ -7,7 +7,10 @@ imageRepository: {{.Registry}}
 featureGates: {PublicKeysECDSA: true}
 etcd:
   local:
+    dataDir: /var/lib/etcd
+{{- if not .Upgrades}}
     imageTag: {{.Version}}
+{{- end}}
 {{- if .EtcdQuotaBytes}}
     extraArgs: {quota-backend-bytes: "{{.EtcdQuotaBytes}}"}
 {{- end}}
@@ -30,7 +33,7 @@ skipPhases: [preflight, addon]
 ---
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-cgroupDriver: cgroupfs
+cgroupDriver: {{if .Systemd}}systemd{{else}}cgroupfs{{end}}
 failCgroupV1: false
 failSwapOn: false
 # The disk is the machine's, and however full it is, no image could be pulled again.
