@@ -51,7 +51,7 @@ type Member struct {
 	// Cordoned is whether the Node's cordon is the roll's own.
 	Cordoned bool `json:"cordoned,omitempty"`
 	// RebootsFrom is the Node's boot ID, if a reboot may have cut the command off. Another one then shows its success.
-	RebootsFrom string `json:"rebootsFrom,omitempty"`
+	RebootsFrom *string `json:"rebootsFrom,omitempty"`
 }
 
 // IsUnderWay reports whether the member's work has begun, and is not over.
@@ -59,7 +59,7 @@ func (m Member) IsUnderWay() bool { return m.Step != Pending && m.Step != Done }
 
 // HasRebooted reports whether the Node's boot ID shows the command to have succeeded.
 func (m Member) HasRebooted(bootID string) bool {
-	return m.RebootsFrom != "" && bootID != m.RebootsFrom
+	return m.RebootsFrom != nil && bootID != *m.RebootsFrom
 }
 
 // Owner is that of the roll's locks. It is the same on every machine, so that any can take them over.

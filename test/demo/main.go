@@ -1,4 +1,4 @@
-// Command demo runs the operator on a local control plane, and shows drains and locks allowed and refused.
+// Command demo runs the operator on a local control plane, and shows a roll, and drains and locks allowed and refused.
 package main
 
 import (
@@ -27,7 +27,7 @@ kind: PlaneGuard
 metadata: {name: cluster}
 spec:
   guards:
-  - {name: control-plane, preset: Kubeadm}
+  - {name: control-plane, preset: Kubeadm, minReadySeconds: 3}
 `
 	conditionsTable = `go-template={{range .status.conditions}}{{if ne .type "EvaluationConditionsDetected"}}` +
 		`{{printf "%-12s %-6s %s\n" .type .status .reason}}{{end}}{{end}}`
@@ -58,6 +58,9 @@ func run(ctx context.Context, keep bool) error {
 	}
 	defer plane.Stop()
 	if err := setUp(ctx, plane, planeguard); err != nil {
+		return err
+	}
+	if err := showRoll(ctx, plane.Cluster, planeguard); err != nil {
 		return err
 	}
 	if err := showDrains(ctx, plane.Cluster, planeguard); err != nil {
@@ -120,6 +123,24 @@ func setUp(ctx context.Context, plane *controlplane.ControlPlane, planeguard str
 	return nil
 }
 
+func showRoll(ctx context.Context, c *cluster.Cluster, planeguard string) error {
+	say("One command goes through the members, etcd's leader last, and waits until each is back")
+	const args = "roll --name demo --drain --reboot=false -- echo Patching {node}"
+	if err := showMaintenance(ctx, c.Maintenance(planeguard), 0, args); err != nil {
+		return err
+	}
+	say("The cluster has recorded that, so a second run has nothing to do")
+	return showMaintenance(ctx, c.Maintenance(planeguard), 0, args)
+}
+
+func showMaintenance(ctx context.Context, m cluster.Maintenance, exitCode int, args string) error {
+	fmt.Println("\n$ planeguard maintenance", args)
+	command := m.Command(ctx, strings.Fields(args)...)
+	command.Stdout, command.Stderr = os.Stdout, os.Stdout
+	err := command.Run()
+	return cluster.Expect(command.ProcessState.ExitCode() == exitCode, "want exit code %d: %v", exitCode, err)
+}
+
 func showDrains(ctx context.Context, c *cluster.Cluster, planeguard string) error {
 	if _, err := show(ctx, c, "get pods,pdb -n kube-system -l planeguard.dev/guard"); err != nil {
 		return err
@@ -150,11 +171,7 @@ func showDrains(ctx context.Context, c *cluster.Cluster, planeguard string) erro
 
 func showLock(ctx context.Context, c *cluster.Cluster, planeguard string) error {
 	maintenance := func(exitCode int, args string) error {
-		fmt.Println("\n$ planeguard maintenance", args)
-		command := c.Maintenance(planeguard).Command(ctx, strings.Fields(args)...)
-		command.Stdout, command.Stderr = os.Stdout, os.Stdout
-		err := command.Run()
-		return cluster.Expect(command.ProcessState.ExitCode() == exitCode, "want exit code %d: %v", exitCode, err)
+		return showMaintenance(ctx, c.Maintenance(planeguard), exitCode, args)
 	}
 	say("A reboot or an upgrade that does not drain takes a lock, which waits for the drained member to be back")
 	if _, err := show(ctx, c, "uncordon m1 m2"); err != nil {

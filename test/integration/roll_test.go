@@ -183,11 +183,12 @@ func TestSlowRolls(t *testing.T) {
 		roll.await(func() bool { return strings.Contains(roll.output(), "evicting pod") })
 		require.True(s.t, s.isCordoned(first))
 		s.failAndAwait(s.m1)
-		roll.await(func() bool { return strings.Contains(roll.output(), "etcd on "+s.m1) || len(script.runs()) > 0 })
+		roll.await(func() bool { return strings.Contains(roll.output(), s.m1+" is not healthy") || len(script.runs()) > 0 })
 		require.Empty(s.t, script.runs(), roll.output())
 		s.mend(s.m1)
 		roll.requireExit(0, s.m1+": stays cordoned")
 		require.Equal(s.t, []bool{true, false, false}, kube.Map(s.names(), s.isCordoned))
 		require.Equal(s.t, s.m1, script.runs()[2])
+		s.RequireMaintenance(s.cli, 0, "list", s.m1, "Drain") // That is why it has to be last.
 	})
 }

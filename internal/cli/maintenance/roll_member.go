@@ -38,10 +38,8 @@ func (r *roller) take(ctx context.Context, m *roll.Member) error {
 		end, note = turn.Client.Abandon, "its Node was deleted"
 	case slices.Contains(r.skipped, m.Node):
 		end, note = turn.Client.Abandon, "skipped"
-	case m.HasRebooted(node.Status.NodeInfo.BootID):
-		r.say("%s: has rebooted, so the command is not run again.", m.Node)
 	case m.Step != roll.Returning:
-		if err := r.work(ctx, m); err != nil {
+		if err := r.workUnlessRebooted(ctx, m); err != nil {
 			return err
 		}
 	}
@@ -100,6 +98,19 @@ func (r *roller) requireNoOtherRun(ctx context.Context, m *roll.Member) error {
 		}
 	}
 	return nil
+}
+
+// workUnlessRebooted first waits for a reboot that an earlier run may have begun.
+func (r *roller) workUnlessRebooted(ctx context.Context, m *roll.Member) error {
+	if m.RebootsFrom != nil {
+		if hasRebooted, err := r.awaitReboot(ctx, m); err != nil {
+			return err
+		} else if hasRebooted {
+			r.say("%s: has rebooted, so the command is not run again.", m.Node)
+			return nil
+		}
+	}
+	return r.work(ctx, m)
 }
 
 // work drains the member and runs the command, in the member's turn. After a failure the lock stays, since the command
@@ -180,8 +191,8 @@ func (r *roller) runCommand(ctx context.Context, m *roll.Member) error {
 	}
 	// The reboot of a member that was down may be someone's repair, and shows nothing of the command.
 	mayReboot := (r.request.Reboot || r.request.SettleSeconds > 0) && !before.Down
-	if m.RebootsFrom = ""; mayReboot && r.request.EndsAtReboot {
-		m.RebootsFrom = before.bootID
+	if m.RebootsFrom = nil; mayReboot && r.request.EndsAtReboot {
+		m.RebootsFrom = &before.bootID
 	}
 	if err := r.save(ctx, m, roll.Running, ""); err != nil {
 		return err
@@ -194,7 +205,12 @@ func (r *roller) runCommand(ctx context.Context, m *roll.Member) error {
 	r.display.hide()
 	code, failure := runProgram(ctx, program)
 	if code == exitDisconnected && mayReboot && ctx.Err() == nil {
-		m.RebootsFrom, failure = before.bootID, fmt.Errorf("exit code %d, and no reboot", code)
+		const note = "the command has lost its connection, which is a success if the node reboots"
+		r.say("%s: %s.", m.Node, note)
+		m.RebootsFrom, failure = &before.bootID, fmt.Errorf("exit code %d, and no reboot", code)
+		if err := r.save(ctx, m, roll.Running, note); err != nil {
+			return err
+		}
 		if hasRebooted, err := r.awaitReboot(ctx, m); err != nil {
 			return err
 		} else if hasRebooted {
@@ -209,7 +225,7 @@ func (r *roller) runCommand(ctx context.Context, m *roll.Member) error {
 	case ctx.Err() != nil: // The signal may be why it failed, so its outcome stays unknown.
 		return context.Cause(ctx)
 	}
-	m.RebootsFrom, r.exitCode = "", cmp.Or(code, exitRefused)
+	m.RebootsFrom, r.exitCode = nil, cmp.Or(code, exitRefused)
 	return errors.Join(fmt.Errorf("the command has failed for %s: %w", m.Node, failure),
 		r.save(ctx, m, roll.Failed, failure.Error()))
 }
@@ -232,11 +248,6 @@ func (r *roller) readState(ctx context.Context, m *roll.Member) (state memberSta
 // awaitReboot tells a connection that a reboot has cut from one that has failed. It gives up early on a member that
 // does not even go down.
 func (r *roller) awaitReboot(ctx context.Context, m *roll.Member) (hasRebooted bool, _ error) {
-	const note = "the command has lost its connection, which is a success if the node reboots"
-	r.say("%s: %s.", m.Node, note)
-	if err := r.save(ctx, m, roll.Running, note); err != nil {
-		return false, err
-	}
 	limit := min(r.timeout, defaultSettle)
 	notYet := turn.RefusedError{Why: m.Node + " has not rebooted yet"}
 	err := turn.Poll(ctx, func() time.Duration { return limit }, r.progress, func() error {
@@ -246,7 +257,7 @@ func (r *roller) awaitReboot(ctx context.Context, m *roll.Member) (hasRebooted b
 		if err != nil || state.Down {
 			limit = r.timeout
 		}
-		if err == nil && !m.HasRebooted(cmp.Or(state.bootID, m.RebootsFrom)) {
+		if err == nil && (state.UID == "" || !m.HasRebooted(state.bootID)) {
 			return notYet
 		}
 		return err
