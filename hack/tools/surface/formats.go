@@ -15,17 +15,19 @@ import (
 // formats are the JSON and YAML that outlive the process that wrote them, each with its Go type. The baseline has only
 // the format's name, so a type may be renamed or moved.
 var formats = map[string]struct{ pkg, name string }{
-	"locks":          {"internal/guard/turn", "Record"},
-	"guard-probes":   {"internal/guard/view", "Target"},
-	"member-config":  {"internal/member/protocol", "Config"},
-	"member-report":  {"internal/member/protocol", "Report"},
-	"member-pings":   {"internal/member/protocol", "Pings"},
-	"vip-config":     {"internal/vip/protocol", "Config"},
-	"vip-report":     {"internal/vip/protocol", "Report"},
-	"vip-services":   {"internal/vip/protocol", "Services"},
-	"node-deletions": {"pkg/operator/nodelifecycle", "deletion"},
-	"cloud-config":   {"pkg/cloudprovider/hostpod", "configFile"},
-	"status-output":  {"internal/cli/status", "Report"},
+	"locks":           {"internal/guard/turn", "Record"},
+	"guard-probes":    {"internal/guard/view", "Target"},
+	"member-config":   {"internal/member/protocol", "Config"},
+	"member-report":   {"internal/member/protocol", "Report"},
+	"member-pings":    {"internal/member/protocol", "Pings"},
+	"reboot-progress": {"internal/member/protocol", "RebootProgress"},
+	"rolls":           {"internal/roll", "Roll"},
+	"vip-config":      {"internal/vip/protocol", "Config"},
+	"vip-report":      {"internal/vip/protocol", "Report"},
+	"vip-services":    {"internal/vip/protocol", "Services"},
+	"node-deletions":  {"pkg/operator/nodelifecycle", "deletion"},
+	"cloud-config":    {"pkg/cloudprovider/hostpod", "configFile"},
+	"status-output":   {"internal/cli/status", "Report"},
 }
 
 // storedLines has the fields of each format, and the keys of our labels, annotations and finalizers.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -102,7 +102,7 @@ func (c Client) Begin(ctx context.Context, request Request, patience time.Durati
 				limit = max(patience, min(time.Since(began), patience)+answerTimeout+MaxPreparation)
 			}
 			wasPreparing = true
-			return fmt.Errorf("the lock is being prepared: %s", t.WaitingFor)
+			return errors.New(strings.TrimSuffix("the lock is being prepared: "+t.WaitingFor, ": "))
 		case t.Phase != Waiting:
 			limit = 0
 			return RefusedError{"someone has ended the request"}

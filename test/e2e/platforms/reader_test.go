@@ -162,7 +162,8 @@ func checkEveryRecipeWasRun() error {
 	for _, recipe := range recipes {
 		page, _, _ := strings.Cut(recipe.Section, ":")
 		runsOnlyMake := !slices.ContainsFunc(slices.Collect(strings.Lines(recipe.Text)), func(line string) bool { return !strings.HasPrefix(line, "make ") })
-		isRunElsewhere := slices.Contains([]string{"testing", "etcd", "replace-a-member", "restore", "certificates", "rolling", "reboots"}, page) || recipe.Section == manual.Ansible
+		isRunElsewhere := slices.Contains([]string{"testing", "etcd", "replace-a-member", "restore", "certificates", "rolling", "reboots"}, page) ||
+			recipe.Section == manual.Ansible || recipe.Section == manual.ReadmeRoll
 		if !slices.Contains(followed, recipe) && !recipe.IsMarked && !runsOnlyMake && !isRunElsewhere {
 			errs = append(errs, fmt.Errorf("recipe %d of %q was not run, and its section does not say *Not run", recipe.Index, recipe.Section))
 		}

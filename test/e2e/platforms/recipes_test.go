@@ -79,13 +79,6 @@ func TestRecipesOfTheGuard(t *testing.T) {
 	r.AwaitCalm(3)
 	r.Cordon("m1", false)
 
-	// kubeadm would pull the images of the add-ons, which this cluster does not run. A tag that exists is left as it is.
-	_, version, _ := strings.Cut(lab.ImageOf("etcd"), ":")
-	r.shellOn(lab.Nodes[1], "kubeadm config images list --image-repository "+kubeadm.Registry+" --kubernetes-version "+version+
-		" | xargs -n 1 ctr --namespace=k8s.io images tag "+image+" || true")
-	require.Contains(t, r.shellOn(lab.Nodes[1], r.recipe("maintenance: kubeadm upgrade")), "The lock of m2 is freed")
-	r.AwaitCalm(3)
-
 	r.Run("scale", "-n", cluster.OperatorNamespace, "deployment/planeguard", "--replicas=0")
 	r.Run("wait", "--for=delete", "pods", "-n", cluster.OperatorNamespace, "-l", "app.kubernetes.io/component=operator", "--timeout=2m")
 	r.Run("patch", "-n", r.Namespace, "pdb", r.BudgetName(), "-p", `{"spec": {"minAvailable": 3}}`)

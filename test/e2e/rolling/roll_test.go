@@ -12,6 +12,7 @@ import (
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/test/internal/cluster"
 	"github.com/planeguard/planeguard/test/internal/kubeadm"
+	"github.com/planeguard/planeguard/test/internal/manual"
 )
 
 // requireOneAtATime runs the work beside a writer, and requires that every member was out, and never two at once.
@@ -87,6 +88,7 @@ func TestOneRollRenewsTheCertificates(t *testing.T) {
 func TestOneRollRebootsTheMembersAndOutlastsItsAPIServer(t *testing.T) {
 	a := newAdmin(t)
 	a.installUnits()
+	require.Equal(t, a.recipe(manual.ReadmeRoll, 0), a.recipe("rolling: Roll through the control plane", 0))
 	first := lab.Others(a.etcdLeader())[0]
 	a.run("kubectl config view --raw | sed s/" + kubeadm.Endpoint + "/" + first.IP + "/ >kubeconfig")
 	a.requireOneAtATime(func() {

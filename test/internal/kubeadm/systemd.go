@@ -100,7 +100,7 @@ func (n *Node) installUnits(services []service) error {
 		errs = append(errs, os.RemoveAll(path))
 	}
 	wants := own + "multi-user.target.wants/"
-	errs = append(errs, os.MkdirAll(wants, 0o750), writeFile("/etc/machine-id", fmt.Sprintf("%032s\n", n.number)))
+	errs = append(errs, os.MkdirAll(wants, 0o750), writeFile("/etc/machine-id", fmt.Sprintf("%032s\n", n.number)), writeFile("/etc/hostname", n.Name+"\n"))
 	for _, unit := range []string{"systemd-journald.service", "dbus.service", "systemd-logind.service"} {
 		errs = append(errs, os.Symlink(packaged+unit, wants+unit))
 	}

@@ -12,8 +12,12 @@ import (
 	"github.com/planeguard/planeguard/test/internal/repo"
 )
 
-// Ansible is the section that has the playbook.
-const Ansible = "maintenance: Ansible"
+const (
+	// Ansible is the section that has the playbook.
+	Ansible = "maintenance: Ansible"
+	// ReadmeRoll is the section whose first recipe repeats that of the page on rolls.
+	ReadmeRoll = "README: planeguard"
+)
 
 // Recipe is a block of shell commands, YAML or TOML.
 type Recipe struct {
