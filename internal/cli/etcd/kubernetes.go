@@ -57,7 +57,7 @@ func (o *options) listTurns(ctx context.Context, members etcd.Members) (turn.Rec
 // inTurn is [care.Defragmentation.InTurn].
 func (o *options) inTurn(ctx context.Context, member etcd.Member, members etcd.Members, work care.Work) error {
 	if len(members) == 1 { // There is nothing to choose, and no guard.
-		return work(ctx)
+		return withoutTurn(ctx, member, members, work)
 	}
 	found, err := o.readGuarded(ctx, members)
 	if err != nil {

@@ -34,9 +34,10 @@ type kind struct {
 
 // prefixOf keeps a key's resource, and its API group if it has one. It leaves out the names of objects.
 func prefixOf(key string) string {
-	parts, length := strings.SplitAfter(key, "/"), len([]string{"/", "registry/", "resource/"})
+	parts := strings.SplitAfter(key, "/")
+	length := 3 // As in /registry/pods/.
 	if len(parts) > length && strings.Contains(parts[length-1], ".") {
-		length++
+		length = 4 // As in /registry/example.com/widgets/.
 	}
 	return strings.Join(parts[:min(length, len(parts)-1)], "")
 }

@@ -2,12 +2,12 @@ package care
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/etcd"
+	"github.com/planeguard/planeguard/internal/guard/turn"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/member/protocol"
 )
@@ -30,18 +30,10 @@ type Runner struct {
 	SnapshotFile string
 }
 
-// RefusedError means that the work is not safe now, and that nothing more was changed.
-type RefusedError struct{ Why string }
-
-func (e RefusedError) Error() string { return e.Why }
-
-// IsRefused reports whether the error is a [RefusedError].
-func IsRefused(err error) bool {
-	_, refused := errors.AsType[RefusedError](err)
-	return refused
+// refuse says that the work is not safe now, and that nothing more was changed.
+func refuse(format string, args ...any) error {
+	return turn.RefusedError{Why: fmt.Sprintf(format, args...)}
 }
-
-func refuse(format string, args ...any) error { return RefusedError{fmt.Sprintf(format, args...)} }
 
 func (r Runner) say(format string, args ...any) { r.Progress(fmt.Sprintf(format, args...)) }
 

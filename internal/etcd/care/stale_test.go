@@ -125,7 +125,7 @@ func TestAMemberIsRemovedOnlyIfNothingSpeaksForIt(t *testing.T) {
 				return
 			}
 			require.ErrorContains(t, err, test.refusal)
-			require.True(t, IsRefused(err))
+			require.True(t, turn.IsRefused(err))
 		})
 	}
 }

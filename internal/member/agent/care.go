@@ -98,7 +98,7 @@ func (c etcdCare) repeat(
 				continue
 			}
 			klog.InfoS("Caring for etcd has stopped, and will be tried again", "care", kind, "cause", err)
-			if care.IsRefused(err) {
+			if turn.IsRefused(err) {
 				continue
 			}
 			c.checks.SetCareFailure(kind, message.Clip(err.Error()))
@@ -135,7 +135,7 @@ func (c etcdCare) defragment(ctx context.Context, local *protocol.EtcdCluster) e
 func (c etcdCare) inTurn(ctx context.Context, _ etcd.Member, _ etcd.Members, work care.Work) error {
 	request := care.TurnRequest(c.node)
 	if err := c.locks.Begin(ctx, request, 0); err != nil {
-		return care.RefusedError{Why: "it has no turn: " + err.Error()}
+		return turn.RefusedError{Why: "it has no turn: " + err.Error()}
 	}
 	renewing, stop := context.WithCancel(ctx)
 	defer stop()
