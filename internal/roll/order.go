@@ -19,17 +19,24 @@ type Node struct {
 	Cordoned, Leader bool
 }
 
-// Follow adds the Nodes that are new, and drops those that have left before their work began. A machine that has been
-// replaced has another UID, and so gets the command too.
-func (r *Roll) Follow(nodes []Node) {
+// Follow adds the Nodes that are new, and drops those that have left before their work began. A machine that someone
+// else has replaced has another UID, and so gets the command too.
+func (r *Roll) Follow(nodes []Node) (added, dropped []string) {
 	r.Members = kube.Filter(r.Members, func(m Member) bool {
-		return m.Step != Pending || slices.ContainsFunc(nodes, func(n Node) bool { return n.UID == m.UID })
-	})
-	for _, n := range nodes {
-		if r.Find(n.UID) == nil {
-			r.Members = append(r.Members, Member{Node: n.Name, UID: n.UID, Step: Pending})
+		stays := m.Step != Pending || slices.ContainsFunc(nodes, func(n Node) bool { return n.UID == m.UID })
+		if !stays {
+			dropped = append(dropped, m.Node)
 		}
+		return stays
+	})
+	for _, n := range kube.Filter(nodes, func(n Node) bool { return r.Find(n.UID) == nil }) {
+		if i := slices.IndexFunc(r.Members, func(m Member) bool { return m.Rejoins && m.Node == n.Name }); i >= 0 {
+			r.Members[i].UID, r.Members[i].Rejoins = n.UID, false
+			continue
+		}
+		r.Members, added = append(r.Members, Member{Node: n.Name, UID: n.UID, Step: Pending}), append(added, n.Name)
 	}
+	return added, dropped
 }
 
 // Remaining returns the members that are not Done, the next one first.

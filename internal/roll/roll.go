@@ -52,6 +52,8 @@ type Member struct {
 	Cordoned bool `json:"cordoned,omitempty"`
 	// RebootsFrom is the Node's boot ID, if a reboot may have cut the command off. Another one then shows its success.
 	RebootsFrom *string `json:"rebootsFrom,omitempty"`
+	// Rejoins means that the command has deleted the Node. The next Node of that name is then the same member.
+	Rejoins bool `json:"rejoins,omitempty"`
 }
 
 // IsUnderWay reports whether the member's work has begun, and is not over.
@@ -70,8 +72,8 @@ func (r Roll) CountDone() int {
 	return len(kube.Filter(r.Members, func(m Member) bool { return m.Step == Done }))
 }
 
-// IsFinished reports whether every member is Done.
-func (r Roll) IsFinished() bool { return r.CountDone() == len(r.Members) }
+// IsFinished reports whether it has members, and every one is Done.
+func (r Roll) IsFinished() bool { return len(r.Members) > 0 && r.CountDone() == len(r.Members) }
 
 // Find returns the entry of the Node with this UID, or nil.
 func (r Roll) Find(uid types.UID) *Member {

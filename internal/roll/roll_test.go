@@ -43,8 +43,15 @@ func TestOrder(t *testing.T) {
 func TestAReplacedMachineIsNotDone(t *testing.T) {
 	r := Roll{Members: []Member{{Node: "a", UID: "1", Step: Done}, {Node: "b", UID: "2", Step: Pending}, {Node: "c", UID: "3", Step: Running}}}
 	nodes := []Node{{Name: "a", UID: "4"}}
-	r.Follow(nodes)
+	added, dropped := r.Follow(nodes)
 	require.Equal(t, "c a", order(r, nodes), "c has left, and its lock has yet to be ended")
+	require.Equal(t, [][]string{{"a"}, {"b"}}, [][]string{added, dropped})
+}
+
+func TestAMachineThatTheCommandHasReplacedIsDone(t *testing.T) {
+	r, nodes := Roll{Members: []Member{{Node: "a", UID: "1", Step: Done, Rejoins: true}}}, []Node{{Name: "a", UID: "2"}}
+	r.Follow(nodes)
+	require.Equal(t, []Member{{Node: "a", UID: "2", Step: Done}}, r.Members)
 }
 
 func TestOfTwoProcessesOnlyOneWrites(t *testing.T) {
@@ -68,7 +75,7 @@ func TestOfTwoProcessesOnlyOneWrites(t *testing.T) {
 
 // Every later release must read this.
 const stored = `{"name":"kernel","command":"3f1c","runBy":"alice@laptop","runID":"X","members":[
-{"node":"m1","uid":"1","step":"Running","since":"2027-01-01T00:00:00Z","message":"note","cordoned":true,"rebootsFrom":"boot"}]}`
+{"node":"m1","uid":"1","step":"Running","since":"2027-01-01T00:00:00Z","message":"note","cordoned":true,"rebootsFrom":"boot","rejoins":true}]}`
 
 func TestWhatIsStoredIsReadWhole(t *testing.T) {
 	r, err := decode("kernel", stored)

@@ -46,7 +46,7 @@ func Unfinished(ctx context.Context, configMaps coreclient.ConfigMapInterface) (
 	}
 	for _, name := range slices.Sorted(maps.Keys(stored.Data)) {
 		r, unreadable := decode(name, stored.Data[name])
-		if err = errors.Join(err, unreadable); !r.IsFinished() {
+		if err = errors.Join(err, unreadable); unreadable == nil && !r.IsFinished() {
 			rolls = append(rolls, r)
 		}
 	}

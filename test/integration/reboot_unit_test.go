@@ -25,7 +25,7 @@ func (s *trio) startRebootUnit(node string, flags ...string) rebootUnit {
 	for program, script := range map[string]string{"systemctl": `: >"$0.asked"; test "$1" != list-jobs || /bin/cat "$0.out"`, "systemd-inhibit": `/bin/cat "$0.out"`} {
 		require.NoError(s.t, os.WriteFile(filepath.Join(dir, program), []byte("#!/bin/sh\n"+script+"\n"), 0o700)) //nolint:gosec // It has to run.
 	}
-	args := []string{"reboot-unit", "--socket", s.nodes[node].RebootSocket(), "--etcd-endpoint", "http://" + s.nodes[node].EtcdAddress()}
+	args := []string{"reboot-unit", "--unit-dir", dir, "--socket", s.nodes[node].RebootSocket(), "--etcd-endpoint", "http://" + s.nodes[node].EtcdAddress()}
 	command := exec.CommandContext(s.t.Context(), planeguard, append(args, flags...)...)
 	command.Env = []string{"PATH=" + dir}
 	unit := rebootUnit{s.startJob(command), dir}

@@ -168,6 +168,30 @@ func TestSlowRolls(t *testing.T) {
 		require.Equal(s.t, []string{followers[1], followers[0], leader}, script.runs())
 	})
 
+	s.step("a roll that has recorded nothing can be given up", func(s *trio) {
+		s.RequireMaintenance(s.cli, 0, "begin --owner roll/lost --timeout 1m "+s.m1)
+		s.RequireMaintenance(s.cli, 0, "roll --name lost --forget", s.m1)
+		s.awaitNoTurn()
+	})
+
+	s.step("it does not take a status with no members for the end", func(s *trio) {
+		script := newRollScript(s.t)
+		script.exitWith(7, s.names()...)
+		s.startRoll(script, "--name paused --reboot=false").requireExit(7)
+		setState := func(state string) {
+			s.Run("patch", "planeguard", "cluster", "--type=merge", "-p", `{"spec": {"managementState": "`+state+`"}}`)
+		}
+		setState("Unmanaged")
+		s.status.await(0, "is not active")
+		roll := s.startRoll(script, "--name paused --reboot=false --skip "+script.runs()[0])
+		roll.await(func() bool { return strings.Contains(roll.output(), "has yet to report its members") })
+		require.NoError(s.t, roll.isRunning())
+		script.exitWith(0, s.names()...)
+		setState("Managed")
+		roll.requireExit(0, "all 3 members")
+		require.Len(s.t, script.runs(), 3)
+	})
+
 	s.step("a drain lifts only its own cordon, and asks the rule again at its end", func(s *trio) {
 		script := newRollScript(s.t)
 		script.exitWith(0, s.names()...)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -34,22 +35,18 @@ func (r *roller) start(ctx context.Context) (nodes []roll.Node, _ error) {
 		return err
 	}); err != nil {
 		return nil, err
-	} else if len(nodes) == 0 {
-		return nil, errors.New("no guard has a member that --selector takes; planeguard status shows the guards")
 	}
-	r.roll.Follow(nodes)
-	for _, name := range r.skipped {
-		if !slices.ContainsFunc(r.roll.Members, func(m roll.Member) bool { return m.Node == name }) {
-			return nil, fmt.Errorf("--skip %s names no member of this roll", name)
-		}
-	}
-	command := kube.Digest(kube.JSON(r.command))
+	command := kube.Digest(kube.JSON(append([]string{r.selector.String()}, r.command...)))
 	switch {
 	case r.roll.Command == "" || r.roll.Command == command:
 	case r.roll.IsFinished():
-		return nil, fmt.Errorf("roll %s has been finished with another command; give a new --name", r.name)
+		return nil, fmt.Errorf("roll %s has been finished with another command or selector; give a new --name", r.name)
 	default:
-		r.say("Roll %s was begun with another command. This one runs only for the members that are left.", r.name)
+		r.say("Roll %s was begun with another command or selector. This one is only for the members that are left.",
+			r.name)
+		for i := range r.roll.Members {
+			r.roll.Members[i].RebootsFrom = nil
+		}
 	}
 	r.roll.Command = command
 	for _, m := range r.roll.Members {
@@ -57,30 +54,73 @@ func (r *roller) start(ctx context.Context) (nodes []roll.Node, _ error) {
 			r.say("%s: already done, at %s.", m.Node, m.Since.UTC().Format(time.RFC3339))
 		}
 	}
+	if r.roll.IsFinished() {
+		for _, n := range kube.Filter(nodes, func(n roll.Node) bool { return r.roll.Find(n.UID) == nil }) {
+			r.say("%s: has joined since, and is no part of this roll.", n.Name)
+		}
+		return nodes, nil
+	}
+	r.follow(nodes)
+	if r.roll.IsFinished() && !r.dryRun { // The last that was left is no member any more.
+		return nodes, r.store.Save(ctx, r.roll)
+	}
+	for _, name := range r.skipped {
+		if !slices.ContainsFunc(r.roll.Members, func(m roll.Member) bool { return m.Node == name }) {
+			return nil, fmt.Errorf("--skip %s names no member of this roll", name)
+		}
+	}
 	return nodes, nil
 }
 
-// readNodes returns the members of every guard that the selector takes.
-func (r *roller) readNodes(ctx context.Context) (nodes []roll.Node, _ error) {
+// follow says how the members have changed since the roll began.
+func (r *roller) follow(nodes []roll.Node) {
+	isNew := len(r.roll.Members) == 0
+	added, dropped := r.roll.Follow(nodes)
+	for _, name := range dropped {
+		r.say("%s: is no longer among the members, and is left out.", name)
+	}
+	for _, name := range added {
+		if !isNew {
+			r.say("%s: is a new Node, and gets the command too.", name)
+		}
+	}
+}
+
+// readReportingGuards fails while a guard's status lacks its members, as it does when the operator has just started.
+func (r *roller) readReportingGuards(ctx context.Context) ([]guard, error) {
 	guards, err := r.readGuards(ctx)
+	for _, g := range guards {
+		if g.selectors != nil && len(g.reported.Members) == 0 && (g.hasBudget || g.reported.Name == "") {
+			return nil, fmt.Errorf("guard %s has yet to report its members; check that the operator runs and is Managed",
+				g.name)
+		}
+	}
+	return guards, err
+}
+
+// readNodes returns the members of every guard that the selector takes. It is an error if there are none.
+func (r *roller) readNodes(ctx context.Context) (nodes []roll.Node, _ error) {
+	guards, err := r.readReportingGuards(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var names []string
 	for _, g := range guards {
-		if g.selectors != nil && g.reported.Name == "" {
-			return nil, fmt.Errorf("guard %s has yet to report its members; check that the operator runs", g.name)
-		}
 		names = append(names, kube.Map(g.reported.Members, func(m v1alpha1.MemberStatus) string { return m.Node })...)
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		node, err := kube.Get(ctx, r.Kube.CoreV1().Nodes().Get, name)
 		if err != nil {
 			return nil, err
-		} else if node == nil || !r.selector.Matches(labels.Set(node.Labels)) {
-			continue
+		} else if node != nil && r.selector.Matches(labels.Set(node.Labels)) {
+			nodes = append(nodes, describeNode(node, guards))
 		}
-		nodes = append(nodes, describeNode(node, guards))
+	}
+	switch {
+	case len(names) == 0:
+		return nil, errors.New("no guard has any member; planeguard status says why")
+	case len(nodes) == 0:
+		return nil, turn.RefusedError{Why: fmt.Sprintf("--selector %q takes none of the members", r.selectorText)}
 	}
 	return nodes, nil
 }
@@ -140,7 +180,7 @@ func (r *roller) printPlan(ctx context.Context, nodes []roll.Node) error {
 
 // goThrough chooses anew after each member, since another may have failed, or have become the leader.
 func (r *roller) goThrough(ctx context.Context) error {
-	for {
+	for !r.roll.IsFinished() {
 		var nodes []roll.Node
 		if err := r.retry(ctx, r.timeout, func(ctx context.Context) (err error) {
 			r.FindServers(ctx)
@@ -149,17 +189,20 @@ func (r *roller) goThrough(ctx context.Context) error {
 		}); err != nil {
 			return err
 		}
-		r.roll.Follow(nodes)
+		r.follow(nodes)
 		r.display.show(r.roll)
-		remaining := r.roll.Remaining(nodes)
-		if len(remaining) == 0 {
-			r.say("Roll %s is finished: all %d members are done.", r.name, len(r.roll.Members))
-			return r.saveIfChanged(ctx)
+		var err error
+		if remaining := r.roll.Remaining(nodes); len(remaining) > 0 {
+			err = r.take(ctx, r.roll.Find(remaining[0].UID))
+		} else { // The last that was left is no member any more.
+			err = r.retry(ctx, r.timeout, func(ctx context.Context) error { return r.store.Save(ctx, r.roll) })
 		}
-		if err := r.take(ctx, r.roll.Find(remaining[0].UID)); err != nil && !errors.Is(err, errOtherIsNext) {
+		if err != nil && !errors.Is(err, errOtherIsNext) {
 			return err
 		}
 	}
+	r.say("Roll %s is finished: all %d members are done.", r.name, len(r.roll.Members))
+	return nil
 }
 
 // save records the member's step. It still tries for a moment after a signal, so that no outcome is lost.
@@ -177,40 +220,60 @@ func (r *roller) save(ctx context.Context, m *roll.Member, step roll.Step, note 
 	return nil
 }
 
-// saveIfChanged is for a roll whose last member has left the guard.
-func (r *roller) saveIfChanged(ctx context.Context) error {
-	return r.retry(ctx, r.timeout, func(ctx context.Context) error {
-		other := r.store
-		if stored, err := other.Load(ctx); err != nil || stored.IsFinished() {
-			return err
-		}
-		return r.store.Save(ctx, r.roll)
-	})
-}
-
-// giveUp leaves the guard to free the lock once the member is back.
+// giveUp leaves the guard to free the lock once the member is back. It goes by the locks too, since a run that was
+// killed at once has recorded nothing.
 func (r *roller) giveUp(ctx context.Context) error {
-	for i := range r.roll.Members {
-		m := &r.roll.Members[i]
-		r.request.Node = m.Node
-		if m.Step == roll.Done {
-			continue
+	var guards []guard
+	if err := r.retry(ctx, startPatience, func(ctx context.Context) (err error) {
+		guards, err = r.readGuards(ctx)
+		return err
+	}); err != nil {
+		return err
+	}
+	unrecorded := map[string]*roll.Member{}
+	for _, g := range guards {
+		for _, t := range g.turns.OwnedBy(r.request.Owner) {
+			if !t.Held() { // It could still be granted.
+				if err := g.Withdraw(ctx, t.Request); err != nil {
+					return err
+				}
+			}
+			unrecorded[t.Node] = &roll.Member{Node: t.Node, Step: roll.Pending}
 		}
+	}
+	var members []*roll.Member
+	for i, m := range r.roll.Members {
+		if m.IsUnderWay() {
+			members = append(members, &r.roll.Members[i])
+			delete(unrecorded, m.Node)
+		}
+	}
+	for _, m := range slices.AppendSeq(members, maps.Values(unrecorded)) {
+		r.request.Node = m.Node
 		if err := r.requireNoOtherRun(ctx, m); err != nil {
 			return err
-		} else if err := r.endOwnLocks(ctx, turn.Client.Abandon); err != nil {
+		}
+		r.warnIfStillRunning(*m)
+		if err := r.endOwnLocks(ctx, turn.Client.Abandon); err != nil {
 			return err
 		} else if err := r.uncordon(ctx, m); err != nil {
 			return err
-		} else if m.IsUnderWay() {
-			r.say("The lock of %s will be freed once that member is back.", m.Node)
 		}
+		r.say("The lock of %s will be freed once that member is back.", m.Node)
 	}
 	if err := r.retry(ctx, r.timeout, r.store.Delete); err != nil {
 		return err
 	}
 	r.say("The cluster has no record of roll %s now.", r.name)
 	return nil
+}
+
+// warnIfStillRunning is for a member whose lock is to end although nobody has seen its command end.
+func (r *roller) warnIfStillRunning(m roll.Member) {
+	if m.Step == roll.Running {
+		r.say("Warning: the command may still be running on %s. Once that member is skipped or the roll is given up, "+
+			"nothing keeps another from going down meanwhile.", m.Node)
+	}
 }
 
 // commandFor puts the Node's name into the arguments. No shell sees them.

@@ -36,6 +36,8 @@ type roller struct {
 	store    roll.Store
 	roll     roll.Roll
 	display  *display
+	// grantedAt is when the rule last said yes.
+	grantedAt time.Time
 }
 
 func newRoll(namespace string, exitCode *int) *cobra.Command {
@@ -122,7 +124,10 @@ func (r *roller) run(ctx context.Context) error {
 	})
 	r.roll.RunBy, r.roll.RunID = defaultOwner(), turn.NewID()
 	switch {
-	case r.forget && (err == nil || errors.Is(err, roll.ErrUnreadable)):
+	case r.forget && errors.Is(err, roll.ErrUnreadable):
+		r.say("Warning: the record cannot be read, so look for a cordon that the roll has left, and lift it yourself.")
+		return r.giveUp(ctx)
+	case r.forget && err == nil:
 		return r.giveUp(ctx)
 	case err != nil:
 		return err
@@ -146,10 +151,12 @@ func (r *roller) explainStop(ctx context.Context, err error) error {
 	}
 	r.display.close()
 	r.say("Roll %s has stopped, with %d of %d members done.", r.name, r.roll.CountDone(), len(r.roll.Members))
+	// If the locks cannot be read, none is spoken of.
+	if locked, _ := r.findLocks(context.WithoutCancel(ctx), 0); len(r.ownLocks(locked)) > 0 {
+		r.say("%s stays locked, and no other member gets a turn meanwhile.", r.request.Node)
+	}
 	for _, m := range r.roll.Members {
-		if m.IsUnderWay() {
-			r.say("No other member gets a turn until %s is back and its lock has ended.", m.Node)
-		}
+		r.warnIfStillRunning(m)
 		if m.Cordoned {
 			r.say("%s stays cordoned.", m.Node)
 		}

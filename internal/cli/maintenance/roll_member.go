@@ -30,23 +30,33 @@ func (r *roller) take(ctx context.Context, m *roll.Member) error {
 		return err
 	}
 	node, err := r.currentNode(ctx, m)
-	end, note := turn.Client.End, ""
+	// note says why the command is left out.
+	end, note := turn.Client.Abandon, ""
 	switch {
 	case err != nil:
 		return err
-	case node == nil:
-		end, note = turn.Client.Abandon, "its Node was deleted"
 	case slices.Contains(r.skipped, m.Node):
-		end, note = turn.Client.Abandon, "skipped"
-	case m.Step != roll.Returning:
+		r.warnIfStillRunning(*m)
+		note = "skipped"
+	case m.Step == roll.Returning:
+		end = turn.Client.End
+	case node == nil:
+		note = "its Node was deleted"
+	default:
 		if err := r.workUnlessRebooted(ctx, m); err != nil {
 			return err
+		} else if r.request.Reboot { // Otherwise only a command that has failed can have announced one.
+			end = turn.Client.End
 		}
 	}
-	if m.Step == roll.Pending { // It is skipped. A run that was killed at once may have left it a lock.
+	if m.Step == roll.Pending { // A run that was killed at once may have left it a lock.
 		err = r.endOwnLocks(ctx, end)
 	} else {
 		err = r.awaitBack(ctx, m, end)
+	}
+	if err == nil && note == "" {
+		node, err = r.currentNode(ctx, m)
+		m.Rejoins = err == nil && node == nil
 	}
 	if err != nil {
 		return err
@@ -127,6 +137,7 @@ func (r *roller) work(ctx context.Context, m *roll.Member) error {
 	if err := r.awaitTurn(ctx, m, member); err != nil {
 		return err
 	}
+	r.grantedAt = time.Now()
 	stopWatching := r.watchLock(ctx, member.guards)
 	err = r.drainAndRun(ctx, m, member)
 	return cmp.Or(err, stopWatching())
@@ -166,7 +177,7 @@ func (r *roller) drainAndRun(ctx context.Context, m *roll.Member, member member)
 		return errors.Join(err, r.giveBack(ctx, member.guards))
 	}
 	if r.drains {
-		if err := r.drain(ctx, m, member); err != nil {
+		if err := r.drain(ctx, m); err != nil {
 			return err
 		}
 	}
@@ -180,34 +191,69 @@ func (r *roller) drainAndRun(ctx context.Context, m *roll.Member, member member)
 	return r.runCommand(ctx, m)
 }
 
-// runCommand returns nil once the command's success is recorded.
-func (r *roller) runCommand(ctx context.Context, m *roll.Member) error {
+// confirmIfOld has the rule asked again if its yes is no longer fresh, as after a drain. Another member may have failed
+// meanwhile.
+func (r *roller) confirmIfOld(ctx context.Context) error {
+	if time.Since(r.grantedAt) <= turn.GrantLifetime {
+		return nil
+	}
+	locked, err := r.findLocks(ctx, r.timeout)
+	if err == nil && len(r.ownLocks(locked)) == 0 {
+		err = turn.RefusedError{Why: "someone has freed its lock"}
+	}
+	for _, g := range locked {
+		if err == nil {
+			err = g.Confirm(ctx, r.request, r.timeout)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s may no longer go: %w", r.request.Node, err)
+	}
+	r.grantedAt = time.Now()
+	return nil
+}
+
+// recordStart returns when the command may start. It returns the Node's boot ID if a reboot would show its success.
+func (r *roller) recordStart(ctx context.Context, m *roll.Member) (bootID *string, _ error) {
+	if err := r.confirmIfOld(ctx); err != nil {
+		return nil, err
+	}
 	var before memberState
 	if err := r.retry(ctx, r.timeout, func(ctx context.Context) (err error) {
 		before, err = r.readState(ctx, m)
 		return err
 	}); err != nil {
-		return err
+		return nil, err
 	}
 	// The reboot of a member that was down may be someone's repair, and shows nothing of the command.
-	mayReboot := (r.request.Reboot || r.request.SettleSeconds > 0) && !before.Down
-	if m.RebootsFrom = nil; mayReboot && r.request.EndsAtReboot {
-		m.RebootsFrom = &before.bootID
+	if r.request.Reboot && !before.Down {
+		bootID = &before.bootID
+	}
+	if m.RebootsFrom = nil; r.request.EndsAtReboot { // This process would not outlast it.
+		m.RebootsFrom = bootID
 	}
 	if err := r.save(ctx, m, roll.Running, ""); err != nil {
+		return nil, err
+	}
+	return bootID, r.confirmIfOld(ctx) // Whatever has held up these requests may have been another member's failure.
+}
+
+// runCommand returns nil once the command's success is recorded.
+func (r *roller) runCommand(ctx context.Context, m *roll.Member) error {
+	bootID, err := r.recordStart(ctx, m)
+	if err != nil {
 		return err
 	}
-
 	words := r.commandFor(m.Node)
 	r.say("%s: running %s", m.Node, describeCommand(words))
 	program := newProgram(words)
 	program.Stderr, program.Env = r.display.out, append(os.Environ(), nodeVariable+"="+m.Node)
 	r.display.hide()
 	code, failure := runProgram(ctx, program)
-	if code == exitDisconnected && mayReboot && ctx.Err() == nil {
+	if code == exitDisconnected && bootID != nil && ctx.Err() == nil {
 		const note = "the command has lost its connection, which is a success if the node reboots"
 		r.say("%s: %s.", m.Node, note)
-		m.RebootsFrom, failure = &before.bootID, fmt.Errorf("exit code %d, and no reboot", code)
+		m.RebootsFrom, failure = bootID, fmt.Errorf("exit code %d, and no reboot", code)
 		if err := r.save(ctx, m, roll.Running, note); err != nil {
 			return err
 		}
@@ -241,7 +287,7 @@ func (r *roller) readState(ctx context.Context, m *roll.Member) (state memberSta
 	if node == nil || node.UID != m.UID {
 		return state, err
 	}
-	guards, err := r.readGuards(ctx)
+	guards, err := r.readReportingGuards(ctx)
 	return memberState{Node: describeNode(node, guards), bootID: node.Status.NodeInfo.BootID}, err
 }
 

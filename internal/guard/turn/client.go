@@ -23,9 +23,9 @@ const (
 	requestTimeout = 5 * time.Second
 	// answerTimeout is how long a caller that will not wait still gives the controller. It outlasts a change of leader.
 	answerTimeout = 20 * time.Second
-	// grantLifetime is how old a grant may be when its owner learns of it. Whatever has kept the owner from the API for
+	// GrantLifetime is how old a grant may be when its owner learns of it. Whatever has kept the owner from the API for
 	// longer may have been the failure of another member.
-	grantLifetime = 5 * time.Second
+	GrantLifetime = 5 * time.Second
 	renewalPeriod = 2 * time.Second
 )
 
@@ -85,7 +85,7 @@ func (c Client) Begin(ctx context.Context, request Request, patience time.Durati
 	err := Poll(ctx, func() time.Duration { return limit }, c.Progress, func() error {
 		asked := time.Now()
 		t, err := c.Ask(ctx, request)
-		if err == nil && t.Phase == Granted && time.Since(lastAnswered) > grantLifetime {
+		if err == nil && t.Phase == Granted && time.Since(lastAnswered) > GrantLifetime {
 			t, err = c.askAgain(ctx, request)
 		}
 		if err == nil {

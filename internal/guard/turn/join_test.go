@@ -28,6 +28,18 @@ func TestALockThatJoinsAnotherStillMeetsTheRule(t *testing.T) {
 	require.Equal(t, "m1 alice Granted, m1 unit Waiting(Rule)", w.record.text())
 }
 
+func TestARebootDoesNotCutOffACommandThatWillNotReboot(t *testing.T) {
+	w := newWorld()
+	w.has("upgrade", renewing)
+	w.has("unit", joining)
+	require.Equal(t, "m1 upgrade Granted, m1 unit Waiting(OtherLock)", w.record.text())
+
+	w = newWorld()
+	w.has("roll", renewing, rebooting)
+	w.has("unit", joining)
+	require.Equal(t, "m1 roll Granted, m1 unit Granted", w.record.text())
+}
+
 func TestAnAbandonedLockOnlyFearsTheRebootThatItAnnounced(t *testing.T) {
 	w := newWorld()
 	w.has("roll", rebooting)

@@ -172,7 +172,7 @@ func grant(t Turn, m Member, now time.Time) Turn {
 // Rival returns the lock on the same node that the request has to wait for, or the zero value. That is another
 // owner's, or that of another process which is still alive.
 func (r Record) Rival(request Turn, isSilent func(Turn) bool) Turn {
-	if request.Kind() != Lock || request.JoinsOtherLocks {
+	if request.Kind() != Lock {
 		return Turn{}
 	}
 	isEarlier := true
@@ -180,6 +180,11 @@ func (r Record) Rival(request Turn, isSilent func(Turn) bool) Turn {
 		switch {
 		case other.Is(request.Request):
 			isEarlier = false
+		case request.JoinsOtherLocks:
+			mayReboot := other.Reboot || other.SettleSeconds > 0
+			if other.Phase == Granted && other.Renewing && !isSilent(other) && !mayReboot {
+				return other
+			}
 		case !other.Held() && (!isEarlier || request.Held()):
 		case other.Owner != request.Owner && other.Held():
 			return other

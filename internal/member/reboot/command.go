@@ -1,8 +1,8 @@
 // Package reboot is what the systemd unit of planeguard manifests systemd runs, as root on a member.
 //
-// While the machine is up, it keeps checking that the control plane would outlast it in a shutdown (systemd.go), and
-// tells the node's member agent (agent.go). When systemd stops it for a reboot, it has that agent take the member's
-// lock, and exits only then (wait.go). The rest of the shutdown waits for that exit.
+// While the machine is up, it keeps checking that the control plane would outlast it in a shutdown (systemd.go,
+// containers.go), and tells the node's member agent (agent.go). When systemd stops it for a reboot, it has that agent
+// take the member's lock, and exits only then (wait.go). The rest of the shutdown waits for that exit.
 package reboot
 
 import (
@@ -52,7 +52,7 @@ func NewCommand() *cobra.Command {
 			// gRPC would log each attempt to reach an etcd that is down.
 			grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard))
 			u.agent, u.console = newAgentClient(u.socket), command.OutOrStdout()
-			u.systemd = systemd{run: runProgram, unitFolder: runtimeUnitFolder}
+			u.systemd.run = runProgram
 			u.run(command.Context())
 		},
 	}
@@ -60,6 +60,7 @@ func NewCommand() *cobra.Command {
 	flags.DurationVar(&u.timeout, "timeout", protocol.MaxRebootWait, "How long a reboot waits for its turn.")
 	flags.StringVar(&u.socket, "socket", protocol.RebootSocket, "The member agent's Unix socket.")
 	flags.StringVar(&u.etcdEndpoint, "etcd-endpoint", etcd.DefaultEndpoint, "The client `URL` of this machine's etcd.")
+	flags.StringVar(&u.systemd.unitFolder, "unit-dir", runtimeUnitFolder, "The folder for drop-ins of the containers' units.")
 	return command
 }
 

@@ -3,6 +3,7 @@ package reboot
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -28,28 +29,49 @@ func TestOnlyARebootIsTakenForOne(t *testing.T) {
 }
 
 func TestContainersAreOrderedOnlyWhereSystemdWouldStopThem(t *testing.T) {
-	const scopes = "Id=cri-containerd-1.scope\nConflicts=\nBefore=\n\nId=crio-2.scope\nConflicts=shutdown.target\nBefore=shutdown.target"
-	reloads, isObeyed := 0, false
+	const units = `Id=kubepods.slice
+Conflicts=
+
+Id=kubelet.slice
+Conflicts=shutdown.target
+
+Id=cri-containerd-1.scope
+Slice=kubepods-burstable.slice
+Before=
+
+Id=docker-2.scope
+Slice=kubelet-kubepods.slice
+Before=%[1]s
+
+Id=crio-3.scope
+Conflicts=shutdown.target
+Before=shutdown.target %[1]s
+`
+	reloads, before := 0, ""
 	s := systemd{unitFolder: t.TempDir(), run: func(_ context.Context, program string, args ...string) (string, error) {
-		switch {
-		case program != "systemctl":
+		if program != "systemctl" {
 			return "", errors.New("there is no logind")
-		case args[0] == "daemon-reload":
+		} else if args[0] == "daemon-reload" {
 			reloads++
-		case reloads > 0 && isObeyed:
-			return scopes + " planeguard-reboot.service\n", nil
 		}
-		return scopes + "\n", nil
+		return fmt.Sprintf(units, before), nil
 	}}
 	require.Contains(t, s.prepare(t.Context()), "crio-*.scope lack Before=")
 	require.Contains(t, s.prepare(t.Context()), "crio-*.scope lack Before=")
-	isObeyed = true
+	before = "planeguard-reboot.service"
 	require.Empty(t, s.prepare(t.Context()))
-	require.Equal(t, 1, reloads)
-	dropIns, err := filepath.Glob(filepath.Join(s.unitFolder, "*", "*"))
+	require.Equal(t, 2, reloads)
+
+	written := map[string]string{}
+	dropIns, err := filepath.Glob(filepath.Join(s.unitFolder, "*", "planeguard.conf"))
 	require.NoError(t, err)
-	require.Equal(t, []string{filepath.Join(s.unitFolder, "crio-.scope.d", "planeguard.conf")}, dropIns)
-	text, err := os.ReadFile(dropIns[0])
-	require.NoError(t, err)
-	require.Equal(t, "[Unit]\nBefore=planeguard-reboot.service\n", string(text))
+	for _, dropIn := range dropIns {
+		text, err := os.ReadFile(dropIn)
+		require.NoError(t, err)
+		written[filepath.Base(filepath.Dir(dropIn))] = string(text)
+	}
+	const ordered, leftRunning = "[Unit]\nBefore=planeguard-reboot.service\n", "[Unit]\nDefaultDependencies=no\n"
+	require.Equal(t, map[string]string{
+		"crio-.scope.d": ordered, "docker-.scope.d": ordered, "kubepods.slice.d": leftRunning, "kubepods-.slice.d": leftRunning,
+	}, written)
 }

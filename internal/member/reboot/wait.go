@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -59,12 +60,18 @@ func (u *unit) awaitTurn(ctx context.Context) {
 func (u *unit) awaitNothingToProtect(ctx context.Context) error {
 	installer, _ := etcd.FindInstaller() // With no certificate, an etcd that runs may still be voting.
 	local := etcd.Connect(ctx, u.etcdEndpoint, installer.Credentials, &net.Dialer{Timeout: etcd.AnswerTimeout})
+	var told sync.Once
 	for lostSince := time.Now(); ; {
 		hasTurns := u.agent.call(ctx, protocol.TurnsPath) == nil
-		switch {
-		case !hasTurns && isOnlyMember(ctx, local):
+		switch isVoting, unknown := askVote(ctx, local); {
+		case hasTurns:
+			lostSince = time.Now()
+		case isOnlyMember(ctx, local):
 			return errOnlyVoter
-		case hasTurns || mayBeVoting(ctx, local):
+		case isVoting:
+			lostSince = time.Now()
+		case unknown != nil && ctx.Err() == nil:
+			told.Do(func() { u.say("It is not known whether etcd has a quorum, so the wait goes on: %v.", unknown) })
 			lostSince = time.Now()
 		case time.Since(lostSince) >= lostAfter:
 			return errNoQuorum
@@ -82,12 +89,13 @@ func isOnlyMember(ctx context.Context, local *etcd.Client) bool {
 	return err == nil && len(listed.Members) == 1
 }
 
-// mayBeVoting is false only if nothing listens, or etcd cannot read through a quorum. A refused certificate shows
-// neither.
-func mayBeVoting(ctx context.Context, local *etcd.Client) bool {
+// askVote says no if nothing listens, or etcd cannot read through a quorum. A refused certificate is an error.
+func askVote(ctx context.Context, local *etcd.Client) (isVoting bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, etcd.AnswerTimeout)
 	defer cancel()
-	result := etcd.ResultOf(local.ReadThroughQuorum(ctx))
-	hasAnswered := result.StatusCode != 0
-	return result.Passed() || !hasAnswered && !result.TimedOut && !result.NotListening
+	err := local.ReadThroughQuorum(ctx)
+	if result := etcd.ResultOf(err); result.StatusCode != 0 || result.TimedOut || result.NotListening {
+		return result.Passed(), nil
+	}
+	return false, err
 }

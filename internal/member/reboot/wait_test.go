@@ -16,7 +16,10 @@ func TestAnEtcdThatCannotBeAskedMayBeVoting(t *testing.T) {
 	connect := func() *etcd.Client {
 		return etcd.Connect(t.Context(), server.URL, etcd.Credentials{}, &net.Dialer{Timeout: etcd.AnswerTimeout})
 	}
-	require.True(t, mayBeVoting(t.Context(), connect()))
+	_, err := askVote(t.Context(), connect())
+	require.ErrorContains(t, err, server.URL)
 	server.Close()
-	require.False(t, mayBeVoting(t.Context(), connect()))
+	isVoting, err := askVote(t.Context(), connect())
+	require.NoError(t, err)
+	require.False(t, isVoting)
 }

@@ -128,6 +128,10 @@ func (a admin) start(script string) (running *process.Process, kill func()) {
 	}
 }
 
+func (a admin) restartAgent(member string) {
+	a.Run("delete", "pods", "-n", a.Namespace, "-l", "planeguard.dev/member-agent", "--field-selector", "spec.nodeName="+member)
+}
+
 func servers() []*cluster.Cluster {
 	return kube.Map(lab.Nodes, func(node *kubeadm.Node) *cluster.Cluster { return node.Cluster })
 }

@@ -132,11 +132,19 @@ func TestEveryWayToRebootWaitsAndCanBeGotPast(t *testing.T) {
 	require.Contains(t, console(), wentInTurn)
 	a.AwaitCalm(3)
 
+	// Nobody has reloaded systemd since this boot, and the agent's pod is newer than the unit's own reload.
+	a.awaitStatus(everyUnit)
+	a.restartAgent(holder.Name)
+	a.AwaitCalm(3)
 	a.awaitStatus(everyUnit)
 	a.run("planeguard maintenance begin --timeout 2m " + other.Name)
 	console, wait = newConsoleLines(holder), expectReboots(t, holder)
 	a.run("ssh " + holder.Name + " reboot")
 	cluster.Eventually(t, func() error { return matches("Waiting: Node "+other.Name+" is locked", console()) })
+	// The kubelet can still start a container.
+	a.run(on(holder.Name, "pkill --exact kube-scheduler"))
+	cluster.Eventually(t, a.commandRunner(on(holder.Name, "sleep 1; pgrep --exact kube-scheduler")))
+	require.NotContains(t, console(), "Stopping cri-containerd")
 	a.run("ssh " + holder.Name + " systemctl kill " + unit)
 	wait()
 	require.Contains(t, console(), "WITHOUT a turn: the wait was ended by a signal")

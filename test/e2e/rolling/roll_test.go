@@ -73,7 +73,7 @@ func TestOneRollRenewsTheCertificates(t *testing.T) {
 	a := newAdmin(t)
 	a.runOnEach(kubeadm.IssueTenDayCertificate)
 	for _, member := range members { // An agent reads them every ten minutes, and when it starts.
-		a.Run("delete", "pods", "-n", a.Namespace, "-l", "planeguard.dev/member-agent", "--field-selector", "spec.nodeName="+member)
+		a.restartAgent(member)
 		a.AwaitCondition(condition, no, "CertificateExpiring", "On "+member)
 	}
 	a.AwaitCalm(3)
