@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/grpclog"
 
@@ -73,6 +74,10 @@ func (u *unit) run(ctx context.Context) {
 	defer cancel()
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
+	// Until now a signal would have ended the process, and a reboot that follows the start at once would not have waited.
+	if _, err := daemon.SdNotify(true, daemon.SdNotifyReady); err != nil {
+		u.say("systemd cannot be told that the unit has started: %v.", err)
+	}
 	go u.keepReporting(ctx)
 	whileUp, stop := context.WithCancel(ctx)
 	go func() { <-signals; stop() }()

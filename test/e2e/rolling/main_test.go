@@ -61,6 +61,7 @@ func newAdmin(t *testing.T) admin {
 		if t.Failed() {
 			status, _ := a.command("planeguard status").CombinedOutput() // It is only to be read.
 			t.Log(lab.Logs(12), string(status))
+			_ = a.command("for m in m1 m2 m3; do planeguard maintenance end --force $m; kubectl uncordon $m; done").Run() // It is only for the next test.
 		}
 	})
 	cluster.Eventually(t, func() error { return a.Install(t.Context(), planeguard, "--image", kubeadm.Image) })

@@ -114,8 +114,8 @@ func TestEveryWayToRebootWaitsAndCanBeGotPast(t *testing.T) {
 	a.run(on(holder.Name, "timeout 10 systemctl restart "+unit+"; timeout 10 systemctl stop "+unit+"; systemctl start "+unit))
 	require.NotContains(t, a.run("planeguard maintenance list"), unit)
 
-	console := newConsoleLines(holder)
-	a.run("ssh " + holder.Name + " shutdown -r now")
+	console, wait := newConsoleLines(holder), expectReboots(t, holder)
+	a.run(on(holder.Name, "systemctl restart "+unit+"; shutdown -r now"))
 	cluster.Eventually(t, func() error { return matches("Waiting: Node "+other.Name+" is locked", console()) })
 	cluster.Consistently(t, 10*time.Second, a.commandRunner(on(holder.Name,
 		"test $(systemctl is-active kubelet containerd | grep -cx active) = 2; planeguard etcd status | grep '3 of 3'")))
@@ -126,7 +126,6 @@ func TestEveryWayToRebootWaitsAndCanBeGotPast(t *testing.T) {
 	serving, err := lab.NodeServing(kubeadm.Endpoint)
 	require.NoError(t, err)
 	require.NotEqual(t, holder.Name, serving.Name)
-	wait := expectReboots(t, holder)
 	a.run(on(holder.Name, "systemctl kill --signal=CONT "+unit))
 	wait()
 	require.Contains(t, console(), wentInTurn)
