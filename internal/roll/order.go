@@ -19,11 +19,16 @@ type Node struct {
 	Cordoned, Leader bool
 }
 
+// Among returns the member's Node, or the zero value.
+func (m Member) Among(nodes []Node) Node {
+	return kube.Find(nodes, func(n Node) bool { return n.UID == m.UID })
+}
+
 // Follow adds the Nodes that are new, and drops those that have left before their work began. A machine that someone
 // else has replaced has another UID, and so gets the command too.
 func (r *Roll) Follow(nodes []Node) (added, dropped []string) {
 	r.Members = kube.Filter(r.Members, func(m Member) bool {
-		stays := m.Step != Pending || slices.ContainsFunc(nodes, func(n Node) bool { return n.UID == m.UID })
+		stays := m.Step != Pending || m.Among(nodes).UID != ""
 		if !stays {
 			dropped = append(dropped, m.Node)
 		}
@@ -41,10 +46,9 @@ func (r *Roll) Follow(nodes []Node) (added, dropped []string) {
 
 // Remaining returns the members that are not Done, the next one first.
 func (r Roll) Remaining(nodes []Node) []Member {
-	nodeOf := func(m Member) Node { return kube.Find(nodes, func(n Node) bool { return n.UID == m.UID }) }
 	remaining := kube.Filter(r.Members, func(m Member) bool { return m.Step != Done })
 	slices.SortFunc(remaining, func(first, second Member) int {
-		a, b := nodeOf(first), nodeOf(second)
+		a, b := first.Among(nodes), second.Among(nodes)
 		return cmp.Or(
 			// No other member can have a turn before these.
 			kube.TrueFirst(first.IsUnderWay(), second.IsUnderWay()),

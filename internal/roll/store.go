@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// ConfigMapName is that of the one ConfigMap, in the operator's namespace, that has each roll as JSON under its name.
-	// The name is fixed so that a role can allow this ConfigMap and no other.
+	// ConfigMapName is that of the one ConfigMap, in the operator's namespace, that has each roll as JSON under its
+	// name. The name is fixed so that a role can allow this ConfigMap and no other.
 	ConfigMapName = "planeguard-rolls"
 	// keptFinished keeps the ConfigMap well below its limit.
 	keptFinished = 200

@@ -4,8 +4,8 @@
 // runs a program in between. The lock itself is in internal/guard/turn.
 //
 // A roll does that for each member. roll_command.go has its command line, roll.go goes through the members,
-// roll_member.go takes one through its steps, roll_drain.go drains it, and roll_display.go keeps the table on a
-// terminal. Its record is in internal/roll.
+// roll_member.go takes one through its steps, roll_drain.go drains it, and roll_run.go runs the command.
+// roll_forget.go gives a roll up, and roll_display.go keeps the table on a terminal. Its record is in internal/roll.
 package maintenance
 
 import (

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -91,8 +89,8 @@ func (r *roller) readReportingGuards(ctx context.Context) ([]guard, error) {
 	guards, err := r.readGuards(ctx)
 	for _, g := range guards {
 		if g.selectors != nil && len(g.reported.Members) == 0 && (g.hasBudget || g.reported.Name == "") {
-			return nil, fmt.Errorf("guard %s has yet to report its members; check that the operator runs and is Managed",
-				g.name)
+			return nil, fmt.Errorf("guard %s has yet to report its members; check that the operator runs and is "+
+				"Managed", g.name)
 		}
 	}
 	return guards, err
@@ -151,7 +149,7 @@ func addReported(n *roll.Node, reported v1alpha1.GuardStatus) {
 
 func (r *roller) printPlan(ctx context.Context, nodes []roll.Node) error {
 	for _, m := range r.roll.Remaining(nodes) {
-		n := kube.Find(nodes, func(n roll.Node) bool { return n.UID == m.UID })
+		n := m.Among(nodes)
 		switch {
 		case slices.Contains(r.skipped, m.Node):
 			r.say("%s: would be skipped.", m.Node)
@@ -218,75 +216,4 @@ func (r *roller) save(ctx context.Context, m *roll.Member, step roll.Step, note 
 		return fmt.Errorf("recording that %s is at the step %s: %w", m.Node, step, err)
 	}
 	return nil
-}
-
-// giveUp leaves the guard to free the lock once the member is back. It goes by the locks too, since a run that was
-// killed at once has recorded nothing.
-func (r *roller) giveUp(ctx context.Context) error {
-	var guards []guard
-	if err := r.retry(ctx, startPatience, func(ctx context.Context) (err error) {
-		guards, err = r.readGuards(ctx)
-		return err
-	}); err != nil {
-		return err
-	}
-	unrecorded := map[string]*roll.Member{}
-	for _, g := range guards {
-		for _, t := range g.turns.OwnedBy(r.request.Owner) {
-			if !t.Held() { // It could still be granted.
-				if err := g.Withdraw(ctx, t.Request); err != nil {
-					return err
-				}
-			}
-			unrecorded[t.Node] = &roll.Member{Node: t.Node, Step: roll.Pending}
-		}
-	}
-	var members []*roll.Member
-	for i, m := range r.roll.Members {
-		if m.IsUnderWay() {
-			members = append(members, &r.roll.Members[i])
-			delete(unrecorded, m.Node)
-		}
-	}
-	for _, m := range slices.AppendSeq(members, maps.Values(unrecorded)) {
-		r.request.Node = m.Node
-		if err := r.requireNoOtherRun(ctx, m); err != nil {
-			return err
-		}
-		r.warnIfStillRunning(*m)
-		if err := r.endOwnLocks(ctx, turn.Client.Abandon); err != nil {
-			return err
-		} else if err := r.uncordon(ctx, m); err != nil {
-			return err
-		}
-		r.say("The lock of %s will be freed once that member is back.", m.Node)
-	}
-	if err := r.retry(ctx, r.timeout, r.store.Delete); err != nil {
-		return err
-	}
-	r.say("The cluster has no record of roll %s now.", r.name)
-	return nil
-}
-
-// warnIfStillRunning is for a member whose lock is to end although nobody has seen its command end.
-func (r *roller) warnIfStillRunning(m roll.Member) {
-	if m.Step == roll.Running {
-		r.say("Warning: the command may still be running on %s. Once that member is skipped or the roll is given up, "+
-			"nothing keeps another from going down meanwhile.", m.Node)
-	}
-}
-
-// commandFor puts the Node's name into the arguments. No shell sees them.
-func (r *roller) commandFor(node string) []string {
-	return kube.Map(r.command, func(word string) string { return strings.ReplaceAll(word, nodePlaceholder, node) })
-}
-
-// describeCommand shows where each argument ends.
-func describeCommand(words []string) string {
-	return strings.Join(kube.Map(words, func(word string) string {
-		if word == "" || strings.ContainsAny(word, " \t\n\"'") {
-			return fmt.Sprintf("%q", word)
-		}
-		return word
-	}), " ")
 }

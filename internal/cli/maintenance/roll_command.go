@@ -44,10 +44,10 @@ func newRoll(namespace string, exitCode *int) *cobra.Command {
 	r := roller{options: options{operatorNamespace: namespace}}
 	const short = "Run a command for each member in turn, and wait until each is back"
 	command := r.newCommand("roll --name NAME -- COMMAND [ARG...]", short, exitCode, r.readArgs, r.run)
-	command.Long = short + ".\nThe command runs on this machine. " + nodePlaceholder + " in an argument stands for the " +
-		"Node's name, which is also in " + nodeVariable + ".\nA member that is down comes first, and etcd's leader " +
-		"last. The roll stops at the first failure.\nWhat is done is recorded in the cluster. So it may be killed at " +
-		"any point, and run again from any machine."
+	command.Long = short + ".\nThe command runs on this machine. " + nodePlaceholder + " in an argument stands for " +
+		"the Node's name, which is also in " + nodeVariable + ".\nA member that is down comes first, and etcd's " +
+		"leader last. The roll stops at the first failure.\nWhat is done is recorded in the cluster. So it may be " +
+		"killed at any point, and run again from any machine."
 	command.Example = "  planeguard maintenance roll --name kernel-6.12 --drain --reboot -- ssh {node} sudo reboot"
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	flags := command.Flags()
@@ -75,7 +75,8 @@ func (r *roller) readArgs(command *cobra.Command, args []string) (err error) {
 	r.name, r.command = strings.ToLower(strings.TrimSpace(r.name)), args
 	switch problems := validation.IsValidLabelValue(r.name); {
 	case r.name == "":
-		return errors.New("--name is required: give the roll a name such as kernel-6.12, and the same one to go on with it")
+		return errors.New("--name is required: give the roll a name such as kernel-6.12, and the same one " +
+			"to go on with it")
 	case len(problems) > 0:
 		return fmt.Errorf("--name %q: %s", r.name, strings.Join(problems, "; "))
 	case r.timeout == 0:

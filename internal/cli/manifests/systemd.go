@@ -26,7 +26,8 @@ func systemdCommand() *cobra.Command {
 	render := func(*cobra.Command) ([]byte, error) { return rebootUnit(strings.TrimSpace(program), timeout) }
 	command := printCommand("systemd", "Print a unit for the members, which makes a reboot wait for its turn", render)
 	command.Example = "  planeguard manifests systemd >/etc/systemd/system/" + protocol.RebootUnitName
-	command.Flags().StringVar(&program, "program", "/usr/local/bin/planeguard", "The `path` of planeguard on the members.")
+	command.Flags().StringVar(&program, "program", "/usr/local/bin/planeguard",
+		"The `path` of planeguard on the members.")
 	command.Flags().DurationVar(&timeout, "timeout", protocol.MaxRebootWait,
 		"How long a reboot waits for its turn, before it goes ahead without one.")
 	return command

@@ -87,9 +87,9 @@ type Request struct {
 	// EndsUnlessRenewed ends the lock when an owner that is Renewing has been silent for [RequestLifetime]. It is for
 	// work that shows in the member's health for as long as it lasts.
 	EndsUnlessRenewed bool `json:"endsUnlessRenewed,omitempty"`
-	// JoinsOtherLocks does not wait for another owner's lock of the same node. It is for a reboot, which may be the very
-	// work of that lock. It does wait while a process runs a command that has said that it will not reboot. The rule is
-	// asked all the same.
+	// JoinsOtherLocks does not wait for another owner's lock of the same node. It is for a reboot, which may be the
+	// very work of that lock. It does wait while a process runs a command that has said that it will not reboot. The
+	// rule is asked all the same.
 	JoinsOtherLocks bool `json:"joinsOtherLocks,omitempty"`
 }
 

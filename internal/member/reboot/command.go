@@ -47,7 +47,7 @@ func NewCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "reboot-unit",
 		Short: "Make a reboot of this member wait for its turn",
-		Long:  "Make a reboot of this member wait for its turn. It is what the unit of planeguard manifests systemd runs.",
+		Long:  "Make a reboot of this member wait for its turn. The unit of planeguard manifests systemd runs it.",
 		Args:  cobra.NoArgs,
 		Run: func(command *cobra.Command, _ []string) {
 			// gRPC would log each attempt to reach an etcd that is down.
@@ -61,7 +61,8 @@ func NewCommand() *cobra.Command {
 	flags.DurationVar(&u.timeout, "timeout", protocol.MaxRebootWait, "How long a reboot waits for its turn.")
 	flags.StringVar(&u.socket, "socket", protocol.RebootSocket, "The member agent's Unix socket.")
 	flags.StringVar(&u.etcdEndpoint, "etcd-endpoint", etcd.DefaultEndpoint, "The client `URL` of this machine's etcd.")
-	flags.StringVar(&u.systemd.unitFolder, "unit-dir", runtimeUnitFolder, "The folder for drop-ins of the containers' units.")
+	flags.StringVar(&u.systemd.unitFolder, "unit-dir", runtimeUnitFolder,
+		"The folder for drop-ins of the containers' units.")
 	return command
 }
 
@@ -74,7 +75,7 @@ func (u *unit) run(ctx context.Context) {
 	defer cancel()
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
-	// Until now a signal would have ended the process, and a reboot that follows the start at once would not have waited.
+	// Only from now on does a reboot wait, since a signal would have ended the process.
 	if _, err := daemon.SdNotify(true, daemon.SdNotifyReady); err != nil {
 		u.say("systemd cannot be told that the unit has started: %v.", err)
 	}
@@ -82,7 +83,8 @@ func (u *unit) run(ctx context.Context) {
 	whileUp, stop := context.WithCancel(ctx)
 	go func() { <-signals; stop() }()
 	// The lock of the last reboot must be ended before that of the next is asked for.
-	for u.agent.call(whileUp, protocol.EndPath) != nil && controller.Sleep(whileUp, retryPause) {
+	for whileUp.Err() == nil && u.agent.call(whileUp, protocol.EndPath) != nil {
+		controller.Sleep(whileUp, retryPause)
 	}
 	<-whileUp.Done()
 

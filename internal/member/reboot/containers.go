@@ -21,8 +21,8 @@ var (
 
 // keepContainersUp returns nil once a shutdown would stop no container before this unit.
 func (s systemd) keepContainersUp(ctx context.Context) error {
-	// The kubelet asks for this itself, but systemd heeds that only from its next reload. Until then a shutdown stops the
-	// slice, and the containers with it.
+	// The kubelet asks for this itself, but systemd heeds that only from its next reload. Until then a shutdown stops
+	// the slice, and the containers with it.
 	if err := s.addDropIns(ctx, podSlices, "DefaultDependencies=no"); err != nil {
 		return err
 	}

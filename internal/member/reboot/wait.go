@@ -21,8 +21,8 @@ const lostAfter = 30 * time.Second
 var (
 	errToldToGo  = errors.New("the wait was ended by a signal")
 	errOnlyVoter = errors.New("this is etcd's only member, so there is no other to wait for")
-	errNoQuorum  = fmt.Errorf("for %s no turn could be asked for, and no etcd on this machine has been part of a quorum",
-		lostAfter)
+	errNoQuorum  = fmt.Errorf("for %s no turn could be asked for, and no etcd on this machine has been "+
+		"part of a quorum", lostAfter)
 )
 
 // awaitTurn returns when the machine may go down, with or without a turn, and says which.
