@@ -50,6 +50,11 @@ ln -sf "$1" /usr/local/bin/planeguard
 mkdir -p /etc/apt/sources.list.d
 echo 'deb https://packages.invalid/core:/stable:/v1.33/deb/ /' >/etc/apt/sources.list.d/kubernetes.list`
 
+// idleCoreDNS is there because kubeadm upgrades no cluster without one.
+const idleCoreDNS = `export KUBECONFIG=/etc/kubernetes/admin.conf
+kubeadm init phase addon coredns --image-repository ` + kubeadm.Registry + ` --kubernetes-version "$(kubeadm version -o short)" --service-cidr 198.19.0.0/24
+kubectl -n kube-system scale deployment coredns --replicas 0 --cache-dir=`
+
 func writeScript(name, text string) error {
 	return os.WriteFile(filepath.Join(standIns(), name), []byte("#!/bin/sh\n"+text+"\n"), 0o700) //nolint:gosec // It has to run.
 }
@@ -65,7 +70,8 @@ func prepareMachines(ctx context.Context) error {
 		_, err := node.Run(ctx, "sh", "-ec", packages, lab.LaterBin(), planeguard)
 		errs = append(errs, err, allowLogin(node))
 	}
-	return errors.Join(errs...)
+	_, err := lab.Nodes[0].Run(ctx, "sh", "-ec", idleCoreDNS)
+	return errors.Join(append(errs, err)...)
 }
 
 // awaitOff returns when the node has shut down.

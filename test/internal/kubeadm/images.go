@@ -94,9 +94,12 @@ func prepare(ctx context.Context, dir string, options Options) (kubeBin string, 
 	}
 	for image, files := range images {
 		words := []string{repo.Path("_output", "tools", "image"), "--tag", image, "--output", archive(image), "--arch", runtime.GOARCH}
-		if entrypoint := options.Entrypoints[image]; entrypoint != "" {
+		switch entrypoint := options.Entrypoints[image]; {
+		case entrypoint != "":
 			words = append(words, "--entrypoint", entrypoint, "--cmd", "pause")
-		} else {
+		case files[0] == exitsAtOnce:
+			words = append(words, "--entrypoint", "/usr/bin/true")
+		default:
 			words = append(words, "--cmd", "/usr/bin/pause")
 		}
 		if _, err := shell(ctx, "", append(words, withLibraries(ctx, files)...)...); err != nil {
@@ -108,13 +111,13 @@ func prepare(ctx context.Context, dir string, options Options) (kubeBin string, 
 
 var staticPods = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
 
-const laterFolder = "later"
+const laterFolder, exitsAtOnce = "later", "/bin/true"
 
 // LaterBin returns the folder of the programs of Options.UpgradeTo.
 func (l *Lab) LaterBin() string { return filepath.Join(l.dir, laterFolder) }
 
 // addKubeadmsImages adds every image that the kubeadm in the folder asks for. The add-ons are not run, and its check of
-// the cluster only starts /pause.
+// the cluster only needs a pause image that exits.
 func addKubeadmsImages(ctx context.Context, images map[string][]string, kubeBin string) error {
 	version, err := kubernetesVersion(ctx, kubeBin)
 	if err != nil {
@@ -122,7 +125,7 @@ func addKubeadmsImages(ctx context.Context, images map[string][]string, kubeBin 
 	}
 	list, err := exec.CommandContext(ctx, filepath.Join(kubeBin, "kubeadm"), "config", "images", "list", "--image-repository", Registry, "--kubernetes-version", version).Output()
 	for _, image := range strings.Fields(string(list)) {
-		images[image] = []string{"/bin/true=/pause"}
+		images[image] = []string{exitsAtOnce}
 		if program, _, _ := strings.Cut(filepath.Base(image), ":"); slices.Contains(staticPods, program) {
 			images[image] = []string{filepath.Join(kubeBin, program)}
 		}
