@@ -207,22 +207,28 @@ func (c *Cluster) observeMember(ctx context.Context, listed *etcdserverpb.Member
 			m.Failure = m.ask(ctx)
 		}
 	}
-	if ResultOf(m.Failure).TimedOut && isDatabaseLocked(ctx, m.Client) {
+	if !ResultOf(m.Failure).TimedOut {
+		return m
+	}
+	switch answers, isLocked := readLocally(ctx, m.Client); {
+	case isLocked:
 		m.Running, m.Defragmenting = true, true
 		m.Failure = errors.New("it is being defragmented, or its disk has stalled")
+	case answers: // A defragmentation may have ended just now.
+		m.Failure = m.ask(ctx)
 	}
 	return m
 }
 
-// isDatabaseLocked reports whether the member answers from its memory, and not from its own database.
-func isDatabaseLocked(ctx context.Context, client *Client) bool {
+// readLocally reports whether the member answers from its memory, and whether it then does not from its own database.
+func readLocally(ctx context.Context, client *Client) (answers, isLocked bool) {
 	ctx, cancel := context.WithTimeout(ctx, AnswerTimeout/3)
 	defer cancel()
 	if _, err := client.Cluster.MemberList(ctx, &etcdserverpb.MemberListRequest{}); err != nil {
-		return false
+		return false, false
 	}
 	_, err := client.KV.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health"), Serializable: true})
-	return ResultOf(err).TimedOut
+	return true, ResultOf(err).TimedOut
 }
 
 // ask fills in the member's status, and returns its Failure.

@@ -9,6 +9,8 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 // fakeMember answers as etcd does in states that a real one cannot be held in.
@@ -65,10 +67,11 @@ func listen(t *testing.T, fakes []*fakeMember) (listed []*etcdserverpb.Member, s
 	}
 }
 
-func TestObserveDoesNotTakeAnElectionForALostQuorum(t *testing.T) {
+func TestObserveDoesNotTakeAnElectionOrTheEndOfADefragmentationForAFault(t *testing.T) {
 	for name, failures := range map[string][]error{
-		"no read is answered":           {rpctypes.ErrGRPCTimeout, rpctypes.ErrGRPCNoLeader},
-		"one read meets the new leader": {rpctypes.ErrGRPCLeaderChanged, nil},
+		"no read is answered":                     {rpctypes.ErrGRPCTimeout, rpctypes.ErrGRPCNoLeader},
+		"one read meets the new leader":           {rpctypes.ErrGRPCLeaderChanged, nil},
+		"one member has only just ended its wait": {status.Error(codes.DeadlineExceeded, ""), nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			fakes := []*fakeMember{{failures: make(chan error, 1)}, {failures: make(chan error, 1)}}

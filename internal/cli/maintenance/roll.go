@@ -59,9 +59,6 @@ func (r *roller) start(ctx context.Context) (nodes []roll.Node, _ error) {
 		return nodes, nil
 	}
 	r.follow(nodes)
-	if r.roll.IsFinished() && !r.dryRun { // The last that was left is no member any more.
-		return nodes, r.store.Save(ctx, r.roll)
-	}
 	for _, name := range r.skipped {
 		if !slices.ContainsFunc(r.roll.Members, func(m roll.Member) bool { return m.Node == name }) {
 			return nil, fmt.Errorf("--skip %s names no member of this roll", name)
@@ -178,7 +175,7 @@ func (r *roller) printPlan(ctx context.Context, nodes []roll.Node) error {
 
 // goThrough chooses anew after each member, since another may have failed, or have become the leader.
 func (r *roller) goThrough(ctx context.Context) error {
-	for !r.roll.IsFinished() {
+	for {
 		var nodes []roll.Node
 		if err := r.retry(ctx, r.timeout, func(ctx context.Context) (err error) {
 			r.FindServers(ctx)
@@ -189,18 +186,15 @@ func (r *roller) goThrough(ctx context.Context) error {
 		}
 		r.follow(nodes)
 		r.display.show(r.roll)
-		var err error
-		if remaining := r.roll.Remaining(nodes); len(remaining) > 0 {
-			err = r.take(ctx, r.roll.Find(remaining[0].UID))
-		} else { // The last that was left is no member any more.
-			err = r.retry(ctx, r.timeout, func(ctx context.Context) error { return r.store.Save(ctx, r.roll) })
+		remaining := r.roll.Remaining(nodes)
+		if len(remaining) == 0 { // The last that was left is no member any more.
+			return r.retry(ctx, r.timeout, func(ctx context.Context) error { return r.store.Save(ctx, r.roll) })
 		}
-		if err != nil && !errors.Is(err, errOtherIsNext) {
+		err := r.take(ctx, r.roll.Find(remaining[0].UID))
+		if r.roll.IsFinished() || err != nil && !errors.Is(err, errOtherIsNext) {
 			return err
 		}
 	}
-	r.say("Roll %s is finished: all %d members are done.", r.name, len(r.roll.Members))
-	return nil
 }
 
 // save records the member's step. It still tries for a moment after a signal, so that no outcome is lost.

@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -133,19 +134,25 @@ func (r *roller) run(ctx context.Context) error {
 	case err != nil:
 		return err
 	}
+	wasFinished := r.roll.IsFinished()
 	nodes, err := r.start(ctx)
 	switch {
 	case err != nil:
 		return err
 	case r.dryRun:
 		return r.printPlan(ctx, nodes)
+	case !wasFinished:
+		if err := r.goThrough(ctx); err != nil {
+			return r.explainStop(ctx, err)
+		}
 	}
-	return r.explainStop(ctx, r.goThrough(ctx))
+	r.say("Roll %s is finished: all %d members are done.", r.name, len(r.roll.Members))
+	return nil
 }
 
 // explainStop says what is left as it is, and how to go on.
 func (r *roller) explainStop(ctx context.Context, err error) error {
-	if err == nil || errors.Is(err, roll.ErrChanged) {
+	if errors.Is(err, roll.ErrChanged) {
 		return err
 	} else if ctx.Err() != nil {
 		err = turn.RefusedError{Why: "interrupted"}
@@ -162,7 +169,7 @@ func (r *roller) explainStop(ctx context.Context, err error) error {
 			r.say("%s stays cordoned.", m.Node)
 		}
 	}
-	r.say("To go on, run the same command again. To leave %s out, add --skip %[1]s.", r.request.Node)
+	r.say("To go on, run the same command again. To leave a member out, add --skip %s.", cmp.Or(r.request.Node, "NODE"))
 	r.say("To give up, run: planeguard maintenance roll --name %s --forget", r.name)
 	return err
 }
