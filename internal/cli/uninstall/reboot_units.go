@@ -4,26 +4,26 @@ import (
 	"context"
 	"fmt"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/planeguard/planeguard/internal/cli/connection"
 	"github.com/planeguard/planeguard/internal/controller/message"
-	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/member/protocol"
-	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
 // describeRebootUnits returns a line if some member has the systemd unit, which no API request can remove.
 func describeRebootUnits(ctx context.Context, c *connection.Connection) (string, error) {
-	planeGuard, err := kube.Get(ctx, c.PlaneGuard.PlaneGuards().Get, v1alpha1.PlaneGuardName)
+	list, err := c.PlaneGuard.PlaneGuards().List(ctx, metav1.ListOptions{}) // The chart's hook may not get one.
 	if err != nil && !c.IsMissingCRD(ctx, err, "planeguards") {
 		return "", fmt.Errorf("reading the PlaneGuard: %w", err)
-	} else if planeGuard == nil {
-		return "", nil
 	}
 	var nodes []string
-	for _, guard := range planeGuard.Status.Guards {
-		for _, m := range guard.Members {
-			if m.RebootUnit != nil && *m.RebootUnit {
-				nodes = append(nodes, m.Node)
+	for _, planeGuard := range list.Items {
+		for _, guard := range planeGuard.Status.Guards {
+			for _, m := range guard.Members {
+				if m.RebootUnit != nil && *m.RebootUnit {
+					nodes = append(nodes, m.Node)
+				}
 			}
 		}
 	}
