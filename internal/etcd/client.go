@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -18,6 +19,7 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/grpclog"
 	"google.golang.org/grpc/status"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/util/cert"
@@ -27,6 +29,10 @@ import (
 
 // maxAnswerBytes takes the largest value that etcd can be set to store with safety.
 const maxAnswerBytes = 16 << 20
+
+// SilenceGRPC is for the start of a program. gRPC would log each attempt to reach a member that is down, which the
+// errors of the calls already tell of.
+func SilenceGRPC() { grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard)) }
 
 // Credentials are PEM files. They are read again for each connection, so a renewal needs no restart.
 type Credentials struct{ CAFile, CertFile, KeyFile string }

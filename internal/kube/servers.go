@@ -3,9 +3,12 @@ package kube
 import (
 	"context"
 	"errors"
+	"net"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -20,6 +23,20 @@ const (
 	// firstEventTimeout is how long a watch may show nothing while there is another server to try.
 	firstEventTimeout = 2 * time.Second
 )
+
+// ServerAddresses returns the host:port of each API server in a slice of the kubernetes Service.
+func ServerAddresses(slice *discoveryv1.EndpointSlice) (addresses []string) {
+	if len(slice.Ports) == 0 || slice.Ports[0].Port == nil {
+		return nil
+	}
+	port := strconv.Itoa(int(*slice.Ports[0].Port))
+	for _, endpoint := range slice.Endpoints {
+		for _, address := range endpoint.Addresses {
+			addresses = append(addresses, net.JoinHostPort(address, port))
+		}
+	}
+	return addresses
+}
 
 // OnAnyServer returns as soon as the request has succeeded on one of the API servers, and otherwise the error of each.
 // It asks them in order. The next is asked when one fails, or has had its head start.

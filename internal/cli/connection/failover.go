@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/http"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -34,13 +33,11 @@ func FindServersRule() rbacv1.PolicyRule {
 // the next server. If the addresses cannot be read, the kubeconfig's server stays the only one.
 func (c *Connection) FindServers(ctx context.Context) {
 	slice, err := c.Kube.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).Get(ctx, apiService, metav1.GetOptions{})
-	if err != nil || c.servers.direct == nil || len(slice.Ports) == 0 || slice.Ports[0].Port == nil {
+	if err != nil || c.servers.direct == nil {
 		return
 	}
-	for _, endpoint := range slice.Endpoints {
-		for _, address := range endpoint.Addresses {
-			c.servers.add(net.JoinHostPort(address, strconv.Itoa(int(*slice.Ports[0].Port))))
-		}
+	for _, address := range kube.ServerAddresses(slice) {
+		c.servers.add(address)
 	}
 }
 

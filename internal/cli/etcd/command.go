@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/grpclog"
 
 	"github.com/planeguard/planeguard/internal/cli/maintenance"
 	"github.com/planeguard/planeguard/internal/controller/message"
@@ -157,8 +156,7 @@ func (o *options) newCommand(
 ) *cobra.Command {
 	command := &cobra.Command{Use: use, Short: short, Args: readArgs, ValidArgsFunction: cobra.NoFileCompletions}
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		// gRPC would log each attempt to reach a member that is down.
-		grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard))
+		etcd.SilenceGRPC()
 		ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 		if err := o.connect(ctx, command); err != nil {

@@ -107,8 +107,8 @@ func (r *roller) uncordon(ctx context.Context, m *roll.Member) error {
 
 func (r *roller) setCordon(ctx context.Context, m *roll.Member, isCordoned bool) error {
 	return r.retry(ctx, r.timeout, func(ctx context.Context) error {
-		node, err := kube.Get(ctx, r.Kube.CoreV1().Nodes().Get, m.Node)
-		if node == nil || node.UID != m.UID {
+		node, err := r.readNodeOf(ctx, m)
+		if node == nil {
 			return err
 		}
 		return drain.RunCordonOrUncordon(r.newDrainer(ctx), node, isCordoned)

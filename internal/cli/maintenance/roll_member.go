@@ -64,15 +64,21 @@ func (r *roller) take(ctx context.Context, m *roll.Member) error {
 	return nil
 }
 
-// currentNode returns nil if the member's Node has been deleted, also if another has its name now.
-func (r *roller) currentNode(ctx context.Context, m *roll.Member) (node *corev1.Node, _ error) {
-	err := r.retry(ctx, r.timeout, func(ctx context.Context) (err error) {
-		node, err = kube.Get(ctx, r.Kube.CoreV1().Nodes().Get, m.Node)
-		return err
-	})
+// readNodeOf returns nil if the member's Node has been deleted, also if another has its name now.
+func (r *roller) readNodeOf(ctx context.Context, m *roll.Member) (*corev1.Node, error) {
+	node, err := kube.Get(ctx, r.Kube.CoreV1().Nodes().Get, m.Node)
 	if node == nil || node.UID != m.UID {
 		return nil, err
 	}
+	return node, err
+}
+
+// currentNode is readNodeOf, and outlasts an API server that goes down.
+func (r *roller) currentNode(ctx context.Context, m *roll.Member) (node *corev1.Node, _ error) {
+	err := r.retry(ctx, r.timeout, func(ctx context.Context) (err error) {
+		node, err = r.readNodeOf(ctx, m)
+		return err
+	})
 	return node, err
 }
 
@@ -194,8 +200,8 @@ type memberState struct {
 }
 
 func (r *roller) readState(ctx context.Context, m *roll.Member) (state memberState, _ error) {
-	node, err := kube.Get(ctx, r.Kube.CoreV1().Nodes().Get, m.Node)
-	if node == nil || node.UID != m.UID {
+	node, err := r.readNodeOf(ctx, m)
+	if node == nil {
 		return state, err
 	}
 	guards, err := r.readReportingGuards(ctx)

@@ -40,11 +40,7 @@ func (f fleetLock) run(ctx context.Context, address string) error {
 	// A client sends this at every start, whether or not it has the lock, and asks again until it succeeds. In the boot
 	// of the grant it means that the reboot is off.
 	mux.Handle("POST /v1/steady-state", f.handler(func(ctx context.Context, request turn.Request) error {
-		err := f.locks.End(ctx, request)
-		if turn.IsRefused(err) {
-			return nil
-		}
-		return err
+		return endIfLocked(ctx, f.locks, request)
 	}))
 	return serve(ctx, listener, mux)
 }

@@ -106,11 +106,7 @@ func (r *reboots) begin(w http.ResponseWriter, request *http.Request) {
 }
 
 func (r *reboots) end(ctx context.Context) error {
-	err := r.locks.End(ctx, turn.Request{Node: r.node, Owner: protocol.RebootUnitName})
-	if turn.IsRefused(err) { // Only another owner has a lock.
-		return nil
-	}
-	return err
+	return endIfLocked(ctx, r.locks, turn.Request{Node: r.node, Owner: protocol.RebootUnitName})
 }
 
 func answerWith(act func(context.Context) error) http.HandlerFunc {

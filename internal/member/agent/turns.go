@@ -22,6 +22,14 @@ func (s *apiServers) turnClient(guard config.Guard) turn.Client {
 	return turn.Client{Guard: guard, Budgets: anyServersBudgets{s}, GetAccount: getAccount, Now: time.Now}
 }
 
+// endIfLocked is for a client that ends its lock at every start. Another owner's lock is no error.
+func endIfLocked(ctx context.Context, locks turn.Client, request turn.Request) error {
+	if err := locks.End(ctx, request); !turn.IsRefused(err) {
+		return err
+	}
+	return nil
+}
+
 // anyServersBudgets is turn.Budgets. An update that reaches two API servers succeeds on one of them at most.
 type anyServersBudgets struct{ servers *apiServers }
 

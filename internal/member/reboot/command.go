@@ -16,7 +16,6 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/grpclog"
 
 	"github.com/planeguard/planeguard/internal/controller"
 	"github.com/planeguard/planeguard/internal/controller/message"
@@ -50,8 +49,7 @@ func NewCommand() *cobra.Command {
 		Long:  "Make a reboot of this member wait for its turn. The unit of planeguard manifests systemd runs it.",
 		Args:  cobra.NoArgs,
 		Run: func(command *cobra.Command, _ []string) {
-			// gRPC would log each attempt to reach an etcd that is down.
-			grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard))
+			etcd.SilenceGRPC()
 			u.agent, u.console = newAgentClient(u.socket), command.OutOrStdout()
 			u.systemd.run = runProgram
 			u.run(command.Context())

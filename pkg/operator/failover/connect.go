@@ -2,9 +2,7 @@ package failover
 
 import (
 	"context"
-	"net"
 	"path"
-	"strconv"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -58,15 +56,7 @@ func watchEndpoints(ctx context.Context, client kubernetes.Interface) func() []s
 	factory.Start(ctx.Done())
 	return func() (addresses []string) {
 		for _, slice := range kube.List(lister, labels.Everything()) {
-			if len(slice.Ports) == 0 || slice.Ports[0].Port == nil {
-				continue
-			}
-			port := strconv.Itoa(int(*slice.Ports[0].Port))
-			for _, endpoint := range slice.Endpoints {
-				for _, address := range endpoint.Addresses {
-					addresses = append(addresses, net.JoinHostPort(address, port))
-				}
-			}
+			addresses = append(addresses, kube.ServerAddresses(slice)...)
 		}
 		return addresses
 	}
