@@ -8,9 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"os/exec"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -127,26 +125,14 @@ func (c *idleClients) requireAlive() {
 	}))
 }
 
-func (m *machine) nft(rules string) {
-	m.t.Helper()
-	words := append(m.enter(), "nft", "-f", "-")
-	command := exec.Command(words[0], words[1:]...)
-	command.Stdin = strings.NewReader(rules)
-	out, err := command.CombinedOutput()
-	require.NoError(m.t, err, "%s", out)
-}
-
-// addFirewalledClient returns a machine that lets in only what belongs to its own connections, as firewalld does.
-func (l *lan) addFirewalledClient() *machine {
-	m := l.addMachine(8)
-	m.ip("route delete local "+serviceRanges[0]+" dev lo", "route delete local "+serviceRanges[1]+" dev lo")
-	m.nft(`table inet firewall { chain input { type filter hook input priority 0; meta l4proto tcp ct state != established drop; }; }`)
-	return m
-}
-
 // newServedLAN has all four kinds of address on the first node.
 func newServedLAN(t testing.TB, intervalMilliseconds int32, transport v1alpha1.Transport) (*lan, protocol.Config, clients) {
 	l := newLAN(t)
+	config, probes := l.serveEveryKind(intervalMilliseconds, transport)
+	return l, config, probes
+}
+
+func (l *lan) serveEveryKind(intervalMilliseconds int32, transport v1alpha1.Transport) (protocol.Config, clients) {
 	for _, m := range l.nodes {
 		m.serveIdleClients()
 	}
@@ -157,7 +143,7 @@ func newServedLAN(t testing.TB, intervalMilliseconds int32, transport v1alpha1.T
 	l.awaitStarted()
 	probes := l.probe(everyKind...)
 	probes.await("m1")
-	return l, config, probes
+	return config, probes
 }
 
 func withFirstNodeCordoned(config protocol.Config) protocol.Config {
@@ -208,9 +194,8 @@ func TestIdleClientsLearnOfEveryKindOfMove(t *testing.T) {
 func TestConnectionsThatAreOlderThanTheAgentsAreWokenToo(t *testing.T) {
 	l, _, probes := newServedLAN(t, slowAdverts, v1alpha1.TransportMulticast)
 	first := l.nodes[0]
-	first.nft(fmt.Sprintf(`table inet proxy { chain prerouting { type nat hook prerouting priority -100;
-		ip daddr %s meta l4proto tcp dnat ip to %s; ip6 daddr %s meta l4proto tcp dnat ip6 to 2001:db8::11; }; }`,
-		service4, first.address(), service6))
+	first.forward(service4)
+	first.forward(service6)
 	idle := connect(t, nil, everyKind...)
 	time.Sleep(100 * time.Millisecond)
 	for _, m := range l.nodes[1:] {

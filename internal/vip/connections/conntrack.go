@@ -1,6 +1,7 @@
 package connections
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/vishvananda/netlink/nl"
@@ -14,12 +15,8 @@ const conntrackEstablished = 3
 // them. Those that it passes on to a pod have no socket on the node. Package netlink would keep the whole table in
 // memory, which on a busy node is more than the agent has.
 func eachTrackedConnection(is4 bool, visit func(connection)) error {
-	family, source, destination := uint8(unix.AF_INET6), uint16(nl.CTA_IP_V6_SRC), uint16(nl.CTA_IP_V6_DST)
-	if is4 {
-		family, source, destination = unix.AF_INET, nl.CTA_IP_V4_SRC, nl.CTA_IP_V4_DST
-	}
-	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_CTNETLINK<<8|nl.IPCTNL_MSG_CT_GET, unix.NLM_F_DUMP)
-	request.AddData(&nl.Nfgenmsg{NfgenFamily: family, Version: nl.NFNETLINK_V0})
+	source, destination := addressAttributes(is4)
+	request := conntrackRequest(is4, unix.NLM_F_DUMP)
 	return dump(request, unix.NETLINK_NETFILTER, func(entry []byte) {
 		entry = entry[nl.SizeofNfgenmsg:]
 		state := attribute(entry, nl.CTA_PROTOINFO, nl.CTA_PROTOINFO_TCP, nl.CTA_PROTOINFO_TCP_STATE)
@@ -33,6 +30,40 @@ func eachTrackedConnection(is4 bool, visit func(connection)) error {
 			client: endOf(attribute(ips, source), attribute(ports, nl.CTA_PROTO_SRC_PORT)),
 		})
 	})
+}
+
+// isTracked reports whether the kernel tracks the connection, in any state.
+func isTracked(c connection) (bool, error) {
+	is4 := c.server.Addr().Is4()
+	source, destination := addressAttributes(is4)
+	tuple := nl.NewRtAttr(unix.NLA_F_NESTED|nl.CTA_TUPLE_ORIG, nil)
+	ips := tuple.AddRtAttr(unix.NLA_F_NESTED|nl.CTA_TUPLE_IP, nil)
+	ips.AddRtAttr(int(source), c.client.Addr().AsSlice())
+	ips.AddRtAttr(int(destination), c.server.Addr().AsSlice())
+	ports := tuple.AddRtAttr(unix.NLA_F_NESTED|nl.CTA_TUPLE_PROTO, nil)
+	ports.AddRtAttr(nl.CTA_PROTO_NUM, []byte{unix.IPPROTO_TCP})
+	ports.AddRtAttr(nl.CTA_PROTO_SRC_PORT, nl.BEUint16Attr(c.client.Port()))
+	ports.AddRtAttr(nl.CTA_PROTO_DST_PORT, nl.BEUint16Attr(c.server.Port()))
+	request := conntrackRequest(is4, unix.NLM_F_ACK) // Nothing else ends the answer, which says that it has more parts.
+	request.AddData(tuple)
+	_, err := request.Execute(unix.NETLINK_NETFILTER, 0)
+	if errors.Is(err, unix.ENOENT) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func conntrackRequest(is4 bool, flags int) *nl.NetlinkRequest {
+	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_CTNETLINK<<8|nl.IPCTNL_MSG_CT_GET, flags)
+	request.AddData(&nl.Nfgenmsg{NfgenFamily: familyOf(is4), Version: nl.NFNETLINK_V0})
+	return request
+}
+
+func addressAttributes(is4 bool) (source, destination uint16) {
+	if is4 {
+		return nl.CTA_IP_V4_SRC, nl.CTA_IP_V4_DST
+	}
+	return nl.CTA_IP_V6_SRC, nl.CTA_IP_V6_DST
 }
 
 // attribute returns the value at the end of a path of nested netlink attributes, or nil.

@@ -13,11 +13,6 @@ import (
 const Limit = 50_000
 
 const (
-	helloPeriod = 2 * time.Second
-	// peerLifetime outlasts two lost hellos.
-	peerLifetime = 7 * time.Second
-	// maxPeers bounds what forged hellos can cost.
-	maxPeers = 256
 	// openedPause gathers new connections into one packet. A power cut within it leaves those unknown.
 	openedPause = 10 * time.Millisecond
 	// minRecent is how many of the newest connections are remembered besides. They are kept apart, so that a stream of
@@ -47,6 +42,10 @@ type node interface {
 	// list returns up to Limit of the node's connections to the addresses, and how long that took.
 	list(addresses sets.Set[netip.Addr]) ([]connection, time.Duration)
 	wake(connection)
+	// listen has the clients' answers to the addresses passed on, in place of any others.
+	listen(addresses []netip.Addr)
+	lookUp(connection) lookup
+	reset(segment)
 	// destroy ends the node's sockets on those of the addresses that none of its interfaces has. It returns how long
 	// that took.
 	destroy(addresses sets.Set[netip.Addr]) time.Duration
@@ -58,10 +57,13 @@ type exchange struct {
 	// run is for message.run.
 	run             uint32
 	addresses, held sets.Set[netip.Addr]
+	// isStandby is for Config.IsStandby, and aloneSince is since when such a node has had no peer.
+	isStandby  bool
+	aloneSince time.Time
 	// released are the addresses that the node may still have connections for, and that no other has claimed since.
 	released sets.Set[netip.Addr]
+	peers    peers
 	// These have the time at which each entry is forgotten. When recent is full, it replaces lessRecent.
-	peers                      map[peer]time.Time
 	listed, recent, lessRecent map[connection]time.Time
 	// borrowed are the addresses that will go back to the node that has their connections.
 	borrowed map[netip.Addr]time.Time
@@ -69,6 +71,9 @@ type exchange struct {
 	// attempts has a queue for each of wakeWaits, and waking has all the connections in them.
 	attempts [len(wakeWaits)][]attempt
 	waking   sets.Set[connection]
+	// awaited are those whose answers are listened for until awaitUntil. It is nil while none is.
+	awaited    sets.Set[connection]
+	awaitUntil time.Time
 	// These wait to be sent or done.
 	opened             []connection
 	toClaim, toDestroy sets.Set[netip.Addr]
@@ -79,12 +84,6 @@ type exchange struct {
 	listPeriod                        time.Duration
 }
 
-// peer is another agent of the pool. In an upgrade, a node has two.
-type peer struct {
-	address netip.Addr
-	run     uint32
-}
-
 type attempt struct {
 	connection
 	at time.Time
@@ -92,7 +91,7 @@ type attempt struct {
 
 func newExchange(node node, run uint32) *exchange {
 	return &exchange{
-		node: node, run: run, peers: map[peer]time.Time{}, borrowed: map[netip.Addr]time.Time{},
+		node: node, run: run, peers: peers{}, borrowed: map[netip.Addr]time.Time{},
 		listed: map[connection]time.Time{}, recent: map[connection]time.Time{},
 		waking: sets.New[connection](), listPeriod: minListPeriod,
 		toClaim: sets.New[netip.Addr](), toDestroy: sets.New[netip.Addr](),
@@ -103,7 +102,7 @@ func (e *exchange) configure(addresses, held []netip.Addr, now time.Time) {
 	before := e.held
 	e.addresses, e.held = sets.New(addresses...), sets.New(held...)
 	if before == nil { // An earlier agent may have held any of them.
-		before, e.released = e.addresses, sets.New[netip.Addr]()
+		before, e.released, e.aloneSince = e.addresses, sets.New[netip.Addr](), now
 	}
 	lost := before.Difference(e.held)
 	e.released = e.released.Union(lost).Intersection(e.addresses).Difference(e.held)
@@ -118,7 +117,7 @@ func (e *exchange) configure(addresses, held []netip.Addr, now time.Time) {
 func (e *exchange) lendHeld() {
 	m := naming(lend, e.held.UnsortedList()...)
 	m.keepFor = lendFor
-	e.node.send(e.peerAddresses(), m)
+	e.node.send(e.peers.addresses(), m)
 }
 
 func (e *exchange) remembered() []map[connection]time.Time {
@@ -153,8 +152,10 @@ func (e *exchange) hear(from netip.Addr, m message, now time.Time) {
 		ip := c.server.Addr()
 		switch {
 		case !e.addresses.Has(ip): // It is another pool's.
-		case m.kind == hello:
-			e.meet(peer{from, m.run}, now)
+		case m.kind == hello || m.kind == directHello:
+			if e.peers.meet(peer{from, m.run}, m.kind == directHello, now) {
+				e.nextHello, e.nextList = now, now
+			}
 		case m.kind == claim && !e.held.Has(ip):
 			e.released.Delete(ip)
 			e.toDestroy.Insert(ip)
@@ -180,17 +181,6 @@ func (e *exchange) remember(c connection, from kind, until time.Time) {
 	}
 }
 
-func (e *exchange) meet(p peer, now time.Time) {
-	_, isKnown := e.peers[p]
-	if !isKnown && len(e.peers) >= maxPeers {
-		return
-	}
-	e.peers[p] = now.Add(peerLifetime)
-	if !isKnown {
-		e.nextHello, e.nextList = now, now
-	}
-}
-
 // startWaking does nothing unless the node has the address, and is to keep it.
 func (e *exchange) startWaking(c connection, now time.Time) {
 	if ip := c.server.Addr(); !e.held.Has(ip) || !e.borrowed[ip].IsZero() {
@@ -209,7 +199,7 @@ func (e *exchange) act(now time.Time) time.Time {
 		e.greet(now)
 	}
 	times := append(e.wakeSome(now), e.nextHello)
-	peers := e.peerAddresses()
+	peers := e.peers.addresses()
 	// isDue reports whether there is work whose time has come. If it has not, act is to be called then.
 	isDue := func(work int, at time.Time) bool {
 		if work > 0 && now.Before(at) {
@@ -225,6 +215,9 @@ func (e *exchange) act(now time.Time) time.Time {
 		e.node.send(peers, e.telling(opened, e.opened))
 		e.opened = nil
 	}
+	if e.awaited != nil && isDue(1, e.awaitUntil) {
+		e.stopAwaiting()
+	}
 	if isDue(len(e.toDestroy), e.destroyRestsUntil) {
 		e.destroyRestsUntil = now.Add(restFactor * e.node.destroy(e.toDestroy))
 		e.toDestroy = sets.New[netip.Addr]()
@@ -236,13 +229,9 @@ func (e *exchange) act(now time.Time) time.Time {
 	return slices.MinFunc(times, time.Time.Compare)
 }
 
-func (e *exchange) peerAddresses() (addresses []netip.Addr) {
-	for p := range e.peers {
-		if !slices.Contains(addresses, p.address) {
-			addresses = append(addresses, p.address)
-		}
-	}
-	return addresses
+// isCutOff reports whether some other node of the pool cannot tell this one of its connections.
+func (e *exchange) isCutOff(now time.Time) bool {
+	return e.peers.haveOneBlocked() || now.Sub(e.aloneSince) > peerLifetime
 }
 
 // greet also forgets what has expired.
@@ -252,7 +241,12 @@ func (e *exchange) greet(now time.Time) {
 	m := naming(hello, slices.MinFunc(e.addresses.UnsortedList(), netip.Addr.Compare))
 	m.run = e.run
 	e.node.greet(m)
-	maps.DeleteFunc(e.peers, func(_ peer, until time.Time) bool { return now.After(until) })
+	e.peers.forgetSilent(now)
+	m.kind = directHello
+	e.node.send(e.peers.addresses(), m)
+	if len(e.peers) > 0 || !e.isStandby {
+		e.aloneSince = now
+	}
 	for _, remembered := range e.remembered() {
 		maps.DeleteFunc(remembered, func(_ connection, until time.Time) bool { return now.After(until) })
 	}
@@ -269,6 +263,9 @@ func (e *exchange) wakeSome(now time.Time) (next []time.Time) {
 			c := e.attempts[i][0].connection
 			e.attempts[i] = e.attempts[i][1:]
 			isHeld := e.held.Has(c.server.Addr())
+			if isHeld && i > 0 {
+				e.awaitAnswer(c, now)
+			}
 			if isHeld {
 				e.node.wake(c)
 				// The old holder may have had the address for a moment longer, or have missed the first claim.

@@ -22,6 +22,10 @@ type recorder struct {
 	lists     int
 	woken     map[connection]int
 	destroyed int
+	// found is what every lookup gives.
+	found       lookup
+	isListening bool
+	resets      []segment
 }
 
 func newRecorder(held ...netip.Addr) *recorder {
@@ -48,6 +52,10 @@ type recordingNode recorder
 func (*recordingNode) greet(message)              {}
 func (*recordingNode) send([]netip.Addr, message) {}
 func (n *recordingNode) wake(c connection)        { n.woken[c]++ }
+
+func (n *recordingNode) listen(addresses []netip.Addr) { n.isListening = len(addresses) > 0 }
+func (n *recordingNode) lookUp(connection) lookup      { return n.found }
+func (n *recordingNode) reset(to segment)              { n.resets = append(n.resets, to) }
 
 func (n *recordingNode) destroy(sets.Set[netip.Addr]) time.Duration {
 	n.destroyed++
@@ -118,6 +126,46 @@ func TestSocketsAreDestroyedOnlyOnceAnotherNodeHasTheAddress(t *testing.T) {
 	r.pass(time.Hour)
 	require.Equal(t, 1, r.destroyed)
 	require.Equal(t, listsBefore, r.lists, "it has nothing more to tell")
+}
+
+func TestAClientThatAnswersTwiceIsResetOnlyIfItsConnectionCannotLive(t *testing.T) {
+	for name, test := range map[string]struct {
+		knownFrom kind
+		found     lookup
+		isReset   bool
+	}{
+		"the node may have it":                               {listed, mayBeOwn, false},
+		"the node's own server does not know it":             {opened, onlyServer, true},
+		"it was in the old holder's tables, and is in none":  {listed, notFound, true},
+		"it was in no table, as with a proxy that uses eBPF": {opened, notFound, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, all := newRecorder(virtualIP), clients(0, 2)
+			answer, stranger := segment{all[0], 7}, segment{all[1], 7}
+			r.found = test.found
+			r.hear(peerIP, r.telling(test.knownFrom, all[:1]), r.now)
+			for attempt, wait := range wakeWaits[:2] {
+				r.now = r.now.Add(wait)
+				r.act(r.now)
+				require.Equal(t, attempt > 0, r.isListening, "the first answer is the kernel's to reset")
+				r.hearAnswer(stranger)
+				r.hearAnswer(answer)
+			}
+			require.Equal(t, map[bool][]segment{true: {answer}}[test.isReset], r.resets)
+			r.pass(5 * time.Second)
+			require.False(t, r.isListening)
+		})
+	}
+}
+
+func TestANodeIsCutOffWhileAPeersDirectHellosAreLost(t *testing.T) {
+	r := newRecorder()
+	r.pass(peerLifetime / 2)
+	require.False(t, r.isCutOff(r.now))
+	r.pass(peerLifetime)
+	require.True(t, r.isCutOff(r.now))
+	r.hear(peerIP, naming(directHello, virtualIP), r.now)
+	require.False(t, r.isCutOff(r.now))
 }
 
 func TestAStreamOfClaimsLeavesTimeForOtherWork(t *testing.T) {

@@ -25,6 +25,11 @@ const (
 	claim kind = 0x0400
 	// lend names addresses that the sender's node gives up, and means to have back within keepFor.
 	lend kind = 0x0500
+	// directHello is a hello to one known peer. Sending it makes a firewall that tracks connections let in that peer's
+	// messages, and its arrival shows that they get through.
+	directHello kind = 0x0600
+	// lastKind is the highest that may be added. Heartbeats and adverts begin with higher numbers.
+	lastKind kind = 0x0e00
 )
 
 const (

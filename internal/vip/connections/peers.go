@@ -1,77 +1,65 @@
 package connections
 
 import (
-	"errors"
-	"net"
+	"maps"
 	"net/netip"
-
-	"golang.org/x/net/bpf"
-	"golang.org/x/net/ipv4"
-	"golang.org/x/net/ipv6"
-
-	"github.com/planeguard/planeguard/internal/vip/layer2"
+	"slices"
+	"time"
 )
 
 const (
-	// onLinkHopLimit shows that a message has passed no router, as in VRRP.
-	onLinkHopLimit = 255
-	// networkHeader is the kernel's SKF_NET_OFF, from which a filter reads the IP header.
-	networkHeader = 1<<32 - 0x100000
+	helloPeriod = 2 * time.Second
+	// peerLifetime outlasts two lost hellos.
+	peerLifetime = 7 * time.Second
+	// maxPeers bounds what forged hellos can cost.
+	maxPeers = 256
 )
 
-// peerSocket carries the messages.
-type peerSocket struct {
-	conn *net.IPConn
-	is4  bool
+// peer is another agent of the pool. In an upgrade, a node has two.
+type peer struct {
+	address netip.Addr
+	run     uint32
 }
 
-func openPeerSocket(link *net.Interface, is4 bool) (*peerSocket, error) {
-	var findMessage bpf.Instruction = bpf.LoadConstant{Dst: bpf.RegX}
-	hopLimitOffset := uint32(7)
-	if is4 {
-		findMessage, hopLimitOffset = bpf.LoadMemShift{}, 8
+// hellos says when a peer was first and last heard, and when it last greeted this node directly, if ever.
+type hellos struct{ first, last, lastDirect time.Time }
+
+// peers are those whose hellos have been heard.
+type peers map[peer]hellos
+
+// meet takes a hello, and reports whether it is the peer's first, or the first of its direct ones.
+func (all peers) meet(p peer, isDirect bool, now time.Time) (isNews bool) {
+	heard, isKnown := all[p]
+	if !isKnown && len(all) >= maxPeers {
+		return false
+	} else if !isKnown {
+		heard.first = now
 	}
-	// The kernel drops adverts and heartbeats, which begin with higher numbers.
-	conn, err := layer2.ListenVRRP(link.Name, layer2.Group(is4), []bpf.Instruction{
-		bpf.LoadAbsolute{Off: networkHeader + hopLimitOffset, Size: 1}, bpf.JumpIf{Val: onLinkHopLimit, SkipFalse: 4},
-		findMessage, bpf.LoadIndirect{Size: 2}, bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: uint32(lend), SkipTrue: 1},
-		bpf.RetConstant{Val: 2 * maxMessageBytes}, drop,
+	heard.last, isNews = now, !isKnown
+	if isDirect {
+		heard.lastDirect, isNews = now, now.Sub(heard.lastDirect) > peerLifetime
+	}
+	all[p] = heard
+	return isNews
+}
+
+func (all peers) forgetSilent(now time.Time) {
+	maps.DeleteFunc(all, func(_ peer, heard hellos) bool { return now.Sub(heard.last) > peerLifetime })
+}
+
+func (all peers) addresses() (addresses []netip.Addr) {
+	for p := range all {
+		if !slices.Contains(addresses, p.address) {
+			addresses = append(addresses, p.address)
+		}
+	}
+	return addresses
+}
+
+// haveOneBlocked reports whether a peer keeps greeting everyone, and yet does not get through to this node alone. Its
+// connections would not either.
+func (all peers) haveOneBlocked() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(all)), func(heard hellos) bool {
+		return heard.last.Sub(heard.first) > peerLifetime && heard.last.Sub(heard.lastDirect) > peerLifetime
 	})
-	if err != nil {
-		return nil, err
-	}
-	layer2.EnlargeBuffers(conn)
-	if is4 {
-		options := ipv4.NewPacketConn(conn)
-		err = errors.Join(options.SetTTL(onLinkHopLimit), options.SetMulticastTTL(onLinkHopLimit))
-	} else {
-		options := ipv6.NewPacketConn(conn)
-		err = errors.Join(options.SetHopLimit(onLinkHopLimit), options.SetMulticastHopLimit(onLinkHopLimit))
-	}
-	if err != nil {
-		return nil, errors.Join(err, conn.Close())
-	}
-	return &peerSocket{conn: conn, is4: is4}, nil
-}
-
-// send ignores a failure, such as a link that is down. Every message is repeated, or made good by the next list.
-func (s *peerSocket) send(to []netip.Addr, m message) {
-	for _, data := range m.encode(s.is4) {
-		for _, peer := range to {
-			_, _ = s.conn.WriteToIP(data, &net.IPAddr{IP: peer.AsSlice()})
-		}
-	}
-}
-
-// read calls got for each message until the socket is closed.
-func (s *peerSocket) read(got func(from netip.Addr, m message)) {
-	for data := make([]byte, 2*maxMessageBytes); ; {
-		length, sender, err := s.conn.ReadFromIP(data)
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err == nil {
-			from, _ := netip.AddrFromSlice(sender.IP)
-			got(from.Unmap(), decode(data[:length], s.is4))
-		}
-	}
 }

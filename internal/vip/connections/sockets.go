@@ -3,6 +3,7 @@ package connections
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 	"net/netip"
 	"runtime"
 	"slices"
@@ -73,6 +74,36 @@ func eachSocket(is4 bool, visit func(socket)) (err error) {
 		}))
 	}
 	return err
+}
+
+// noSocket is no state of the kernel's.
+const noSocket = 0
+
+// socketStateFor returns the state of the socket that a packet of the connection would reach, if it came in on the
+// link. That is the connection's own, or else a server's.
+func socketStateFor(c connection, linkIndex int) (uint8, error) {
+	var id socketID
+	binary.BigEndian.PutUint16(id[0:], c.server.Port())
+	binary.BigEndian.PutUint16(id[2:], c.client.Port())
+	copy(id[4:], c.server.Addr().AsSlice())
+	copy(id[20:], c.client.Addr().AsSlice())
+	binary.NativeEndian.PutUint32(id[36:], uint32(linkIndex)) //nolint:gosec // The kernel's index is no larger.
+	binary.NativeEndian.PutUint64(id[40:], math.MaxUint64)    // The socket may have any cookie.
+	request := socketRequest(nl.SOCK_DIAG_BY_FAMILY, 0, familyOf(c.server.Addr().Is4()), id)
+	found, err := request.Execute(unix.NETLINK_SOCK_DIAG, 0)
+	if errors.Is(err, unix.ENOENT) {
+		return noSocket, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return found[0][1], nil
+}
+
+func familyOf(is4 bool) uint8 {
+	if is4 {
+		return unix.AF_INET
+	}
+	return unix.AF_INET6
 }
 
 // destroySockets ends the node's sockets on the addresses, and the other end of each if that is on the node too.

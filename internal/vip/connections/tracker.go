@@ -1,13 +1,12 @@
 package connections
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"net/netip"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,6 +14,8 @@ import (
 type Config struct {
 	// Addresses are the pool's on this network, of which there must be one. Held are those that the node serves.
 	Addresses, Held []netip.Addr
+	// IsStandby is whether another node is known to serve one of the addresses, and so should be heard from.
+	IsStandby bool
 	// With Unicast, only the Peers are greeted.
 	Unicast bool
 	Peers   []netip.Addr
@@ -26,27 +27,19 @@ type Config struct {
 type Tracker struct {
 	machine *machine
 	// config is the last that was set, and configs has it until it is in force.
-	config  Config
-	configs chan Config
-	closing chan struct{}
-	done    chan struct{}
+	config   Config
+	configs  chan Config
+	closing  chan struct{}
+	done     chan struct{}
+	isCutOff atomic.Bool
 }
 
 // Open starts a Tracker.
 func Open(linkIndex int, is4 bool, config Config) (*Tracker, error) {
-	link, err := net.InterfaceByIndex(linkIndex)
-	if err != nil {
+	m := &machine{linkIndex: linkIndex, is4: is4}
+	if err := m.open(); err != nil {
+		m.close()
 		return nil, err
-	}
-	m := &machine{is4: is4}
-	if m.peers, err = openPeerSocket(link, is4); err != nil {
-		return nil, err
-	}
-	if m.capture, err = openCapture(link, is4); err != nil {
-		return nil, errors.Join(err, m.peers.conn.Close())
-	}
-	if m.waker, err = openWaker(is4); err != nil {
-		return nil, errors.Join(err, m.peers.conn.Close(), m.capture.conn.Close())
 	}
 	t := &Tracker{machine: m, config: config, configs: make(chan Config, 1)}
 	t.closing, t.done = make(chan struct{}), make(chan struct{})
@@ -58,7 +51,7 @@ func Open(linkIndex int, is4 bool, config Config) (*Tracker, error) {
 func (t *Tracker) Set(config Config) {
 	last := t.config
 	if slices.Equal(config.Addresses, last.Addresses) && slices.Equal(config.Held, last.Held) &&
-		config.Unicast == last.Unicast && slices.Equal(config.Peers, last.Peers) {
+		config.IsStandby == last.IsStandby && config.Unicast == last.Unicast && slices.Equal(config.Peers, last.Peers) {
 		return
 	}
 	select {
@@ -79,7 +72,10 @@ func (t *Tracker) Release(isLeaving bool) {
 
 // Warning says which clients would not be woken after a move, or is "".
 func (t *Tracker) Warning() string {
-	if t.machine.isOverLimit.Load() {
+	if t.isCutOff.Load() {
+		return "another node does not tell it of its connections, so after a move those clients reconnect only when " +
+			"they next send something; allow IP protocol 112 between the nodes to any address, and upgrade every agent"
+	} else if t.machine.isOverLimit.Load() {
 		return fmt.Sprintf("it has over %d connections, and after a move the clients of the rest reconnect only "+
 			"when they next send something", Limit)
 	} else if t.machine.cannotDestroy.Load() {
@@ -93,8 +89,7 @@ func (t *Tracker) Warning() string {
 func (t *Tracker) Close() {
 	close(t.closing)
 	<-t.done
-	m := t.machine
-	_, _, _ = m.peers.conn.Close(), m.capture.conn.Close(), m.waker.conn.Close() // Nothing is buffered.
+	t.machine.close()
 }
 
 func (t *Tracker) run(first Config) {
@@ -106,6 +101,7 @@ func (t *Tracker) run(first Config) {
 			e.lendHeld()
 		}
 		m.configure(config)
+		e.isStandby = config.IsStandby
 		e.configure(config.Addresses, config.Held, time.Now())
 	}
 	configure(first)
@@ -116,7 +112,8 @@ func (t *Tracker) run(first Config) {
 		case <-t.done:
 		}
 	}
-	go m.capture.read(func(c connection) { deliver(func() { e.seeOpened(c, time.Now()) }) })
+	go m.openings.read(func(first segment) { deliver(func() { e.seeOpened(first.connection, time.Now()) }) })
+	go m.answers.read(func(answer segment) { deliver(func() { e.hearAnswer(answer) }) })
 	go m.peers.read(func(from netip.Addr, got message) { deliver(func() { e.hear(from, got, time.Now()) }) })
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -135,5 +132,6 @@ func (t *Tracker) run(first Config) {
 			(<-events)()
 		}
 		timer.Reset(time.Until(e.act(time.Now())))
+		t.isCutOff.Store(e.isCutOff(time.Now()))
 	}
 }

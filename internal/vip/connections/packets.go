@@ -3,7 +3,6 @@ package connections
 import (
 	"encoding/binary"
 	"math/rand/v2"
-	"net"
 	"slices"
 
 	"golang.org/x/net/ipv4"
@@ -13,32 +12,11 @@ import (
 )
 
 const (
-	tcpHeaderBytes = 20
-	hopLimit       = 64
+	tcpHeaderBytes                 = 20
+	tcpAckOffset, tcpFlagsOffset   = 8, 13
+	tcpSYN, tcpRST, tcpPSH, tcpACK = 0x02, 0x04, 0x08, 0x10
+	hopLimit                       = 64
 )
-
-// waker sends clients the packet that makes them speak.
-type waker struct{ conn *net.IPConn }
-
-// openWaker opens a socket that writes its own IP header, since no interface has the address of a Service.
-func openWaker(is4 bool) (waker, error) {
-	network := "ip6:255"
-	if is4 {
-		network = "ip4:255"
-	}
-	conn, err := net.ListenIP(network, nil)
-	if err == nil {
-		layer2.EnlargeBuffers(conn)
-	}
-	return waker{conn}, err
-}
-
-// wake ignores a failure, such as a client to which there is no route. It is repeated.
-func (w waker) wake(c connection) {
-	if c.client.Addr().IsGlobalUnicast() {
-		_, _ = w.conn.WriteToIP(wakingPacket(c), &net.IPAddr{IP: c.client.Addr().AsSlice()})
-	}
-}
 
 // wakingPacket returns a SYN-ACK from the server, which a client answers with an ACK whatever its numbers (RFC 5961).
 //
@@ -46,21 +24,35 @@ func (w waker) wake(c connection) {
 // client's firewall drops it and its NAT does not translate it. On this node it would start a tracked connection, and
 // the client's answer would then bypass kube-proxy. A SYN-ACK is let through there, and starts nothing here.
 func wakingPacket(c connection) []byte {
+	return packetFromServer(c, tcpSYN|tcpACK, rand.Uint32(), rand.Uint32()) //nolint:gosec // They only have to be wrong.
+}
+
+// resetPacket returns what a kernel replies to a segment of a connection that it does not know.
+func resetPacket(to segment) []byte {
+	return packetFromServer(to.connection, tcpRST, to.acknowledged, 0)
+}
+
+// packetFromServer returns a whole IP packet with no data.
+func packetFromServer(c connection, flags byte, sequence, acknowledged uint32) []byte {
 	source, destination := c.server.Addr(), c.client.Addr()
 	tcp := make([]byte, tcpHeaderBytes)
 	binary.BigEndian.PutUint16(tcp, c.server.Port())
 	binary.BigEndian.PutUint16(tcp[2:], c.client.Port())
-	binary.BigEndian.PutUint64(tcp[4:], rand.Uint64()) //nolint:gosec // The two numbers only have to be wrong.
-	tcp[12], tcp[tcpFlagsOffset] = tcpHeaderBytes/4<<4, tcpSYN|tcpACK
+	binary.BigEndian.PutUint32(tcp[4:], sequence)
+	binary.BigEndian.PutUint32(tcp[tcpAckOffset:], acknowledged)
+	tcp[12], tcp[tcpFlagsOffset] = tcpHeaderBytes/4<<4, flags
 	addresses := slices.Concat(source.AsSlice(), destination.AsSlice())
 	pseudoHeader := append(slices.Clip(addresses), 0, unix.IPPROTO_TCP, 0, tcpHeaderBytes)
 	binary.BigEndian.PutUint16(tcp[16:], checksum(append(pseudoHeader, tcp...)))
 	if source.Is6() {
 		return layer2.IPv6Packet(unix.IPPROTO_TCP, hopLimit, source, destination, tcp)
 	}
-	// The kernel fills in the length, the ID and the checksum.
-	header := []byte{ipv4.Version<<4 | ipv4.HeaderLen/4, 0, 0, 0, 0, 0, 0, 0, hopLimit, unix.IPPROTO_TCP, 0, 0}
-	return slices.Concat(header, addresses, tcp)
+	header := append([]byte{
+		ipv4.Version<<4 | ipv4.HeaderLen/4, 0, 0, ipv4.HeaderLen + tcpHeaderBytes,
+		0, 0, 0, 0, hopLimit, unix.IPPROTO_TCP, 0, 0,
+	}, addresses...)
+	binary.BigEndian.PutUint16(header[10:], checksum(header))
+	return append(header, tcp...)
 }
 
 // checksum is that of RFC 1071, for an even number of bytes.
