@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -159,6 +160,35 @@ func TestLockIsTakenUnderEveryGuardAndOutlastsARename(t *testing.T) {
 	in.RequireMaintenance(m, 1, "begin "+in.b, in.a)
 	in.RequireMaintenance(m, 0, "end "+in.a+" --timeout 1m", "is freed")
 	renamed.AwaitBudget(2, 3)
+}
+
+func TestRunFollowsItsLockToARenamedGuard(t *testing.T) {
+	in := startInstallation(t)
+	m := in.maintainer()
+	run, err := process.Start(filepath.Join(t.TempDir(), "out"), m.Command(t.Context(), "run", in.a, "--reboot=false", "--", "sleep", "300"))
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		run.Terminate()
+		<-run.Exited()
+	})
+	in.awaitLock(in.a, "Granted")
+	in.apply(in.entry("renamed", ""))
+	in.AwaitGone()
+	renamed := in.sibling("renamed")
+	readLocks := func() string {
+		return in.Run("get", "pdb", "-n", in.Namespace, renamed.BudgetName(), "-o", `jsonpath={.metadata.annotations.planeguard\.dev/locks}`)
+	}
+	renewedAt := regexp.MustCompile(`"renewedAt":"[^"]+"`)
+	handedOver := renewedAt.FindString(readLocks())
+	require.NotEmpty(t, handedOver)
+	cluster.Eventually(t, func() error {
+		locks := readLocks()
+		return cluster.Expect(renewedAt.MatchString(locks) && !strings.Contains(locks, handedOver), "it has not been renewed: %s", locks)
+	})
+	in.RequireMaintenance(m, 0, "end "+in.a+" --force")
+	cluster.Eventually(t, func() error {
+		return cluster.Expect(strings.Contains(run.Log(20), "someone has ended or freed the lock"), "%s", run.Log(20))
+	})
 }
 
 func TestLockDoesNotUndoTheDrainOfAMemberThatIsAlwaysCordoned(t *testing.T) {

@@ -208,6 +208,12 @@ func (o *options) findLocks(ctx context.Context, patience time.Duration) (locked
 	return locked, err
 }
 
+// endLock ends the lock under whichever guards have it now.
+func (o *options) endLock(ctx context.Context, patience time.Duration) error {
+	locked, err := o.findLocks(ctx, patience)
+	return cmp.Or(err, o.endLocks(ctx, locked, patience))
+}
+
 func (o *options) endLocks(ctx context.Context, guards []guard, patience time.Duration) (err error) {
 	for _, g := range guards {
 		err = cmp.Or(err, o.retry(ctx, patience, func(ctx context.Context) error { return g.End(ctx, o.request) }))
@@ -250,17 +256,15 @@ func (o *options) awaitReturn(ctx context.Context, out io.Writer) error {
 
 // retry outlasts an API server that goes down with the member.
 func (o *options) retry(ctx context.Context, patience time.Duration, try func(context.Context) error) error {
-	var final error
-	err := turn.Poll(ctx, func() time.Duration { return patience }, o.progress, func() error {
+	return turn.Poll(ctx, func() time.Duration { return patience }, o.progress, func() error {
 		ctx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
 		err := try(ctx)
 		if turn.IsRefused(err) || errors.Is(err, errNotInstalled) || kube.IsNotFound(err, o.request.Node) ||
 			errors.Is(err, roll.ErrChanged) || errors.Is(err, roll.ErrUnreadable) ||
 			o.Namespace != "" && kube.IsNotFound(err, o.Namespace) || o.PluginError() != nil {
-			final, err = err, nil
+			return turn.Final(err)
 		}
 		return err
 	})
-	return cmp.Or(final, err)
 }

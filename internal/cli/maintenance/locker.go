@@ -46,15 +46,14 @@ func (l *Locker) InTurn(ctx context.Context, request turn.Request, work func(con
 	if err != nil {
 		return err
 	}
-	renewing, stop := context.WithCancel(ctx)
-	defer stop()
-	for _, g := range member.guards {
-		go g.KeepRenewing(renewing, l.request)
-	}
-	if err = work(ctx); ctx.Err() != nil { // A request may still be on its way.
+	// This lock ends while it cannot be renewed, as when the work stalls the API server. The member then counts as down.
+	stopRenewing := l.keepRenewing(ctx, member.guards, func() {})
+	err = work(ctx)
+	stopRenewing()
+	if ctx.Err() != nil { // A request may still be on its way.
 		return cmp.Or(err, context.Cause(ctx))
 	}
-	if err := cmp.Or(err, l.endLocks(ctx, member.guards, giveBackPatience)); err != nil {
+	if err := cmp.Or(err, l.endLock(ctx, giveBackPatience)); err != nil {
 		return err
 	}
 	return l.awaitReturn(ctx, l.stderr)

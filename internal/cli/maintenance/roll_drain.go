@@ -67,17 +67,15 @@ func (r *roller) drain(ctx context.Context, m *roll.Member) error {
 // evictAll starts again after an error, such as the loss of its API server.
 func (r *roller) evictAll(ctx context.Context, name string) error {
 	deadline := time.Now().Add(r.timeout)
-	var refusal error
-	err := turn.Poll(ctx, func() time.Duration { return r.timeout }, r.progress, func() error {
+	return turn.Poll(ctx, func() time.Duration { return r.timeout }, r.progress, func() error {
 		node, err := r.getNode(ctx)
 		if err != nil {
 			return err
 		}
 		pods, err := r.podsToEvict(ctx, name)
 		if turn.IsRefused(err) {
-			refusal, err = err, nil
-		}
-		if err != nil || len(pods) == 0 {
+			return turn.Final(err)
+		} else if err != nil || len(pods) == 0 {
 			return err
 		}
 		drainer := r.newDrainer(ctx)
@@ -87,10 +85,6 @@ func (r *roller) evictAll(ctx context.Context, name string) error {
 		}
 		return drainer.DeleteOrEvictPods(pods)
 	})
-	if refusal != nil {
-		return refusal
-	}
-	return err
 }
 
 // uncordon lifts only the roll's own cordon.

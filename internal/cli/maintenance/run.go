@@ -1,7 +1,6 @@
 package maintenance
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,15 +10,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
-
-	"github.com/planeguard/planeguard/internal/controller"
-	"github.com/planeguard/planeguard/internal/guard/turn"
 )
 
 const (
@@ -27,8 +22,6 @@ const (
 	exitSignalled = 128
 	// defaultSettle outlasts the minute for which shutdown -r waits unless it is told otherwise.
 	defaultSettle, maxSettle = 90 * time.Second, 24 * time.Hour
-	// watchPeriod is how often the lock is looked at while the command runs.
-	watchPeriod = 2 * time.Second
 )
 
 var (
@@ -106,13 +99,9 @@ func (o *options) run(ctx context.Context, program *exec.Cmd) error {
 	}
 
 	// Even a command that fails may have started a reboot, as ssh does when it loses its connection.
-	end := func(ctx context.Context, patience time.Duration) error {
-		locked, err := o.findLocks(ctx, patience)
-		return cmp.Or(err, o.endLocks(ctx, locked, patience))
-	}
-	err = end(ctx, max(o.timeout, giveBackPatience))
+	err = o.endLock(ctx, max(o.timeout, giveBackPatience))
 	if ctx.Err() != nil {
-		err = end(context.WithoutCancel(ctx), giveBackPatience)
+		err = o.endLock(context.WithoutCancel(ctx), giveBackPatience)
 	}
 	if err != nil {
 		return fmt.Errorf("%s stays locked until you run planeguard maintenance end: %w", o.request.Node, err)
@@ -125,36 +114,6 @@ func (o *options) run(ctx context.Context, program *exec.Cmd) error {
 		return nil
 	}
 	return o.awaitReturn(ctx, o.stderr)
-}
-
-// watchLock renews the lock, and warns at once if it is lost. stop looks a last time, and returns an error if it was.
-func (o *options) watchLock(ctx context.Context, guards []guard) (stop func() error) {
-	ctx = context.WithoutCancel(ctx) // The command outlasts a signal.
-	var lost error
-	look := func() {
-		for _, g := range guards {
-			// While a budget cannot be read nothing is known, and a lock that has been granted does not expire.
-			lock, err := g.Renew(ctx, o.request)
-			if err == nil && lost == nil && (!lock.Held() || lock.Phase == turn.Ended) {
-				lost = fmt.Errorf("the lock of %s was lost while the command ran, so another member may have gone "+
-					"down meanwhile; check them with planeguard status", o.request.Node)
-				fmt.Fprintf(o.stderr, "Warning: someone has ended or freed the lock of %s.\n", o.request.Node)
-			}
-		}
-	}
-	running, cancel := context.WithCancel(ctx)
-	var watching sync.WaitGroup
-	watching.Go(func() {
-		for controller.Sleep(running, watchPeriod) {
-			look()
-		}
-	})
-	return func() error {
-		cancel()
-		watching.Wait()
-		look()
-		return lost
-	}
 }
 
 func newProgram(words []string) *exec.Cmd {

@@ -17,13 +17,21 @@ const (
 	forbiddenTimeout = 10 * time.Second
 )
 
+type finalError struct{ error }
+
+// Final makes [Poll] return the error at once, since no later try could succeed.
+func Final(err error) error { return finalError{err} }
+
 // Poll tries until it succeeds or the time is up, and returns the last error. API servers come and go during
-// maintenance, so the only error that ends it early is a lasting lack of rights. progress may be nil.
+// maintenance, so only a [Final] error or a lasting lack of rights ends it early. progress may be nil.
 func Poll(ctx context.Context, limit func() time.Duration, progress func(string), try func() error) error {
 	began := time.Now()
 	permitted := began
 	for pause := firstPause; ; pause = min(pause*5/4, lastPause) {
 		err := try()
+		if final, isFinal := errors.AsType[finalError](err); isFinal {
+			return final.error
+		}
 		if !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err) {
 			permitted = time.Now()
 		}
