@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"os/exec"
 	"slices"
 	"sync"
 	"syscall"
@@ -55,6 +56,8 @@ type idleClients struct {
 	mu      sync.Mutex
 	endedAt map[net.Conn]time.Time
 	echoes  int
+	// aborted counts those that have ended with another error than a reset.
+	aborted int
 }
 
 // connect opens one connection to each address. from is nil for the test's own network.
@@ -89,6 +92,9 @@ func (c *idleClients) read(conn net.Conn) {
 			c.echoes++
 		} else {
 			c.endedAt[conn] = time.Now()
+			if !errors.Is(err, syscall.ECONNRESET) {
+				c.aborted++
+			}
 			_ = conn.Close()
 		}
 		c.mu.Unlock()
@@ -188,6 +194,35 @@ func TestIdleClientsLearnOfEveryKindOfMove(t *testing.T) {
 			move(first.startAgent, "m1", second)
 		})
 	}
+}
+
+// client-go repeats a read after a reset, and after no other error of a socket.
+func TestClientsOnTheOldHolderAndInItsPodsGetAReset(t *testing.T) {
+	l, config, probes := newServedLAN(t, slowAdverts, v1alpha1.TransportMulticast)
+	first := l.nodes[0]
+	all := []*idleClients{connect(t, first, plain4, plain6), connect(t, l.addPod(first), plain4, plain6)}
+	l.configure(withFirstNodeCordoned(config))
+	probes.await("m2")
+	for _, c := range all {
+		c.awaitEnded()
+		require.Zero(t, c.aborted)
+	}
+	time.Sleep(100 * time.Millisecond)
+	connect(t, first, plain4, plain6).requireAlive()
+	out, err := exec.Command("nsenter", append(first.enter()[1:], "ip", "address")...).Output()
+	require.NoError(t, err)
+	require.NotRegexp(t, plain4.String()+"|"+plain6.String(), string(out))
+}
+
+// addPod returns a client behind the node, to which no other machine has a route.
+func (l *lan) addPod(node *machine) *machine {
+	pod := l.addClient(6)
+	pod.ip("link set eth0 down")
+	node.ip(fmt.Sprint("link add name pod up type veth peer name eth1 netns ", pod.init.PID()),
+		"address add 203.0.113.1/24 dev pod", "address add 2001:db8:1::1/64 dev pod nodad")
+	pod.ip("link set eth1 up", "address add 203.0.113.6/24 dev eth1", "address add 2001:db8:1::6/64 dev eth1 nodad",
+		"route add default via 203.0.113.1", "route add default via 2001:db8:1::1")
+	return pod
 }
 
 // The new agents have not seen these connections begin, and the node has no socket on a Service's address.

@@ -27,6 +27,12 @@ func (m *machine) nft(commands string) string {
 	return string(out)
 }
 
+// setKernel changes a setting of the machine's own network.
+func (m *machine) setKernel(name, value string) {
+	m.t.Helper()
+	require.NoError(m.t, m.inNetwork(func() error { return os.WriteFile("/proc/sys/"+name, []byte(value), 0o600) }))
+}
+
 // filter gives the machine a firewall with these rules for what comes in, and for what goes out.
 func (m *machine) filter(input, output string) {
 	m.t.Helper()
@@ -81,9 +87,7 @@ func TestIdleClientsAreWokenByHardenedNodes(t *testing.T) {
 		"A connection must begin with a SYN":          func(m *machine) { m.filter("ct state new tcp flags & syn == 0 drop;", "") },
 		"No connection is tracked from its middle": func(m *machine) {
 			m.filter(dropInvalid, dropInvalid)
-			require.NoError(m.t, m.inNetwork(func() error {
-				return os.WriteFile("/proc/sys/net/netfilter/nf_conntrack_tcp_loose", []byte("0"), 0o600)
-			}))
+			m.setKernel("net/netfilter/nf_conntrack_tcp_loose", "0")
 		},
 		"VRRP is allowed only to multicast groups": func(m *machine) {
 			m.filter("ct state established accept; meta l4proto vrrp meta pkttype host drop;", "")
@@ -106,22 +110,41 @@ func TestIdleClientsAreWokenByHardenedNodes(t *testing.T) {
 	}
 }
 
-// A new agent lists the connections of its node's own clients too. The holder wakes those, and they answer every time.
+// A node that passes a client's packets on to the holder sees its connections begin, and tells the holder of them.
 func TestAClientThatKeepsAnsweringIsNotResetWhileTheHolderHasItsConnection(t *testing.T) {
 	for _, forwarded := range []netip.Addr{plain4, plain6} {
 		t.Run(fmt.Sprint(forwarded, " is forwarded, and the other has a socket"), func(t *testing.T) {
 			l, _, _ := newServedLAN(t, slowAdverts, v1alpha1.TransportMulticast)
-			first, third := l.nodes[0], l.nodes[2]
+			first, third, client := l.nodes[0], l.nodes[2], l.addClient(8)
 			first.forward(forwarded)
-			third.filter("ct state established tcp flags & (syn | ack) == syn | ack counter;", "")
-			idle := connect(t, third, plain4, plain6)
-			third.agent.Terminate()
-			third.startAgent()
-			third.awaitCounter(2 + 2*3) // Each connection's own SYN-ACK, and three attempts to wake it.
+			third.setKernel("net/ipv4/ip_forward", "1")
+			third.setKernel("net/ipv6/conf/all/forwarding", "1")
+			client.ip(fmt.Sprintf("route add %s via %s", plain4, third.address()), fmt.Sprintf("route add %s via 2001:db8::13", plain6))
+			client.filter("tcp flags & (syn | ack) == syn | ack counter;", "")
+			idle := connect(t, client, plain4, plain6)
+			client.awaitCounter(2 + 2*3) // Each connection's own SYN-ACK, and three attempts to wake it.
 			time.Sleep(200 * time.Millisecond)
 			idle.requireAlive()
 		})
 	}
+}
+
+// The holder stands for one with Cilium's proxy, whose connections are in none of the kernel's tables.
+func TestANewAgentDoesNotTakeItsNodesClientsForConnectionsThatItHasServed(t *testing.T) {
+	l, _, _ := newServedLAN(t, slowAdverts, v1alpha1.TransportMulticast)
+	first, third := l.nodes[0], l.nodes[2]
+	first.nft(fmt.Sprintf(`table ip proxy {
+		chain in { type filter hook prerouting priority raw; ip daddr %[1]s tcp dport %[3]d ip daddr set %[2]s; }
+		chain out { type filter hook output priority raw; ip saddr %[2]s tcp sport %[3]d ip saddr set %[1]s; }
+	}`, plain4, first.address(), idlePort))
+	third.filter("ct state established accept;", "")
+	idle := connect(t, third, plain4)
+	third.agent.Terminate()
+	third.startAgent()
+	time.Sleep(time.Second) // It has removed the last agent's mark.
+	l.awaitStarted()
+	time.Sleep(2 * time.Second)
+	idle.requireAlive()
 }
 
 // awaitCounter waits until the one counter in the machine's firewall has at least this many packets.

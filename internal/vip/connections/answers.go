@@ -56,8 +56,7 @@ func (e *exchange) hearAnswer(answer segment) {
 	e.awaited.Delete(c)
 	// A proxy such as Cilium's keeps its connections out of the kernel's tables, and one of those may outlive a move.
 	// One that a peer has listed was in that node's tables, and so would have to be in this node's.
-	_, wasInTables := e.listed[c]
-	if found := e.node.lookUp(c); found == onlyServer || found == notFound && wasInTables {
+	if found := e.node.lookUp(c); found == onlyServer || found == notFound && e.listed.has(c) {
 		e.node.reset(answer)
 	}
 }

@@ -70,13 +70,10 @@ func (s *clientSocket) send(packet []byte, client netip.Addr) {
 // sendOnLink sends the packet to where the kernel would have. If the kernel has no MAC address for that, it only asks
 // the kernel to find one.
 func (s *clientSocket) sendOnLink(packet []byte, client netip.Addr) error {
-	routes, err := netlink.RouteGet(client.AsSlice())
-	if err != nil || len(routes) == 0 {
-		return err
-	}
-	next := neighbor{routes[0].LinkIndex, client}
-	if routes[0].Gw != nil {
-		next = neighborAt(next.linkIndex, routes[0].Gw)
+	route := routeTo(client)
+	next := neighbor{route.LinkIndex, client}
+	if route.Gw != nil {
+		next = neighborAt(route.LinkIndex, route.Gw)
 	}
 	if err := s.listNeighbors(); err != nil {
 		return err

@@ -2,6 +2,7 @@ package connections
 
 import (
 	"errors"
+	"net/netip"
 	"slices"
 
 	"github.com/vishvananda/netlink/nl"
@@ -12,9 +13,9 @@ import (
 const conntrackEstablished = 3
 
 // eachTrackedConnection visits the established TCP connections that the kernel tracks, as their clients have addressed
-// them. Those that it passes on to a pod have no socket on the node. Package netlink would keep the whole table in
-// memory, which on a busy node is more than the agent has.
-func eachTrackedConnection(is4 bool, visit func(connection)) error {
+// them. One whose destination it translates, as to a pod, has no socket on the node.
+// Package netlink would keep the whole table in memory, which on a busy node is more than the agent has.
+func eachTrackedConnection(is4 bool, visit func(_ connection, isTranslated bool)) error {
 	source, destination := addressAttributes(is4)
 	request := conntrackRequest(is4, unix.NLM_F_DUMP)
 	return dump(request, unix.NETLINK_NETFILTER, func(entry []byte) {
@@ -23,12 +24,15 @@ func eachTrackedConnection(is4 bool, visit func(connection)) error {
 		if !slices.Equal(state, []byte{conntrackEstablished}) {
 			return
 		}
-		tuple := attribute(entry, nl.CTA_TUPLE_ORIG)
-		ips, ports := attribute(tuple, nl.CTA_TUPLE_IP), attribute(tuple, nl.CTA_TUPLE_PROTO)
-		visit(connection{
-			server: endOf(attribute(ips, destination), attribute(ports, nl.CTA_PROTO_DST_PORT)),
-			client: endOf(attribute(ips, source), attribute(ports, nl.CTA_PROTO_SRC_PORT)),
-		})
+		end := func(direction, address, port uint16) netip.AddrPort {
+			tuple := attribute(entry, direction)
+			return endOf(attribute(tuple, nl.CTA_TUPLE_IP, address), attribute(tuple, nl.CTA_TUPLE_PROTO, port))
+		}
+		c := connection{
+			server: end(nl.CTA_TUPLE_ORIG, destination, nl.CTA_PROTO_DST_PORT),
+			client: end(nl.CTA_TUPLE_ORIG, source, nl.CTA_PROTO_SRC_PORT),
+		}
+		visit(c, end(nl.CTA_TUPLE_REPLY, source, nl.CTA_PROTO_SRC_PORT) != c.server)
 	})
 }
 

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// Limit is how many connections a node remembers from the others' lists, on each network.
+// Limit is how many connections a node lists, and at least remembers from the others' lists, on each network.
 const Limit = 50_000
 
 const (
@@ -40,7 +40,7 @@ type node interface {
 	greet(message)
 	send(to []netip.Addr, m message)
 	// list returns up to Limit of the node's connections to the addresses, and how long that took.
-	list(addresses sets.Set[netip.Addr]) ([]connection, time.Duration)
+	list(held, released sets.Set[netip.Addr]) ([]connection, time.Duration)
 	wake(connection)
 	// listen has the clients' answers to the addresses passed on, in place of any others.
 	listen(addresses []netip.Addr)
@@ -63,8 +63,9 @@ type exchange struct {
 	// released are the addresses that the node may still have connections for, and that no other has claimed since.
 	released sets.Set[netip.Addr]
 	peers    peers
-	// These have the time at which each entry is forgotten. When recent is full, it replaces lessRecent.
-	listed, recent, lessRecent map[connection]time.Time
+	// A connection stays in these once it has been woken. The node may have had the address only by mistake, as after a
+	// stall, and the connection then lives on.
+	listed, recent memory
 	// borrowed are the addresses that will go back to the node that has their connections.
 	borrowed map[netip.Addr]time.Time
 
@@ -92,7 +93,7 @@ type attempt struct {
 func newExchange(node node, run uint32) *exchange {
 	return &exchange{
 		node: node, run: run, peers: peers{}, borrowed: map[netip.Addr]time.Time{},
-		listed: map[connection]time.Time{}, recent: map[connection]time.Time{},
+		listed: memory{size: Limit}, recent: memory{size: minRecent},
 		waking: sets.New[connection](), listPeriod: minListPeriod,
 		toClaim: sets.New[netip.Addr](), toDestroy: sets.New[netip.Addr](),
 	}
@@ -120,21 +121,17 @@ func (e *exchange) lendHeld() {
 	e.node.send(e.peers.addresses(), m)
 }
 
-func (e *exchange) remembered() []map[connection]time.Time {
-	return []map[connection]time.Time{e.listed, e.lessRecent, e.recent}
-}
-
 func (e *exchange) wakeRemembered(addresses sets.Set[netip.Addr], now time.Time) {
 	if len(addresses) == 0 {
 		return
 	}
-	for _, remembered := range e.remembered() {
-		for c := range remembered {
-			if addresses.Has(c.server.Addr()) {
-				e.startWaking(c, now)
-			}
+	wake := func(c connection) {
+		if addresses.Has(c.server.Addr()) {
+			e.startWaking(c, now)
 		}
 	}
+	e.listed.each(wake)
+	e.recent.each(wake)
 }
 
 // seeOpened takes a connection whose first packet has just reached this node.
@@ -161,23 +158,13 @@ func (e *exchange) hear(from netip.Addr, m message, now time.Time) {
 			e.toDestroy.Insert(ip)
 		case m.kind == lend:
 			e.borrowed[ip] = now.Add(min(m.keepFor, lendFor))
-		case m.kind == opened || m.kind == listed:
-			e.remember(c, m.kind, now.Add(m.keepFor))
+		case m.kind == opened:
+			e.recent.add(c, now.Add(m.keepFor))
+			e.startWaking(c, now)
+		case m.kind == listed:
+			e.listed.add(c, now.Add(m.keepFor))
 			e.startWaking(c, now)
 		}
-	}
-}
-
-// remember keeps a connection even once it has been woken. The node may have had the address only by mistake, as after
-// a stall, and the connection then lives on.
-func (e *exchange) remember(c connection, from kind, until time.Time) {
-	if from == opened {
-		if len(e.recent) == minRecent {
-			e.recent, e.lessRecent = map[connection]time.Time{}, e.recent
-		}
-		e.recent[c] = until
-	} else if len(e.listed) < Limit || !e.listed[c].IsZero() {
-		e.listed[c] = until
 	}
 }
 
@@ -187,7 +174,7 @@ func (e *exchange) startWaking(c connection, now time.Time) {
 		return
 	}
 	e.toClaim.Insert(c.server.Addr())
-	if !e.waking.Has(c) && len(e.waking) < Limit+2*minRecent {
+	if !e.waking.Has(c) && len(e.waking) < 2*(Limit+minRecent) {
 		e.waking.Insert(c)
 		e.attempts[0] = append(e.attempts[0], attempt{c, now.Add(wakeWaits[0])})
 	}
@@ -247,9 +234,8 @@ func (e *exchange) greet(now time.Time) {
 	if len(e.peers) > 0 || !e.isStandby {
 		e.aloneSince = now
 	}
-	for _, remembered := range e.remembered() {
-		maps.DeleteFunc(remembered, func(_ connection, until time.Time) bool { return now.After(until) })
-	}
+	e.listed.forgetExpired(now)
+	e.recent.forgetExpired(now)
 	borrowed := sets.KeySet(e.borrowed)
 	maps.DeleteFunc(e.borrowed, func(_ netip.Addr, until time.Time) bool { return now.After(until) })
 	e.wakeRemembered(borrowed.Difference(sets.KeySet(e.borrowed)), now)
@@ -286,7 +272,7 @@ func (e *exchange) wakeSome(now time.Time) (next []time.Time) {
 
 // list tells the peers of all the node's connections.
 func (e *exchange) list(peers []netip.Addr, now time.Time) {
-	all, took := e.node.list(e.held.Union(e.released))
+	all, took := e.node.list(e.held, e.released)
 	e.listPeriod = min(max(minListPeriod, 100*took), maxListPeriod)
 	e.nextList, e.listRestsUntil = now.Add(e.listPeriod), now.Add(restFactor*took)
 	e.node.send(peers, e.telling(listed, all))

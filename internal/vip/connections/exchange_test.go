@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"pgregory.net/rapid"
 )
@@ -62,7 +63,7 @@ func (n *recordingNode) destroy(sets.Set[netip.Addr]) time.Duration {
 	return n.listTakes
 }
 
-func (n *recordingNode) list(sets.Set[netip.Addr]) ([]connection, time.Duration) {
+func (n *recordingNode) list(_, _ sets.Set[netip.Addr]) ([]connection, time.Duration) {
 	n.lists++
 	return n.own, n.listTakes
 }
@@ -77,9 +78,8 @@ func clients(first, count int) (all []connection) {
 
 func TestShortConnectionsCannotCrowdOutTheListedOnes(t *testing.T) {
 	r, long := newRecorder(), clients(0, Limit)
-	r.hear(peerIP, r.telling(opened, clients(Limit, 2*Limit+1)), r.now)
 	r.hear(peerIP, r.telling(listed, long), r.now)
-	r.hear(peerIP, r.telling(listed, clients(4*Limit, Limit)), r.now)
+	r.hear(peerIP, r.telling(opened, clients(Limit, 2*Limit+1)), r.now)
 	r.hold(virtualIP)
 	r.pass(time.Minute)
 	require.Len(t, r.woken, Limit+minRecent+1)
@@ -87,6 +87,27 @@ func TestShortConnectionsCannotCrowdOutTheListedOnes(t *testing.T) {
 		require.Equal(t, len(wakeWaits), r.woken[c])
 	}
 	require.Empty(t, r.waking)
+}
+
+func TestEarlierListsMakeRoomForTheNewest(t *testing.T) {
+	r, newest := newRecorder(), clients(0, Limit)
+	r.hear(peerIP, r.telling(listed, clients(Limit, 5*Limit/2)), r.now)
+	r.hear(peerIP, r.telling(listed, newest), r.now)
+	r.hold(virtualIP)
+	r.pass(time.Minute)
+	require.LessOrEqual(t, len(r.woken), 2*Limit)
+	for _, c := range newest {
+		require.Equal(t, len(wakeWaits), r.woken[c])
+	}
+}
+
+func TestANodeThatCannotReadOrEndItsConnectionsSaysSo(t *testing.T) {
+	m := &machine{}
+	require.Empty(t, m.warning())
+	m.destroyFailure.Store(new(error(unix.EOPNOTSUPP)))
+	require.Contains(t, m.warning(), "CONFIG_INET_DIAG_DESTROY")
+	m.listFailure.Store(new(error(unix.EACCES)))
+	require.Contains(t, m.warning(), "permission denied")
 }
 
 func TestAConnectionIsForgottenUnlessItIsListedAgain(t *testing.T) {

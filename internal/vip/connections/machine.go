@@ -3,6 +3,7 @@ package connections
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -10,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
@@ -28,7 +28,9 @@ type machine struct {
 	is4               bool
 	config            Config
 
-	isOverLimit, cannotDestroy atomic.Bool
+	isOverLimit atomic.Bool
+	// These have the outcome of the last try.
+	listFailure, destroyFailure atomic.Pointer[error]
 	// sockets are all that are open.
 	sockets []io.Closer
 }
@@ -97,11 +99,6 @@ func (m *machine) lookUp(c connection) lookup {
 	return notFound
 }
 
-func isLocal(ip netip.Addr) bool {
-	routes, err := netlink.RouteGet(ip.AsSlice())
-	return err == nil && len(routes) > 0 && routes[0].Type == unix.RTN_LOCAL
-}
-
 func (m *machine) greet(hello message) {
 	if m.config.Unicast {
 		m.peers.send(m.config.Peers, hello)
@@ -110,11 +107,11 @@ func (m *machine) greet(hello message) {
 	}
 }
 
-func (m *machine) list(addresses sets.Set[netip.Addr]) ([]connection, time.Duration) {
+func (m *machine) list(held, released sets.Set[netip.Addr]) ([]connection, time.Duration) {
 	began, found, isOverLimit := time.Now(), sets.New[connection](), false
 	add := func(c connection) {
-		switch {
-		case !addresses.Has(c.server.Addr()) || found.Has(c):
+		switch ip := c.server.Addr(); {
+		case !held.Has(ip) && !released.Has(ip) || found.Has(c):
 		case len(found) < Limit:
 			found.Insert(c)
 		default:
@@ -122,10 +119,13 @@ func (m *machine) list(addresses sets.Set[netip.Addr]) ([]connection, time.Durat
 		}
 	}
 	socketsErr := eachSocket(m.is4, func(s socket) { add(s.connection) })
-	// A kernel may lack either table, as it may lack IPv6.
-	if err := cmp.Or(eachTrackedConnection(m.is4, add), socketsErr); err != nil {
-		klog.V(1).InfoS("Cannot list all the node's connections", "error", err)
-	}
+	trackingErr := eachTrackedConnection(m.is4, func(c connection, isTranslated bool) {
+		// The node also tracks the connections of its own clients to another node, and those are not its to list.
+		if isTranslated || held.Has(c.server.Addr()) {
+			add(c)
+		}
+	})
+	m.listFailure.Store(new(cmp.Or(socketsErr, trackingErr)))
 	m.isOverLimit.Store(isOverLimit)
 	return found.UnsortedList(), time.Since(began)
 }
@@ -145,10 +145,24 @@ func (m *machine) destroy(addresses sets.Set[netip.Addr]) (took time.Duration) {
 	if len(addresses) == 0 {
 		return took
 	}
-	if err := destroySockets(m.is4, addresses); errors.Is(err, errors.ErrUnsupported) {
-		m.cannotDestroy.Store(true)
-	} else if err != nil {
-		klog.ErrorS(err, "Cannot end the node's own connections to an address that has left it")
-	}
+	m.destroyFailure.Store(new(destroySockets(m.is4, m.linkIndex, addresses)))
 	return took
+}
+
+// warning says which clients would not be woken because of this node, or is "".
+func (m *machine) warning() string {
+	listErr, destroyErr := *cmp.Or(m.listFailure.Load(), new(error)), *cmp.Or(m.destroyFailure.Load(), new(error))
+	switch err := cmp.Or(listErr, destroyErr); {
+	case listErr == nil && errors.Is(destroyErr, errors.ErrUnsupported):
+		return "its kernel cannot destroy sockets, so a client on the node itself is not told when an address " +
+			"leaves; use a kernel with CONFIG_INET_DIAG_DESTROY"
+	case err != nil:
+		return fmt.Sprintf("it cannot read or end its connections (%v), so after a move some clients reconnect only "+
+			"when they next send something; load the modules tcp_diag and nf_conntrack_netlink, and with SELinux "+
+			"turn on virt_sandbox_use_netlink", err)
+	case m.isOverLimit.Load():
+		return fmt.Sprintf("it has over %d connections, and after a move the clients of the rest reconnect only "+
+			"when they next send something", Limit)
+	}
+	return ""
 }

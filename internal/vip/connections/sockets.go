@@ -1,16 +1,15 @@
 package connections
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"math"
 	"net/netip"
 	"runtime"
-	"slices"
 
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
-	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // The kernel's sock_diag is spoken here, because package netlink keeps every socket in memory, and destroys only those
@@ -62,7 +61,7 @@ func eachSocket(is4 bool, visit func(socket)) (err error) {
 			continue
 		}
 		request := socketRequest(nl.SOCK_DIAG_BY_FAMILY, unix.NLM_F_DUMP, family, socketID{})
-		err = errors.Join(err, dump(request, unix.NETLINK_SOCK_DIAG, func(entry []byte) {
+		err = cmp.Or(err, dump(request, unix.NETLINK_SOCK_DIAG, func(entry []byte) {
 			s := socket{family: family, id: socketID(entry[4:])}
 			end := func(address, port int) netip.AddrPort {
 				found := endOf(s.id[address:address+addressBytes], s.id[port:])
@@ -104,26 +103,4 @@ func familyOf(is4 bool) uint8 {
 		return unix.AF_INET
 	}
 	return unix.AF_INET6
-}
-
-// destroySockets ends the node's sockets on the addresses, and the other end of each if that is on the node too.
-func destroySockets(is4 bool, addresses sets.Set[netip.Addr]) error {
-	var candidates []socket
-	doomed := sets.New[connection]()
-	listErr := eachSocket(is4, func(s socket) {
-		if addresses.Has(s.server.Addr()) {
-			doomed.Insert(s.connection, connection{server: s.client, client: s.server})
-		}
-		if addresses.HasAny(s.server.Addr(), s.client.Addr()) {
-			candidates = append(candidates, s)
-		}
-	})
-	for _, s := range slices.DeleteFunc(candidates, func(s socket) bool { return !doomed.Has(s.connection) }) {
-		_, err := socketRequest(nl.SOCK_DESTROY, unix.NLM_F_ACK, s.family, s.id).Execute(unix.NETLINK_SOCK_DIAG, 0)
-		if err != nil && !errors.Is(err, unix.ENOENT) { // It has ended meanwhile.
-			return err
-		}
-		runtime.Gosched()
-	}
-	return listErr
 }

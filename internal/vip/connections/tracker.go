@@ -1,7 +1,6 @@
 package connections
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"runtime"
@@ -75,14 +74,8 @@ func (t *Tracker) Warning() string {
 	if t.isCutOff.Load() {
 		return "another node does not tell it of its connections, so after a move those clients reconnect only when " +
 			"they next send something; allow IP protocol 112 between the nodes to any address, and upgrade every agent"
-	} else if t.machine.isOverLimit.Load() {
-		return fmt.Sprintf("it has over %d connections, and after a move the clients of the rest reconnect only "+
-			"when they next send something", Limit)
-	} else if t.machine.cannotDestroy.Load() {
-		return "its kernel cannot destroy sockets, so a client on the node itself is not told when an address " +
-			"leaves; use a kernel with CONFIG_INET_DIAG_DESTROY"
 	}
-	return ""
+	return t.machine.warning()
 }
 
 // Close stops the Tracker.
