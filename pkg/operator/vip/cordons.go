@@ -5,16 +5,30 @@ import (
 	"time"
 
 	"github.com/planeguard/planeguard/internal/controller"
+	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
-// drainStartsWithin is how long after a cordon its drain may still be listing pods.
-const drainStartsWithin = 10 * time.Second
+// drainStartsWithin is how long after a cordon its drain may still be listing pods. Where no guard shows that a drain
+// goes on, the move that follows falls between two of kubectl's evictions, which it repeats every 5 s.
+const drainStartsWithin = 12 * time.Second
 
 // servesAPI reports whether kubectl may be talking to this cluster through the pool's addresses.
 func servesAPI(spec poolSpec) bool {
 	return spec.StaticPod != "" || spec.ControlPlaneEndpoint == nil && protocol.ChecksAPIServer(spec.Healthcheck)
+}
+
+// ignoreCordonsOfAll is for nodes that are always cordoned. While no node is in service, only maintenance tells them
+// apart, and the addresses must still leave a node that is about to go down.
+func ignoreCordonsOfAll(members []member, policy Policy) []member {
+	if slices.ContainsFunc(members, member.inService) {
+		return members
+	}
+	return kube.Map(members, func(m member) member {
+		m.cordoned = slices.Contains(policy.InMaintenance, m.name)
+		return m
+	})
 }
 
 // putOffCordons keeps the API's address on a node that has just been cordoned. A move ends every connection, and

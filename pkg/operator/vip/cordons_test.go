@@ -32,3 +32,19 @@ func TestTheAPIsAddressLeavesACordonedNodeOnlyWhenNoDrainWouldFail(t *testing.T)
 		require.Equal(t, test.want, p.roles()["a"], name)
 	}
 }
+
+func TestAnAddressLeavesALockedNodeThoughEveryNodeIsCordoned(t *testing.T) {
+	w := newSimulation("a", "b", "c")
+	p := w.addPool("ingress", "203.0.113.7")
+	for _, node := range w.nodes {
+		node.Spec.Unschedulable = true
+	}
+	w.sync(0)
+	locked := p.Status.Addresses[0].PreferredNode
+	w.policy.InMaintenance = []string{locked}
+	w.sync(0)
+	require.NotEqual(t, locked, p.Status.Addresses[0].PreferredNode)
+	for name, role := range p.roles() {
+		require.Equal(t, name != locked, role == v1alpha1.RoleActive, name)
+	}
+}

@@ -85,7 +85,7 @@ func decide(config Config, s snapshot, p *pool, a allocation, last memory, now t
 	if !last.started && v1helpers.IsOperatorConditionTrue(s.management.Reported, progressingType) {
 		next.memory.assumeRolloutUntil = now.Add(config.DegradedAfter)
 	}
-	members := listMembers(p, *a.spec, s.nodes)
+	members := ignoreCordonsOfAll(listMembers(p, *a.spec, s.nodes), s.policy)
 	if next.memory.cordonTimers = (controller.Timers{}); servesAPI(*a.spec) {
 		members, next.memory.cordonTimers = putOffCordons(members, s.policy, last.cordonTimers, now)
 	}
