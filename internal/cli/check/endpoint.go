@@ -21,15 +21,15 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/planeguard/planeguard/internal/cli/connection"
-	"github.com/planeguard/planeguard/internal/controller/message"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/internal/vip/protocol"
 	"github.com/planeguard/planeguard/pkg/apis/planeguard/v1alpha1"
 )
 
 const (
-	handshakeTimeout = 3 * time.Second
-	endpointRecipe   = `See "Give a running cluster its address" in the manual.`
+	handshakeTimeout    = 3 * time.Second
+	kubeletKubeconfig   = "/etc/kubernetes/kubelet.conf"
+	kubeProxyKubeconfig = "ConfigMap kube-system/kube-proxy"
 )
 
 // endpoint is what decides whether clients can use the API's virtual IPs, and whether they do.
@@ -39,6 +39,10 @@ type endpoint struct {
 	certificates map[string]*x509.Certificate
 	// hosts has the server that each kubeconfig names, by where that is. It is "" if that could not be read.
 	hosts map[string]string
+	// resolved has the addresses of each of those hosts, as this machine finds them. A name may have none.
+	resolved map[string][]netip.Addr
+	// own are this machine's addresses.
+	own []netip.Addr
 }
 
 // apiAddresses returns the virtual IPs that follow the cluster's own API servers.
@@ -77,9 +81,10 @@ func observeEndpoint(
 		e.certificates[node.Name] = certificate
 	}
 	e.hosts = map[string]string{"the kubeconfig in use": c.Kube.CoreV1().RESTClient().Get().URL().Hostname()}
-	const admin = "/etc/kubernetes/admin.conf"
-	if text, err := os.ReadFile(admin); err == nil {
-		e.hosts[admin] = serverOf(string(text))
+	for _, path := range []string{"/etc/kubernetes/admin.conf", kubeletKubeconfig} {
+		if text, err := os.ReadFile(path); err == nil { //nolint:gosec // They are constants.
+			e.hosts[path] = serverOf(string(text))
+		}
 	}
 	for _, stored := range []struct {
 		namespace, name, key string
@@ -95,6 +100,17 @@ func observeEndpoint(
 		} else if object != nil {
 			e.hosts[where] = stored.hostOf(object.Data[stored.key])
 		}
+	}
+	e.resolved = kube.InParallel(slices.Collect(maps.Values(e.hosts)), func(host string) []netip.Addr {
+		ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+		defer cancel()
+		found, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host) // Having none is reported.
+		return kube.Map(found, netip.Addr.Unmap)
+	})
+	own, _ := net.InterfaceAddrs() // Without them, a kubelet that uses the API server beside it is reported too.
+	for _, address := range own {
+		prefix, _ := netip.ParsePrefix(address.String())
+		e.own = append(e.own, prefix.Addr())
 	}
 	return e
 }
@@ -141,56 +157,4 @@ func controlPlaneEndpointOf(clusterConfiguration string) string {
 		return ""
 	}
 	return cmp.Or((&url.URL{Host: config.ControlPlaneEndpoint}).Hostname(), noEndpoint)
-}
-
-func (a *assessment) assessEndpoint() {
-	isOneNode := func(host string) bool {
-		return host == noEndpoint || slices.ContainsFunc(a.nodes, func(node *corev1.Node) bool {
-			isHost := func(address corev1.NodeAddress) bool { return address.Address == host }
-			return slices.ContainsFunc(node.Status.Addresses, isHost)
-		})
-	}
-	var nameOneNode, unread []string
-	// A name may lead to a virtual IP, and the certificate then needs only the name.
-	var usesName bool
-	for where, host := range a.endpoint.hosts {
-		if _, notAnAddress := netip.ParseAddr(host); host == "" {
-			unread = append(unread, where)
-		} else if isOneNode(host) {
-			nameOneNode = append(nameOneNode, where)
-		} else if notAnAddress != nil {
-			usesName = true
-		}
-	}
-	for _, ip := range a.endpoint.addresses {
-		var lacking []string
-		for node, certificate := range a.endpoint.certificates {
-			if certificate != nil && certificate.VerifyHostname(ip.String()) != nil {
-				lacking = append(lacking, node)
-			}
-		}
-		const text = "The API server's certificate on %s lacks virtual IP %s, so clients of that address fail with " +
-			"an x509 error. " + endpointRecipe
-		if len(lacking) > 0 && usesName {
-			a.note(text, message.List(lacking), ip)
-		} else if len(lacking) > 0 {
-			a.problem(text, message.List(lacking), ip)
-		}
-	}
-	for node, certificate := range a.endpoint.certificates {
-		if certificate == nil {
-			unread = append(unread, "the certificate on "+node)
-		}
-	}
-	if len(nameOneNode) > 0 {
-		slices.Sort(nameOneNode)
-		for _, where := range nameOneNode {
-			a.note("The API is reached at one node, and not at a virtual IP, by %s.", where)
-		}
-		a.note("So may /etc/kubernetes/kubelet.conf on each worker, which cannot be read from here. " + endpointRecipe)
-	}
-	if len(unread) > 0 {
-		a.note("Whether clients can use the API's virtual IP is not known, since this could not be read: %s.",
-			message.List(unread))
-	}
 }

@@ -75,7 +75,17 @@ func TestRecipeThatGivesARunningClusterItsAddress(t *testing.T) {
 	r.await("kubectl get pods -n kube-system -l planeguard.dev/vip -o name", "vip-m1", "vip-m2", "vip-m3")
 	check(false, "lacks virtual IP", "not known")
 	onFirst(r.recipe(section, 2))
+	// Before 1.33, kubeadm gives a joining member's kubelet the endpoint, which here was the first node.
+	second, third := lab.Nodes[1], lab.Nodes[2]
+	serverOfKubelet := func(node *kubeadm.Node) string { return r.shellOn(node, "grep server: /etc/kubernetes/kubelet.conf") }
+	for node, server := range map[*kubeadm.Node]string{second: first.IP, third: third.IP} {
+		r.shellOn(node, fmt.Sprintf("sed -i 's#server: .*#server: https://%s:6443#' /etc/kubernetes/kubelet.conf", server))
+	}
+	out, _ = second.Run(t.Context(), planeguard, "check", "--kubeconfig", "/etc/kubernetes/admin.conf")
+	require.Contains(t, out, "by /etc/kubernetes/kubelet.conf")
 	onEveryNode(r.recipe(section, 3))
+	require.Contains(t, serverOfKubelet(second), kubeadm.Endpoint)
+	require.Contains(t, serverOfKubelet(third), third.IP)
 	check(false, "lacks virtual IP", "at one node", "not known")
 	cluster.Eventually(t, func() error {
 		out, err := worker.Run(t.Context(), "ss", "-tnpH", "dst", kubeadm.Endpoint)
