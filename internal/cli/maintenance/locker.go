@@ -46,7 +46,7 @@ func (l *Locker) InTurn(ctx context.Context, request turn.Request, work func(con
 	if err != nil {
 		return err
 	}
-	// This lock ends while it cannot be renewed, as when the work stalls the API server. The member then counts as down.
+	// Its loss is no fault: it ends if the work stalls the API server, and the member then counts as down.
 	stopRenewing := l.keepRenewing(ctx, member.guards, func() {})
 	err = work(ctx)
 	stopRenewing()

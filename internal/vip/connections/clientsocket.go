@@ -48,7 +48,8 @@ func openClientSocket(is4 bool) (s *clientSocket, err error) {
 	}
 	layer2.EnlargeBuffers(s.routed)
 	// With no protocol it receives nothing.
-	if s.onLink, err = unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0); err != nil {
+	s.onLink, err = unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
 		return nil, errors.Join(err, s.routed.Close())
 	}
 	return s, nil
@@ -61,7 +62,7 @@ func (s *clientSocket) send(packet []byte, client netip.Addr) {
 	if !client.IsGlobalUnicast() {
 		return
 	}
-	// The packet belongs to no connection that this node knows, so a firewall that lets out only such packets refuses it.
+	// A strict firewall refuses the packet, since that belongs to no connection which this node knows.
 	if _, err := s.routed.WriteToIP(packet, &net.IPAddr{IP: client.AsSlice()}); errors.Is(err, unix.EPERM) {
 		_ = s.sendOnLink(packet, client)
 	}
@@ -80,11 +81,12 @@ func (s *clientSocket) sendOnLink(packet []byte, client netip.Addr) error {
 	}
 	mac := s.neighbors[next]
 	if len(mac) == 0 {
-		return netlink.NeighAppend(&netlink.Neigh{LinkIndex: next.linkIndex, IP: next.ip.AsSlice(), Flags: netlink.NTF_USE})
+		wanted := &netlink.Neigh{LinkIndex: next.linkIndex, IP: next.ip.AsSlice(), Flags: netlink.NTF_USE}
+		return netlink.NeighAppend(wanted)
 	}
 	inNetworkOrder := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, s.etherType))
 	to := &unix.SockaddrLinklayer{Ifindex: next.linkIndex, Protocol: inNetworkOrder}
-	to.Halen = uint8(copy(to.Addr[:], mac)) //nolint:gosec // It is at most 8.
+	to.Halen = uint8(copy(to.Addr[:], mac))
 	return unix.Sendto(s.onLink, packet, 0, to)
 }
 

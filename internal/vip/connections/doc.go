@@ -7,7 +7,7 @@
 //     packet arrives (capture.go), and of all of them now and then (sockets.go, conntrack.go).
 //  2. A node that has an address wakes each client that another node has told it of (packets.go). The client answers,
 //     and gets the reset that any packet of that connection would get. So a connection that still works is not harmed.
-//     Where the node's own firewall is in the way, the Tracker sends both packets past it (clientsocket.go, answers.go).
+//     If the node's own firewall is in the way, both packets are sent past it (clientsocket.go, answers.go).
 //  3. That node then claims the address, and the old holder destroys the sockets that it still has for it
 //     (destroy.go). Only that reaches a client on the old holder itself.
 //

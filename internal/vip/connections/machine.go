@@ -158,8 +158,8 @@ func (m *machine) warning() string {
 			"leaves; use a kernel with CONFIG_INET_DIAG_DESTROY"
 	case err != nil:
 		return fmt.Sprintf("it cannot read or end its connections (%v), so after a move some clients reconnect only "+
-			"when they next send something; load the modules tcp_diag and nf_conntrack_netlink, and with SELinux "+
-			"turn on virt_sandbox_use_netlink", err)
+			"when they next send something; load the modules tcp_diag and nf_conntrack_netlink, and have any SELinux "+
+			"policy allow containers netlink_tcpdiag_socket", err)
 	case m.isOverLimit.Load():
 		return fmt.Sprintf("it has over %d connections, and after a move the clients of the rest reconnect only "+
 			"when they next send something", Limit)

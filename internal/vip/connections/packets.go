@@ -24,7 +24,7 @@ const (
 // client's firewall drops it and its NAT does not translate it. On this node it would start a tracked connection, and
 // the client's answer would then bypass kube-proxy. A SYN-ACK is let through there, and starts nothing here.
 func wakingPacket(c connection) []byte {
-	return packetFromServer(c, tcpSYN|tcpACK, rand.Uint32(), rand.Uint32()) //nolint:gosec // They only have to be wrong.
+	return packetFromServer(c, tcpSYN|tcpACK, rand.Uint32(), rand.Uint32()) //nolint:gosec // They need only be wrong.
 }
 
 // resetPacket returns what a kernel replies to a segment of a connection that it does not know.

@@ -86,8 +86,8 @@ func socketStateFor(c connection, linkIndex int) (uint8, error) {
 	binary.BigEndian.PutUint16(id[2:], c.client.Port())
 	copy(id[4:], c.server.Addr().AsSlice())
 	copy(id[20:], c.client.Addr().AsSlice())
-	binary.NativeEndian.PutUint32(id[36:], uint32(linkIndex)) //nolint:gosec // The kernel's index is no larger.
-	binary.NativeEndian.PutUint64(id[40:], math.MaxUint64)    // The socket may have any cookie.
+	binary.NativeEndian.PutUint32(id[36:], uint32(linkIndex))
+	binary.NativeEndian.PutUint64(id[40:], math.MaxUint64) // The socket may have any cookie.
 	request := socketRequest(nl.SOCK_DIAG_BY_FAMILY, 0, familyOf(c.server.Addr().Is4()), id)
 	found, err := request.Execute(unix.NETLINK_SOCK_DIAG, 0)
 	if errors.Is(err, unix.ENOENT) {
