@@ -144,7 +144,18 @@ func BenchmarkTrackingCost(b *testing.B) {
 
 // BenchmarkWaking measures how soon the last of many idle connections is reset.
 func BenchmarkWaking(b *testing.B) {
-	l, config, probes := newServedLAN(b, 100, v1alpha1.TransportMulticast)
+	b.Run("NoFirewall", func(b *testing.B) { measureWaking(b, newLAN(b)) })
+	b.Run("StrictFirewall", func(b *testing.B) {
+		l := newLAN(b)
+		for _, m := range l.nodes {
+			m.filter(dropNewWithoutSYN, dropInvalid)
+		}
+		measureWaking(b, l)
+	})
+}
+
+func measureWaking(b *testing.B, l *lan) {
+	config, probes := l.serveEveryKind(100, v1alpha1.TransportMulticast)
 	cut := figures.Row{Measure: "Power cut: ms from the cut"}
 	planned := figures.Row{Measure: "Planned move: ms from the first to the last"}
 	for range *runs {

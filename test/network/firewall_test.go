@@ -16,6 +16,12 @@ import (
 	"github.com/planeguard/planeguard/test/internal/cluster"
 )
 
+// These are rules of a hardened host.
+const (
+	dropInvalid       = "ct state invalid drop;"
+	dropNewWithoutSYN = "ct state new tcp flags & syn == 0 drop;"
+)
+
 // nft runs the commands, and returns what they print.
 func (m *machine) nft(commands string) string {
 	m.t.Helper()
@@ -81,10 +87,9 @@ func (l *lan) addRoutedClient() *machine {
 }
 
 func TestIdleClientsAreWokenByHardenedNodes(t *testing.T) {
-	const dropInvalid = "ct state invalid drop;"
 	for name, harden := range map[string]func(*machine){
 		"Only packets of known connections may leave": func(m *machine) { m.filter("", dropInvalid) },
-		"A connection must begin with a SYN":          func(m *machine) { m.filter("ct state new tcp flags & syn == 0 drop;", "") },
+		"A connection must begin with a SYN":          func(m *machine) { m.filter(dropNewWithoutSYN, "") },
 		"No connection is tracked from its middle": func(m *machine) {
 			m.filter(dropInvalid, dropInvalid)
 			m.setKernel("net/netfilter/nf_conntrack_tcp_loose", "0")

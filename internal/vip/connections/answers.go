@@ -24,9 +24,9 @@ type segment struct {
 type lookup int
 
 const (
-	// mayBeOwn means that it has a socket or a tracked connection for it, or could not be asked.
+	// mayBeOwn means that it has a socket for it, passes it on, or could not be asked.
 	mayBeOwn lookup = iota
-	// onlyServer means that it has neither, and that the server listens on the node itself.
+	// onlyServer means that the server listens on the node itself, and has no such connection.
 	onlyServer
 	// notFound means that it has none of these.
 	notFound

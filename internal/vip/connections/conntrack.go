@@ -12,32 +12,26 @@ import (
 // conntrackEstablished is the kernel's TCP_CONNTRACK_ESTABLISHED.
 const conntrackEstablished = 3
 
-// eachTrackedConnection visits the established TCP connections that the kernel tracks, as their clients have addressed
-// them. One whose destination it translates, as to a pod, has no socket on the node.
-// Package netlink would keep the whole table in memory, which on a busy node is more than the agent has.
-func eachTrackedConnection(is4 bool, visit func(_ connection, isTranslated bool)) error {
-	source, destination := addressAttributes(is4)
-	request := conntrackRequest(is4, unix.NLM_F_DUMP)
-	return dump(request, unix.NETLINK_NETFILTER, func(entry []byte) {
-		entry = entry[nl.SizeofNfgenmsg:]
-		state := attribute(entry, nl.CTA_PROTOINFO, nl.CTA_PROTOINFO_TCP, nl.CTA_PROTOINFO_TCP_STATE)
-		if !slices.Equal(state, []byte{conntrackEstablished}) {
-			return
+// tracked is an entry of the kernel's connection tracking. Its connection is as the client has addressed it.
+type tracked struct {
+	connection
+	// isTranslated is whether the node passes it on to another address or port, as to a pod.
+	isTranslated bool
+}
+
+// eachTracked visits the established TCP connections that the kernel tracks. Package netlink would keep the whole table
+// in memory, which on a busy node is more than the agent has.
+func eachTracked(is4 bool, visit func(tracked)) error {
+	return dump(conntrackRequest(is4, unix.NLM_F_DUMP), unix.NETLINK_NETFILTER, func(entry []byte) {
+		tcp := attribute(entry[nl.SizeofNfgenmsg:], nl.CTA_PROTOINFO, nl.CTA_PROTOINFO_TCP)
+		if slices.Equal(attribute(tcp, nl.CTA_PROTOINFO_TCP_STATE), []byte{conntrackEstablished}) {
+			visit(parseTracked(entry, is4))
 		}
-		end := func(direction, address, port uint16) netip.AddrPort {
-			tuple := attribute(entry, direction)
-			return endOf(attribute(tuple, nl.CTA_TUPLE_IP, address), attribute(tuple, nl.CTA_TUPLE_PROTO, port))
-		}
-		c := connection{
-			server: end(nl.CTA_TUPLE_ORIG, destination, nl.CTA_PROTO_DST_PORT),
-			client: end(nl.CTA_TUPLE_ORIG, source, nl.CTA_PROTO_SRC_PORT),
-		}
-		visit(c, end(nl.CTA_TUPLE_REPLY, source, nl.CTA_PROTO_SRC_PORT) != c.server)
 	})
 }
 
-// isTracked reports whether the kernel tracks the connection, in any state.
-func isTracked(c connection) (bool, error) {
+// findTracked returns the connection's entry in any state, or nil.
+func findTracked(c connection) (*tracked, error) {
 	is4 := c.server.Addr().Is4()
 	source, destination := addressAttributes(is4)
 	tuple := nl.NewRtAttr(unix.NLA_F_NESTED|nl.CTA_TUPLE_ORIG, nil)
@@ -50,17 +44,32 @@ func isTracked(c connection) (bool, error) {
 	ports.AddRtAttr(nl.CTA_PROTO_DST_PORT, nl.BEUint16Attr(c.server.Port()))
 	request := conntrackRequest(is4, unix.NLM_F_ACK) // Nothing else ends the answer, which says that it has more parts.
 	request.AddData(tuple)
-	_, err := request.Execute(unix.NETLINK_NETFILTER, 0)
-	if errors.Is(err, unix.ENOENT) {
-		return false, nil
+	entries, err := request.Execute(unix.NETLINK_NETFILTER, 0)
+	if len(entries) > 0 {
+		return new(parseTracked(entries[0], is4)), nil
+	} else if errors.Is(err, unix.ENOENT) {
+		err = nil
 	}
-	return err == nil, err
+	return nil, err
 }
 
 func conntrackRequest(is4 bool, flags int) *nl.NetlinkRequest {
 	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_CTNETLINK<<8|nl.IPCTNL_MSG_CT_GET, flags)
 	request.AddData(&nl.Nfgenmsg{NfgenFamily: familyOf(is4), Version: nl.NFNETLINK_V0})
 	return request
+}
+
+func parseTracked(entry []byte, is4 bool) tracked {
+	source, destination := addressAttributes(is4)
+	end := func(direction, address, port uint16) netip.AddrPort {
+		tuple := attribute(entry[nl.SizeofNfgenmsg:], direction)
+		return endOf(attribute(tuple, nl.CTA_TUPLE_IP, address), attribute(tuple, nl.CTA_TUPLE_PROTO, port))
+	}
+	c := connection{
+		server: end(nl.CTA_TUPLE_ORIG, destination, nl.CTA_PROTO_DST_PORT),
+		client: end(nl.CTA_TUPLE_ORIG, source, nl.CTA_PROTO_SRC_PORT),
+	}
+	return tracked{c, end(nl.CTA_TUPLE_REPLY, source, nl.CTA_PROTO_SRC_PORT) != c.server}
 }
 
 func addressAttributes(is4 bool) (source, destination uint16) {

@@ -55,13 +55,16 @@ func socketsOn(is4 bool, addresses sets.Set[netip.Addr]) ([]socket, error) {
 // serversOfLocalClients returns the servers' ends of the connections that do not run over the link, such as those of
 // the node's own programs and pods.
 func serversOfLocalClients(all []socket, linkIndex int) (local []socket) {
+	var routes routeCache
 	for _, s := range all {
+		client := s.client.Addr()
 		if len(local) == maxResetLocally {
 			break
-		} else if s.client.Addr() != s.server.Addr() && routeTo(s.client.Addr()).LinkIndex == linkIndex {
+		} else if client != s.server.Addr() && routes.to(client).LinkIndex == linkIndex {
 			continue
 		}
-		fromNowhere := connection{server: s.server, client: netip.AddrPortFrom(s.client.Addr(), 0)}
+		// Both ends of a connection within the node have the address, and only the server's port has a listener.
+		fromNowhere := connection{server: s.server, client: netip.AddrPortFrom(client, 0)}
 		if state, _ := socketStateFor(fromNowhere, linkIndex); state == unix.BPF_TCP_LISTEN {
 			local = append(local, s)
 		}
@@ -81,7 +84,7 @@ func resetLocally(servers []socket) {
 			continue // The sockets are destroyed all the same.
 		}
 		// The kernel adds the route of an IPv6 address a moment later.
-		for waited := time.Duration(0); !isLocal(ip) && waited < maxRouteWait; waited += time.Millisecond {
+		for waited := time.Duration(0); !isLocal(routeTo(ip)) && waited < maxRouteWait; waited += time.Millisecond {
 			time.Sleep(time.Millisecond)
 		}
 		// A failure shows again when the rest are destroyed.

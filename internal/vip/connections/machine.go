@@ -24,6 +24,7 @@ type machine struct {
 	clients *clientSocket
 	// openings sees new connections, and answers sees what clients say to an attempt to wake them.
 	openings, answers *capture
+	routes            routeCache
 	linkIndex         int
 	is4               bool
 	config            Config
@@ -45,7 +46,7 @@ func (m *machine) open() error {
 		return err
 	}
 	m.sockets = append(m.sockets, m.peers.conn)
-	if m.clients, err = openClientSocket(m.is4); err != nil {
+	if m.clients, err = openClientSocket(m.is4, &m.routes); err != nil {
 		return err
 	}
 	m.sockets = append(m.sockets, m.clients)
@@ -88,13 +89,18 @@ func (m *machine) listen(addresses []netip.Addr) {
 
 func (m *machine) lookUp(c connection) lookup {
 	state, socketErr := socketStateFor(c, m.linkIndex)
-	tracked, trackingErr := isTracked(c)
+	entry, trackingErr := findTracked(c)
 	switch {
-	case socketErr != nil, trackingErr != nil, tracked, state != noSocket && state != unix.BPF_TCP_LISTEN:
+	case socketErr != nil, trackingErr != nil, state != noSocket && state != unix.BPF_TCP_LISTEN:
 		return mayBeOwn
-	// A server that listens on every address is also found for one that the node only forwards.
-	case state == unix.BPF_TCP_LISTEN && isLocal(c.server.Addr()):
+	case entry != nil && entry.isTranslated:
+		return mayBeOwn
+	// A server that listens on every address is also found for an address that the node only forwards. For one of its
+	// own, an entry with no socket is left from an earlier connection that had the same ports.
+	case state == unix.BPF_TCP_LISTEN && isLocal(m.routes.to(c.server.Addr())):
 		return onlyServer
+	case entry != nil:
+		return mayBeOwn
 	}
 	return notFound
 }
@@ -119,10 +125,10 @@ func (m *machine) list(held, released sets.Set[netip.Addr]) ([]connection, time.
 		}
 	}
 	socketsErr := eachSocket(m.is4, func(s socket) { add(s.connection) })
-	trackingErr := eachTrackedConnection(m.is4, func(c connection, isTranslated bool) {
+	trackingErr := eachTracked(m.is4, func(entry tracked) {
 		// The node also tracks the connections of its own clients to another node, and those are not its to list.
-		if isTranslated || held.Has(c.server.Addr()) {
-			add(c)
+		if entry.isTranslated || held.Has(entry.server.Addr()) {
+			add(entry.connection)
 		}
 	})
 	m.listFailure.Store(new(cmp.Or(socketsErr, trackingErr)))
