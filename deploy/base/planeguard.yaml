@@ -2776,7 +2776,8 @@ spec:
                       description: |-
                         role is Active for a node that gets its share of the addresses. A node that is cordoned, locked for
                         maintenance, not Ready or no longer selected is a LastResort, which takes an address only if no healthy Active
-                        one can. A Joining node takes none until its agent runs and, with Unicast, the others send to it. With
+                        one can. While a node is in maintenance and no other is in service, those that are only cordoned are Active.
+                        A Joining node takes none until its agent runs and, with Unicast, the others send to it. With
                         spec.staticPod, Joining means that the node's static pod does not answer the pool's agent.
                       enum:
                       - Active

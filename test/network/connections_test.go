@@ -118,6 +118,12 @@ func (c *idleClients) awaitEnded() (first, last time.Time) {
 	return times[0], times[len(times)-1]
 }
 
+func (c *idleClients) countEnded() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.endedAt)
+}
+
 func (c *idleClients) requireAlive() {
 	c.t.Helper()
 	for _, conn := range c.conns {
@@ -212,6 +218,25 @@ func TestClientsOnTheOldHolderAndInItsPodsGetAReset(t *testing.T) {
 	out, err := exec.Command("nsenter", append(first.enter()[1:], "ip", "address")...).Output()
 	require.NoError(t, err)
 	require.NotRegexp(t, plain4.String()+"|"+plain6.String(), string(out))
+}
+
+// A watch does so. Its new connection must not end up at the old holder, where nothing would tell it again.
+func TestAPodThatConnectsAgainAtOnceReachesTheNewHolder(t *testing.T) {
+	l, config, probes := newServedLAN(t, slowAdverts, v1alpha1.TransportMulticast)
+	first := l.nodes[0]
+	pod := l.addPod(first)
+	first.setKernel("net/ipv4/ip_forward", "1")
+	first.nft(`table ip nat { chain out { type nat hook postrouting priority srcnat; ip saddr 203.0.113.6 masquerade; }; }`)
+	old := connect(t, pod, slices.Repeat([]netip.Addr{plain4}, 200)...)
+	l.configure(withFirstNodeCordoned(config))
+	for deadline := time.Now().Add(patience); old.countEnded() == 0 && time.Now().Before(deadline); {
+		time.Sleep(100 * time.Microsecond)
+	}
+	again := connect(t, pod, plain4)
+	probes.await("m2")
+	old.awaitEnded()
+	time.Sleep(100 * time.Millisecond)
+	again.requireAlive()
 }
 
 // addPod returns a client behind the node, to which no other machine has a route.

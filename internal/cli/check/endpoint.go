@@ -35,8 +35,9 @@ const (
 // endpoint is what decides whether clients can use the API's virtual IPs, and whether they do.
 type endpoint struct {
 	addresses []netip.Addr
-	// certificates has that of each control-plane node's API server, or nil if it could not be reached.
-	certificates map[string]*x509.Certificate
+	// certificates has those that the clients of each address get, and of each name for one. They are by control-plane
+	// node, and nil for one that could not be reached.
+	certificates map[string]map[string]*x509.Certificate
 	// hosts has the server that each kubeconfig names, by where that is. It is "" if that could not be read.
 	hosts map[string]string
 	// resolved has the addresses of each of those hosts, as this machine finds them. A name may have none.
@@ -72,13 +73,9 @@ func apiAddresses(
 func observeEndpoint(
 	ctx context.Context, c *connection.Connection, addresses []netip.Addr, nodes []*corev1.Node,
 ) endpoint {
-	e := endpoint{addresses: addresses, certificates: map[string]*x509.Certificate{}}
+	e := endpoint{addresses: addresses}
 	if len(addresses) == 0 {
 		return e
-	}
-	read := func(node *corev1.Node) *x509.Certificate { return servingCertificate(ctx, node) }
-	for node, certificate := range kube.InParallel(kube.Filter(nodes, runsAPIServer), read) {
-		e.certificates[node.Name] = certificate
 	}
 	e.hosts = map[string]string{"the kubeconfig in use": c.Kube.CoreV1().RESTClient().Get().URL().Hostname()}
 	for _, path := range []string{"/etc/kubernetes/admin.conf", kubeletKubeconfig} {
@@ -112,22 +109,47 @@ func observeEndpoint(
 		prefix, _ := netip.ParsePrefix(address.String())
 		e.own = append(e.own, prefix.Addr())
 	}
+	var hosts []string
+	for _, ip := range addresses {
+		hosts = append(append(hosts, ip.String()), e.namesOf(ip)...)
+	}
+	e.certificates = kube.InParallel(hosts, func(host string) map[string]*x509.Certificate {
+		read := func(node *corev1.Node) *x509.Certificate { return servingCertificate(ctx, node, host) }
+		byName := map[string]*x509.Certificate{}
+		for node, certificate := range kube.InParallel(kube.Filter(nodes, runsAPIServer), read) {
+			byName[node.Name] = certificate
+		}
+		return byName
+	})
 	return e
+}
+
+// namesOf returns the DNS names in the kubeconfigs that lead to the address.
+func (e endpoint) namesOf(ip netip.Addr) (names []string) {
+	for host, addresses := range e.resolved {
+		if slices.Contains(addresses, ip) && host != ip.String() {
+			names = append(names, host)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 func runsAPIServer(node *corev1.Node) bool {
 	return metav1.HasLabel(node.ObjectMeta, kube.ControlPlaneLabel)
 }
 
-// servingCertificate returns the one that a client of an IP address gets, or nil.
-func servingCertificate(ctx context.Context, node *corev1.Node) *x509.Certificate {
+// servingCertificate returns the one that a client of the host gets, or nil. A server may have another for a name.
+func servingCertificate(ctx context.Context, node *corev1.Node, host string) *x509.Certificate {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	own := kube.Find(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP })
 	if own.Address == "" {
 		return nil
 	}
-	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}} //nolint:gosec // Nothing is sent.
+	dialer := tls.Dialer{
+		Config: &tls.Config{ServerName: host, InsecureSkipVerify: true}, //nolint:gosec // Nothing is sent.
+	}
 	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(own.Address, strconv.Itoa(protocol.APIServerPort)))
 	if err != nil {
 		return nil

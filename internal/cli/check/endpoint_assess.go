@@ -30,9 +30,11 @@ func (a *assessment) assessEndpoint() {
 	for _, ip := range e.addresses {
 		a.assessCertificates(ip, hasUnresolvedName)
 	}
-	for node, certificate := range e.certificates {
-		if certificate == nil {
-			unread = append(unread, "the certificate on "+node)
+	for _, certificates := range e.certificates {
+		for node, certificate := range certificates {
+			if certificate == nil {
+				unread = append(unread, "the certificate on "+node)
+			}
 		}
 	}
 	for _, where := range atOneNode {
@@ -70,13 +72,7 @@ func (a *assessment) leadsToOneNode(where string) bool {
 // assessCertificates looks in each for whatever clients call the virtual IP. If they all use a name, the address itself
 // is not needed. mayHaveName says that some name could not be resolved.
 func (a *assessment) assessCertificates(ip netip.Addr, mayHaveName bool) {
-	var names []string
-	for host, addresses := range a.endpoint.resolved {
-		if slices.Contains(addresses, ip) && host != ip.String() {
-			names = append(names, host)
-		}
-	}
-	slices.Sort(names)
+	names := a.endpoint.namesOf(ip)
 	for _, name := range names {
 		if lacking := a.endpoint.certificatesWithout(name); len(lacking) > 0 {
 			a.problem("The API server's certificate on %s lacks %s, which is a name of virtual IP %s, so its clients "+
@@ -96,7 +92,7 @@ func (a *assessment) assessCertificates(ip netip.Addr, mayHaveName bool) {
 
 // certificatesWithout returns the nodes whose certificate is known not to be valid for the host.
 func (e endpoint) certificatesWithout(host string) (nodes []string) {
-	for node, certificate := range e.certificates {
+	for node, certificate := range e.certificates[host] {
 		if certificate != nil && certificate.VerifyHostname(host) != nil {
 			nodes = append(nodes, node)
 		}

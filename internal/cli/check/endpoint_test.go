@@ -46,9 +46,10 @@ func TestWhatKeepsClientsFromTheAPIsVirtualIPIsNamed(t *testing.T) {
 			{Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Address: nodeIP}, {Address: "m1"}}}},
 			{Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Address: ownIP}}}},
 		}
+		served := map[string]*x509.Certificate{"m1": full, "m2": test.second}
 		a.endpoint = endpoint{
 			addresses: []netip.Addr{netip.MustParseAddr(virtualIP)}, own: []netip.Addr{netip.MustParseAddr(ownIP)},
-			certificates: map[string]*x509.Certificate{"m1": full, "m2": test.second},
+			certificates: map[string]map[string]*x509.Certificate{virtualIP: served, name: served},
 			hosts:        test.hosts, resolved: map[string][]netip.Addr{},
 		}
 		for _, host := range test.hosts {

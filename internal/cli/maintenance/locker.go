@@ -49,11 +49,11 @@ func (l *Locker) InTurn(ctx context.Context, request turn.Request, work func(con
 	// Its loss is no fault: it ends if the work stalls the API server, and the member then counts as down.
 	stopRenewing := l.keepRenewing(ctx, member.guards, func() {})
 	err = work(ctx)
-	stopRenewing()
+	guards := stopRenewing()
 	if ctx.Err() != nil { // A request may still be on its way.
 		return cmp.Or(err, context.Cause(ctx))
 	}
-	if err := cmp.Or(err, l.endLock(ctx, giveBackPatience)); err != nil {
+	if err := cmp.Or(err, l.endLocks(ctx, guards, giveBackPatience)); err != nil {
 		return err
 	}
 	return l.awaitReturn(ctx, l.stderr)

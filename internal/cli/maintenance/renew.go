@@ -29,23 +29,29 @@ func (o *options) watchLock(ctx context.Context, guards []guard) (stop func() er
 	}
 }
 
-// keepRenewing calls onLoss whenever it finds that the lock has been ended or freed. stop renews it a last time.
-func (o *options) keepRenewing(ctx context.Context, guards []guard, onLoss func()) (stop func()) {
-	renew := func() {
-		var hasMoved bool
+// keepRenewing calls onLoss whenever it finds that the lock has been ended or freed. stop renews it a last time, and
+// returns the guards that have it then. A lock moves when its guard is replaced.
+func (o *options) keepRenewing(ctx context.Context, guards []guard, onLoss func()) (stop func() []guard) {
+	renewEach := func() (isGuardGone bool) {
 		for _, g := range guards {
 			// While a budget cannot be read nothing is known, and a lock that has been granted does not expire.
 			lock, err := g.Renew(ctx, o.request)
 			if err == nil && (!lock.Held() || lock.Phase == turn.Ended) {
 				onLoss()
 			}
-			hasMoved = hasMoved || kube.IsNotFound(err, g.Guard.BudgetName())
+			isGuardGone = isGuardGone || kube.IsNotFound(err, g.Guard.BudgetName())
 		}
-		if !hasMoved {
+		return isGuardGone
+	}
+	renew := func() {
+		if !renewEach() {
 			return
 		}
-		if locked, err := o.findLocks(ctx, 0); err == nil && len(locked) > 0 {
-			guards = locked
+		if locked, err := o.findLocks(ctx, 0); err == nil {
+			if guards = locked; len(guards) == 0 {
+				onLoss()
+			}
+			renewEach()
 		}
 	}
 	running, cancel := context.WithCancel(ctx)
@@ -55,9 +61,10 @@ func (o *options) keepRenewing(ctx context.Context, guards []guard, onLoss func(
 			renew()
 		}
 	})
-	return func() {
+	return func() []guard {
 		cancel()
 		renewing.Wait()
 		renew()
+		return guards
 	}
 }

@@ -51,7 +51,8 @@ func (c *Controller) AwaitedMove(node string) string {
 // addressToMove returns "" also if no other node could take the node's addresses.
 func addressToMove(status v1alpha1.VirtualIPPoolStatus, node string) string {
 	canTakeOver := func(other v1alpha1.PoolNodeStatus) bool {
-		return other.Name != node && other.Role == v1alpha1.RoleActive
+		// A last resort is about to be Active if no other is. If it is dead instead, the lock waits only so long.
+		return other.Name != node && other.Role != v1alpha1.RoleJoining
 	}
 	if !slices.ContainsFunc(status.Nodes, canTakeOver) {
 		return ""

@@ -21,6 +21,10 @@ func TestLockWaitsForAddressesThatCanMove(t *testing.T) {
 	require.Equal(t, "192.0.2.1", addressToMove(status, "m1"))
 	require.Empty(t, addressToMove(status, "m2"), "it is the only node")
 	require.Empty(t, addressToMove(status, "m3"))
+	status.Nodes[0].Role = v1alpha1.RoleLastResort
+	require.Equal(t, "192.0.2.1", addressToMove(status, "m1"), "a cordoned node stands in")
+	status.Nodes[0].Role = v1alpha1.RoleJoining
+	require.Empty(t, addressToMove(status, "m1"))
 }
 
 func TestAddressesLeaveOnlyForALockWhoseTurnHasCome(t *testing.T) {

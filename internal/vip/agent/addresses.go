@@ -44,7 +44,11 @@ type addressManager struct {
 }
 
 // managedAddress has an instance's Interface and Device, and the VRRP state that keepalived last announced.
-type managedAddress struct{ link, device, state string }
+type managedAddress struct {
+	link, device, state string
+	// since is when that was.
+	since time.Time
+}
 
 // startAddressManager starts one that runs until the process ends.
 func startAddressManager(fifoPath string) (*addressManager, error) {
@@ -81,7 +85,7 @@ func (m *addressManager) readStates(fifo *os.File) {
 			m.rivals++
 		} else if ok {
 			m.kernel.listedAt = time.Time{} // The cause may be a link that has come back.
-			m.managed[ip] = managedAddress{link: known.link, device: known.device, state: words[2]}
+			m.managed[ip] = managedAddress{link: known.link, device: known.device, state: words[2], since: time.Now()}
 			if words[2] != "STOP" {
 				m.announced.Store(true)
 				m.everAnnounced.Store(true)
@@ -183,7 +187,8 @@ func (m *addressManager) manage(instances []instance) {
 	defer m.mu.Unlock()
 	managed := map[netip.Addr]managedAddress{}
 	for _, i := range instances {
-		managed[i.IP] = managedAddress{link: i.Interface, device: i.Device, state: m.managed[i.IP].state}
+		known := m.managed[i.IP]
+		managed[i.IP] = managedAddress{link: i.Interface, device: i.Device, state: known.state, since: known.since}
 	}
 	m.managed = managed
 }
@@ -210,6 +215,13 @@ func (m *addressManager) linksIn(state string) []string {
 		}
 	}
 	return sets.List(links)
+}
+
+// hearsMaster reports whether the instance has been a backup for longer than it would be with no master.
+func (m *addressManager) hearsMaster(i instance) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.managed[i.IP].state == stateBackup && time.Since(m.managed[i.IP].since) > 4*i.Interval
 }
 
 // allCouldServe reports whether keepalived has said of every address that it is its master or a backup.

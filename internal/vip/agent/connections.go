@@ -62,14 +62,13 @@ func (a *agent) trackerConfigs() map[segment]connections.Config {
 			}
 		}
 	}
-	standbyLinks := a.addresses.linksIn(stateBackup)
 	for _, i := range a.layout.instances {
 		config := configs[i.segment()]
 		config.Addresses, config.Unicast, config.Peers = append(config.Addresses, i.IP), isUnicast, i.Peers
 		if a.network.serves(i.IP) {
 			config.Held = append(config.Held, i.IP)
 		}
-		config.IsStandby = slices.Contains(standbyLinks, i.Interface)
+		config.IsStandby = config.IsStandby || a.addresses.hearsMaster(i)
 		configs[i.segment()] = config
 	}
 	return configs

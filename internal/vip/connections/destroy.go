@@ -19,20 +19,27 @@ import (
 
 const (
 	loopbackIndex = 1
-	// maxResetLocally keeps the time for which the node has an address again to some milliseconds.
-	maxResetLocally = 256
-	// lentSeconds is the lifetime of such an address, which only matters if the agent is killed just then.
-	lentSeconds  = 1
-	maxRouteWait = 50 * time.Millisecond
+	// maxWithAddress keeps the time for which the node has an address again to some milliseconds.
+	maxWithAddress = 256
+	// lifetimeSeconds is that of such an address. It only matters if the agent is killed just then.
+	lifetimeSeconds = 1
+	maxRouteWait    = 50 * time.Millisecond
 )
 
 // destroySockets ends the node's sockets on addresses that have left the link, and the other end of each if that is on
 // the node too.
+//
+// A server's socket sends its client a reset as it is destroyed, but only while the node has the address. That is the
+// only way to reach a pod on the node. It is also better for the node's own programs: destroying a client's socket
+// gives it ECONNABORTED, after which client-go does not repeat a read, so that kubectl drain could fail.
 func destroySockets(is4 bool, linkIndex int, addresses sets.Set[netip.Addr]) error {
 	doomed, err := socketsOn(is4, addresses)
-	if local := serversOfLocalClients(doomed, linkIndex); len(local) > 0 {
-		resetLocally(local)
+	if servers := serversOfOwnPrograms(doomed, linkIndex); len(servers) > 0 {
+		destroyWithAddress(servers, sendAndReceive)
 		doomed, err = socketsOn(is4, addresses) // A client may have connected again meanwhile.
+	}
+	if is4 { // With IPv6, a socket can send from an address that has gone.
+		destroyWithAddress(serversOfPods(doomed, linkIndex), onlySend)
 	}
 	return cmp.Or(destroyEach(doomed), err)
 }
@@ -52,44 +59,59 @@ func socketsOn(is4 bool, addresses sets.Set[netip.Addr]) ([]socket, error) {
 	return slices.DeleteFunc(candidates, func(s socket) bool { return !doomed.Has(s.connection) }), err
 }
 
-// serversOfLocalClients returns the servers' ends of the connections that do not run over the link, such as those of
-// the node's own programs and pods.
-func serversOfLocalClients(all []socket, linkIndex int) (local []socket) {
-	var routes routeCache
-	for _, s := range all {
-		client := s.client.Addr()
-		if len(local) == maxResetLocally {
-			break
-		} else if client != s.server.Addr() && routes.to(client).LinkIndex == linkIndex {
-			continue
+// serversOfOwnPrograms returns the servers' ends of the connections within the node. Both ends of those have the
+// address, and only the server's port has a listener.
+func serversOfOwnPrograms(all []socket, linkIndex int) []socket {
+	return kube.Filter(all, func(s socket) bool {
+		if s.client.Addr() != s.server.Addr() {
+			return false
 		}
-		// Both ends of a connection within the node have the address, and only the server's port has a listener.
-		fromNowhere := connection{server: s.server, client: netip.AddrPortFrom(client, 0)}
-		if state, _ := socketStateFor(fromNowhere, linkIndex); state == unix.BPF_TCP_LISTEN {
-			local = append(local, s)
-		}
-	}
-	return local
+		fromNowhere := connection{server: s.server, client: netip.AddrPortFrom(s.client.Addr(), 0)}
+		state, _ := socketStateFor(fromNowhere, linkIndex)
+		return state == unix.BPF_TCP_LISTEN
+	})
 }
 
-// resetLocally has each server's end send its client a reset, for which the node must have the address again.
-//
-// Destroying a client's own socket would give it ECONNABORTED. client-go repeats a read after a reset, but not after
-// that, so kubectl drain on the node would fail if it was just polling for a pod. And a pod's socket is out of reach.
-func resetLocally(servers []socket) {
+// serversOfPods returns the sockets whose clients are behind another of the node's interfaces.
+func serversOfPods(all []socket, linkIndex int) []socket {
+	var routes routeCache
+	return kube.Filter(all, func(s socket) bool {
+		route := routes.to(s.client.Addr())
+		return route.LinkIndex != linkIndex && route.Type == unix.RTN_UNICAST
+	})
+}
+
+// use is what the node may do with an address that it has again for a moment.
+type use int
+
+const (
+	// With onlySend, a client that connects again at once reaches the new holder.
+	onlySend use = iota
+	sendAndReceive
+)
+
+// destroyWithAddress puts each socket's address on lo meanwhile. It ignores failures, since the sockets that are left
+// are destroyed afterwards in any case.
+func destroyWithAddress(sockets []socket, use use) {
+	sockets = sockets[:min(len(sockets), maxWithAddress)]
 	loopback := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}
-	for ip := range sets.New(kube.Map(servers, func(s socket) netip.Addr { return s.server.Addr() })...) {
-		address := &netlink.Addr{IPNet: netipx.AddrIPNet(ip), ValidLft: lentSeconds, Flags: unix.IFA_F_NODAD}
+	for ip := range sets.New(kube.Map(sockets, func(s socket) netip.Addr { return s.server.Addr() })...) {
+		address := &netlink.Addr{IPNet: netipx.AddrIPNet(ip), ValidLft: lifetimeSeconds, Flags: unix.IFA_F_NODAD}
 		if netlink.AddrAdd(loopback, address) != nil {
-			continue // The sockets are destroyed all the same.
+			continue
 		}
 		// The kernel adds the route of an IPv6 address a moment later.
 		for waited := time.Duration(0); !isLocal(routeTo(ip)) && waited < maxRouteWait; waited += time.Millisecond {
 			time.Sleep(time.Millisecond)
 		}
-		// A failure shows again when the rest are destroyed.
-		_ = destroyEach(kube.Filter(servers, func(s socket) bool { return s.server.Addr() == ip }))
-		_ = netlink.AddrDel(loopback, address) // Otherwise it expires.
+		if use == onlySend {
+			_ = netlink.RouteDel(&netlink.Route{
+				LinkIndex: loopbackIndex, Dst: address.IPNet,
+				Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST,
+			})
+		}
+		_ = destroyEach(kube.Filter(sockets, func(s socket) bool { return s.server.Addr() == ip }))
+		_ = netlink.AddrDel(loopback, address)
 	}
 }
 

@@ -39,8 +39,9 @@ type node interface {
 	// greet sends a hello to whoever may be a peer.
 	greet(message)
 	send(to []netip.Addr, m message)
-	// list returns up to Limit of the node's connections to the addresses, and how long that took.
-	list(held, released sets.Set[netip.Addr]) ([]connection, time.Duration)
+	// list returns up to Limit of the connections that the node serves, and how long that took. Of a held address it
+	// takes every connection that passes through for one of those.
+	list(held, others sets.Set[netip.Addr]) ([]connection, time.Duration)
 	wake(connection)
 	// listen has the clients' answers to the addresses passed on, in place of any others.
 	listen(addresses []netip.Addr)
@@ -272,7 +273,9 @@ func (e *exchange) wakeSome(now time.Time) (next []time.Time) {
 
 // list tells the peers of all the node's connections.
 func (e *exchange) list(peers []netip.Addr, now time.Time) {
-	all, took := e.node.list(e.held, e.released)
+	// The node's own clients of a borrowed address have their connections with the node that it goes back to.
+	borrowed := e.held.Intersection(sets.KeySet(e.borrowed))
+	all, took := e.node.list(e.held.Difference(borrowed), e.released.Union(borrowed))
 	e.listPeriod = min(max(minListPeriod, 100*took), maxListPeriod)
 	e.nextList, e.listRestsUntil = now.Add(e.listPeriod), now.Add(restFactor*took)
 	e.node.send(peers, e.telling(listed, all))

@@ -17,12 +17,13 @@ var virtualIP, peerIP = netip.MustParseAddr("192.0.2.100"), netip.MustParseAddr(
 // recorder is a node with one exchange, and a clock.
 type recorder struct {
 	*exchange
-	now       time.Time
-	own       []connection
-	listTakes time.Duration
-	lists     int
-	woken     map[connection]int
-	destroyed int
+	now          time.Time
+	own          []connection
+	listTakes    time.Duration
+	lists        int
+	woken        map[connection]int
+	destroyed    int
+	listedAsHeld sets.Set[netip.Addr]
 	// found is what every lookup gives.
 	found       lookup
 	isListening bool
@@ -63,8 +64,8 @@ func (n *recordingNode) destroy(sets.Set[netip.Addr]) time.Duration {
 	return n.listTakes
 }
 
-func (n *recordingNode) list(_, _ sets.Set[netip.Addr]) ([]connection, time.Duration) {
-	n.lists++
+func (n *recordingNode) list(held, _ sets.Set[netip.Addr]) ([]connection, time.Duration) {
+	n.lists, n.listedAsHeld = n.lists+1, held
 	return n.own, n.listTakes
 }
 
@@ -207,7 +208,10 @@ func TestTheClientsOfABorrowedAddressAreWokenOnlyIfItStays(t *testing.T) {
 		r.hear(peerIP, lent, r.now)
 		r.hold(virtualIP)
 		r.hear(peerIP, r.telling(listed, clients(0, 1)), r.now)
-		if r.pass(lendFor / 2); !stays {
+		r.pass(lendFor / 2)
+		require.Positive(t, r.lists)
+		require.Empty(t, r.listedAsHeld, "the node's own clients are the lender's")
+		if !stays {
 			r.hold()
 		}
 		r.pass(time.Minute)

@@ -113,11 +113,11 @@ func (m *machine) greet(hello message) {
 	}
 }
 
-func (m *machine) list(held, released sets.Set[netip.Addr]) ([]connection, time.Duration) {
+func (m *machine) list(held, others sets.Set[netip.Addr]) ([]connection, time.Duration) {
 	began, found, isOverLimit := time.Now(), sets.New[connection](), false
 	add := func(c connection) {
 		switch ip := c.server.Addr(); {
-		case !held.Has(ip) && !released.Has(ip) || found.Has(c):
+		case !held.Has(ip) && !others.Has(ip) || found.Has(c):
 		case len(found) < Limit:
 			found.Insert(c)
 		default:

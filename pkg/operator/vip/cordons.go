@@ -19,14 +19,15 @@ func servesAPI(spec poolSpec) bool {
 	return spec.StaticPod != "" || spec.ControlPlaneEndpoint == nil && protocol.ChecksAPIServer(spec.Healthcheck)
 }
 
-// ignoreCordonsOfAll is for nodes that are always cordoned. While no node is in service, only maintenance tells them
-// apart, and the addresses must still leave a node that is about to go down.
-func ignoreCordonsOfAll(members []member, policy Policy) []member {
-	if slices.ContainsFunc(members, member.inService) {
+// withStandIns lets cordoned nodes take over from one that is about to go down, if no node is in service. That is so
+// in a cluster whose control plane is always cordoned.
+func withStandIns(members []member, policy Policy) []member {
+	isInMaintenance := func(m member) bool { return slices.Contains(policy.InMaintenance, m.name) }
+	if slices.ContainsFunc(members, member.inService) || !slices.ContainsFunc(members, isInMaintenance) {
 		return members
 	}
 	return kube.Map(members, func(m member) member {
-		m.cordoned = slices.Contains(policy.InMaintenance, m.name)
+		m.standsIn = m.selected && m.nodeReady && !isInMaintenance(m)
 		return m
 	})
 }

@@ -36,8 +36,10 @@ func TestTheAPIsAddressLeavesACordonedNodeOnlyWhenNoDrainWouldFail(t *testing.T)
 func TestAnAddressLeavesALockedNodeThoughEveryNodeIsCordoned(t *testing.T) {
 	w := newSimulation("a", "b", "c")
 	p := w.addPool("ingress", "203.0.113.7")
+	w.sync(0)
 	for _, node := range w.nodes {
 		node.Spec.Unschedulable = true
+		p.answer(node.Name)
 	}
 	w.sync(0)
 	locked := p.Status.Addresses[0].PreferredNode
@@ -46,5 +48,10 @@ func TestAnAddressLeavesALockedNodeThoughEveryNodeIsCordoned(t *testing.T) {
 	require.NotEqual(t, locked, p.Status.Addresses[0].PreferredNode)
 	for name, role := range p.roles() {
 		require.Equal(t, name != locked, role == v1alpha1.RoleActive, name)
+	}
+	w.policy.InMaintenance = nil
+	w.sync(0)
+	for name, role := range p.roles() {
+		require.Equal(t, v1alpha1.RoleLastResort, role, name)
 	}
 }

@@ -21,6 +21,8 @@ type member struct {
 	name, zone                    string
 	role                          v1alpha1.PoolRole
 	selected, nodeReady, cordoned bool
+	// standsIn is whether it is to be Active in spite of its cordon.
+	standsIn bool
 	// excluded is whether it has Kubernetes' label that keeps it out of load balancers.
 	excluded bool
 	// lacksNetwork is whether its pod network is reported to be unavailable.
@@ -31,8 +33,9 @@ type member struct {
 	reported        bool
 }
 
-func (m member) inService() bool { return m.selected && m.nodeReady && !m.cordoned }
-func (m member) joined() bool    { return m.role != v1alpha1.RoleJoining }
+func (m member) inService() bool   { return m.selected && m.nodeReady && !m.cordoned }
+func (m member) mayBeActive() bool { return m.inService() || m.standsIn }
+func (m member) joined() bool      { return m.role != v1alpha1.RoleJoining }
 
 // running counts an old agent too, which serves until its successor does.
 func (m member) running() bool {
@@ -160,7 +163,7 @@ func withNextRoles(p *pool, transport v1alpha1.Transport, members []member) (nex
 		}
 		switch {
 		case !m.joined() && (!m.selected || !mayJoin):
-		case m.inService() && (m.role != v1alpha1.RoleLastResort || m.running()):
+		case m.mayBeActive() && (m.role != v1alpha1.RoleLastResort || m.running()):
 			m.role = v1alpha1.RoleActive
 		default:
 			m.role = v1alpha1.RoleLastResort

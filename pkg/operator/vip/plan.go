@@ -85,10 +85,11 @@ func decide(config Config, s snapshot, p *pool, a allocation, last memory, now t
 	if !last.started && v1helpers.IsOperatorConditionTrue(s.management.Reported, progressingType) {
 		next.memory.assumeRolloutUntil = now.Add(config.DegradedAfter)
 	}
-	members := ignoreCordonsOfAll(listMembers(p, *a.spec, s.nodes), s.policy)
+	members := listMembers(p, *a.spec, s.nodes)
 	if next.memory.cordonTimers = (controller.Timers{}); servesAPI(*a.spec) {
 		members, next.memory.cordonTimers = putOffCordons(members, s.policy, last.cordonTimers, now)
 	}
+	members = withStandIns(members, s.policy)
 	if a.spec.StaticPod != "" {
 		members = withStaticPodRoles(members)
 	} else {

@@ -49,7 +49,7 @@ func (a allocator) checkStaticPod(p *pool) (refusals conditions.Findings) {
 func withStaticPodRoles(members []member) (next []member) {
 	for _, m := range members {
 		switch {
-		case !m.inService():
+		case !m.mayBeActive():
 			m.role = v1alpha1.RoleLastResort
 		case m.report.StaticPodAnswers:
 			m.role = v1alpha1.RoleActive

@@ -5,7 +5,9 @@ package services
 import (
 	"errors"
 	"os/exec"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -45,10 +47,27 @@ func TestTheStaticPodsAddressIsReportedAndMovesBeforeMaintenance(t *testing.T) {
 
 	// The command talks through the address that moves.
 	maintenance := lab.ViaEndpoint.Maintenance(planeguard)
-	g.RequireMaintenance(maintenance, 0, "begin "+second.Name+" --owner test --timeout 2m")
-	holder, err := lab.NodeServing(kubeadm.Endpoint)
-	require.NoError(t, err)
-	require.NotEqual(t, second.Name, holder.Name)
-	g.RequireMaintenance(maintenance, 0, "end "+second.Name+" --owner test --timeout 2m")
-	awaitHolder(func(node *kubeadm.Node) bool { return node == holder })
+	lockMovesIt := func(from *kubeadm.Node) {
+		t.Helper()
+		g.RequireMaintenance(maintenance, 0, "begin "+from.Name+" --owner test --timeout 2m")
+		holder, err := lab.NodeServing(kubeadm.Endpoint)
+		require.NoError(t, err)
+		require.NotEqual(t, from.Name, holder.Name)
+		g.RequireMaintenance(maintenance, 0, "end "+from.Name+" --owner test --timeout 2m")
+		awaitHolder(func(node *kubeadm.Node) bool { return node == holder })
+	}
+	lockMovesIt(second)
+
+	t.Log("Every member is always cordoned")
+	require.NoError(t, g.Apply(t.Context(), cluster.PlaneGuardWith(`{name: control-plane, preset: Kubeadm, alwaysCordoned: true}`)))
+	for _, node := range lab.Nodes {
+		g.Cordon(node.Name, true)
+		defer g.Cordon(node.Name, false)
+	}
+	p.Await(func(status v1alpha1.VirtualIPPoolStatus) error {
+		isActive := func(node v1alpha1.PoolNodeStatus) bool { return node.Role == v1alpha1.RoleActive }
+		return cluster.Expect(!slices.ContainsFunc(status.Nodes, isActive), "the nodes are %+v", status.Nodes)
+	})
+	time.Sleep(2 * time.Second) // The static pods have then been told.
+	lockMovesIt(awaitHolder(func(*kubeadm.Node) bool { return true }))
 }
