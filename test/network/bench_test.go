@@ -122,7 +122,7 @@ func openIdleConnections(b *testing.B) *idleClients {
 
 // BenchmarkTrackingCost measures the agents with no connection, and with many. Each window has two lists of them all.
 func BenchmarkTrackingCost(b *testing.B) {
-	l, _, _ := newServedLAN(b, slowAdverts, v1alpha1.TransportMulticast)
+	l, _, _ := newServedLAN(b, v1alpha1.TransportMulticast)
 	agents := kube.Map(l.nodes, func(m *machine) *process.Process { return m.agent })
 	residentMiB := func(p *process.Process) float64 {
 		proc, err := procfs.NewProc(p.PID())

@@ -138,9 +138,9 @@ func (c *idleClients) requireAlive() {
 }
 
 // newServedLAN has all four kinds of address on the first node.
-func newServedLAN(t testing.TB, intervalMilliseconds int32, transport v1alpha1.Transport) (*lan, protocol.Config, clients) {
+func newServedLAN(t testing.TB, transport v1alpha1.Transport) (*lan, protocol.Config, clients) {
 	l := newLAN(t)
-	config, probes := l.serveEveryKind(intervalMilliseconds, transport)
+	config, probes := l.serveEveryKind(slowAdverts, transport)
 	return l, config, probes
 }
 
@@ -173,7 +173,7 @@ var everyKind = []netip.Addr{plain4, plain6, service4, service6}
 func TestIdleClientsLearnOfEveryKindOfMove(t *testing.T) {
 	for _, transport := range []v1alpha1.Transport{v1alpha1.TransportMulticast, v1alpha1.TransportUnicast} {
 		t.Run(string(transport), func(t *testing.T) {
-			l, config, probes := newServedLAN(t, slowAdverts, transport)
+			l, config, probes := newServedLAN(t, transport)
 			first, second, firewalled := l.nodes[0], l.nodes[1], l.addFirewalledClient()
 			// The nodes' stand-in for kube-proxy would answer their own connections to a Service.
 			move := func(cause func(), to string, fromNodes ...*machine) {
@@ -204,7 +204,7 @@ func TestIdleClientsLearnOfEveryKindOfMove(t *testing.T) {
 
 // client-go repeats a read after a reset, and after no other error of a socket.
 func TestClientsOnTheOldHolderAndInItsPodsGetAReset(t *testing.T) {
-	l, config, probes := newServedLAN(t, slowAdverts, v1alpha1.TransportMulticast)
+	l, config, probes := newServedLAN(t, v1alpha1.TransportMulticast)
 	first := l.nodes[0]
 	all := []*idleClients{connect(t, first, plain4, plain6), connect(t, l.addPod(first), plain4, plain6)}
 	l.configure(withFirstNodeCordoned(config))
@@ -222,7 +222,7 @@ func TestClientsOnTheOldHolderAndInItsPodsGetAReset(t *testing.T) {
 
 // A watch does so. Its new connection must not end up at the old holder, where nothing would tell it again.
 func TestAPodThatConnectsAgainAtOnceReachesTheNewHolder(t *testing.T) {
-	l, config, probes := newServedLAN(t, slowAdverts, v1alpha1.TransportMulticast)
+	l, config, probes := newServedLAN(t, v1alpha1.TransportMulticast)
 	first := l.nodes[0]
 	pod := l.addPod(first)
 	first.setKernel("net/ipv4/ip_forward", "1")
@@ -252,7 +252,7 @@ func (l *lan) addPod(node *machine) *machine {
 
 // The new agents have not seen these connections begin, and the node has no socket on a Service's address.
 func TestConnectionsThatAreOlderThanTheAgentsAreWokenToo(t *testing.T) {
-	l, _, probes := newServedLAN(t, slowAdverts, v1alpha1.TransportMulticast)
+	l, _, probes := newServedLAN(t, v1alpha1.TransportMulticast)
 	first := l.nodes[0]
 	first.forward(service4)
 	first.forward(service6)
@@ -270,7 +270,7 @@ func TestConnectionsThatAreOlderThanTheAgentsAreWokenToo(t *testing.T) {
 }
 
 func TestAConnectionThatCouldLiveIsNotReset(t *testing.T) {
-	l, _, probes := newServedLAN(t, slowAdverts, v1alpha1.TransportMulticast)
+	l, _, probes := newServedLAN(t, v1alpha1.TransportMulticast)
 	first, third := l.nodes[0], l.nodes[2]
 	all := []*idleClients{connect(t, nil, everyKind...), connect(t, first, everyKind...), connect(t, third, plain4, plain6)}
 
@@ -295,7 +295,7 @@ func TestAConnectionThatCouldLiveIsNotReset(t *testing.T) {
 
 // With kube-proxy's IPVS mode, every node has the addresses of Services, and passes on its own connections to them.
 func TestANodeThatStillHasTheAddressKeepsItsConnections(t *testing.T) {
-	l, config, probes := newServedLAN(t, slowAdverts, v1alpha1.TransportMulticast)
+	l, config, probes := newServedLAN(t, v1alpha1.TransportMulticast)
 	first := l.nodes[0]
 	first.ip("link add kube-ipvs0 type bridge", "address add "+service4.String()+"/32 dev kube-ipvs0")
 	remote, local := connect(t, nil, service4), connect(t, first, service4)
@@ -327,7 +327,7 @@ func TestClientsEndUpAtTheHolderThoughEveryNodeAnswers(t *testing.T) {
 }
 
 func TestAKubeletWouldNotTakeAVirtualIPForTheNodes(t *testing.T) {
-	l, _, _ := newServedLAN(t, slowAdverts, v1alpha1.TransportMulticast)
+	l, _, _ := newServedLAN(t, v1alpha1.TransportMulticast)
 	require.NoError(t, l.nodes[0].inNetwork(func() error {
 		link, err := net.InterfaceByName("eth0")
 		if err != nil {

@@ -119,7 +119,7 @@ func TestIdleClientsAreWokenByHardenedNodes(t *testing.T) {
 func TestAClientThatKeepsAnsweringIsNotResetWhileTheHolderHasItsConnection(t *testing.T) {
 	for _, forwarded := range []netip.Addr{plain4, plain6} {
 		t.Run(fmt.Sprint(forwarded, " is forwarded, and the other has a socket"), func(t *testing.T) {
-			l, _, _ := newServedLAN(t, slowAdverts, v1alpha1.TransportMulticast)
+			l, _, _ := newServedLAN(t, v1alpha1.TransportMulticast)
 			first, third, client := l.nodes[0], l.nodes[2], l.addClient(8)
 			first.forward(forwarded)
 			third.setKernel("net/ipv4/ip_forward", "1")
@@ -136,7 +136,7 @@ func TestAClientThatKeepsAnsweringIsNotResetWhileTheHolderHasItsConnection(t *te
 
 // The holder stands for one with Cilium's proxy, whose connections are in none of the kernel's tables.
 func TestANewAgentDoesNotTakeItsNodesClientsForConnectionsThatItHasServed(t *testing.T) {
-	l, _, _ := newServedLAN(t, slowAdverts, v1alpha1.TransportMulticast)
+	l, _, _ := newServedLAN(t, v1alpha1.TransportMulticast)
 	first, third := l.nodes[0], l.nodes[2]
 	first.nft(fmt.Sprintf(`table ip proxy {
 		chain in { type filter hook prerouting priority raw; ip daddr %[1]s tcp dport %[3]d ip daddr set %[2]s; }
