@@ -21,8 +21,9 @@ const (
 	loopbackIndex = 1
 	// maxWithAddress keeps the time for which the node has an address again to some milliseconds.
 	maxWithAddress = 256
-	// lifetimeSeconds is that of such an address. It only matters if the agent is killed just then.
-	lifetimeSeconds = 1
+	// lifetimeSeconds ends such an address if the agent is killed just then. It is longer than that of keepalived's
+	// addresses, or the agent would take an IPv6 one for a leftover of those, and remove it.
+	lifetimeSeconds = 3
 	maxRouteWait    = 50 * time.Millisecond
 )
 
