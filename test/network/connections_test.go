@@ -224,6 +224,7 @@ func TestClientsOnTheOldHolderAndInItsPodsGetAReset(t *testing.T) {
 func TestAPodThatConnectsAgainAtOnceReachesTheNewHolder(t *testing.T) {
 	l, config, probes := newServedLAN(t, v1alpha1.TransportMulticast)
 	first := l.nodes[0]
+	l.nodes[2].agent.Terminate() // It may read the config first, and the address would then move twice.
 	pod := l.addPod(first)
 	first.setKernel("net/ipv4/ip_forward", "1")
 	first.nft(`table ip nat { chain out { type nat hook postrouting priority srcnat; ip saddr 203.0.113.6 masquerade; }; }`)
