@@ -6,18 +6,27 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// As a rule the kernel resets a client that has answered the first attempt to wake it. One that answers a later attempt
-// too either has a connection that works, or the node's own firewall has dropped its answer, as one does that lets a
-// connection begin only with a SYN. The exchange then sends the reset in the kernel's place.
+// As a rule the kernel resets a client that has answered an attempt to wake it. But the node's own firewall may drop
+// that answer, as one does that lets a connection begin only with a SYN. So the exchange sends a reset too.
 
-// answerWait is how long after an attempt its answer is listened for.
-const answerWait = 500 * time.Millisecond
+const (
+	// answerWait is how long after an attempt its answer is listened for.
+	answerWait = 500 * time.Millisecond
+	// lookupWait lets the kernel finish with an answer, which is seen before the kernel tracks it or passes it on.
+	lookupWait = 20 * time.Millisecond
+)
 
 // segment is a TCP packet from a client.
 type segment struct {
 	connection
 	// acknowledged is the sequence number that the client expects next, and so the only one that it takes a reset with.
 	acknowledged uint32
+}
+
+// answer is a client's reply to an attempt, with the time at which to look its connection up.
+type answer struct {
+	segment
+	lookUpAt time.Time
 }
 
 // lookup is what the node's kernel has for a connection.
@@ -47,16 +56,28 @@ func (e *exchange) stopAwaiting() {
 	e.node.listen(nil)
 }
 
-// hearAnswer resets a connection only if it is sure to be dead.
-func (e *exchange) hearAnswer(answer segment) {
-	c := answer.connection
-	if !e.awaited.Has(c) || !e.held.Has(c.server.Addr()) {
-		return
+func (e *exchange) hearAnswer(heard segment, now time.Time) {
+	if e.awaited.Has(heard.connection) {
+		e.awaited.Delete(heard.connection)
+		e.answers = append(e.answers, answer{heard, now.Add(lookupWait)})
 	}
-	e.awaited.Delete(c)
+}
+
+// resetSome deals with up to limit of the answers that are due, and returns how many those were.
+func (e *exchange) resetSome(limit int, now time.Time) (done int) {
+	for ; done < limit && len(e.answers) > 0 && !now.Before(e.answers[0].lookUpAt); done++ {
+		if first := e.answers[0]; e.held.Has(first.server.Addr()) && e.isDead(first.connection) {
+			e.node.reset(first.segment)
+		}
+		e.answers = e.answers[1:]
+	}
+	return done
+}
+
+// isDead is false if there is any doubt.
+func (e *exchange) isDead(c connection) bool {
 	// A proxy such as Cilium's keeps its connections out of the kernel's tables, and one of those may outlive a move.
 	// One that a peer has listed was in that node's tables, and so would have to be in this node's.
-	if found := e.node.lookUp(c); found == onlyServer || found == notFound && e.listed.has(c) {
-		e.node.reset(answer)
-	}
+	found := e.node.lookUp(c)
+	return found == onlyServer || found == notFound && e.listed.has(c)
 }

@@ -1,7 +1,6 @@
 package connections
 
 import (
-	"errors"
 	"net/netip"
 	"slices"
 
@@ -31,7 +30,7 @@ func eachTracked(is4 bool, visit func(tracked)) error {
 }
 
 // findTracked returns the connection's entry in any state, or nil.
-func findTracked(c connection) (*tracked, error) {
+func (n *netlinkClient) findTracked(c connection) (*tracked, error) {
 	is4 := c.server.Addr().Is4()
 	source, destination := addressAttributes(is4)
 	tuple := nl.NewRtAttr(unix.NLA_F_NESTED|nl.CTA_TUPLE_ORIG, nil)
@@ -42,15 +41,13 @@ func findTracked(c connection) (*tracked, error) {
 	ports.AddRtAttr(nl.CTA_PROTO_NUM, []byte{unix.IPPROTO_TCP})
 	ports.AddRtAttr(nl.CTA_PROTO_SRC_PORT, nl.BEUint16Attr(c.client.Port()))
 	ports.AddRtAttr(nl.CTA_PROTO_DST_PORT, nl.BEUint16Attr(c.server.Port()))
-	request := conntrackRequest(is4, unix.NLM_F_ACK) // Nothing else ends the answer, which says that it has more parts.
+	request := conntrackRequest(is4, 0)
 	request.AddData(tuple)
-	entries, err := request.Execute(unix.NETLINK_NETFILTER, 0)
-	if len(entries) > 0 {
-		return new(parseTracked(entries[0], is4)), nil
-	} else if errors.Is(err, unix.ENOENT) {
-		err = nil
+	entry, err := n.do(request, unix.NETLINK_NETFILTER)
+	if entry == nil {
+		return nil, err
 	}
-	return nil, err
+	return new(parseTracked(entry, is4)), nil
 }
 
 func conntrackRequest(is4 bool, flags int) *nl.NetlinkRequest {

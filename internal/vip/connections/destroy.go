@@ -2,7 +2,6 @@ package connections
 
 import (
 	"cmp"
-	"errors"
 	"net/netip"
 	"runtime"
 	"slices"
@@ -63,12 +62,14 @@ func socketsOn(is4 bool, addresses sets.Set[netip.Addr]) ([]socket, error) {
 // serversOfOwnPrograms returns the servers' ends of the connections within the node. Both ends of those have the
 // address, and only the server's port has a listener.
 func serversOfOwnPrograms(all []socket, linkIndex int) []socket {
+	var kernel netlinkClient
+	defer kernel.close()
 	return kube.Filter(all, func(s socket) bool {
 		if s.client.Addr() != s.server.Addr() {
 			return false
 		}
 		fromNowhere := connection{server: s.server, client: netip.AddrPortFrom(s.client.Addr(), 0)}
-		state, _ := socketStateFor(fromNowhere, linkIndex)
+		state, _ := kernel.socketStateFor(fromNowhere, linkIndex)
 		return state == unix.BPF_TCP_LISTEN
 	})
 }
@@ -117,9 +118,11 @@ func destroyWithAddress(sockets []socket, use use) {
 }
 
 func destroyEach(sockets []socket) error {
+	var kernel netlinkClient
+	defer kernel.close()
 	for _, s := range sockets {
-		_, err := socketRequest(nl.SOCK_DESTROY, unix.NLM_F_ACK, s.family, s.id).Execute(unix.NETLINK_SOCK_DIAG, 0)
-		if err != nil && !errors.Is(err, unix.ENOENT) { // It has ended meanwhile.
+		request := socketRequest(nl.SOCK_DESTROY, unix.NLM_F_ACK, s.family, s.id)
+		if _, err := kernel.do(request, unix.NETLINK_SOCK_DIAG); err != nil {
 			return err
 		}
 		runtime.Gosched()

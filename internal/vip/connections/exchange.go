@@ -76,6 +76,7 @@ type exchange struct {
 	// awaited are those whose answers are listened for until awaitUntil. It is nil while none is.
 	awaited    sets.Set[connection]
 	awaitUntil time.Time
+	answers    []answer
 	// These wait to be sent or done.
 	opened             []connection
 	toClaim, toDestroy sets.Set[netip.Addr]
@@ -242,33 +243,44 @@ func (e *exchange) greet(now time.Time) {
 	e.wakeRemembered(borrowed.Difference(sets.KeySet(e.borrowed)), now)
 }
 
-// wakeSome makes one burst of the attempts that are due, and returns when each queue has its next.
+// wakeSome does one burst of the waking that is due, and returns when each queue has its next. First attempts go first,
+// since on most nodes they are all that a client needs.
 func (e *exchange) wakeSome(now time.Time) (next []time.Time) {
-	left := burst
-	for i := range e.attempts {
-		for ; left > 0 && len(e.attempts[i]) > 0 && !now.Before(e.attempts[i][0].at); left-- {
-			c := e.attempts[i][0].connection
-			e.attempts[i] = e.attempts[i][1:]
-			isHeld := e.held.Has(c.server.Addr())
-			if isHeld && i > 0 {
-				e.awaitAnswer(c, now)
-			}
-			if isHeld {
-				e.node.wake(c)
-				// The old holder may have had the address for a moment longer, or have missed the first claim.
-				e.toClaim.Insert(c.server.Addr())
-			}
-			if !isHeld || i+1 == len(e.attempts) {
-				e.waking.Delete(c)
-				continue
-			}
-			e.attempts[i+1] = append(e.attempts[i+1], attempt{c, now.Add(wakeWaits[i+1])})
-		}
-		if len(e.attempts[i]) > 0 {
-			next = append(next, e.attempts[i][0].at)
+	left := burst - e.attemptSome(0, burst, now)
+	left -= e.resetSome(left, now)
+	for round := 1; round < len(e.attempts); round++ {
+		left -= e.attemptSome(round, left, now)
+	}
+	for _, queue := range e.attempts {
+		if len(queue) > 0 {
+			next = append(next, queue[0].at)
 		}
 	}
+	if len(e.answers) > 0 {
+		next = append(next, e.answers[0].lookUpAt)
+	}
 	return next
+}
+
+// attemptSome makes up to limit of the round's attempts that are due, and returns how many those were.
+func (e *exchange) attemptSome(round, limit int, now time.Time) (done int) {
+	for ; done < limit && len(e.attempts[round]) > 0 && !now.Before(e.attempts[round][0].at); done++ {
+		c := e.attempts[round][0].connection
+		e.attempts[round] = e.attempts[round][1:]
+		isHeld := e.held.Has(c.server.Addr())
+		if isHeld {
+			e.awaitAnswer(c, now)
+			e.node.wake(c)
+			// The old holder may have had the address for a moment longer, or have missed the first claim.
+			e.toClaim.Insert(c.server.Addr())
+		}
+		if next := round + 1; isHeld && next < len(e.attempts) {
+			e.attempts[next] = append(e.attempts[next], attempt{c, now.Add(wakeWaits[next])})
+		} else {
+			e.waking.Delete(c)
+		}
+	}
+	return done
 }
 
 // list tells the peers of all the node's connections.

@@ -150,7 +150,7 @@ func TestSocketsAreDestroyedOnlyOnceAnotherNodeHasTheAddress(t *testing.T) {
 	require.Equal(t, listsBefore, r.lists, "it has nothing more to tell")
 }
 
-func TestAClientThatAnswersTwiceIsResetOnlyIfItsConnectionCannotLive(t *testing.T) {
+func TestAClientThatAnswersIsResetOnlyIfItsConnectionCannotLive(t *testing.T) {
 	for name, test := range map[string]struct {
 		knownFrom kind
 		found     lookup
@@ -163,21 +163,34 @@ func TestAClientThatAnswersTwiceIsResetOnlyIfItsConnectionCannotLive(t *testing.
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, all := newRecorder(virtualIP), clients(0, 2)
-			answer, stranger := segment{all[0], 7}, segment{all[1], 7}
-			r.found = test.found
+			heard, stranger := segment{all[0], 7}, segment{all[1], 7}
 			r.hear(peerIP, r.telling(test.knownFrom, all[:1]), r.now)
-			for attempt, wait := range wakeWaits[:2] {
-				r.now = r.now.Add(wait)
-				r.act(r.now)
-				require.Equal(t, attempt > 0, r.isListening, "the first answer is the kernel's to reset")
-				r.hearAnswer(stranger)
-				r.hearAnswer(answer)
-			}
-			require.Equal(t, map[bool][]segment{true: {answer}}[test.isReset], r.resets)
+			r.now = r.now.Add(wakeWaits[0])
+			r.act(r.now)
+			require.True(t, r.isListening)
+			r.found = notFound // The kernel has yet to track the answer.
+			r.hearAnswer(stranger, r.now)
+			r.hearAnswer(heard, r.now)
+			r.act(r.now)
+			r.found = test.found
+			r.pass(2 * lookupWait)
+			require.Equal(t, map[bool][]segment{true: {heard}}[test.isReset], r.resets)
 			r.pass(5 * time.Second)
 			require.False(t, r.isListening)
 		})
 	}
+}
+
+func TestANodeThatHasLostTheAddressAgainResetsNobody(t *testing.T) {
+	r, all := newRecorder(virtualIP), clients(0, 1)
+	r.found = onlyServer
+	r.hear(peerIP, r.telling(listed, all), r.now)
+	r.now = r.now.Add(wakeWaits[0])
+	r.act(r.now)
+	r.hearAnswer(segment{all[0], 7}, r.now)
+	r.hold()
+	r.pass(5 * time.Second)
+	require.Empty(t, r.resets)
 }
 
 func TestANodeIsCutOffWhileAPeersDirectHellosAreLost(t *testing.T) {

@@ -25,6 +25,7 @@ type machine struct {
 	// openings sees new connections, and answers sees what clients say to an attempt to wake them.
 	openings, answers *capture
 	routes            routeCache
+	kernel            netlinkClient
 	linkIndex         int
 	is4               bool
 	config            Config
@@ -65,6 +66,7 @@ func (m *machine) close() {
 	for _, socket := range m.sockets {
 		_ = socket.Close() // Nothing is buffered.
 	}
+	m.kernel.close()
 }
 
 func (m *machine) configure(config Config) {
@@ -88,8 +90,8 @@ func (m *machine) listen(addresses []netip.Addr) {
 }
 
 func (m *machine) lookUp(c connection) lookup {
-	state, socketErr := socketStateFor(c, m.linkIndex)
-	entry, trackingErr := findTracked(c)
+	state, socketErr := m.kernel.socketStateFor(c, m.linkIndex)
+	entry, trackingErr := m.kernel.findTracked(c)
 	switch {
 	case socketErr != nil, trackingErr != nil, state != noSocket && state != unix.BPF_TCP_LISTEN:
 		return mayBeOwn

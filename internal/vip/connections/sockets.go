@@ -3,10 +3,8 @@ package connections
 import (
 	"cmp"
 	"encoding/binary"
-	"errors"
 	"math"
 	"net/netip"
-	"runtime"
 
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
@@ -37,22 +35,6 @@ func socketRequest(command, flags int, family uint8, id socketID) *nl.NetlinkReq
 	return request
 }
 
-// dump calls visit with each entry of one of the kernel's tables.
-func dump(request *nl.NetlinkRequest, protocol int, visit func([]byte)) error {
-	var count int
-	err := request.ExecuteIter(protocol, 0, func(entry []byte) bool {
-		if count++; count%burst == 0 {
-			runtime.Gosched() // The agent has one thread, which heartbeats need too.
-		}
-		visit(entry)
-		return true
-	})
-	if errors.Is(err, nl.ErrDumpInterrupted) { // The table has changed meanwhile, as it always may.
-		return nil
-	}
-	return err
-}
-
 // eachSocket visits the open TCP sockets of one IP family. A server that listens on both has IPv6 sockets for its IPv4
 // clients.
 func eachSocket(is4 bool, visit func(socket)) (err error) {
@@ -80,7 +62,7 @@ const noSocket = 0
 
 // socketStateFor returns the state of the socket that a packet of the connection would reach, if it came in on the
 // link. That is the connection's own, or else a server's.
-func socketStateFor(c connection, linkIndex int) (uint8, error) {
+func (n *netlinkClient) socketStateFor(c connection, linkIndex int) (uint8, error) {
 	var id socketID
 	binary.BigEndian.PutUint16(id[0:], c.server.Port())
 	binary.BigEndian.PutUint16(id[2:], c.client.Port())
@@ -89,13 +71,11 @@ func socketStateFor(c connection, linkIndex int) (uint8, error) {
 	binary.NativeEndian.PutUint32(id[36:], uint32(linkIndex))
 	binary.NativeEndian.PutUint64(id[40:], math.MaxUint64) // The socket may have any cookie.
 	request := socketRequest(nl.SOCK_DIAG_BY_FAMILY, 0, familyOf(c.server.Addr().Is4()), id)
-	found, err := request.Execute(unix.NETLINK_SOCK_DIAG, 0)
-	if errors.Is(err, unix.ENOENT) {
-		return noSocket, nil
-	} else if err != nil {
-		return 0, err
+	entry, err := n.do(request, unix.NETLINK_SOCK_DIAG)
+	if entry == nil {
+		return noSocket, err
 	}
-	return found[0][1], nil
+	return entry[1], nil
 }
 
 func familyOf(is4 bool) uint8 {

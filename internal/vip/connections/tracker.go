@@ -106,7 +106,7 @@ func (t *Tracker) run(first Config) {
 		}
 	}
 	go m.openings.read(func(first segment) { deliver(func() { e.seeOpened(first.connection, time.Now()) }) })
-	go m.answers.read(func(answer segment) { deliver(func() { e.hearAnswer(answer) }) })
+	go m.answers.read(func(heard segment) { deliver(func() { e.hearAnswer(heard, time.Now()) }) })
 	go m.peers.read(func(from netip.Addr, got message) { deliver(func() { e.hear(from, got, time.Now()) }) })
 	timer := time.NewTimer(0)
 	defer timer.Stop()
