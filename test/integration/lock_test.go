@@ -140,17 +140,26 @@ func TestLockIsTakenUnderEveryGuardAndOutlastsARename(t *testing.T) {
 	in.apply(in.entry("server", ""), in.entry("second", ""))
 	second.AwaitBudget(2, 3)
 
-	// A drain has won the budget that is locked last, and needs the first one too.
-	in.Cordon(in.b, true)
-	granted, err := in.Evict(t.Context(), in.Namespace, in.PodName(in.b), false)
-	require.True(t, granted, err)
+	// Only the guard that is locked last refuses, so the first one's lock is given back.
+	in.Run("annotate", "node", in.b, guard.ReleaseAnnotation+"=server")
+	in.AwaitCondition("ServerGuardProtected", no, in.b+" is released")
 	in.RequireMaintenance(m, 1, "begin "+in.a+" --reboot", in.b)
 	in.RequireDrain(in.b)
 	in.Cordon(in.b, false)
+	in.Run("annotate", "node", in.b, guard.ReleaseAnnotation+"-")
+	in.AwaitBudget(2, 3)
+	second.AwaitBudget(2, 3)
 
+	// A drain has won only the last guard, and gives way to a lock that has the first.
+	in.Cordon(in.b, true)
+	cluster.Eventually(t, func() error { return in.Evictable(in.b, true) })
+	granted, err := in.Evict(t.Context(), in.Namespace, in.PodName(in.b), false)
+	require.True(t, granted, err)
 	in.RequireMaintenance(m, 0, "begin "+in.a+" --timeout 1m")
 	in.RequireEvictable(false, in.b)
 	second.RequireEvictable(false, in.b)
+	in.Cordon(in.b, false)
+
 	in.apply(in.entry("renamed", ""))
 	in.AwaitGone()
 	second.AwaitGone()
