@@ -85,3 +85,29 @@ func TestTwoDrainsThatEachWonOneGuardsBudgetBothFinish(t *testing.T) {
 	s.Cordon(winner, false)
 	drains[loser].requireExit(0)
 }
+
+// The guard that is named second comes first.
+func TestADrainThatHasGivenAGuardBackWaitsUntilTheOtherMemberIsBackUnderIt(t *testing.T) {
+	s := newPlainTrio(t)
+	second := s.sibling("second")
+	s.apply(s.entry("server", ""), s.entry("second", ""))
+	s.start(oldImage)
+	s.awaitHealthy()
+	second.AwaitBudget(2, 3)
+	release := func(guards string) { s.Run("annotate", "--overwrite", "node", s.m3, "planeguard.dev/release="+guards) }
+
+	release("second")
+	second.AwaitCondition("SecondGuardProtected", no, s.m3+" is released")
+	evicted := s.UIDs()[s.m1]
+	drain := s.startDrain(s.m1)
+	cluster.Eventually(t, func() error {
+		pod, err := s.Pod(s.m1)
+		return errors.Join(err, cluster.Expect(err == nil && pod.UID != evicted, "the guard has not been given back"))
+	})
+	release("second,server")
+	s.AwaitCondition("ServerGuardProtected", no, s.m3+" is released")
+	release("server")
+	cluster.Consistently(t, 12*time.Second, drain.isRunning) // It asks every 5 s.
+	release("")
+	drain.requireExit(0)
+}

@@ -24,8 +24,8 @@ const (
 	checkLifetime = 3 * time.Second
 	// preparationPeriod is how often Options.OnLock is asked again.
 	preparationPeriod = 100 * time.Millisecond
-	// earlierGuardsPeriod is how often Options.BlockedEarlier is.
-	earlierGuardsPeriod = time.Second
+	// otherGuardsPeriod is how often Options.OtherGuards is.
+	otherGuardsPeriod = time.Second
 )
 
 // memory is what the main loop carries from one sync to the next. Losing it can only make the controller wait longer.
@@ -81,8 +81,8 @@ func (o Options) decide(seen Observation, previous memory, now time.Time) plan {
 		p.hasWork, p.requeueAfter = p.inactive == report.Removing, seen.Management.Recheck
 		return p
 	}
-	if o.BlockedEarlier != nil && slices.ContainsFunc(seen.Nodes, view.IsCordoned) {
-		seen.BlockedEarlier = o.BlockedEarlier()
+	if o.OtherGuards != nil && slices.ContainsFunc(seen.Nodes, view.IsCordoned) {
+		seen.OtherGuards = o.OtherGuards()
 	}
 	p.state, p.memory.view = view.Observe(o.Guard, seen.Snapshot, previous.view, now)
 	p.planner = pods.NewPlanner(p.state, previous.pods, now)
@@ -102,8 +102,9 @@ func (o Options) decide(seen Observation, previous memory, now time.Time) plan {
 	if seen.Budget != nil && len(p.gate.Holds.Pods) > 0 {
 		p.requeueAfter = controller.Soonest(p.requeueAfter, p.gate.Holds.RenewalIn(seen.Budget, now))
 	}
-	if o.BlockedEarlier != nil && len(p.state.Names(func(m *view.Member) bool { return m.Drained || m.Yields })) > 0 {
-		p.requeueAfter = controller.Soonest(p.requeueAfter, earlierGuardsPeriod)
+	mayYield := slices.ContainsFunc(p.state.Members, func(m *view.Member) bool { return m.Drained || m.Yields })
+	if o.OtherGuards != nil && (mayYield || len(seen.OtherGuards.AwayLater) > 0) {
+		p.requeueAfter = controller.Soonest(p.requeueAfter, otherGuardsPeriod)
 	}
 	return p
 }
@@ -185,6 +186,6 @@ func (p *plan) turnMember(m *pods.Member, isPrepared bool) turn.Member {
 		Released: m.Released, Cordoned: m.Cordoned && !m.Yields, Drained: m.Drained,
 		AwaitsDrainGrant: presumesDrain, NeedsRollout: p.planner.NeedsRollout(m),
 		Uncounted: gate.Uncounts(s, m.Member), InBudget: m.InBudget && m.HasGuard(),
-		Prepared: isPrepared, Healthy: m.IsBack(),
+		Prepared: isPrepared, Healthy: m.IsBack(), AwayLater: slices.Contains(s.OtherGuards.AwayLater, m.Name),
 	}
 }

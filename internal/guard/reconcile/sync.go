@@ -18,6 +18,7 @@ import (
 	"github.com/planeguard/planeguard/internal/guard/pods"
 	"github.com/planeguard/planeguard/internal/guard/report"
 	"github.com/planeguard/planeguard/internal/guard/turn"
+	"github.com/planeguard/planeguard/internal/guard/view"
 	"github.com/planeguard/planeguard/internal/kube"
 )
 
@@ -30,9 +31,9 @@ type Options struct {
 	Recorder events.Recorder
 	// Publish is called at the end of each sync.
 	Publish func(ctx context.Context, sync report.Sync, next, last report.Report) error
-	// OnLock is that of guard.Dependencies, and BlockedEarlier gives view.Snapshot's. Either may be nil.
-	OnLock         func(node string) (waitingFor string)
-	BlockedEarlier func() []string
+	// OnLock is that of guard.Dependencies, and OtherGuards gives view.Snapshot's. Either may be nil.
+	OnLock      func(node string) (waitingFor string)
+	OtherGuards func() view.OtherGuards
 
 	Clock clock.PassiveClock
 	// ID differs from that of every other process.

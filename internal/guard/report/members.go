@@ -40,6 +40,7 @@ func (s Subject) diagnoseMember(m *view.Member) finding {
 	lock := s.Turns.Of(m.Name, turn.Lock).Held()
 	next := kube.Find(s.Turns, func(t turn.Turn) bool { return t.Node == m.Name && t.Phase == turn.Preparing })
 	isChanging := next.Kind() == turn.Rollout || s.Turns.Of(m.Name, turn.Rollout).In(turn.Granted)
+	isAwayLater := slices.ContainsFunc(s.Turns, func(t turn.Turn) bool { return t.Node == m.Name && t.AwayLater })
 	switch {
 	case s.isReleased(m):
 		return newFinding("MemberReleased", "Node %s is released by its %s annotation",
@@ -54,6 +55,8 @@ func (s Subject) diagnoseMember(m *view.Member) finding {
 		return newFinding("MemberDrained", "Node %s is drained", m.Name)
 	case m.Evicted || next.Kind() == turn.Drain:
 		return newFinding("MemberDrained", "Node %s is being drained", m.Name)
+	case isAwayLater && m.IsHealthy():
+		return newFinding(reasonHeld, "Node %s is not back under another guard yet", m.Name)
 	case isChanging:
 		return newFinding("GuardRestarting", "The guard on %s is being changed", m.Name)
 	case next.Phase != "":

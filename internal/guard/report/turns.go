@@ -59,7 +59,9 @@ func (s Subject) waitingFor(t turn.Turn, waits Waits) string {
 	case turn.AwaitsReboot:
 		return t.Node + " has not rebooted yet"
 	case turn.AwaitsHealth:
-		if m.IsHealthy() {
+		if m.IsHealthy() && t.AwayLater {
+			return t.Node + " is not back under another guard yet"
+		} else if m.IsHealthy() {
 			return fmt.Sprintf("the new guard on %s is not Ready yet", t.Node)
 		}
 		return s.diagnoseHealth(s.planned(m)).Message

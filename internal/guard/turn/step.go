@@ -49,6 +49,8 @@ type Member struct {
 	Prepared bool
 	// Healthy is whether its operands pass their checks.
 	Healthy bool
+	// AwayLater is whether its turn is not over under a guard that comes after this one.
+	AwayLater bool
 }
 
 func (m Member) hasReturnedFrom(drain Turn) bool { return !m.Cordoned || drain.DrainedIn != m.Boot }
@@ -232,15 +234,16 @@ func stepGranted(record Record, t Turn, m Member, in Input) Record {
 	}
 	if isOver {
 		t = t.In(Ended)
-		t.Awaits = AwaitsHealth
+		t.Awaits, t.AwayLater = AwaitsHealth, m.AwayLater
 	}
 	return record.With(t)
 }
 
 func stepEnded(record Record, t Turn, m Member, in Input) Record {
+	t.AwayLater = m.AwayLater
 	back := rule.Return{
 		AwaitsReboot: t.AwaitsReboot(m.BootID),
-		Healthy:      m.Healthy && !in.Uncertain,
+		Healthy:      m.Healthy && !in.Uncertain && !m.AwayLater,
 		// Only after a lock may an operand be about to restart.
 		Settled: t.Kind() != Lock || in.Settled(t),
 	}

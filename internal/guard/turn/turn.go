@@ -105,6 +105,8 @@ type Turn struct {
 	OperandPods string `json:"operandPods,omitempty"`
 	// DrainedIn names the boot of a member that is always cordoned. Its drain lasts until that changes.
 	DrainedIn string `json:"drainedIn,omitempty"`
+	// AwayLater keeps the member of an ended turn out, since it is not back under a guard that comes after this one.
+	AwayLater bool `json:"awayLater,omitempty"`
 
 	// Replaced is the owner's earlier lock whose place this one took, in case it is withdrawn.
 	Replaced *Turn `json:"replaced,omitempty"`

@@ -93,7 +93,7 @@ func (s *State) findMembers() {
 		default:
 			m.Drained = boots[m.Name] == m.Boot()
 		}
-		if m.Drained && slices.Contains(s.BlockedEarlier, m.Name) {
+		if m.Drained && slices.Contains(s.OtherGuards.BlockedEarlier, m.Name) {
 			m.Drained, m.Yields = false, true
 		}
 	}

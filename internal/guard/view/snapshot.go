@@ -34,10 +34,19 @@ type Snapshot struct {
 	AgentConfigs, AgentReports map[string]string
 	// WebhookEnforced is whether no guard can be evicted or deleted without an agent's yes.
 	WebhookEnforced bool
-	// BlockedEarlier has the members whose drain is refused by a guard that comes before this one.
-	BlockedEarlier []string
+	// OtherGuards is set only while a member is cordoned.
+	OtherGuards OtherGuards
 	// DeletedOrReleased has the nodes that have left the guard for good. Only [Snapshot.Refreshed] finds them.
 	DeletedOrReleased []string
+}
+
+// OtherGuards is what the other guards on the same nodes say of the members.
+type OtherGuards struct {
+	// BlockedEarlier has those whose drain is refused by a guard that comes before this one.
+	BlockedEarlier []string
+	// AwayLater has those whose turn is not over under a guard that comes after this one. Their turns here must last as
+	// long: a drain that has given that guard back does not ask it again, and waits only for this one.
+	AwayLater []string
 }
 
 // Refreshed replaces the guards, the Nodes, the budget and the service account with what the API server has now.

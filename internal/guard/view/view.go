@@ -71,7 +71,7 @@ func (s *State) StateOf(m *Member, record turn.Record) rule.State {
 		case t.Held() && (t.Phase != turn.Ended || mayStillReboot):
 			return rule.Out
 		case t.Held():
-			isReturning = isReturning || t.Kind() == turn.Lock || !m.IsHealthy()
+			isReturning = isReturning || t.Kind() == turn.Lock || t.AwayLater || !m.IsHealthy()
 		case t.Phase == turn.Preparing:
 			isLeaving = true
 		case t.Phase == turn.Waiting:

@@ -82,7 +82,7 @@ func (c *Controller) start(l launch) error {
 		Budgets:         namespace.Policy().V1().PodDisruptionBudgets(),
 		ServiceAccounts: namespace.Core().V1().ServiceAccounts(),
 		AgentObjects:    watch(labels.Set{guard.AgentLabel: l.config.Name}.AsSelector()),
-		EarlierGuards:   func() []guard.Status { return c.statusesBefore(l.id()) },
+		OtherGuards:     func() (earlier, later []guard.Status) { return c.statusesAround(l.id()) },
 		OnStatus: func(status guard.Status) {
 			previous := g.status.Swap(&status)
 			if !reflect.DeepEqual(previous, &status) {
@@ -127,15 +127,17 @@ func (c *Controller) stop(id guardID) {
 	}
 }
 
-// statusesBefore goes by the order in which planeguard maintenance locks the guards too.
-func (c *Controller) statusesBefore(id guardID) (statuses []guard.Status) {
+// statusesAround goes by the order in which planeguard maintenance locks the guards too.
+func (c *Controller) statusesAround(id guardID) (earlier, later []guard.Status) {
 	for other, g := range c.running.All {
-		isEarlier := cmp.Or(cmp.Compare(other.Namespace, id.Namespace), cmp.Compare(other.Name, id.Name)) < 0
-		if status := g.status.Load(); isEarlier && status != nil {
-			statuses = append(statuses, *status)
+		order := cmp.Or(cmp.Compare(other.Namespace, id.Namespace), cmp.Compare(other.Name, id.Name))
+		if status := g.status.Load(); status != nil && order < 0 {
+			earlier = append(earlier, *status)
+		} else if status != nil && order > 0 {
+			later = append(later, *status)
 		}
 	}
-	return statuses
+	return earlier, later
 }
 
 // conditionalOf returns the check that keeps a guard off a single-node cluster.

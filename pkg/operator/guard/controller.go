@@ -20,6 +20,7 @@ import (
 	"github.com/planeguard/planeguard/internal/guard/reconcile"
 	"github.com/planeguard/planeguard/internal/guard/report"
 	"github.com/planeguard/planeguard/internal/guard/rule"
+	"github.com/planeguard/planeguard/internal/guard/view"
 	"github.com/planeguard/planeguard/internal/kube"
 	"github.com/planeguard/planeguard/pkg/operator/conditional"
 )
@@ -55,10 +56,10 @@ type Dependencies struct {
 	// OnLock, if set, delays the grant of a member's maintenance lock for up to 30 s, while it returns what to wait
 	// for. [Status.Locks] tells of the lock before that. It must not block.
 	OnLock func(node string) (waitingFor string)
-	// EarlierGuards is for an operator with several guards on the same nodes. Put those in any fixed order, and have it
-	// return the latest Status of each that comes before this one. Two drains can then not each win a guard that the
-	// other needs. It must not block.
-	EarlierGuards func() []Status
+	// OtherGuards is for an operator with several guards on the same nodes. Put those in any fixed order, and have it
+	// return the latest Status of each that comes before this one, and of each that comes after. Two drains can then
+	// not each win a guard that the other needs. It must not block.
+	OtherGuards func() (earlier, later []Status)
 }
 
 // WithInformers returns the Dependencies with every informer taken from two shared factories.
@@ -98,8 +99,13 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 			return deps.publish(ctx, loop.Recorder(), sync, next, last)
 		},
 	}
-	if deps.EarlierGuards != nil {
-		options.BlockedEarlier = func() []string { return blockedDrains(deps.EarlierGuards()) }
+	if deps.OtherGuards != nil {
+		options.OtherGuards = func() view.OtherGuards {
+			earlier, later := deps.OtherGuards()
+			return view.OtherGuards{
+				BlockedEarlier: nodesWhere(earlier, refusesDrain), AwayLater: nodesWhere(later, isAway),
+			}
+		}
 	}
 	loop = reconcile.NewController(options, reconcile.Informers{
 		Nodes: deps.Nodes, Pods: deps.Pods, Budgets: deps.Budgets, ServiceAccounts: deps.ServiceAccounts,
@@ -108,16 +114,22 @@ func New(config Config, deps Dependencies) (factory.Controller, error) {
 	return loop, nil
 }
 
-// blockedDrains returns the members that still have a guard, which refuses their drain.
-func blockedDrains(guards []Status) (nodes []string) {
+func nodesWhere(guards []Status, matches func(MemberStatus) bool) (nodes []string) {
 	for _, status := range guards {
-		for _, m := range status.Members {
-			if m.Guarded && !m.MayDisrupt && m.State != string(rule.Out) {
-				nodes = append(nodes, m.Node)
-			}
+		for _, m := range kube.Filter(status.Members, matches) {
+			nodes = append(nodes, m.Node)
 		}
 	}
 	return nodes
+}
+
+// refusesDrain reports whether the member still has a guard, which may not go.
+func refusesDrain(m MemberStatus) bool {
+	return m.Guarded && !m.MayDisrupt && m.State != string(rule.Out)
+}
+
+func isAway(m MemberStatus) bool {
+	return m.State == string(rule.Out) || m.State == string(rule.Returning)
 }
 
 // ClusterRules returns the cluster-wide rights that a guard needs, besides those of its operator client,
