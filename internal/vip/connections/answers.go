@@ -14,6 +14,8 @@ const (
 	answerWait = 500 * time.Millisecond
 	// lookupWait lets the kernel finish with an answer, which is seen before the kernel tracks it or passes it on.
 	lookupWait = 20 * time.Millisecond
+	// maxResetDelay is time enough for some thousands of first attempts. Later ones are mostly for ended connections.
+	maxResetDelay = 200 * time.Millisecond
 )
 
 // segment is a TCP packet from a client.

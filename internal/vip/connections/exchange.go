@@ -24,6 +24,8 @@ const (
 	lendFor = 5 * time.Second
 	// minListPeriod and maxListPeriod bound the time between two lists. Between them, listing takes 1% of the time.
 	minListPeriod, maxListPeriod = 30 * time.Second, 10 * time.Minute
+	// listDelay lets a node that has taken an address wake its clients first, since it wakes none while it lists.
+	listDelay = time.Second
 	// restFactor is how many times as long as a reading of the sockets took must pass until the next.
 	restFactor = 5
 	// burst is how many clients are woken before other work gets its turn.
@@ -110,10 +112,12 @@ func (e *exchange) configure(addresses, held []netip.Addr, now time.Time) {
 	lost := before.Difference(e.held)
 	e.released = e.released.Union(lost).Intersection(e.addresses).Difference(e.held)
 	e.toDestroy = e.toDestroy.Difference(e.held)
+	e.wakeRemembered(e.held.Difference(before), now)
 	if len(lost) > 0 {
 		e.nextHello, e.nextList = now, now
+	} else if later := now.Add(listDelay); len(e.attempts[0]) > 0 && e.nextList.Before(later) {
+		e.nextList = later
 	}
-	e.wakeRemembered(e.held.Difference(before), now)
 }
 
 // lendHeld tells the peers that the node's addresses will come back to it, so that their connections can live.
@@ -123,17 +127,21 @@ func (e *exchange) lendHeld() {
 	e.node.send(e.peers.addresses(), m)
 }
 
+// wakeRemembered begins with the connections that are the likeliest to be open, since most of those remembered may have
+// ended, as after an earlier move. It takes from the two memories in turn, so that neither holds up the other.
 func (e *exchange) wakeRemembered(addresses sets.Set[netip.Addr], now time.Time) {
 	if len(addresses) == 0 {
 		return
 	}
-	wake := func(c connection) {
-		if addresses.Has(c.server.Addr()) {
-			e.startWaking(c, now)
+	listed, recent := e.listed.newestFirst(addresses), e.recent.newestFirst(addresses)
+	for i := range max(len(listed), len(recent)) {
+		if i < len(listed) {
+			e.startWaking(listed[i], now)
+		}
+		if i < len(recent) {
+			e.startWaking(recent[i], now)
 		}
 	}
-	e.listed.each(wake)
-	e.recent.each(wake)
 }
 
 // seeOpened takes a connection whose first packet has just reached this node.
@@ -244,9 +252,10 @@ func (e *exchange) greet(now time.Time) {
 }
 
 // wakeSome does one burst of the waking that is due, and returns when each queue has its next. First attempts go first,
-// since on most nodes they are all that a client needs.
+// since on most nodes they are all that a client needs, but they hold up a reset for at most maxResetDelay.
 func (e *exchange) wakeSome(now time.Time) (next []time.Time) {
-	left := burst - e.attemptSome(0, burst, now)
+	left := burst - e.resetSome(burst, now.Add(-maxResetDelay))
+	left -= e.attemptSome(0, left, now)
 	left -= e.resetSome(left, now)
 	for round := 1; round < len(e.attempts); round++ {
 		left -= e.attemptSome(round, left, now)

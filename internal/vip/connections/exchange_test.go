@@ -102,6 +102,58 @@ func TestEarlierListsMakeRoomForTheNewest(t *testing.T) {
 	}
 }
 
+func TestOpenConnectionsAreWokenBeforeThoseThatHaveEnded(t *testing.T) {
+	for name, kinds := range map[string]struct{ open, later kind }{
+		"the last list, before a stream of short connections": {open: listed, later: opened},
+		"new connections, before a list of another node's":    {open: opened, later: listed},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, open := newRecorder(), clients(0, 1000)
+			r.hear(peerIP, r.telling(kinds.open, clients(minRecent, minRecent/2)), r.now)
+			r.pass(time.Second)
+			r.hear(peerIP, r.telling(kinds.open, open), r.now)
+			r.pass(time.Second)
+			r.hear(peerIP, r.telling(kinds.later, clients(2*minRecent, minRecent)), r.now)
+			r.hold(virtualIP)
+			r.now = r.now.Add(wakeWaits[0])
+			for range 2*len(open)/burst + 1 {
+				r.act(r.now)
+			}
+			for _, c := range open {
+				require.Equal(t, 1, r.woken[c])
+			}
+		})
+	}
+}
+
+func TestALongRunOfFirstAttemptsHoldsUpAResetOnlyBriefly(t *testing.T) {
+	r, all := newRecorder(virtualIP), clients(0, minRecent)
+	r.found = onlyServer
+	r.hear(peerIP, r.telling(listed, all), r.now)
+	r.now = r.now.Add(wakeWaits[0])
+	r.act(r.now)
+	heard := segment{all[0], 7}
+	r.hearAnswer(heard, r.now)
+	r.act(r.now.Add(lookupWait))
+	require.Empty(t, r.resets, "most clients need only a first attempt")
+	r.act(r.now.Add(lookupWait + maxResetDelay))
+	require.Equal(t, []segment{heard}, r.resets)
+	require.Less(t, len(r.woken), len(all))
+}
+
+func TestANewHolderWakesItsClientsBeforeItLists(t *testing.T) {
+	r, all := newRecorder(), clients(0, 1000)
+	r.hear(peerIP, r.telling(listed, all), r.now)
+	r.pass(minListPeriod)
+	listsBefore := r.lists
+	r.hold(virtualIP)
+	r.pass(wakeWaits[1] / 2)
+	require.Len(t, r.woken, len(all))
+	require.Equal(t, listsBefore, r.lists)
+	r.pass(listDelay)
+	require.Equal(t, listsBefore+1, r.lists)
+}
+
 func TestANodeThatCannotReadOrEndItsConnectionsSaysSo(t *testing.T) {
 	m := &machine{}
 	require.Empty(t, m.warning())

@@ -2,7 +2,11 @@ package connections
 
 import (
 	"maps"
+	"net/netip"
+	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // memory has at least the last size connections that it was given, each until its own time. Older ones, which are the
@@ -23,13 +27,21 @@ func (m *memory) add(c connection, until time.Time) {
 
 func (m *memory) has(c connection) bool { return !m.newer[c].IsZero() || !m.older[c].IsZero() }
 
-// each visits the newer connections first.
-func (m *memory) each(visit func(connection)) {
+// newestFirst returns the connections to the addresses, beginning with those that are to be kept the longest.
+func (m *memory) newestFirst(addresses sets.Set[netip.Addr]) (all []connection) {
+	// Those of one message share their time, so there are far fewer times to sort than connections.
+	byTime := map[time.Time][]connection{}
 	for _, part := range []map[connection]time.Time{m.newer, m.older} {
-		for c := range part {
-			visit(c)
+		for c, until := range part {
+			if addresses.Has(c.server.Addr()) {
+				byTime[until] = append(byTime[until], c)
+			}
 		}
 	}
+	for _, until := range slices.Backward(slices.SortedFunc(maps.Keys(byTime), time.Time.Compare)) {
+		all = append(all, byTime[until]...)
+	}
+	return all
 }
 
 func (m *memory) forgetExpired(now time.Time) {
