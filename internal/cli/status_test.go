@@ -201,7 +201,7 @@ func TestAWorkingCredentialPluginIsUsedAndNotBlamed(t *testing.T) {
 			return false
 		}
 		<-r.Context().Done()
-		return true
+		panic(http.ErrAbortHandler) // Returning would send a 200, which the client might still read.
 	}}
 	kubeconfig := cluster.start(t)
 	require.Zero(t, runCommand(t, kubeconfig, "status", "--can-drain=w1").code)

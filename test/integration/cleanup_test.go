@@ -64,7 +64,7 @@ func TestCleanupWithAFailingHost(t *testing.T) {
 		{status(http.StatusForbidden), "(get pods"},
 		{status(http.StatusInternalServerError), "an error on the server"},
 		{http.NotFound, "could not find the requested resource"}, // A proxy's, not the API server's.
-		{func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, "no answer within 2s"},
+		{guestapi.Hang, "no answer within 2s"},
 	} {
 		c.hostFault.Store(&fault.handler)
 		c.awaitReason("dead", nodelifecycle.ReasonProviderFailing, fault.words)

@@ -54,6 +54,7 @@ func TestResultsNameTheFaultAndNeverQuoteTheServer(t *testing.T) {
 			http.Error(w, "secret", http.StatusInternalServerError)
 		case "/silent":
 			<-r.Context().Done()
+			panic(http.ErrAbortHandler) // Returning would send a 200, which the client might still read.
 		case "/garbled":
 			connection, _, _ := http.NewResponseController(w).Hijack()
 			_, _ = io.WriteString(connection, "secret\r\n\r\n")

@@ -80,6 +80,7 @@ func TestReportPassesASilentAPIServerAndIsNotRepeated(t *testing.T) {
 	silent := serveWith(t, httptest.NewTLSServer, func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		<-r.Context().Done()
+		panic(http.ErrAbortHandler) // Returning would send a 200, which the client might still read.
 	})
 	working := serveWith(t, httptest.NewTLSServer, func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodPatch {

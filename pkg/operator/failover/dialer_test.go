@@ -29,10 +29,12 @@ func newServer(t *testing.T) *server {
 			<-r.Context().Done()
 		case s.silent.Load():
 			<-r.Context().Done()
+			panic(http.ErrAbortHandler) // Returning would send a 200, which the client might still read.
 		case s.refusesAnonymous.Load() && r.Header.Get("Authorization") == "":
 			w.WriteHeader(http.StatusUnauthorized)
 		case r.URL.Path == "/object" && s.withoutEtcd.Load():
 			<-r.Context().Done()
+			panic(http.ErrAbortHandler)
 		case s.refusesAll.Load():
 			w.WriteHeader(http.StatusUnauthorized)
 		case r.URL.Path == "/readyz" && s.unready.Load():

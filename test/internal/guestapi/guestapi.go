@@ -38,7 +38,10 @@ type Server struct {
 type Traffic struct{ All, Writes, OpenWatches int }
 
 // Hang accepts a request and never answers.
-var Hang http.HandlerFunc = func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
+var Hang http.HandlerFunc = func(_ http.ResponseWriter, r *http.Request) {
+	<-r.Context().Done()
+	panic(http.ErrAbortHandler) // Returning would send a 200, which the client might still read.
+}
 
 // Serve forwards to the real server with the config's rights until the test ends. There, the guest's kube-system
 // is the namespace of its name.

@@ -63,6 +63,7 @@ func (o *Operand) serve(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case o.hidden.Load() && strings.HasPrefix(r.UserAgent(), "planeguard"):
 		<-r.Context().Done()
+		panic(http.ErrAbortHandler) // Returning would send a 200, which the client might still read.
 	case isQuestionForAgent(r):
 		o.node.askAgent(w, r)
 	case r.URL.Path != o.spec.Path:
